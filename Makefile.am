@@ -1,0 +1,32 @@
+# One non-recursive Makefile.  Each folder's local.am adds to the lists below.
+ACLOCAL_AMFLAGS = -I build-aux/m4
+
+AM_CPPFLAGS = -include config.h -I$(srcdir)/include -I$(srcdir)/src
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARN_FLAGS) \
+	-Wstrict-prototypes -Wmissing-prototypes
+AM_CXXFLAGS = -std=c++17 -pthread $(WARN_FLAGS)
+
+include_HEADERS = include/pinalloc.h include/pinalloc-plugin.h
+lib_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+EXTRA_PROGRAMS =
+TESTS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = README.md
+
+include src/local.am
+include src/preload/local.am
+include src/omp/local.am
+include src/tool/local.am
+include plugins/local.am
+include examples/local.am
+include bench/local.am
+include docs/local.am
+include packaging/local.am
+include testsuite/local.am

@@ -1,0 +1,50 @@
+AC_PREREQ([2.69])
+AC_INIT([pinalloc], [0.1.0])
+AC_CONFIG_SRCDIR([include/pinalloc.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_CANONICAL_HOST
+AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([pinalloc runs on Linux only])])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_USE_SYSTEM_EXTENSIONS
+AM_PROG_AR
+AC_PROG_AWK
+LT_INIT([pic-only])
+PKG_PROG_PKG_CONFIG
+
+AC_CHECK_SIZEOF([void *])
+AS_IF([test "$ac_cv_sizeof_void_p" != 8], [AC_MSG_ERROR([pinalloc needs a 64-bit target])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARN_FLAGS="-Wall -Wextra -Wshadow -Wundef"
+AS_IF([test "$enable_werror" = yes], [WARN_FLAGS="$WARN_FLAGS -Werror"])
+AC_SUBST([WARN_FLAGS])
+
+# The core
+AC_SEARCH_LIBS([dlopen], [dl])
+AC_CHECK_FUNCS([strerrordesc_np])
+AC_CHECK_HEADER([numa.h], [], [AC_MSG_ERROR([numa.h was not found; install libnuma-dev])])
+AC_CHECK_HEADERS([valgrind/memcheck.h])
+
+# Plugins
+
+# The OpenMP library
+
+# The command, examples and packaging
+
+# Tests
+PKG_CHECK_MODULES([CHECK], [check >= 0.12], [have_check=yes],
+  [have_check=no
+   AC_MSG_WARN([Check was not found; install it to run `make check'])])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+# Benchmarks
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

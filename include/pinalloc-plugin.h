@@ -1,0 +1,141 @@
+/* pinalloc-plugin.h - the ABI between pinalloc and a device plugin.
+ *
+ * A plugin is one descriptor.  A file exports it as `pinalloc_plugin`; a
+ * runtime passes it to pin_attach_plugin().  It imports nothing from pinalloc.
+ *
+ * Callbacks run on any thread, also at the same time, and under no lock of
+ * the allocator.  None runs from a free, from malloc, or in the forked child
+ * of a process in which the plugin had started.  Those that return int give 0
+ * or an errno value, the latter through host->fail() so that the user learns
+ * why.  A callback that fails leaves nothing behind.
+ *
+ * Structs only grow, at the end.  PIN_PLUGIN_ABI changes only if that is not
+ * enough. */
+#ifndef PINALLOC_PLUGIN_H
+#define PINALLOC_PLUGIN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PIN_PLUGIN_ABI 1
+#define PIN_PLUGIN_SYMBOL "pinalloc_plugin"
+
+#if defined(__GNUC__)
+#define PIN_PLUGIN_EXPORT __attribute__((__visibility__("default")))
+#define PIN_PLUGIN_PRINTF(text, first) __attribute__((__format__(__printf__, text, first)))
+#else
+#define PIN_PLUGIN_EXPORT
+#define PIN_PLUGIN_PRINTF(text, first)
+#endif
+
+/* Services of the host.  The table lives as long as the process. */
+struct pin_host {
+	uint32_t abi;
+	uint32_t size;
+
+	/* Says why the running callback fails, and returns `error`. */
+	int (*fail)(int error, const char *format, ...) PIN_PLUGIN_PRINTF(2, 3);
+	void (*warn)(const char *format, ...) PIN_PLUGIN_PRINTF(1, 2);
+	void (*debug)(const char *format, ...) PIN_PLUGIN_PRINTF(1, 2);
+
+	/* Bracket every driver call with these two, for the counters and the
+	 * trace.  The format describes the call's arguments. */
+	uint64_t (*call_begin)(void);
+	void (*call_end)(uint64_t begin, const char *plugin, const char *function, int64_t result,
+			 const char *format, ...) PIN_PLUGIN_PRINTF(5, 6);
+};
+
+#define PIN_OFFER_ALLOCATE 0x1u        /* allocate works: the plugin can be the provider */
+#define PIN_OFFER_REGISTER 0x2u        /* register_range works on all its devices */
+#define PIN_OFFER_PREFER_REGISTER 0x4u /* as the provider, it would rather register */
+
+/* What a started plugin can do.  The host presets one device and the flags
+ * that the callbacks imply; the plugin corrects both. */
+struct pin_offer {
+	uint32_t size;
+	uint32_t flags;
+	int device_count;
+};
+
+struct pin_plugin_device {
+	uint32_t size;
+	int node;       /* nearest NUMA node; preset to -1 */
+	char name[100]; /* preset to the plugin's name */
+};
+
+#define PIN_RANGE_READ_ONLY 0x1u /* from the host: the pages cannot be written */
+#define PIN_RANGE_BORROWED 0x2u  /* from the plugin: someone else's registration covers it */
+#define PIN_RANGE_LOST 0x4u      /* from the host: is_lost said so; drop only your records */
+
+/* One allocation or registration.  The host keeps it, and passes it back
+ * with what the plugin stored. */
+struct pin_range {
+	uint32_t size;
+	uint32_t flags;
+	void *base; /* set by allocate; given to register_range, and not always page-aligned */
+	size_t length;
+	void *device_base;   /* the devices' address for base; NULL means the same */
+	int device;          /* ordinal of the device that asked for it, or -1 */
+	int node;            /* NUMA node that the pages should be on, or -1 */
+	uintptr_t cookie[2]; /* the plugin's own */
+};
+
+/* All callbacks are optional, but allocate needs release, register_range needs
+ * unregister_range, and hold_begin needs hold_poll. */
+struct pin_plugin {
+	uint32_t abi;     /* PIN_PLUGIN_ABI */
+	uint32_t size;    /* sizeof(struct pin_plugin) */
+	const char *name; /* at most 31 bytes */
+	void *user_data;  /* for a plugin in a file; pin_attach_plugin() passes its own */
+
+	/* Starts the driver.  ENODEV means no driver or no device, and the plugin
+	 * is skipped in silence. */
+	int (*start)(void *user_data, const struct pin_host *host, struct pin_offer *offer);
+
+	/* As start, but only if the program has already started the driver and
+	 * chosen a device.  Until then it gives EAGAIN, loads and starts nothing,
+	 * and is asked again.  After one of the two succeeds, neither is called. */
+	int (*join)(void *user_data, const struct pin_host *host, struct pin_offer *offer);
+
+	/* Undoes a successful start or join, once no range or hold is left.  It is
+	 * not called at exit. */
+	void (*stop)(void *user_data);
+
+	int (*describe_device)(void *user_data, int ordinal, struct pin_plugin_device *device);
+
+	/* Page-locked memory of range->length bytes, with any alignment and
+	 * contents, that all the plugin's devices can use. */
+	int (*allocate)(void *user_data, struct pin_range *range);
+	int (*release)(void *user_data, struct pin_range *range);
+
+	/* Pins existing memory for all the plugin's devices.  If one registration
+	 * by someone else covers it all, set PIN_RANGE_BORROWED, succeed, and leave
+	 * that registration alone in unregister_range.  EEXIST means a partial
+	 * overlap that the driver cannot serve.  After unregister_range fails, the
+	 * host asks again later and keeps the memory mapped until then. */
+	int (*register_range)(void *user_data, struct pin_range *range);
+	int (*unregister_range)(void *user_data, struct pin_range *range);
+
+	/* The number of device resets noticed so far; asked before each new region
+	 * and by pin_trim().  When it changes, the host asks of each range whether
+	 * it was lost. */
+	uint64_t (*count_resets)(void *user_data);
+	int (*is_lost)(void *user_data, const struct pin_range *range);
+
+	/* hold_begin marks the present end of `work`.  hold_poll gives 0 once that
+	 * has been reached, EAGAIN before, and another error if it cannot tell; it
+	 * must not block.  hold_end follows the poll that gave 0. */
+	int (*hold_begin)(void *user_data, uintptr_t work, uintptr_t *token);
+	int (*hold_poll)(void *user_data, uintptr_t token);
+	void (*hold_end)(void *user_data, uintptr_t token);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
