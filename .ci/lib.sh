@@ -1,0 +1,92 @@
+# shellcheck shell=bash
+# lib.sh - what the stages share.  A stage starts in the top folder, with its name in $stage and
+# the console on descriptor 3, and may run beside any other.
+set -euo pipefail
+
+top=$PWD
+ci_dir=$top/build-ci
+results=$ci_dir/results
+base_tree=$ci_dir/trees/base
+main_tree=$top/build-quickstart
+# shellcheck disable=SC2034 # The stages use it.
+jobs=$(nproc)
+export LIBGOMP_DIR=$ci_dir/libgomp/lib LIBOMP_DIR=$ci_dir/libomp/lib
+
+# record PASS|FAIL|SKIP NAME LOG
+record()
+{
+	printf '%s\t%s\t%s\n' "$1" "${stage:?}/$2" "$3" >>"$results"
+	echo "$1 $stage/$2" >&3
+}
+
+# step NAME COMMAND... - run a command as one result, and return its status.  77 means skipped.
+step()
+{
+	local log=$ci_dir/logs/$stage-$1.log status=0
+	"${@:2}" >"$log" 2>&1 3>&- 9>&- || status=$?
+	case $status in
+	0) record PASS "$1" "$log" ;;
+	77) record SKIP "$1" "$log"; status=0 ;;
+	*) record FAIL "$1" "$log" ;;
+	esac
+	return "$status"
+}
+
+# test_step NAME TREE COMMAND... - run a command that runs Automake tests in TREE.  Each test is a
+# result.  The command is one only if it fails without a failed test, or runs none.
+test_step()
+{
+	local log=$ci_dir/logs/$stage-$1.log status=0 failed=0 count=0 trs name result
+	find "$2" -name '*.trs' -delete 2>/dev/null || true
+	"${@:3}" >"$log" 2>&1 3>&- 9>&- || status=$?
+	while read -r trs; do
+		name=${trs#"$2"/}
+		result=$(sed -n 's/^:global-test-result: //p' "$trs")
+		[[ $result == PASS || $result == SKIP ]] || { result=FAIL; failed=1; }
+		record "$result" "${name%.trs}" "${trs%.trs}.log"
+		count=$((count + 1))
+	done < <(find "$2" -name '*.trs' | sort)
+	((failed == 0)) || return 1
+	((status == 0 && count > 0)) || { record FAIL "$1" "$log"; return 1; }
+}
+
+# configure_tree TREE [OPTION...] - configure a build folder.  With the default compiler it
+# starts from the answers that setup cached, less the flags that they were found with.
+configure_tree()
+{
+	mkdir -p "$1"
+	[[ $1 == "$base_tree" || " ${*:2}" =~ \ (CC|--host)= ]] ||
+		grep -v ^ac_cv_env_ "$base_tree/config.cache" >"$1/config.cache"
+	(cd "$1" && "$top/configure" --config-cache --enable-werror --disable-dependency-tracking "${@:2}")
+}
+
+# Waits until no other stage uses $main_tree, and keeps it until this one ends.
+lock_main_tree()
+{
+	exec 9>"$ci_dir/main-tree.lock"
+	flock 9
+}
+
+# For a stage that needs $main_tree built, whether or not the stage `check' has run.
+use_main_tree()
+{
+	lock_main_tree
+	./quickstart build --enable-werror
+	cd "$main_tree"
+}
+
+# sources PATTERN... - the project's files that match, committed or not.
+sources()
+{
+	git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+		[[ ! -f $file ]] || echo "$file"
+	done
+}
+
+# Runs a command with an ordinary user's memlock limit, which root would otherwise ignore.
+with_ordinary_memlock()
+{
+	local drop=()
+	((EUID != 0)) || drop=(setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock)
+	prlimit --memlock=$((8 << 20)) "${drop[@]}" "$@"
+}
