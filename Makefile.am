@@ -6,7 +6,7 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARN_FLAGS) \
 	-Wstrict-prototypes -Wmissing-prototypes
 AM_CXXFLAGS = -std=c++17 -pthread $(WARN_FLAGS)
 
-include_HEADERS = include/pinalloc.h include/pinalloc-plugin.h
+include_HEADERS = include/pinalloc.h include/pinalloc.hpp include/pinalloc-plugin.h
 lib_LTLIBRARIES =
 pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES =
@@ -18,7 +18,7 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md
+EXTRA_DIST = quickstart
 
 include src/local.am
 include src/preload/local.am
@@ -30,3 +30,7 @@ include bench/local.am
 include docs/local.am
 include packaging/local.am
 include testsuite/local.am
+
+.PHONY: test-programs all-programs
+test-programs: $(check_LTLIBRARIES) $(check_PROGRAMS)
+all-programs: all-am test-programs $(EXTRA_PROGRAMS)
