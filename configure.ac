@@ -37,6 +37,8 @@ AC_CHECK_HEADERS([valgrind/memcheck.h])
 # The OpenMP library
 
 # The command, examples and packaging
+dnl Set in packaging/local.am.  Named here, or Automake takes it for the flags of a target.
+AC_SUBST([RELOCATABLE_LDFLAGS])
 
 # Tests
 PKG_CHECK_MODULES([CHECK], [check >= 0.12], [have_check=yes],
