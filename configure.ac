@@ -47,6 +47,15 @@ PKG_CHECK_MODULES([CHECK], [check >= 0.12], [have_check=yes],
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 
 # Benchmarks
+AC_CACHE_CHECK([whether omp.h and libgomp provide omp_alloc], [pin_cv_bench_libgomp],
+  [saved_LIBS=$LIBS
+   LIBS="-lgomp $LIBS"
+   AC_LINK_IFELSE(
+     [AC_LANG_PROGRAM([[#include <omp.h>]],
+        [[return !omp_alloc(1, omp_init_allocator(omp_default_mem_space, 0, 0));]])],
+     [pin_cv_bench_libgomp=yes], [pin_cv_bench_libgomp=no])
+   LIBS=$saved_LIBS])
+AM_CONDITIONAL([BENCH_LIBGOMP], [test "$pin_cv_bench_libgomp" = yes])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

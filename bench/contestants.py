@@ -1,0 +1,116 @@
+"""The allocators that are compared, and how to run one of them once."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from plan import Workload
+
+Outcome = dict[str, float]
+
+
+class RunFailed(Exception):
+    """A run gave no figures, for the reason in the message."""
+
+
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    worker: str  # "pin", "omp" or "malloc"
+    pins: bool
+    preload: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Setup:
+    build: Path
+    seconds: float
+    warm_up: float
+    wrapper: tuple[str, ...] = ()
+
+
+DEFAULT_HEAPS = {"pin": "pin", "omp": "pinned", "malloc": "malloc"}
+
+
+def chosen_libgomp() -> tuple[str, ...]:
+    """Preloading the file replaces the system's libgomp, and needs no libgomp.so.1 link."""
+    folder = os.environ.get("LIBGOMP_DIR")
+    if not folder:
+        return ()
+    found = sorted(Path(folder).resolve().glob("libgomp.so*"))
+    if not found:
+        raise ValueError(f"LIBGOMP_DIR is {folder}, which has no libgomp.so")
+    return (str(found[-1]),)
+
+
+def known_contestants(build: Path) -> list[Contestant]:
+    ours = build / ".libs"
+    libgomp = chosen_libgomp()
+    return [
+        Contestant("pin", "pin", True),
+        Contestant("libgomp", "omp", True, libgomp),
+        Contestant("omp", "omp", True, (str(ours / "libpinalloc-omp.so"), *libgomp)),
+        Contestant("glibc", "malloc", False),
+        Contestant("mimalloc", "malloc", False, ("libmimalloc.so.2",)),
+        Contestant("jemalloc", "malloc", False, ("libjemalloc.so.2",)),
+        Contestant("tcmalloc", "malloc", False, ("libtcmalloc_minimal.so.4",)),
+        Contestant("preload", "malloc", True, (str(ours / "libpinalloc-preload.so"),)),
+    ]
+
+
+def takes_part(contestant: Contestant, workload: Workload) -> bool:
+    return contestant.worker in workload.workers and (contestant.pins or not workload.pinned_only)
+
+
+def command(contestant: Contestant, workload: Workload, setup: Setup) -> list[str]:
+    """The whole command line, environment included, so that it can be shown and reused."""
+    tools = setup.build / "bench"
+    preload = " ".join(contestant.preload)
+    # Only mlock can be judged from the kernel's side, so no device takes part.
+    start = [*setup.wrapper, "env", "PINALLOC_PLUGINS=none", *workload.environment]
+    if workload.program:
+        launch = [str(tools / "launcher"), str(setup.seconds), preload]
+        return [*start, *launch, *workload.program]
+    worker = tools / f"worker-{contestant.worker}"
+    if not worker.exists():
+        raise RunFailed(f"bench/{worker.name} has not been built")
+    heap = workload.heap or DEFAULT_HEAPS[contestant.worker]
+    limits = [str(setup.seconds), str(setup.warm_up)]
+    return [*start, f"LD_PRELOAD={preload}", str(worker), heap, workload.runs, *limits]
+
+
+def run_once(contestant: Contestant, workload: Workload, setup: Setup) -> Outcome:
+    done = subprocess.run(
+        command(contestant, workload, setup),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=None if setup.wrapper else subprocess.PIPE,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    messages = (done.stderr or "").strip().splitlines()
+    # The loader carries on without a library that it cannot find.
+    if any("cannot be preloaded" in message for message in messages):
+        raise RunFailed(f"{Path(contestant.preload[0]).name} was not found")
+    if done.returncode != 0:
+        raise RunFailed(messages[-1] if messages else f"ended with status {done.returncode}")
+    outcome = {name: float(value) for name, value in map(str.split, done.stdout.splitlines())}
+    if contestant.pins and workload.heap != "unpinned":
+        downgrades = [message for message in messages if message.startswith("pinalloc: ")]
+        if downgrades or outcome.get("locked", 0) < outcome.get("live", 0):
+            raise RunFailed(downgrades[0] if downgrades else "its blocks were not locked")
+    return outcome
+
+
+def why_unusable(contestant: Contestant, setup: Setup) -> str | None:
+    """A tiny run shows that the contestant is there, and that it pins if it claims to."""
+    try:
+        run_once(contestant, Workload("pair"), replace(setup, seconds=0.001, wrapper=()))
+    except RunFailed as failure:
+        hint = "; set LIBGOMP_DIR to the folder of libgomp 16"
+        return str(failure) + (hint if contestant.name == "libgomp" else "")
+    return None

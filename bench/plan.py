@@ -1,0 +1,195 @@
+"""What the benchmark runs, the rows of its table, and the targets that they are held to."""
+
+from __future__ import annotations
+
+import operator
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+FAST_MALLOCS = ("mimalloc", "jemalloc", "tcmalloc")
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    workers: tuple[str, ...] = ("pin", "omp", "malloc")
+    pinned_only: bool = False
+    based_on: str = ""  # the worker's name for it, where that differs
+    heap: str = ""  # a heap other than the worker's usual one
+    program: tuple[str, ...] = ()  # timed whole, in place of a worker
+    environment: tuple[str, ...] = ()
+
+    @property
+    def runs(self) -> str:
+        return self.based_on or self.name
+
+    @property
+    def is_missing(self) -> bool:
+        return bool(self.program) and not shutil.which(self.program[0])
+
+
+WORKLOADS = [
+    Workload("pair"),
+    Workload("pair-unpinned", ("omp",), based_on="pair", heap="unpinned"),
+    Workload("churn-10k"),
+    Workload("churn-100k"),
+    # libgomp would need many minutes to warm up.
+    Workload("churn-1m", ("pin", "malloc")),
+    Workload("handoff"),
+    Workload("staging"),
+    Workload("staging-held", ("pin",), based_on="staging", heap="held"),
+    Workload("server"),
+    Workload("crowd"),
+    Workload("cold", pinned_only=True),
+    Workload("cold-129m", pinned_only=True),
+    Workload("state", ("pin",)),
+    Workload("true", ("malloc",), program=("/bin/true",)),
+    Workload(
+        "sqlite",
+        ("malloc",),
+        program=("sqlite3", "-bail", "-init", str(PROGRAMS / "tables.sql"), ":memory:", ".quit"),
+    ),
+    Workload(
+        "python",
+        ("malloc",),
+        program=(sys.executable, "-S", str(PROGRAMS / "objects.py")),
+        environment=("PYTHONMALLOC=malloc", "PYTHONHASHSEED=0"),
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One figure from a run: a value over a constant, or over another value."""
+
+    unit: str
+    value: str
+    per: str = ""
+    scale: float = 1
+    needs: str = ""  # only for runs in which this value is not zero
+
+    def of(self, outcome: Mapping[str, float]) -> float | None:
+        if self.value not in outcome or (self.needs and not outcome.get(self.needs)):
+            return None
+        return outcome[self.value] * self.scale / (outcome[self.per] if self.per else 1)
+
+
+NS = Metric("ns", "nanoseconds")
+MS = Metric("ms", "nanoseconds", scale=1e-6)
+PINNED = Metric("pinned/live", "locked", per="live", needs="locked")
+METADATA = Metric("metadata %", "metadata", per="pinned", scale=100, needs="pinned")
+CALLS = Metric("calls/1000", "calls", scale=1000, needs="pinned")
+LOCKED_KIB = Metric("KiB locked", "locked", scale=2**-10)
+LOCKED_MIB = Metric("MiB locked", "locked", scale=2**-20)
+
+# The median for a workload, a metric and a contestant.  Raises KeyError if there is none.
+Lookup = Callable[[str, Metric, str], float]
+# Gives a label and a figure for a row.
+Judge = Callable[[Lookup, "Row"], tuple[str, float]]
+
+RELATIONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
+
+
+@dataclass(frozen=True)
+class Target:
+    judge: Judge
+    relation: str = ""  # empty for a comparison that has no target
+    bound: float = 0
+
+    def is_met(self, figure: float) -> bool:
+        return bool(RELATIONS[self.relation](figure, self.bound))
+
+
+@dataclass(frozen=True)
+class Row:
+    workload: str
+    metric: Metric
+    targets: tuple[Target, ...] = ()
+
+
+def own(name: str, relation: str, bound: float) -> Target:
+    return Target(lambda get, row: (name, get(row.workload, row.metric, name)), relation, bound)
+
+
+def ratio(top: str, bottom: str) -> Judge:
+    def judge(get: Lookup, row: Row) -> tuple[str, float]:
+        figure = get(row.workload, row.metric, top) / get(row.workload, row.metric, bottom)
+        return f"{top} / {bottom}", figure
+
+    return judge
+
+
+def beats_libgomp(name: str, times: float) -> Target:
+    return Target(ratio("libgomp", name), ">=", times)
+
+
+def adds(name: str, base: str, relation: str, bound: float) -> Target:
+    def judge(get: Lookup, row: Row) -> tuple[str, float]:
+        figure = get(row.workload, row.metric, name) - get(row.workload, row.metric, base)
+        return f"{name} - {base}", figure
+
+    return Target(judge, relation, bound)
+
+
+def fastest_malloc(get: Lookup, row: Row) -> str:
+    times = {}
+    for name in FAST_MALLOCS:
+        try:
+            times[name] = get(row.workload, row.metric, name)
+        except KeyError:
+            continue
+    if not times:
+        raise KeyError("no peer ran")
+    return min(times, key=times.__getitem__)
+
+
+def beside_fastest(get: Lookup, row: Row) -> tuple[str, float]:
+    return ratio("preload", fastest_malloc(get, row))(get, row)
+
+
+def growth_beside_fastest(get: Lookup, row: Row) -> tuple[str, float]:
+    peer = fastest_malloc(get, row)
+    ours, theirs = (
+        get(row.workload, NS, name) / get("churn-100k", NS, name) for name in ("preload", peer)
+    )
+    return f"growth from 100k: preload {ours:.2f} / {peer} {theirs:.2f}", ours / theirs
+
+
+LEVEL = Target(beside_fastest, "<=", 1.10)
+COMPARED = Target(beside_fastest)
+COMPACT = (own("pin", "<=", 1.30),)
+LEAN = (own("pin", "<", 3), own("preload", "<", 3))
+
+ROWS = [
+    Row("pair", NS, (beats_libgomp("pin", 6), beats_libgomp("omp", 4), LEVEL)),
+    Row("pair-unpinned", NS, (adds("omp", "libgomp", "<=", 3),)),
+    Row("churn-10k", NS, (beats_libgomp("pin", 100), beats_libgomp("omp", 80), LEVEL)),
+    Row("churn-10k", PINNED),
+    Row("churn-10k", METADATA, LEAN),
+    Row("churn-100k", NS, (LEVEL,)),
+    Row("churn-100k", PINNED, COMPACT),
+    Row("churn-100k", METADATA, LEAN),
+    Row("churn-1m", NS, (COMPARED, Target(growth_beside_fastest, "<=", 1))),
+    Row("churn-1m", PINNED),
+    Row("churn-1m", METADATA, LEAN),
+    Row("handoff", NS, (beats_libgomp("pin", 8), LEVEL)),
+    Row("staging", NS, (LEVEL,)),
+    Row("staging", PINNED, COMPACT),
+    Row("staging", METADATA, LEAN),
+    Row("staging", CALLS),
+    Row("staging-held", NS),
+    Row("staging-held", PINNED),
+    Row("server", NS, (COMPARED,)),
+    Row("crowd", NS, (COMPARED,)),
+    Row("cold", MS, (beats_libgomp("pin", 2),)),
+    Row("cold-129m", LOCKED_MIB, (own("pin", "<=", 132),)),
+    Row("state", NS, (own("pin", "<", 10),)),
+    Row("true", MS, (adds("preload", "glibc", "<", 1),)),
+    Row("true", LOCKED_KIB, (own("preload", "<", 256),)),
+    Row("sqlite", MS, (COMPARED,)),
+    Row("python", MS, (COMPARED,)),
+]

@@ -1,0 +1,62 @@
+/* loops.h - the timed loops, compiled once for each heap.
+ *
+ * The including file defines the three functions declared first, and puts
+ * HEAP_LOOPS in its struct heap. */
+#ifndef PIN_WORKLOADS_LOOPS_H
+#define PIN_WORKLOADS_LOOPS_H
+
+#include "tool/workloads/harness.h"
+#include "tool/workloads/heap.h"
+
+#define IN_LOOP static inline __attribute__((always_inline))
+
+IN_LOOP void *heap_alloc(size_t size);
+IN_LOOP void heap_free(void *block);
+static const char *heap_error(void);
+
+IN_LOOP void *alloc_and_touch(size_t size)
+{
+	char *block = heap_alloc(size);
+
+	if (__builtin_expect(!block, 0))
+		give_up("%s", heap_error());
+	*block = 1;
+	/* The block escapes, or the compiler would drop a malloc with its free. */
+	__asm__ volatile("" : : "r"(block) : "memory");
+	return block;
+}
+
+static void pair_loop(size_t size, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		heap_free(alloc_and_touch(size));
+}
+
+static void fill_loop(void **blocks, const struct step *steps, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		blocks[i] = alloc_and_touch(steps[i].size);
+}
+
+static void replace_loop(void **blocks, const struct step *steps, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct step step = steps[i];
+
+		heap_free(blocks[step.slot]);
+		blocks[step.slot] = alloc_and_touch(step.size);
+	}
+}
+
+static void drain_loop(void *const *blocks, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		(void)*(volatile char *)blocks[i];
+		heap_free(blocks[i]);
+	}
+}
+
+#define HEAP_LOOPS \
+	.pair = pair_loop, .fill = fill_loop, .replace = replace_loop, .drain = drain_loop
+
+#endif

@@ -1,0 +1,55 @@
+/* workloads.c - the list of workloads and their sizes. */
+#include "tool/workloads/patterns.h"
+
+#include <string.h>
+
+enum { K = 1 << 10, M = 1 << 20 };
+
+const struct workload workloads[] = {
+	{ "pair", "allocate and free 64 B", run_pair, { 1, 64, 64, 1 } },
+	{ "churn-10k",
+	  "replace one of 10,000 blocks of 16 B to 4 KiB",
+	  run_churn,
+	  { 10000, 16, 4 * K, 128 * K } },
+	{ "churn-100k", "the same with 100,000 blocks", run_churn, { 100000, 16, 4 * K, M } },
+	{ "churn-1m", "the same with 1,000,000 blocks", run_churn, { 1000000, 16, 4 * K, 4 * M } },
+	{ "handoff",
+	  "allocate 64 to 512 B; another thread frees",
+	  run_handoff,
+	  { 1, 64, 512, 64 * K } },
+	{ "staging",
+	  "replace one of 64 blocks of 64 KiB to 64 MiB",
+	  run_staging,
+	  { 64, 64 * K, 64 * M, 32 * K } },
+	{ "server",
+	  "short-lived threads inherit blocks to 1 KiB",
+	  run_server,
+	  { 2000, 16, K, 64 * K } },
+	{ "crowd",
+	  "8 threads replace blocks of 32 KiB to 4 MiB",
+	  run_crowd,
+	  { 16, 32 * K, 4 * M, 8 * K } },
+	{ "cold", "first allocation of 1 GiB", run_first, { 1, 1024 * M, 1024 * M, 1 } },
+	{ "cold-129m", "first allocation of 129 MiB", run_first, { 1, 129 * M, 129 * M, 1 } },
+	{ "state",
+	  "pin_state of a random live address",
+	  run_lookups,
+	  { 10000, 16, 4 * K, 64 * K } },
+	{ 0 },
+};
+
+const struct workload *find_workload(const char *name)
+{
+	for (const struct workload *workload = workloads; workload->name; workload++) {
+		if (strcmp(workload->name, name) == 0)
+			return workload;
+	}
+	return NULL;
+}
+
+void run_workload(const struct workload *workload, struct trial *trial)
+{
+	if (trial->heap->prepare)
+		trial->heap->prepare();
+	workload->run(trial, &workload->shape);
+}
