@@ -15,11 +15,11 @@
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
 
-#define ck_assert_contains(text, part)                                                   \
-	do {                                                                             \
-		const char *whole_text = (text);                                         \
+#define ck_assert_contains(text, part)                                                       \
+	do {                                                                                 \
+		const char *whole_text = (text);                                             \
 		ck_assert_msg(strstr(whole_text, (part)), "\"%s\" lacks \"%s\"", whole_text, \
-			      (part));                                                   \
+			      (part));                                                       \
 	} while (0)
 
 /* Each program defines this.  It starts with no PINALLOC_ setting but the

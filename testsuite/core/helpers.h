@@ -1,0 +1,81 @@
+/* helpers.h - shorthands for the suites that test the core through its public header. */
+#ifndef TEST_CORE_HELPERS_H
+#define TEST_CORE_HELPERS_H
+
+#include "support/support.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+/* A passing ck_assert takes a lock and writes to a file.  This one does nothing, so it suits
+ * hot loops and threads that run across a fork. */
+#define ck_require(condition, ...) ((condition) ? (void)0 : ck_abort_msg(__VA_ARGS__))
+
+#define TRAIT_LIST(...) ((const pin_trait_t[]){ __VA_ARGS__ })
+#define TRY_ALLOCATOR(...) \
+	pin_init_allocator(COUNT_OF(TRAIT_LIST(__VA_ARGS__)), TRAIT_LIST(__VA_ARGS__))
+#define NEW_ALLOCATOR(...) ((pin_allocator_t *)must_succeed(TRY_ALLOCATOR(__VA_ARGS__)))
+
+/* The call must give NULL, or the error number, and pin_last_error() must mention `cause`. */
+#define assert_null(call, error, cause)                             \
+	do {                                                        \
+		errno = 0;                                          \
+		const void *call_result = (call);                   \
+		int call_errno = errno;                             \
+		ck_assert_msg(!call_result, "%s succeeded", #call); \
+		assert_error(call_errno, error, cause);             \
+	} while (0)
+
+#define assert_error(call, error, cause)                                                 \
+	do {                                                                             \
+		int call_error = (call);                                                 \
+		ck_assert_msg(call_error == (error), "%s is %d, not %s (\"%s\")", #call, \
+			      call_error, #error, pin_last_error());                     \
+		ck_assert_str_ne(pin_last_error(), "");                                  \
+		ck_assert_contains(pin_last_error(), cause);                             \
+	} while (0)
+
+#define assert_ok(call) ck_require((call) == 0, "%s: %s", #call, pin_last_error())
+
+__attribute__((returns_nonnull)) void *must_succeed(void *result);
+__attribute__((returns_nonnull)) char *must_alloc(size_t size, pin_allocator_t *allocator);
+
+/* Contents that depend on the tag and on the offset, so that a shifted copy shows. */
+void fill_pattern(void *block, size_t size, uint64_t tag);
+bool has_pattern(const void *block, size_t size, uint64_t tag);
+bool is_zeroed(const void *block, size_t size);
+
+bool ranges_overlap(const void *one, size_t one_size, const void *other, size_t other_size);
+
+/* From 1 to `largest`, evenly spread over the powers of two. */
+size_t random_size(uint64_t *seed, size_t largest);
+
+/* Both pinalloc and the kernel must say that the range is locked. */
+void assert_locked(const void *block, size_t size);
+size_t locked_bytes(void);
+
+/* Whether a sanitizer is at work.  Under ASan blocks have red zones, and every sanitizer makes
+ * system calls of its own. */
+bool has_red_zones(void);
+bool has_sanitizer(void);
+
+/* Returns `condition`, and says that `what` is skipped if it is false. */
+bool runs_if(bool condition, const char *what, const char *need);
+
+pthread_t start_thread(void *(*body)(void *), void *arg);
+void *join_thread(pthread_t thread);
+
+/* Runs action(arg) in a forked child, whose assertions count as the test's. */
+void in_child(void (*action)(void *), void *arg);
+void assert_clean_exit(pid_t child);
+
+/* Fresh private pages that are not pinalloc's. */
+char *map_pages(size_t count);
+
+/* A callback for pin_hold(), whose argument is an atomic_bool. */
+int flag_is_set(void *flag);
+
+#endif
