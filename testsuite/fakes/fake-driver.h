@@ -34,10 +34,20 @@ int fake_leave(const char *name, int result);
 void fake_lock(void);
 void fake_unlock(void);
 
+/* Reads a value under the lock. */
+#define FAKE_LOCKED(value)                          \
+	({                                          \
+		fake_lock();                        \
+		__auto_type locked_value = (value); \
+		fake_unlock();                      \
+		locked_value;                       \
+	})
+
 /* The number in the variable <prefix><name>.  Needs no lock. */
 long fake_option(const char *name, long fallback);
 __attribute__((noreturn, format(printf, 1, 2))) void fake_violation(const char *format, ...);
 void *fake_new(size_t size); /* zeroed; never NULL; give it to free() */
+void fake_start_thread(void *(*run)(void *));
 
 /* All that follows needs the lock. */
 

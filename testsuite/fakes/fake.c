@@ -15,14 +15,6 @@
 
 enum { NAME_SIZE = 64, MAX_NAMES = 128, AUDITED_PER_CALL = 1, BACKGROUND_PAUSE_US = 500 };
 
-#define LOCKED(value)                               \
-	({                                          \
-		fake_lock();                        \
-		__auto_type locked_value = (value); \
-		fake_unlock();                      \
-		locked_value;                       \
-	})
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 
@@ -165,20 +157,25 @@ static void *churn_in_background(void *unused)
 	return unused;
 }
 
-static void start_background_churn(void)
+void fake_start_thread(void *(*run)(void *))
 {
 	pthread_t thread;
 	sigset_t all;
 	sigset_t before;
 
-	if (!churn.bytes || churn.has_thread || started_in != getpid())
-		return;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	if (pthread_create(&thread, NULL, churn_in_background, NULL) != 0)
+	if (pthread_create(&thread, NULL, run, NULL) != 0)
 		fake_violation("cannot start the driver's thread");
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	pthread_detach(thread);
+}
+
+static void start_background_churn(void)
+{
+	if (!churn.bytes || churn.has_thread || started_in != getpid())
+		return;
+	fake_start_thread(churn_in_background);
 	churn.has_thread = true;
 }
 
@@ -266,8 +263,11 @@ int fake_enter(const char *name, bool can_fail)
 {
 	callers_errno = errno;
 	fake_lock();
-	if (started_in && started_in != getpid())
-		fake_violation("%s was called in a forked child", name);
+	if (started_in && started_in != getpid()) {
+		if (!fake_option("CHILD_ERROR", 0))
+			fake_violation("%s was called in a forked child", name);
+		return (int)fake_option("CHILD_ERROR", 0);
+	}
 	fake_audit_ranges(AUDITED_PER_CALL);
 	if (churn.bytes)
 		churn_memory();
@@ -327,7 +327,7 @@ static void stop_failing(void)
 
 static uint64_t failures(void)
 {
-	return LOCKED(failing.injected);
+	return FAKE_LOCKED(failing.injected);
 }
 
 static void block(const char *name)
@@ -340,7 +340,7 @@ static void block(const char *name)
 
 static bool is_blocked(void)
 {
-	return LOCKED(gate.occupied);
+	return FAKE_LOCKED(gate.occupied);
 }
 
 static void wait_until_blocked(void)
@@ -367,7 +367,7 @@ static void exempt_thread(bool exempt)
 
 static uint64_t calls(const char *name)
 {
-	return LOCKED(sum_calls(name));
+	return FAKE_LOCKED(sum_calls(name));
 }
 
 static uint64_t calls_by_this_thread(void)
@@ -377,34 +377,34 @@ static uint64_t calls_by_this_thread(void)
 
 static bool covers(const void *address, size_t size)
 {
-	return LOCKED(fake_is_inside_one_range(address, size));
+	return FAKE_LOCKED(fake_is_inside_one_range(address, size));
 }
 
 static bool touches(const void *address, size_t size)
 {
 	size_t bytes;
 
-	return LOCKED(fake_count_ranges(address, size, &bytes)) != 0;
+	return FAKE_LOCKED(fake_count_ranges(address, size, &bytes)) != 0;
 }
 
 static size_t range_count(void)
 {
 	size_t bytes;
 
-	return LOCKED(fake_count_ranges(NULL, SIZE_MAX, &bytes));
+	return FAKE_LOCKED(fake_count_ranges(NULL, SIZE_MAX, &bytes));
 }
 
 static size_t range_bytes(void)
 {
 	size_t bytes;
 
-	(void)LOCKED(fake_count_ranges(NULL, SIZE_MAX, &bytes));
+	(void)FAKE_LOCKED(fake_count_ranges(NULL, SIZE_MAX, &bytes));
 	return bytes;
 }
 
 static long object_count(void)
 {
-	return LOCKED(objects);
+	return FAKE_LOCKED(objects);
 }
 
 static void audit(void)
@@ -424,12 +424,12 @@ static void allocate_under_lock(size_t bytes)
 
 static uint64_t background_allocations(void)
 {
-	return LOCKED(churn.background_rounds);
+	return FAKE_LOCKED(churn.background_rounds);
 }
 
 static bool is_started(void)
 {
-	return LOCKED(started_in) != 0;
+	return FAKE_LOCKED(started_in) != 0;
 }
 
 FAKE_EXPORT const struct fake_control fake_control = {

@@ -10,6 +10,7 @@
  *   FAIL_PERMILLE=N     fail N calls in a thousand, chosen by SEED=N
  *   MALLOC=bytes        as allocate_under_lock()
  *   SHUTDOWN_AT_EXIT=1  shut down in an exit handler that starting installs
+ *   CHILD_ERROR=code    what calls in a forked child return, instead of aborting
  *   LOG=file            append "name result" for every call
  *   REPORT=file         append at exit, or print if the file is "-":
  *       "fake cuda: started=1 calls=9 ranges=1 bytes=4096 objects=0"

@@ -1,0 +1,53 @@
+/* cuda-control.h - what the fake libcuda offers a test beyond fake.h.
+ *
+ * Queued work runs on a thread of the fake, and only once somebody has asked
+ * about it, waited for it or queued a callback.  So a copy from pinned memory
+ * is still pending when its call returns, and the first query says so.
+ *
+ * cuInit reads these variables, each with the prefix FAKE_CUDA_.  Most choose
+ * between behaviours that a real driver may have.
+ *
+ *   DEVICES=N               default 1; 0 gives CUDA_ERROR_NO_DEVICE
+ *   ATTRIBUTE_<a>[_<d>]=N   attribute a of all devices or of device d; -2
+ *                           rejects it.  20=2 prohibits contexts, 20=3 finds
+ *                           the device taken, 91=0 gives registered memory
+ *                           another address, 99=0 forbids registering, 113=0
+ *                           read-only registering, and 134 is the node
+ *   VERSION=N               what cuDriverGetVersion says; default 13000
+ *   MAX_PINNED=bytes        beyond it, CUDA_ERROR_OUT_OF_MEMORY
+ *   FRESH_MEMORY=1          host allocations are zero and page-aligned, not
+ *                           dirty and aligned to 256 only
+ *   DONTFORK=1              a child cannot reach them, instead of sharing them
+ *   SHUTDOWN_UNMAPS=1       they vanish when the driver shuts down
+ *   SURVIVE_RESET=1         portable ranges outlive their context
+ *   REUSE_HANDLES=1         a new context gets a destroyed one's handle
+ *   PAGE_CONFLICTS=1        registrations may not share a page
+ *   WHOLE_PAGES=1           a registration grows to page boundaries
+ *   BASE_POINTERS_ONLY=1    no device pointer for an interior address
+ *   FREE_WAITS=1            unpinning waits for queued work, where a pending
+ *                           copy is otherwise a violation
+ *   FORGIVE_CALLBACKS=1     a call in a callback fails, and is no violation */
+#ifndef FAKE_CUDA_CONTROL_H
+#define FAKE_CUDA_CONTROL_H
+
+#include "fake.h"
+
+/* The same fake without the functions that came after CUDA 9.1. */
+#define FAKE_OLD_CUDA_FILE "/testsuite/fakes/old/.libs/libcuda.so.1"
+
+struct CUstream_st;
+
+/* Exported as "fake_cuda_control". */
+struct fake_cuda_control {
+	/* A paused stream makes no progress, as behind a long kernel. */
+	void (*pause_stream)(struct CUstream_st *stream, bool paused);
+	/* A device fault: queued work is dropped, and further work fails with `error`. */
+	void (*fault)(int error);
+
+	int (*primary_references)(int device);
+	int (*contexts_started)(void); /* primary or not, so far */
+	int (*live_events)(void);
+	int (*context_depth)(void); /* of this thread's stack */
+};
+
+#endif

@@ -1,0 +1,87 @@
+/* cuda-copy.c - the fake libcuda's copies.
+ *
+ * Each end lies wholly inside one range that the driver knows, or wholly
+ * outside all of them.  Only the first kind is used after the call returns. */
+#include "cuda-fake.h"
+
+#include <string.h>
+
+enum place { HOST = 1, DEVICE = 2, EITHER = HOST | DEVICE };
+
+struct end {
+	char *address;
+	const struct fake_range *range; /* NULL if pageable */
+};
+
+static bool locate(struct end *end, CUdeviceptr pointer, size_t size, enum place place)
+{
+	end->range = range_at(pointer, &end->address);
+	if (!end->range)
+		return pointer && place & HOST && !fake_range_overlapping(end->address, size);
+	if (!fake_range_contains(end->range, end->address, size))
+		return false;
+	if (place == DEVICE)
+		return pointer - (uintptr_t)end->range->device_base < end->range->length;
+	return place == EITHER || end->range->kind != FAKE_DEVICE_MEMORY;
+}
+
+static CUresult copy(CUdeviceptr to, enum place to_place, CUdeviceptr from, enum place from_place,
+		     size_t size, CUstream stream)
+{
+	struct end destination;
+	struct end source;
+	CUresult result = resolve_stream_for_work(&stream);
+
+	if (result != CUDA_SUCCESS || size == 0)
+		return result;
+	if (!locate(&destination, to, size, to_place) || !locate(&source, from, size, from_place) ||
+	    (destination.range && destination.range->flags & CU_MEMHOSTREGISTER_READ_ONLY))
+		return CUDA_ERROR_INVALID_VALUE;
+	struct work work = { .destination = destination.address,
+			     .source = source.address,
+			     .size = size,
+			     .owns_source = !source.range };
+
+	if (work.owns_source)
+		work.source = memcpy(fake_new(size), source.address, size);
+	uint64_t ticket = queue_work(stream, work);
+
+	return destination.range ? CUDA_SUCCESS : queue_wait(ticket);
+}
+
+static CUresult finish_default_stream(void)
+{
+	CUstream stream = NULL;
+
+	return resolve_stream(&stream) ?: queue_wait(queue_last_ticket(stream));
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream)
+{
+	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
+			 copy(to, DEVICE, (uintptr_t)from, HOST, size, stream));
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream)
+{
+	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
+			 copy((uintptr_t)to, HOST, from, DEVICE, size, stream));
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
+{
+	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
+			 copy(to, EITHER, from, EITHER, size, stream));
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size)
+{
+	return CUDA_CALL(NEEDS_ALL, copy(to, DEVICE, (uintptr_t)from, HOST, size, NULL)
+					    ?: finish_default_stream());
+}
+
+CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size)
+{
+	return CUDA_CALL(NEEDS_ALL, copy((uintptr_t)to, HOST, from, DEVICE, size, NULL)
+					    ?: finish_default_stream());
+}

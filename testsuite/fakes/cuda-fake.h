@@ -1,0 +1,135 @@
+/* cuda-fake.h - what the files of the fake libcuda share.
+ *
+ * Handles are never freed, so that the use of a dead one can be told.  All
+ * state is under the driver's lock. */
+#ifndef FAKE_CUDA_FAKE_H
+#define FAKE_CUDA_FAKE_H
+
+#include "cuda-api.h"
+#include "cuda-control.h"
+#include "fake-driver.h"
+
+#include <pthread.h>
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are declarators. */
+#define AS_EXPORT(name, parameters) FAKE_EXPORT CUresult name parameters;
+CUDA_FUNCTIONS(AS_EXPORT)
+CUDA_NEWER_FUNCTIONS(AS_EXPORT)
+CUDA_MORE_FUNCTIONS(AS_EXPORT)
+CUDA_POOL_FUNCTIONS(AS_EXPORT)
+CUDA_VERSIONED_FUNCTIONS(AS_EXPORT)
+
+enum { MAX_DEVICES = 16 };
+
+/* What a call needs, beyond a running driver. */
+enum needs {
+	NEEDS_NOTHING = 0,
+	NEEDS_HEALTH = 1,  /* no earlier device fault */
+	NEEDS_CONTEXT = 2, /* a live current one */
+	NEEDS_NO_CAPTURE = 4,
+	NEEDS_ALL = 7
+};
+
+#define CUDA_CALL(needs, work) FAKE_CALL(admit(needs) ?: (work))
+
+/* Stores a result, as the work of a call. */
+#define GIVE(destination, value) \
+	((destination) ? (*(destination) = (value), CUDA_SUCCESS) : CUDA_ERROR_INVALID_VALUE)
+
+struct CUctx_st {
+	CUcontext next;
+	CUdevice device;
+	unsigned long long id; /* 0 while it is not alive */
+	bool is_primary;
+	int references;
+};
+
+struct CUstream_st {
+	CUstream next;
+	CUcontext context; /* NULL once that has ended */
+	CUstream alias;    /* the special handle that names it, if any */
+	pthread_t thread;  /* whose per-thread stream it is, or who captures it */
+	bool is_blocking;
+	bool is_paused;
+	bool is_destroyed;
+	CUstreamCaptureStatus capture;
+	CUstreamCaptureMode capture_mode;
+};
+
+struct CUevent_st {
+	CUevent next;
+	CUcontext context; /* NULL once destroyed */
+	unsigned int flags;
+	bool is_captured;
+	uint64_t ticket; /* of its last record */
+	double reached_ms;
+};
+
+/* One queued operation; with no field set it only marks a place. */
+struct work {
+	struct work *next;
+	uint64_t ticket;
+	CUstream stream;
+	uint64_t awaited_ticket;
+	CUevent event;
+	void (*callback)(void *arg);
+	void *arg;
+	bool is_internal; /* the callback is the fake's, and runs under the lock */
+	char *destination;
+	const char *source;
+	size_t size;
+	bool owns_source;
+};
+
+/* cuda-device.c */
+extern struct options {
+	int devices;
+	size_t max_pinned;
+	bool fresh_memory, dontfork, shutdown_unmaps, survive_reset, reuse_handles;
+	bool page_conflicts, whole_pages, base_pointers_only, free_waits, forgive_callbacks;
+} options;
+CUresult admit(enum needs needs);
+CUresult check_device(CUdevice device);
+int attribute_of(CUdevice device, CUdevice_attribute attribute);
+bool all_devices_have(CUdevice_attribute attribute);
+
+/* cuda-context.c */
+CUresult check_current_context(void);
+CUcontext current_context(void);
+void check_context_handle(CUcontext context);
+CUresult release_primary(CUdevice device);
+int primary_references(CUdevice device);
+int contexts_started(void);
+int context_depth(void);
+
+/* cuda-memory.c */
+CUresult allocate_memory(void **address, size_t size, enum fake_kind kind, CUcontext owner);
+void drop_range(struct fake_range *range);
+void drop_memory_of(CUcontext context);
+void unmap_at_shutdown(void);
+struct fake_range *range_at(CUdeviceptr address, char **host_address);
+
+/* cuda-stream.c */
+CUresult resolve_stream(CUstream *stream);
+CUresult resolve_stream_for_work(CUstream *stream);
+CUresult capture_status(CUstream stream, CUstreamCaptureStatus *status);
+CUresult exchange_capture_mode(CUstreamCaptureMode *mode);
+CUresult check_no_capture(void);
+void drop_streams_of(CUcontext context);
+void pause_stream(CUstream stream, bool paused);
+
+/* cuda-event.c */
+void drop_events_of(CUcontext context);
+int live_events(void);
+
+/* cuda-queue.c */
+uint64_t queue_work(CUstream stream, struct work work); /* gives its ticket */
+uint64_t queue_last_ticket(CUstream stream);
+CUresult queue_poll(uint64_t ticket);
+CUresult queue_wait(uint64_t ticket);
+CUresult queue_drain(CUcontext context); /* NULL for all */
+void queue_drop(CUcontext context);      /* NULL for all */
+bool queue_uses(const struct fake_range *range);
+bool is_in_callback(void);
+
+#endif

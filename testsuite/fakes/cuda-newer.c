@@ -1,0 +1,37 @@
+/* cuda-newer.c - the calls that the old fake libcuda lacks, pools apart. */
+#include "cuda-fake.h"
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
+{
+	return CUDA_CALL(NEEDS_NOTHING, resolve_stream(&stream) ?: GIVE(context, stream->context));
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
+{
+	return CUDA_CALL(NEEDS_HEALTH, resolve_stream(&stream) ?: capture_status(stream, status));
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+	return CUDA_CALL(NEEDS_NOTHING, exchange_capture_mode(mode));
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
+{
+	return CUDA_CALL(NEEDS_NOTHING, check_device(device) ?: release_primary(device));
+}
+
+static CUresult get_id(CUcontext context, unsigned long long *id)
+{
+	if (!context)
+		return check_current_context() ?: GIVE(id, current_context()->id);
+	check_context_handle(context);
+	if (!context->id)
+		fake_violation("cuCtxGetId was given a context that has been reset");
+	return GIVE(id, context->id);
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
+{
+	return CUDA_CALL(NEEDS_NOTHING, get_id(context, id));
+}
