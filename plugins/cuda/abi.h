@@ -56,8 +56,7 @@
 	X(CU_MEMORYTYPE_HOST, 1)                                           \
 	X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                             \
 	X(CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                               \
-	X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                       \
-	X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)
+	X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)
 
 /* X(name, parameters).  The suffixes matter: the bare names resolve too, to
  * legacy functions, and some other _v2 names take more arguments. */

@@ -37,6 +37,7 @@
 	X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)                            \
 	X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                     \
 	X(CU_POINTER_ATTRIBUTE_HOST_POINTER, 4)                       \
+	X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                        \
 	X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                           \
 	X(CU_MEM_LOCATION_TYPE_DEVICE, 1)
 

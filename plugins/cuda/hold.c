@@ -1,0 +1,117 @@
+/* hold.c - follow a stream's progress with pooled events.
+ *
+ * A token is a marker, which keeps a reference to its context's record. */
+#include "callbacks.h"
+#include "visit.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* An event recorded during a capture can never be queried, and the memory
+ * would have to outlive every launch of the graph. */
+static int refuse_if_capturing(CUstream stream)
+{
+	CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+
+	if (!cuda.cuStreamIsCapturing)
+		return 0;
+	struct cuda_status status =
+		CALL(cuStreamIsCapturing, (stream, &capture), "%p -> %d", (void *)stream, capture);
+
+	if (status.code == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+		return cuda.host->fail(ENOTSUP,
+				       "the default stream cannot be used while a blocking "
+				       "stream is capturing a graph");
+	if (status.code)
+		return cuda_fail(EIO, status);
+	if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+		return cuda.host->fail(ENOTSUP,
+				       "stream %p is capturing a graph; keep the block until the "
+				       "graph is destroyed",
+				       (void *)stream);
+	return 0;
+}
+
+static struct cuda_status get_marker(struct context *context, struct marker **marker)
+{
+	CUevent event = NULL;
+
+	*marker = context_take_marker(context);
+	if (*marker)
+		return CUDA_OK;
+	*marker = calloc(1, sizeof(**marker));
+	if (!*marker)
+		return CUDA_NO_MEMORY;
+	struct cuda_status status = CALL(cuEventCreate, (&event, CU_EVENT_DISABLE_TIMING),
+					 "flags %d -> %p", CU_EVENT_DISABLE_TIMING, (void *)event);
+
+	if (status.code)
+		free(*marker);
+	else
+		**marker = (struct marker){ .context = context, .event = event };
+	return status;
+}
+
+static int mark_stream(struct context *context, CUstream stream, uintptr_t *token)
+{
+	struct marker *marker;
+	struct cuda_status status = get_marker(context, &marker);
+
+	if (status.code)
+		return cuda_fail(status.code == CUDA_ERROR_OUT_OF_MEMORY ? ENOMEM : EIO, status);
+	status = CALL(cuEventRecord, (marker->event, stream), "%p on %p", (void *)marker->event,
+		      (void *)stream);
+	if (status.code) {
+		context_pool_marker(marker);
+		return cuda_fail(EIO, status);
+	}
+	context_get(context);
+	*token = (uintptr_t)marker;
+	return 0;
+}
+
+int cuda_hold_begin(void *user_data, uintptr_t work, uintptr_t *token)
+{
+	CUstream stream = (CUstream)work;
+	struct visit visit = { 0 };
+	int error = refuse_if_capturing(stream);
+
+	(void)user_data;
+	if (error)
+		return error;
+	struct cuda_status status = visit_stream(&visit, stream);
+
+	error = status.code ? cuda_fail(EIO, status) : mark_stream(visit.context, stream, token);
+	visit_end(&visit);
+	return error;
+}
+
+int cuda_hold_poll(void *user_data, uintptr_t token)
+{
+	const struct marker *marker = (const struct marker *)token;
+	struct visit visit = { 0 };
+	struct cuda_status status = context_check(marker->context);
+
+	(void)user_data;
+	/* The work has gone with the context, and so has the event. */
+	if (status.code == CONTEXT_GONE)
+		return 0;
+	if (!status.code)
+		status = visit_relax(&visit);
+	if (!status.code)
+		status = CALL(cuEventQuery, (marker->event), "%p", (void *)marker->event);
+	visit_end(&visit);
+	if (status.code == CUDA_ERROR_NOT_READY)
+		return EAGAIN;
+	return status.code ? cuda_fail(EIO, status) : 0;
+}
+
+void cuda_hold_end(void *user_data, uintptr_t token)
+{
+	struct marker *marker = (struct marker *)token;
+	struct context *context = marker->context;
+
+	(void)user_data;
+	context_pool_marker(marker);
+	context_put(context);
+}

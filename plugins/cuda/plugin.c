@@ -1,0 +1,100 @@
+/* plugin.c - the CUDA plugin's descriptor: start the driver or join it, and stop.
+ *
+ * Starting makes no context.  One costs hundreds of megabytes on its device,
+ * and the program may not have chosen a device yet. */
+#include "callbacks.h"
+#include "visit.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* The process in which join last found the driver running, or 0. */
+static pid_t seen_running_in;
+
+static int refuse_if_inherited(const struct pin_host *host)
+{
+	if (seen_running_in && seen_running_in != getpid())
+		return host->fail(ENODEV, "CUDA was started before this process was forked");
+	return 0;
+}
+
+static int start(void *user_data, const struct pin_host *host, struct pin_offer *offer)
+{
+	int error = refuse_if_inherited(host) ?: cuda_load(host, false);
+
+	(void)user_data;
+	if (error)
+		return error;
+	struct cuda_status status = CALL(cuInit, (0), "flags 0");
+
+	return status.code ? cuda_fail(ENODEV, status) : cuda_survey_devices(offer);
+}
+
+static void stop(void *user_data)
+{
+	(void)user_data;
+	for (struct context *context = NULL; (context = context_next(context));) {
+		struct visit visit = { 0 };
+
+		if (!INSIST(visit_context(&visit, context)).code)
+			context_close(context);
+		visit_end(&visit);
+	}
+}
+
+/* Any other failure may pass, and the host will ask again. */
+static int fail_to_join(struct cuda_status status)
+{
+	if (status.code == CUDA_ERROR_STUB_LIBRARY || status.code == CUDA_ERROR_DEINITIALIZED ||
+	    status.code == CUDA_ERROR_NO_DEVICE)
+		return cuda_fail(ENODEV, status);
+	return EAGAIN;
+}
+
+static int join(void *user_data, const struct pin_host *host, struct pin_offer *offer)
+{
+	struct visit visit = { 0 };
+	int error = refuse_if_inherited(host) ?: cuda_load(host, true);
+
+	if (error)
+		return error;
+	struct cuda_status status = cuda_count_devices();
+
+	if (status.code)
+		return fail_to_join(status);
+	seen_running_in = getpid();
+	/* The visit leaves a record, so the host's own thread can use that context too. */
+	status = visit_existing(&visit, -1);
+	visit_end(&visit);
+	if (status.code)
+		return fail_to_join(status);
+	error = cuda_survey_devices(offer);
+	if (error)
+		stop(user_data);
+	return error == EIO ? EAGAIN : error;
+}
+
+static uint64_t count_resets(void *user_data)
+{
+	(void)user_data;
+	return context_count_deaths();
+}
+
+PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = {
+	.abi = PIN_PLUGIN_ABI,
+	.size = sizeof(struct pin_plugin),
+	.name = CUDA_PLUGIN_NAME,
+	.start = start,
+	.join = join,
+	.stop = stop,
+	.describe_device = cuda_describe_device,
+	.allocate = cuda_allocate,
+	.release = cuda_give_back,
+	.register_range = cuda_register,
+	.unregister_range = cuda_give_back,
+	.count_resets = count_resets,
+	.is_lost = cuda_is_lost,
+	.hold_begin = cuda_hold_begin,
+	.hold_poll = cuda_hold_poll,
+	.hold_end = cuda_hold_end,
+};

@@ -1,0 +1,204 @@
+/* visit.c - choose the context for a driver call, enter it and leave it. */
+#include "visit.h"
+
+#include <stdatomic.h>
+
+/* After a reset, the device that the program chose is the one to start again.
+ * Only a hint, so relaxed. */
+static _Atomic CUdevice last_device = -1;
+
+static struct cuda_status exchange_mode(CUstreamCaptureMode *mode)
+{
+	CUstreamCaptureMode wanted = *mode;
+
+	return CALL(cuThreadExchangeStreamCaptureMode, (mode), "%d -> %d", wanted, *mode);
+}
+
+struct cuda_status visit_relax(struct visit *visit)
+{
+	if (visit->is_relaxed || !cuda.cuThreadExchangeStreamCaptureMode)
+		return CUDA_OK;
+	visit->callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+	struct cuda_status status = exchange_mode(&visit->callers_mode);
+
+	visit->is_relaxed = !status.code;
+	return status;
+}
+
+static struct cuda_status push(struct visit *visit, CUcontext handle)
+{
+	struct cuda_status status = CALL(cuCtxPushCurrent_v2, (handle), "%p", (void *)handle);
+
+	visit->has_pushed = !status.code;
+	return status;
+}
+
+static void warn_unless_restored(struct cuda_status status)
+{
+	if (status.code && status.code != CUDA_ERROR_DEINITIALIZED)
+		cuda.host->warn(
+			"cuda: %s failed with error %d, so this thread's CUDA state has changed",
+			status.function, status.code);
+}
+
+static void pop(struct visit *visit)
+{
+	CUcontext handle = NULL;
+
+	if (visit->has_pushed)
+		warn_unless_restored(
+			INSIST(CALL(cuCtxPopCurrent_v2, (&handle), "-> %p", (void *)handle)));
+	visit->has_pushed = false;
+}
+
+void visit_end(struct visit *visit)
+{
+	pop(visit);
+	if (visit->is_relaxed)
+		warn_unless_restored(INSIST(exchange_mode(&visit->callers_mode)));
+	if (visit->context)
+		context_put(visit->context);
+	*visit = (struct visit){ 0 };
+}
+
+struct cuda_status visit_context(struct visit *visit, struct context *context)
+{
+	struct cuda_status status = visit_relax(visit);
+
+	if (!status.code)
+		status = context_check(context);
+	if (!status.code)
+		status = push(visit, context->handle);
+	if (!status.code) {
+		context_get(context);
+		visit->context = context;
+	}
+	return status;
+}
+
+static struct cuda_status try_handle(struct visit *visit, CUcontext handle)
+{
+	struct cuda_status status = push(visit, handle);
+
+	if (!status.code)
+		status = context_of_current(handle, &visit->context);
+	if (status.code)
+		pop(visit);
+	return status;
+}
+
+/* The current context may be one that has ended, so it is not pushed. */
+static struct cuda_status try_current(struct visit *visit)
+{
+	CUcontext handle = NULL;
+	struct cuda_status status = CALL(cuCtxGetCurrent, (&handle), "-> %p", (void *)handle);
+
+	if (!status.code && handle)
+		status = context_of_current(handle, &visit->context);
+	if ((!status.code && !handle) || status.code == CUDA_ERROR_INVALID_CONTEXT)
+		status.code = CONTEXT_GONE;
+	return status;
+}
+
+static struct cuda_status try_primary(struct visit *visit, CUdevice device, bool may_start)
+{
+	CUcontext handle;
+	struct cuda_status status = primary_retain(device, may_start, &handle);
+
+	if (status.code)
+		return status;
+	status = try_handle(visit, handle);
+	primary_release(device);
+	return status;
+}
+
+static struct cuda_status try_active(struct visit *visit, int ordinal)
+{
+	CUdevice device = 0;
+	struct cuda_status status = cuda_get_device(ordinal, &device);
+
+	return status.code ? status : try_primary(visit, device, false);
+}
+
+static struct cuda_status try_known(struct visit *visit)
+{
+	for (struct context *context = NULL; (context = context_next(context));) {
+		struct cuda_status status = visit_context(visit, context);
+
+		if (status.code != CONTEXT_GONE) {
+			context_put(context);
+			return status;
+		}
+	}
+	return (struct cuda_status){ CONTEXT_GONE, "cuCtxGetCurrent" };
+}
+
+static struct cuda_status remember_device(const struct visit *visit, struct cuda_status status)
+{
+	if (visit->context)
+		atomic_store_explicit(&last_device, visit->context->device, memory_order_relaxed);
+	return status;
+}
+
+struct cuda_status visit_existing(struct visit *visit, int ordinal)
+{
+	struct cuda_status status = visit_relax(visit);
+
+	if (!status.code)
+		status = try_current(visit);
+	if (status.code == CONTEXT_GONE && ordinal >= 0)
+		status = try_active(visit, ordinal);
+	if (status.code == CONTEXT_GONE)
+		status = try_known(visit);
+	for (int other = 0; status.code == CONTEXT_GONE && other < cuda.device_count; other++)
+		status = try_active(visit, other);
+	return remember_device(visit, status);
+}
+
+/* Whether its compute mode can explain why a device did not start. */
+static bool is_restricted(CUdevice device)
+{
+	int mode = CU_COMPUTEMODE_DEFAULT;
+
+	cuda_get_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, &mode);
+	return mode != CU_COMPUTEMODE_DEFAULT;
+}
+
+static struct cuda_status start_device(struct visit *visit, int ordinal)
+{
+	CUdevice device = atomic_load_explicit(&last_device, memory_order_relaxed);
+	struct cuda_status status = CUDA_OK;
+
+	if (ordinal >= 0 || device < 0)
+		status = cuda_get_device(ordinal >= 0 ? ordinal : 0, &device);
+	if (status.code)
+		return status;
+	status = try_primary(visit, device, true);
+	for (int other = 0; status.code && other < cuda.device_count && is_restricted(device);
+	     other++)
+		if (!cuda_get_device(other, &device).code)
+			status = try_primary(visit, device, true);
+	return status;
+}
+
+struct cuda_status visit_any(struct visit *visit, int ordinal)
+{
+	struct cuda_status status = visit_existing(visit, ordinal);
+
+	return status.code == CONTEXT_GONE ? remember_device(visit, start_device(visit, ordinal))
+					   : status;
+}
+
+struct cuda_status visit_stream(struct visit *visit, CUstream stream)
+{
+	CUcontext handle = NULL;
+	struct cuda_status status = visit_relax(visit);
+
+	if (status.code)
+		return status;
+	if (!cuda.cuStreamGetCtx)
+		return try_current(visit);
+	status =
+		CALL(cuStreamGetCtx, (stream, &handle), "%p -> %p", (void *)stream, (void *)handle);
+	return status.code ? status : try_handle(visit, handle);
+}

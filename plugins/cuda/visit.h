@@ -1,0 +1,35 @@
+/* visit.h - borrow the calling thread for driver calls, and leave it as found.
+ *
+ * During a visit a live context is current, and the capture mode is relaxed so
+ * that no call can spoil a graph capture.  A visit starts zeroed, and ends with
+ * visit_end() whether or not it began well. */
+#ifndef PLUGIN_CUDA_VISIT_H
+#define PLUGIN_CUDA_VISIT_H
+
+#include "context.h"
+
+struct visit {
+	struct context *context;
+	CUstreamCaptureMode callers_mode;
+	bool is_relaxed;
+	bool has_pushed;
+};
+
+/* For calls that need no context. */
+struct cuda_status visit_relax(struct visit *visit);
+
+/* Visits the caller's current context, else one that is alive, else gives CONTEXT_GONE.
+ * `ordinal` is the device to prefer, or -1. */
+struct cuda_status visit_existing(struct visit *visit, int ordinal);
+
+/* As visit_existing(), but as a last resort starts a device. */
+struct cuda_status visit_any(struct visit *visit, int ordinal);
+
+/* Gives CONTEXT_GONE if it has ended. */
+struct cuda_status visit_context(struct visit *visit, struct context *context);
+
+struct cuda_status visit_stream(struct visit *visit, CUstream stream);
+
+void visit_end(struct visit *visit);
+
+#endif
