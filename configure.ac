@@ -33,6 +33,15 @@ AC_CHECK_HEADER([numa.h], [], [AC_MSG_ERROR([numa.h was not found; install libnu
 AC_CHECK_HEADERS([valgrind/memcheck.h])
 
 # Plugins
+AC_CHECK_HEADER([hsa/hsa_ext_amd.h], [have_hsa=yes],
+  [have_hsa=no
+   AC_MSG_WARN([the HSA headers were not found, so the HSA plugin and its tests are left out;
+install libhsa-runtime-dev, or add -I/opt/rocm/include to CPPFLAGS])])
+AM_CONDITIONAL([HAVE_HSA], [test "$have_hsa" = yes])
+PKG_CHECK_MODULES([LIBURING], [liburing >= 2.2], [have_liburing=yes],
+  [have_liburing=no
+   AC_MSG_NOTICE([liburing was not found, so the io_uring example is left out])])
+AM_CONDITIONAL([HAVE_LIBURING], [test "$have_liburing" = yes])
 
 # The OpenMP library
 
