@@ -97,8 +97,9 @@ struct pin_plugin {
 	int (*start)(void *user_data, const struct pin_host *host, struct pin_offer *offer);
 
 	/* As start, but only if the program has already started the driver and
-	 * chosen a device.  Until then it gives EAGAIN, loads and starts nothing,
-	 * and is asked again.  After one of the two succeeds, neither is called. */
+	 * chosen a device.  Until then it loads and starts nothing, gives EAGAIN,
+	 * or EINPROGRESS once the driver runs, and is asked again.  After start or
+	 * join has succeeded, neither is called. */
 	int (*join)(void *user_data, const struct pin_host *host, struct pin_offer *offer);
 
 	/* Undoes a successful start or join, once no range or hold is left.  It is

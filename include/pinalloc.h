@@ -85,7 +85,7 @@ typedef struct pin_trait {
 	uintptr_t value;
 } pin_trait_t;
 
-typedef enum pin_state {
+typedef enum pin_memory_state {
 	PIN_STATE_UNKNOWN = 0,  /* not memory that pinalloc manages */
 	PIN_STATE_PAGEABLE = 1, /* managed, but not pinned */
 	PIN_STATE_LOCKED = 2,   /* locked by the kernel; no device knows it */
@@ -100,19 +100,19 @@ typedef enum pin_method {
 } pin_method_t;
 
 typedef struct pin_info {
-	size_t struct_size;         /* set by the caller to sizeof(pin_info_t) */
-	void *block;                /* start of the block or registered range */
-	size_t block_size;          /* its usable bytes */
-	pin_allocator_t *allocator; /* NULL for malloc's blocks and registered ranges */
-	void *region;               /* start of the range that devices register whole */
-	size_t region_size;         /* its bytes */
-	pin_state_t state;          /* as pin_state() */
-	pin_method_t method;        /* how the region was pinned */
-	int node;                   /* NUMA node of the page asked about, or -1 */
-	int holds;                  /* holds on the block not yet seen to end */
-	const char *provider;       /* plugin that pinned the region, or NULL */
-	int plugin_count;           /* entries in plugins */
-	int refused_count;          /* entries in refused */
+	size_t struct_size;                   /* set by the caller to sizeof(pin_info_t) */
+	void *block;                          /* start of the block or registered range */
+	size_t block_size;                    /* its usable bytes */
+	pin_allocator_t *allocator;           /* NULL for malloc's blocks and registered ranges */
+	void *region;                         /* start of the range that devices register whole */
+	size_t region_size;                   /* its bytes */
+	pin_state_t state;                    /* as pin_state() */
+	pin_method_t method;                  /* how the region was pinned */
+	int node;                             /* NUMA node of the page asked about, or -1 */
+	int holds;                            /* holds on the block not yet seen to end */
+	const char *provider;                 /* plugin that pinned the region, or NULL */
+	int plugin_count;                     /* entries in plugins */
+	int refused_count;                    /* entries in refused */
 	const char *plugins[PIN_MAX_PLUGINS]; /* plugins whose devices know the block */
 	const char *refused[PIN_MAX_PLUGINS]; /* plugins that failed to register it */
 } pin_info_t;
@@ -141,7 +141,7 @@ typedef struct pin_stats {
 	uint64_t downgrades_placement;    /* pinned, but not on the nodes or pages asked for */
 } pin_stats_t;
 
-typedef struct pin_device_info {
+typedef struct pin_device_description {
 	size_t struct_size; /* set by the caller to sizeof(pin_device_info_t) */
 	const char *plugin; /* name of the plugin that drives it */
 	int ordinal;        /* its number within that plugin */

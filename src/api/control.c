@@ -1,0 +1,47 @@
+/* control.c - the exported functions that act on the library as a whole. */
+#include "api/allocator.h"
+#include "api/fail.h"
+#include "base/diag.h"
+#include "base/settings.h"
+#include "heap/grow.h"
+#include "heap/upkeep.h"
+#include "heap/usage.h"
+
+#include <errno.h>
+
+int pin_reserve(size_t size, pin_allocator_t *allocator)
+{
+	struct pin_error error;
+
+	if (size >= PIN_LARGEST)
+		return pin_reject(ENOMEM, "size %zu is too large: it overflows the address space",
+				  size);
+	if (size == 0)
+		return 0;
+	allocator = pin_allocator_use(allocator, "pin_reserve", &error);
+	pin_heap_enter();
+	if (!allocator || !pin_pool_reserve(pin_sources_pick(&allocator->sources, size), size,
+					    pin_min(allocator->alignment, PIN_LARGEST), &error))
+		return pin_report(&error);
+	pin_usage_sample();
+	return 0;
+}
+
+size_t pin_trim(void)
+{
+	pin_settings();
+	size_t released = pin_heap_reclaim(true, true);
+
+	pin_usage_sample();
+	return released;
+}
+
+void pin_set_handler(pin_handler_t handler, void *arg)
+{
+	pin_diag_set_handler(handler, arg);
+}
+
+const char *pin_version(void)
+{
+	return PACKAGE_VERSION;
+}

@@ -1,0 +1,62 @@
+/* holds.c - the exported functions that place and await holds. */
+#include "api/fail.h"
+#include "base/settings.h"
+#include "heap/hold.h"
+#include "heap/upkeep.h"
+
+#include <errno.h>
+
+static int hold(const void *address, const struct pin_work *work)
+{
+	struct pin_error error;
+	struct pin_block block;
+
+	pin_heap_enter();
+	if (pin_block_containing(address, &block) != PIN_BLOCK_LIVE)
+		return pin_reject(ENOENT, "cannot hold %p: no live block contains it", address);
+	return pin_hold_add(&block, work, &error) ? 0 : pin_report(&error);
+}
+
+int pin_hold(const void *address, int (*is_done)(void *arg), void *arg)
+{
+	if (!is_done)
+		return pin_reject(EINVAL, "cannot hold %p: is_done is null", address);
+	return hold(address, &(struct pin_work){ .is_done = is_done, .arg = arg });
+}
+
+/* A block of malloc's, or a pageable one, can be older than the plugin's start.  A program that
+ * has work for a driver has started that driver, so joining is enough. */
+static const struct pin_target *find_target(const char *plugin)
+{
+	const struct pin_target *target = pin_target_get_named(plugin, PIN_USE_HOLD);
+	struct pin_error already_reported;
+
+	if (target || !plugin)
+		return target;
+	pin_settings();
+	pin_targets_join(plugin);
+	pin_heap_meet_targets(&already_reported);
+	return pin_target_get_named(plugin, PIN_USE_HOLD);
+}
+
+int pin_hold_device(const void *address, const char *plugin, uintptr_t work)
+{
+	const struct pin_target *target = find_target(plugin);
+
+	if (!target)
+		return pin_reject(ENODEV, "cannot hold %p: plugin \"%s\" is not in use", address,
+				  plugin ?: "");
+	int code = hold(address, &(struct pin_work){ .target = target, .token = work });
+
+	if (code != 0)
+		pin_target_put(target, PIN_USE_HOLD);
+	return code;
+}
+
+int pin_wait_holds(void)
+{
+	struct pin_error error;
+
+	pin_heap_enter();
+	return pin_holds_wait(&error) ? 0 : pin_report(&error);
+}

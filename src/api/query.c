@@ -1,0 +1,116 @@
+/* query.c - answer questions about an address.  None of it calls a driver. */
+#include "api/alloc.h"
+#include "api/fail.h"
+#include "api/frontend.h"
+#include "heap/hold.h"
+#include "heap/upkeep.h"
+#include "region/foreign.h"
+
+#include <errno.h>
+
+#define FIRST_INFO_SIZE (offsetof(pin_info_t, refused) + PIN_MAX_PLUGINS * sizeof(const char *))
+
+static inline const struct pin_region *region_at(const void *address)
+{
+	const struct pin_area *area = pin_packed_record(pin_map_area(address));
+
+	return area ? &area->region : NULL;
+}
+
+static void read_state(const struct pin_region *region, void *state)
+{
+	*(pin_state_t *)state = pin_load(&region->state);
+}
+
+/* pin_register may have pinned it, also inside a pageable block. */
+static PIN_NOINLINE pin_state_t registered_state(const void *address, pin_state_t state)
+{
+	pin_foreign_visit(address, read_state, &state);
+	return state;
+}
+
+pin_state_t pin_state(const void *address)
+{
+	const struct pin_region *region = region_at(address);
+	pin_state_t state = region ? pin_load(&region->state) : PIN_STATE_UNKNOWN;
+
+	return likely(state >= PIN_STATE_LOCKED) ? state : registered_state(address, state);
+}
+
+static void describe_registered(const struct pin_region *region, void *arg)
+{
+	pin_info_t *info = arg;
+
+	pin_region_describe(region, info);
+	if (!info->block) {
+		info->block = info->region;
+		info->block_size = info->region_size;
+	}
+}
+
+int pin_query(const void *address, pin_info_t *theirs)
+{
+	pin_info_t info = { .node = -1 };
+	struct pin_block block;
+
+	pin_heap_enter();
+	if (pin_block_containing(address, &block) == PIN_BLOCK_LIVE) {
+		const struct pin_region *region = &pin_block_area(&block)->region;
+
+		info.block = block.base;
+		info.block_size = pin_usable_bytes(&block);
+		info.allocator = pin_allocator_of(block.owner);
+		info.holds = (int)pin_holds_on(&block);
+		if (pin_load(&region->state) != PIN_STATE_PAGEABLE ||
+		    !pin_foreign_visit(address, describe_registered, &info))
+			pin_region_describe(region, &info);
+	} else if (!pin_foreign_visit(address, describe_registered, &info)) {
+		return pin_reject(ENOENT, "no live block or registered range contains %p", address);
+	}
+	info.node = pin_sys_node_of(address);
+	return pin_copy_out(theirs, &info, sizeof(info), FIRST_INFO_SIZE);
+}
+
+struct translation {
+	const void *address;
+	const char *plugin;
+	void *result;
+};
+
+static void translate(const struct pin_region *region, void *arg)
+{
+	struct translation *translation = arg;
+
+	translation->result =
+		pin_region_device_pointer(region, translation->address, translation->plugin);
+}
+
+void *pin_device_pointer(const void *address, const char *plugin)
+{
+	struct translation translation = { address, plugin, NULL };
+	const struct pin_region *region = region_at(address);
+
+	if (region)
+		translate(region, &translation);
+	if (!translation.result && !pin_foreign_visit(address, translate, &translation) && !region)
+		return pin_reject_null(ENOENT, "pinalloc does not manage the memory at %p",
+				       address);
+	if (translation.result)
+		return translation.result;
+	if (plugin)
+		return pin_reject_null(ENODEV,
+				       "plugin %s is not in use or does not know the memory at %p",
+				       plugin, address);
+	return pin_reject_null(ENODEV, "no plugin knows the memory at %p", address);
+}
+
+pin_allocator_t *pin_owner(const void *address)
+{
+	struct pin_block block;
+
+	if (!pin_may_own(address))
+		return NULL;
+	if (pin_block_containing(address, &block) == PIN_BLOCK_LIVE)
+		return pin_allocator_of(block.owner);
+	return &pin_default_allocator;
+}

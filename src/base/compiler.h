@@ -1,0 +1,91 @@
+/* compiler.h - attributes, atomics shorthand and integer helpers. */
+#ifndef PIN_COMPILER_H
+#define PIN_COMPILER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define PIN_INLINE static inline __attribute__((always_inline))
+#define PIN_NOINLINE __attribute__((noinline))
+#define PIN_COLD __attribute__((cold, noinline))
+#define PIN_PRINTF(text, first) __attribute__((format(printf, text, first)))
+
+/* Exported to our own front ends, and to nobody else: see libpinalloc.map. */
+#define PIN_PRIVATE __attribute__((visibility("default")))
+
+/* Any other TLS model may call malloc.  Keep these few and small, so that the
+ * library can still be loaded late. */
+#define PIN_TLS __thread __attribute__((tls_model("initial-exec")))
+
+#define PIN_CACHE_LINE 64
+#define PIN_KIB ((size_t)1 << 10)
+#define PIN_MIB ((size_t)1 << 20)
+#define PIN_GIB ((size_t)1 << 30)
+
+#define PIN_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define PIN_CONTAINER_OF(pointer, type, member) \
+	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+/* For atomics that publish no other data. */
+#define pin_load(object) atomic_load_explicit(object, memory_order_relaxed)
+#define pin_store(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+#define pin_add(object, value) atomic_fetch_add_explicit(object, value, memory_order_relaxed)
+#define pin_sub(object, value) atomic_fetch_sub_explicit(object, value, memory_order_relaxed)
+
+static inline size_t pin_min(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline size_t pin_max(size_t a, size_t b)
+{
+	return a > b ? a : b;
+}
+
+static inline size_t pin_clamp(size_t value, size_t low, size_t high)
+{
+	return pin_min(pin_max(value, low), high);
+}
+
+/* a - b, but not below zero. */
+static inline size_t pin_excess(size_t a, size_t b)
+{
+	return a > b ? a - b : 0;
+}
+
+static inline bool pin_is_power_of_two(size_t value)
+{
+	return value != 0 && (value & (value - 1)) == 0;
+}
+
+static inline size_t pin_round_down(size_t value, size_t power_of_two)
+{
+	return value & ~(power_of_two - 1);
+}
+
+static inline size_t pin_round_up(size_t value, size_t power_of_two)
+{
+	return pin_round_down(value + power_of_two - 1, power_of_two);
+}
+
+static inline char *pin_align_down(const void *address, size_t power_of_two)
+{
+	return (char *)address - ((uintptr_t)address & (power_of_two - 1));
+}
+
+static inline char *pin_align_up(const void *address, size_t power_of_two)
+{
+	return (char *)address + (-(uintptr_t)address & (power_of_two - 1));
+}
+
+static inline unsigned int pin_log2(size_t value)
+{
+	return 63U ^ (unsigned int)__builtin_clzll(value);
+}
+
+#endif

@@ -1,0 +1,45 @@
+/* error.h - a failure on its way up to the caller who can report it. */
+#ifndef PIN_ERROR_H
+#define PIN_ERROR_H
+
+#include "base/compiler.h"
+
+#include <stdarg.h>
+
+/* Why memory is not what was asked for.  Downgrades are counted by these. */
+enum pin_cause {
+	PIN_CAUSE_OTHER,
+	PIN_CAUSE_MEMLOCK,
+	PIN_CAUSE_BUDGET,
+	PIN_CAUSE_POOL_SIZE,
+	PIN_CAUSE_DRIVER,
+	PIN_CAUSE_REGISTRATION,
+	PIN_CAUSE_PLACEMENT,
+	PIN_CAUSE_COUNT
+};
+
+#define PIN_ERROR_TEXT 480
+
+struct pin_error {
+	int code; /* an errno value */
+	enum pin_cause cause;
+	char text[PIN_ERROR_TEXT];
+};
+
+/* These fill in `error` and return false.  No argument may point into it. */
+bool pin_fail(struct pin_error *error, int code, const char *format, ...) PIN_PRINTF(3, 4);
+bool pin_vfail(struct pin_error *error, int code, const char *format, va_list args)
+	PIN_PRINTF(3, 0);
+
+/* As pin_fail, with ENOMEM. */
+bool pin_refuse(struct pin_error *error, enum pin_cause cause, const char *format, ...)
+	PIN_PRINTF(3, 4);
+bool pin_refuse_metadata(struct pin_error *error);
+
+/* Puts context in front of the text. */
+bool pin_explain(struct pin_error *error, const char *format, ...) PIN_PRINTF(2, 3);
+
+/* strerror may call malloc; this does not. */
+PIN_PRIVATE const char *pin_strerror(int code);
+
+#endif

@@ -1,0 +1,180 @@
+/* kernel.c - the system calls that make a region.
+ *
+ * mlock goes through syscall(), because sanitizers replace libc's with a no-op,
+ * and the NUMA calls do so to keep libnuma, which calls malloc, off these paths. */
+#include "base/kernel.h"
+
+#include "base/trace.h"
+
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <linux/mempolicy.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The kernel takes one more than the number of bits. */
+#define MASK_BITS (PIN_MAX_NODES + 1UL)
+
+/* Records a call that returned `result`, and turns that into an errno value. */
+static PIN_PRINTF(4, 5) int finish(uint64_t begin, long result, const char *function,
+				   const char *format, ...)
+{
+	int code = result < 0 ? errno : 0;
+	va_list args;
+
+	va_start(args, format);
+	pin_trace_call(&pin_kernel_calls, begin, "kernel", function, -code, format, args);
+	va_end(args);
+	return code;
+}
+
+static int map(char **base, size_t size, int protection, int flags)
+{
+	uint64_t begin = pin_now();
+
+	*base = mmap(*base, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+	return finish(begin, *base == MAP_FAILED ? -1 : 0, "mmap", "address=%p size=%zu flags=%#x",
+		      (void *)*base, size, (unsigned int)flags);
+}
+
+static int call_on_range(long number, const char *function, const void *base, size_t size)
+{
+	uint64_t begin = pin_now();
+
+	return finish(begin, syscall(number, base, size), function, "address=%p size=%zu", base,
+		      size);
+}
+
+int pin_sys_map(char **base, size_t size, size_t alignment, size_t slack, int flags)
+{
+	char *start = NULL;
+	int code = map(&start, size + slack, PROT_READ | PROT_WRITE, flags);
+
+	if (code)
+		return code;
+	*base = pin_align_up(start, alignment);
+	size_t before = (size_t)(*base - start);
+
+	pin_sys_unmap(start, before);
+	pin_sys_unmap(*base + size, slack - before);
+	return 0;
+}
+
+static int unmap(void *base, size_t size)
+{
+	uint64_t begin = pin_now();
+
+	return finish(begin, munmap(base, size), "munmap", "address=%p size=%zu", base, size);
+}
+
+void pin_sys_unmap(void *base, size_t size)
+{
+	if (size == 0 || unmap(base, size) == 0)
+		return;
+	/* Splitting a mapping can fail.  Give back the pages, if not their addresses. */
+	pin_sys_unlock(base, size);
+	if (unmap(base, size) != 0)
+		pin_sys_advise(base, size, MADV_DONTNEED);
+}
+
+int pin_sys_occupy(void *base, size_t size)
+{
+	char *start = base;
+	int code = map(&start, size, PROT_NONE, MAP_NORESERVE);
+
+	if (code || start == base)
+		return code;
+	pin_sys_unmap(start, size);
+	return EEXIST;
+}
+
+int pin_sys_advise(void *base, size_t size, int advice)
+{
+	uint64_t begin = pin_now();
+
+	return finish(begin, madvise(base, size, advice), "madvise",
+		      "address=%p size=%zu advice=%d", base, size, advice);
+}
+
+int pin_sys_lock(const void *base, size_t size)
+{
+	return call_on_range(SYS_mlock, "mlock", base, size);
+}
+
+int pin_sys_unlock(const void *base, size_t size)
+{
+	return call_on_range(SYS_munlock, "munlock", base, size);
+}
+
+/* With MS_ASYNC, msync only checks. */
+bool pin_sys_is_mapped(const void *base, size_t size)
+{
+	return syscall(SYS_msync, base, size, MS_ASYNC) == 0;
+}
+
+bool pin_sys_has_locked(const void *base, size_t size)
+{
+	return syscall(SYS_msync, base, size, MS_ASYNC | MS_INVALIDATE) != 0 && errno == EBUSY;
+}
+
+int pin_sys_bind(void *base, size_t size, const struct pin_policy *policy)
+{
+	uint64_t begin = pin_now();
+	long result =
+		syscall(SYS_mbind, base, size, policy->mode, policy->nodes.bits, MASK_BITS, 0U);
+
+	return finish(begin, result, "mbind", "address=%p size=%zu mode=%d nodes=%#lx", base, size,
+		      policy->mode, policy->nodes.bits[0]);
+}
+
+int pin_sys_get_policy(struct pin_policy *policy)
+{
+	*policy = (struct pin_policy){ .mode = MPOL_DEFAULT };
+	if (syscall(SYS_get_mempolicy, &policy->mode, policy->nodes.bits, MASK_BITS, NULL, 0UL))
+		return errno;
+	return 0;
+}
+
+int pin_sys_set_policy(const struct pin_policy *policy)
+{
+	uint64_t begin = pin_now();
+	long result = syscall(SYS_set_mempolicy, policy->mode, policy->nodes.bits, MASK_BITS);
+
+	return finish(begin, result, "set_mempolicy", "mode=%d nodes=%#lx", policy->mode,
+		      policy->nodes.bits[0]);
+}
+
+bool pin_policy_is_strict(const struct pin_policy *policy)
+{
+	return (policy->mode & ~MPOL_MODE_FLAGS) == MPOL_BIND;
+}
+
+int pin_sys_node_of(const void *address)
+{
+	int node = -1;
+
+	syscall(SYS_get_mempolicy, &node, NULL, 0UL, address,
+		(unsigned long)(MPOL_F_NODE | MPOL_F_ADDR));
+	return node;
+}
+
+int pin_sys_current_node(void)
+{
+	unsigned int cpu;
+	unsigned int node;
+
+	return getcpu(&cpu, &node) == 0 && node < PIN_MAX_NODES ? (int)node : -1;
+}
+
+static bool barrier_command(int command)
+{
+	return syscall(SYS_membarrier, command, 0U, 0) == 0;
+}
+
+bool pin_sys_fence_all_threads(void)
+{
+	return barrier_command(MEMBARRIER_CMD_PRIVATE_EXPEDITED) ||
+	       (barrier_command(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
+		barrier_command(MEMBARRIER_CMD_PRIVATE_EXPEDITED));
+}

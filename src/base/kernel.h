@@ -1,0 +1,87 @@
+/* kernel.h - the system calls that make a region, counted and traced.
+ *
+ * Those that return int give 0 or an errno value. */
+#ifndef PIN_KERNEL_H
+#define PIN_KERNEL_H
+
+#include "base/compiler.h"
+
+#include <sys/mman.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+#define PIN_MAX_NODES 1024
+
+struct pin_nodes {
+	unsigned long bits[PIN_MAX_NODES / 64];
+};
+
+static inline void pin_nodes_add(struct pin_nodes *nodes, int node)
+{
+	nodes->bits[node / 64] |= 1UL << node % 64;
+}
+
+static inline bool pin_nodes_has(const struct pin_nodes *nodes, int node)
+{
+	return node >= 0 && node < PIN_MAX_NODES && (nodes->bits[node / 64] >> node % 64 & 1);
+}
+
+/* The lowest node above `node`, or -1. */
+static inline int pin_nodes_next(const struct pin_nodes *nodes, int node)
+{
+	while (++node < PIN_MAX_NODES)
+		if (pin_nodes_has(nodes, node))
+			return node;
+	return -1;
+}
+
+static inline int pin_nodes_count(const struct pin_nodes *nodes)
+{
+	int count = 0;
+
+	for (size_t i = 0; i < PIN_COUNT_OF(nodes->bits); i++)
+		count += __builtin_popcountl(nodes->bits[i]);
+	return count;
+}
+
+/* A thread's memory policy. */
+struct pin_policy {
+	int mode;
+	struct pin_nodes nodes;
+};
+
+/* Private, anonymous pages, cut from a mapping that is larger by `slack`.
+ * `flags` are added to mmap's. */
+int pin_sys_map(char **base, size_t size, size_t alignment, size_t slack, int flags);
+void pin_sys_unmap(void *base, size_t size);
+
+/* Takes a vacant range, so that nothing else is mapped there. */
+int pin_sys_occupy(void *base, size_t size);
+
+int pin_sys_advise(void *base, size_t size, int advice);
+
+/* After a failure, part of the range may be locked. */
+int pin_sys_lock(const void *base, size_t size);
+int pin_sys_unlock(const void *base, size_t size);
+
+/* Whether every page of the range is mapped, and whether any is locked. */
+bool pin_sys_is_mapped(const void *base, size_t size);
+bool pin_sys_has_locked(const void *base, size_t size);
+
+int pin_sys_bind(void *base, size_t size, const struct pin_policy *policy);
+int pin_sys_get_policy(struct pin_policy *policy);
+int pin_sys_set_policy(const struct pin_policy *policy);
+
+/* Whether the policy forbids the nodes that it does not name. */
+bool pin_policy_is_strict(const struct pin_policy *policy);
+
+/* These give -1 when the kernel does not say. */
+int pin_sys_node_of(const void *address);
+int pin_sys_current_node(void);
+
+/* Makes every thread of the process pass a full memory barrier. */
+bool pin_sys_fence_all_threads(void);
+
+#endif

@@ -1,0 +1,50 @@
+/* list.h - intrusive doubly linked lists.  A zeroed list is empty. */
+#ifndef PIN_LIST_H
+#define PIN_LIST_H
+
+#include "base/compiler.h"
+
+struct pin_link {
+	struct pin_link *next;
+	struct pin_link **back; /* what points at this link; NULL while on no list */
+};
+
+struct pin_list {
+	struct pin_link *first;
+};
+
+static inline void pin_list_push(struct pin_list *list, struct pin_link *link)
+{
+	link->next = list->first;
+	link->back = &list->first;
+	if (list->first)
+		list->first->back = &link->next;
+	list->first = link;
+}
+
+static inline void pin_list_remove(struct pin_link *link)
+{
+	*link->back = link->next;
+	if (link->next)
+		link->next->back = link->back;
+	link->back = NULL;
+}
+
+static inline bool pin_is_linked(const struct pin_link *link)
+{
+	return link->back != NULL;
+}
+
+static inline void *pin_link_owner(struct pin_link *link, size_t offset)
+{
+	return link ? (char *)link - offset : NULL;
+}
+
+#define pin_list_entry(link, type, member) ((type *)pin_link_owner(link, offsetof(type, member)))
+
+/* The body must not remove `item` and go on. */
+#define pin_list_for_each(type, item, list, member)                                          \
+	for (__typeof__(type) *(item) = pin_list_entry((list)->first, type, member); (item); \
+	     (item) = pin_list_entry((item)->member.next, type, member))
+
+#endif

@@ -1,0 +1,105 @@
+/* meta.c - ordinary memory for the allocator's own records, out of reach of DMA. */
+#include "base/meta.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define LARGEST_RECORD (4 * PIN_KIB)
+#define CHUNK_SIZE (256 * PIN_KIB)
+
+struct spare {
+	struct spare *next;
+};
+
+/* Records point to what plugins and callers have from malloc; a leak checker must see that. */
+void __lsan_register_root_region(const void *base, size_t size) __attribute__((weak));
+
+_Atomic size_t pin_meta_bytes;
+
+static struct pin_lock lock;
+static struct spare *spares[LARGEST_RECORD / PIN_CACHE_LINE + 1]; /* under lock; by size */
+static char *chunk;                                               /* under lock */
+static size_t chunk_left;                                         /* under lock */
+
+void *pin_meta_map(size_t size)
+{
+	int saved = errno;
+	void *table = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	/* One touch must not bring in a huge page. */
+	if (table != MAP_FAILED && size >= CHUNK_SIZE)
+		madvise(table, size, MADV_NOHUGEPAGE);
+	errno = saved;
+	return table == MAP_FAILED ? NULL : table;
+}
+
+void pin_meta_unmap(void *table, size_t size)
+{
+	int saved = errno;
+
+	munmap(table, size);
+	errno = saved;
+}
+
+static void *carve(size_t size)
+{
+	if (chunk_left < size) {
+		char *fresh = pin_meta_map(CHUNK_SIZE);
+
+		if (!fresh)
+			return NULL;
+		if (__lsan_register_root_region)
+			__lsan_register_root_region(fresh, CHUNK_SIZE);
+		chunk = fresh;
+		chunk_left = CHUNK_SIZE;
+	}
+	chunk += size;
+	chunk_left -= size;
+	pin_add(&pin_meta_bytes, size);
+	return chunk - size;
+}
+
+void *pin_meta_alloc(size_t size)
+{
+	void *record;
+
+	size = pin_round_up(size, PIN_CACHE_LINE);
+	if (size > LARGEST_RECORD) {
+		record = pin_meta_map(size);
+		pin_add(&pin_meta_bytes, record ? size : 0);
+		return record;
+	}
+	pin_lock(&lock);
+	struct spare *spare = spares[size / PIN_CACHE_LINE];
+
+	if (spare)
+		spares[size / PIN_CACHE_LINE] = spare->next;
+	record = spare ?: carve(size);
+	pin_unlock(&lock);
+	return spare ? memset(record, 0, size) : record;
+}
+
+void pin_meta_free(void *record, size_t size)
+{
+	struct spare *spare = record;
+
+	size = pin_round_up(size, PIN_CACHE_LINE);
+	if (!record)
+		return;
+	if (size > LARGEST_RECORD) {
+		pin_meta_unmap(record, size);
+		pin_sub(&pin_meta_bytes, size);
+		return;
+	}
+	pin_lock(&lock);
+	spare->next = spares[size / PIN_CACHE_LINE];
+	spares[size / PIN_CACHE_LINE] = spare;
+	pin_unlock(&lock);
+}
+
+void pin_meta_fork(enum pin_fork_phase phase)
+{
+	pin_lock_over_fork(&lock, phase);
+}

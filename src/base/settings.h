@@ -1,0 +1,43 @@
+/* settings.h - the PINALLOC_ variables, read once, on first use. */
+#ifndef PIN_SETTINGS_H
+#define PIN_SETTINGS_H
+
+#include "base/error.h"
+
+#include <pinalloc.h>
+
+#define PIN_SETTING_TEXT 4096
+
+struct pin_size_setting {
+	bool is_set;
+	size_t bytes;
+};
+
+/* A text that is not set is empty. */
+struct pin_settings {
+	bool strict;
+	bool quiet;
+	bool debug;
+	bool stats;
+	pin_method_t method; /* PIN_METHOD_NONE leaves it to the provider */
+	struct pin_size_setting max;
+	struct pin_size_setting cache_max;
+	struct pin_size_setting min_size;
+	char plugins[PIN_SETTING_TEXT];
+	char plugin_path[PIN_SETTING_TEXT];
+	char allocator[PIN_SETTING_TEXT];
+	char trace[PIN_SETTING_TEXT];
+};
+
+/* The first call may warn, so each entry point makes one before it takes a lock. */
+PIN_PRIVATE const struct pin_settings *pin_settings(void);
+
+/* Applies one variable, or leaves `settings` as it is and says what is wrong. */
+bool pin_settings_apply(struct pin_settings *settings, const char *name, const char *value,
+			struct pin_error *error);
+
+/* Our own copy of stderr when PINALLOC_STATS is on, because many programs close
+ * theirs before the summary is due. */
+int pin_summary_fd(void);
+
+#endif

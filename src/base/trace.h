@@ -1,0 +1,28 @@
+/* trace.h - count, time and record the calls that reach a driver or the kernel. */
+#ifndef PIN_TRACE_H
+#define PIN_TRACE_H
+
+#include "base/error.h"
+#include "base/lock.h"
+
+struct pin_call_totals {
+	_Atomic uint64_t count;
+	_Atomic uint64_t nanoseconds;
+};
+
+extern struct pin_call_totals pin_kernel_calls;
+extern struct pin_call_totals pin_driver_calls;
+extern atomic_bool pin_tracing;
+
+/* `pattern` must outlive the process; "%p" in it is the process id. */
+bool pin_trace_start(const char *pattern, struct pin_error *error);
+
+/* Ends a call that began at `begin`.  The format describes its arguments. */
+void pin_trace_call(struct pin_call_totals *totals, uint64_t begin, const char *category,
+		    const char *function, int64_t result, const char *format, va_list args)
+	PIN_PRINTF(6, 0);
+
+void pin_trace_usage(size_t live_bytes, size_t pinned_bytes);
+void pin_trace_fork(enum pin_fork_phase phase);
+
+#endif

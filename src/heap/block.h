@@ -1,0 +1,61 @@
+/* block.h - allocate, vet, resize and free blocks of any size: the slow ways. */
+#ifndef PIN_BLOCK_H
+#define PIN_BLOCK_H
+
+#include "heap/slab.h"
+
+struct pin_request {
+	struct pin_pool *pool;
+	size_t size;
+	size_t alignment; /* a power of two */
+	uint16_t owner;
+	bool is_zero; /* the answer: whether the block is known to be */
+};
+
+/* A live block.  It has a slab or an extent, not both. */
+struct pin_block {
+	char *base;
+	size_t size;
+	pin_state_word *state;
+	uint16_t owner;
+	bool is_held;
+	unsigned int size_class;
+	struct pin_slab *slab;
+	struct pin_extent *extent;
+};
+
+enum pin_verdict { PIN_BLOCK_LIVE, PIN_BLOCK_FREE, PIN_NOT_OURS };
+
+static inline struct pin_area *pin_block_area(const struct pin_block *block)
+{
+	return (block->slab ? block->slab->extent : block->extent)->area;
+}
+
+/* The first serves from what the pool has.  The second may also pin more. */
+PIN_PRIVATE void *pin_block_try_alloc(struct pin_request *request);
+PIN_PRIVATE void *pin_block_alloc(struct pin_request *request, struct pin_error *error);
+
+/* Finds the block that contains an address, which may be any. */
+enum pin_verdict pin_block_containing(const void *address, struct pin_block *block);
+
+/* Finds the live block that starts at `address`.  Anything else is fatal, and is reported as a
+ * misuse of `function`. */
+PIN_PRIVATE void pin_block_vet(const void *address, struct pin_block *block, const char *function);
+
+/* Never calls a driver or waits for a hold, and leaves errno alone. */
+PIN_PRIVATE void pin_block_free(const struct pin_block *block);
+
+/* Makes a block that no hold protects any more available again. */
+void pin_block_recycle(const struct pin_block *block);
+
+/* In place, if that suits the new size.  Updates block->size. */
+PIN_PRIVATE bool pin_block_resize(struct pin_block *block, size_t size);
+
+/* A number that the allocator keeps with a block; under 2^32 for a small one. */
+bool pin_block_set_note(const struct pin_block *block, size_t note);
+size_t pin_block_note(const struct pin_block *block);
+
+/* Passes every live block of an owner in a pool to `release`, with no lock held. */
+void pin_blocks_release_owned(struct pin_pool *pool, uint16_t owner, void (*release)(void *));
+
+#endif

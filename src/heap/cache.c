@@ -1,0 +1,384 @@
+/* cache.c - make, refill, flush, rob and retire thread caches. */
+#include "heap/cache.h"
+
+#include "base/meta.h"
+#include "heap/checker.h"
+#include "heap/slab.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+enum { BATCHES_IN_BIN = 2 };
+
+static struct pin_thread not_yet; /* for a thread that has not needed one */
+static struct pin_thread no_more; /* for one that is exiting */
+
+PIN_TLS struct pin_thread *pin_own_thread = &not_yet;
+
+static struct pin_lock threads_lock;
+static struct pin_list threads;       /* under threads_lock */
+static struct pin_list spare_threads; /* under threads_lock; their caches are closed */
+static pthread_key_t exit_key;        /* under threads_lock */
+static bool has_exit_key;             /* under threads_lock */
+static _Atomic unsigned int bypasses;
+static atomic_bool has_opened;
+
+static struct pin_slot *end_of(const struct pin_cache *cache, unsigned int size_class)
+{
+	return cache->bottoms[size_class] + BATCHES_IN_BIN * cache->bins[size_class].batch;
+}
+
+static void close_cache(struct pin_cache *cache)
+{
+	if (cache->state != PIN_CACHE_OPEN)
+		return;
+	cache->state = PIN_CACHE_ROBBED;
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
+		pin_store(&cache->bins[size_class].floor, end_of(cache, size_class));
+		pin_store(&cache->bins[size_class].ceiling, cache->bottoms[size_class]);
+	}
+}
+
+static void open_cache(struct pin_cache *cache)
+{
+	cache->state = PIN_CACHE_OPEN;
+	pin_store(&has_opened, true);
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
+		pin_store(&cache->bins[size_class].floor, cache->bottoms[size_class]);
+		pin_store(&cache->bins[size_class].ceiling, end_of(cache, size_class));
+	}
+}
+
+/* A pop that is backing out can leave `top` one below the bottom. */
+static size_t count_in(const struct pin_cache *cache, unsigned int size_class)
+{
+	struct pin_slot *top =
+		atomic_load_explicit(&cache->bins[size_class].top, memory_order_acquire);
+
+	return top > cache->unrobbed[size_class] ? (size_t)(top - cache->unrobbed[size_class]) : 0;
+}
+
+typedef void give_function(struct pin_pool *, unsigned int, const struct pin_slot *, size_t);
+
+static void hand_over(struct pin_cache *cache, give_function *give)
+{
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
+		size_t count = count_in(cache, size_class);
+
+		if (count > 0)
+			give(cache->pool, size_class, cache->unrobbed[size_class], count);
+		cache->unrobbed[size_class] += count;
+	}
+}
+
+/* Only the owner may, or anyone once the owner is gone. */
+static void empty(struct pin_cache *cache, give_function *give)
+{
+	if (cache->state == PIN_CACHE_CLOSED)
+		return;
+	close_cache(cache);
+	hand_over(cache, give);
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
+		cache->unrobbed[size_class] = cache->bottoms[size_class];
+		pin_store(&cache->bins[size_class].top, cache->bottoms[size_class]);
+	}
+	cache->state = PIN_CACHE_CLOSED;
+}
+
+static bool is_bypassed(void)
+{
+	return pin_load(&bypasses) > 0 || pin_slabs_endanger_cap();
+}
+
+static void empty_all(struct pin_thread *thread, bool may_share)
+{
+	pin_lock(&thread->lock);
+	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
+		empty(cache, may_share && cache->state == PIN_CACHE_OPEN && !is_bypassed()
+				     ? pin_central_give
+				     : pin_slabs_give);
+	pin_unlock(&thread->lock);
+}
+
+static void keep_as_spare(struct pin_thread *thread)
+{
+	pin_list_remove(&thread->link);
+	pin_list_push(&spare_threads, &thread->link);
+	thread->is_orphan = false;
+}
+
+/* Later destructors may still allocate; they do so without a cache. */
+static void on_thread_exit(void *thread)
+{
+	pin_own_thread = &no_more;
+	empty_all(thread, true);
+	pin_lock(&threads_lock);
+	keep_as_spare(thread);
+	pin_unlock(&threads_lock);
+}
+
+static PIN_COLD void enrol_thread(void)
+{
+	pin_lock(&threads_lock);
+	struct pin_thread *thread = pin_list_entry(spare_threads.first, struct pin_thread, link);
+
+	has_exit_key = has_exit_key || pthread_key_create(&exit_key, on_thread_exit) == 0;
+	if (thread)
+		pin_list_remove(&thread->link);
+	else if (has_exit_key)
+		thread = pin_meta_alloc(sizeof(*thread));
+	if (thread)
+		pin_list_push(&threads, &thread->link);
+	pin_unlock(&threads_lock);
+	if (!thread)
+		return;
+	int saved = errno;
+
+	/* In this order, because pthread_setspecific may call malloc. */
+	pin_own_thread = thread;
+	if (pthread_setspecific(exit_key, thread) != 0)
+		on_thread_exit(thread);
+	errno = saved;
+}
+
+static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pin_pool *pool)
+{
+	size_t slot_count = 1; /* below the first bin, for its `top` to point at */
+
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
+		slot_count += BATCHES_IN_BIN * pin_batch_size(size_class);
+	struct pin_cache *cache =
+		pin_meta_alloc(sizeof(*cache) + slot_count * sizeof(struct pin_slot));
+
+	if (!cache)
+		return NULL;
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
+		struct pin_bin *bin = &cache->bins[size_class];
+		struct pin_slot *bottom =
+			size_class ? end_of(cache, size_class - 1) : cache->slots + 1;
+
+		bin->reciprocal = pin_class_reciprocal(size_class);
+		bin->batch = (uint32_t)pin_batch_size(size_class);
+		cache->bottoms[size_class] = cache->unrobbed[size_class] = bottom;
+		pin_store(&bin->top, bottom);
+		pin_store(&bin->floor, end_of(cache, size_class));
+		pin_store(&bin->ceiling, bottom);
+	}
+	cache->pool = pool;
+	cache->next = thread->caches;
+	pin_lock(&thread->lock);
+	thread->caches = cache;
+	pin_unlock(&thread->lock);
+	if (!pin_is_checked(pool))
+		thread->fast[pool->index] = cache;
+	return cache;
+}
+
+static struct pin_cache *find_cache(const struct pin_pool *pool)
+{
+	struct pin_cache *cache = pin_own_thread->fast[pool->index] ?: pin_own_thread->caches;
+
+	while (cache && cache->pool != pool)
+		cache = cache->next;
+	return cache;
+}
+
+static struct pin_cache *own_cache(struct pin_pool *pool)
+{
+	/* Enrolling may call malloc, and the thread that began a bypass holds a lock. */
+	if (unlikely(pin_own_thread == &not_yet) && pin_load(&bypasses) == 0)
+		enrol_thread();
+	if (unlikely(pin_own_thread == &not_yet || pin_own_thread == &no_more))
+		return NULL;
+	return find_cache(pool) ?: add_cache(pin_own_thread, pool);
+}
+
+/* Returns with the thread's lock held if the cache may be used. */
+static bool lock_open(struct pin_cache *cache)
+{
+	pin_lock(&pin_own_thread->lock);
+	if (unlikely(cache->state == PIN_CACHE_ROBBED))
+		empty(cache, pin_slabs_give);
+	if (unlikely(is_bypassed())) {
+		pin_unlock(&pin_own_thread->lock);
+		return false;
+	}
+	if (unlikely(cache->state == PIN_CACHE_CLOSED))
+		open_cache(cache);
+	return true;
+}
+
+void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t owner)
+{
+	struct pin_cache *cache = own_cache(pool);
+	struct pin_bin *bin = cache ? &cache->bins[size_class] : NULL;
+	void *block = cache ? pin_bin_pop(bin, owner) : NULL;
+	struct pin_slot slot;
+
+	if (block)
+		return block;
+	if (cache && lock_open(cache)) {
+		struct pin_slot *bottom = cache->bottoms[size_class];
+
+		pin_store(&bin->top,
+			  bottom + pin_central_take(pool, size_class, bottom, bin->batch));
+		block = pin_bin_pop(bin, owner);
+		pin_unlock(&pin_own_thread->lock);
+		return block;
+	}
+	if (pin_central_take(pool, size_class, &slot, 1) == 0)
+		return NULL;
+	pin_store(slot.state, owner);
+	return slot.block;
+}
+
+/* Those at the bottom have waited longest, so the processor's cache has least of them. */
+static void make_room(struct pin_cache *cache, unsigned int size_class)
+{
+	struct pin_bin *bin = &cache->bins[size_class];
+	struct pin_slot *bottom = cache->bottoms[size_class];
+
+	if (pin_load(&bin->top) < end_of(cache, size_class))
+		return;
+	pin_central_give(cache->pool, size_class, bottom, bin->batch);
+	memmove(bottom, bottom + bin->batch, (BATCHES_IN_BIN - 1) * bin->batch * sizeof(*bottom));
+	pin_store(&bin->top, end_of(cache, size_class) - bin->batch);
+}
+
+void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_slot slot)
+{
+	struct pin_cache *cache =
+		pin_packed_pool(pin_map_entry(slot.block)) ? own_cache(pool) : NULL;
+
+	if (cache && pin_bin_push(&cache->bins[size_class], slot.block, slot.state))
+		return;
+	if (cache && lock_open(cache)) {
+		/* Looked at again: the area may have been retired before we had the lock. */
+		bool may_keep = pin_packed_pool(pin_map_entry(slot.block)) != 0;
+
+		make_room(cache, size_class);
+		may_keep =
+			may_keep && pin_bin_push(&cache->bins[size_class], slot.block, slot.state);
+		pin_unlock(&pin_own_thread->lock);
+		if (may_keep)
+			return;
+	}
+	pin_store(slot.state, 0);
+	pin_slabs_give(pool, size_class, &slot, 1);
+}
+
+void pin_cache_flush(struct pin_pool *pool)
+{
+	struct pin_cache *cache = find_cache(pool);
+
+	if (!cache)
+		return;
+	pin_lock(&pin_own_thread->lock);
+	empty(cache, pin_slabs_give);
+	pin_unlock(&pin_own_thread->lock);
+}
+
+/* Returns whether the thread has caches that are not known to be empty. */
+static bool close_all(struct pin_thread *thread)
+{
+	bool has_blocks = false;
+
+	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next) {
+		close_cache(cache);
+		has_blocks |= cache->state == PIN_CACHE_ROBBED;
+	}
+	return has_blocks;
+}
+
+static void empty_own_and_orphans(void)
+{
+	for (struct pin_link *link = threads.first, *next; link; link = next) {
+		struct pin_thread *thread = pin_list_entry(link, struct pin_thread, link);
+
+		next = link->next;
+		if (thread == pin_own_thread || thread->is_orphan)
+			empty_all(thread, false);
+		if (thread->is_orphan)
+			keep_as_spare(thread);
+	}
+}
+
+/* Where the kernel offers no barrier, each owner returns the blocks on its next call. */
+void pin_caches_rob(void)
+{
+	bool has_victims = false;
+	int saved = errno;
+
+	pin_lock(&threads_lock);
+	pin_store(&has_opened, false);
+	empty_own_and_orphans();
+	pin_list_for_each(struct pin_thread, thread, &threads, link) {
+		pin_lock(&thread->lock);
+		has_victims |= close_all(thread);
+		pin_unlock(&thread->lock);
+	}
+	if (has_victims && pin_sys_fence_all_threads()) {
+		/* Only we close the caches of others, so one that is robbed now was before the
+		 * barrier. */
+		pin_list_for_each(struct pin_thread, thread, &threads, link) {
+			pin_lock(&thread->lock);
+			for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
+				if (cache->state == PIN_CACHE_ROBBED)
+					hand_over(cache, pin_slabs_give);
+			pin_unlock(&thread->lock);
+		}
+	}
+	pin_unlock(&threads_lock);
+	errno = saved;
+}
+
+void pin_caches_begin_bypass(void)
+{
+	pin_add(&bypasses, 1);
+}
+
+void pin_caches_end_bypass(void)
+{
+	pin_sub(&bypasses, 1);
+}
+
+size_t pin_cached_bytes(void)
+{
+	size_t bytes = 0;
+
+	pin_lock(&threads_lock);
+	pin_list_for_each(struct pin_thread, thread, &threads, link) {
+		pin_lock(&thread->lock);
+		for (const struct pin_cache *cache = thread->caches; cache; cache = cache->next)
+			for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT;
+			     size_class++)
+				bytes += count_in(cache, size_class) * pin_class_size(size_class);
+		pin_unlock(&thread->lock);
+	}
+	pin_unlock(&threads_lock);
+	return bytes;
+}
+
+bool pin_caches_may_have_blocks(void)
+{
+	return pin_load(&has_opened);
+}
+
+void pin_caches_fork(enum pin_fork_phase phase)
+{
+	if (phase == PIN_FORK_PREPARE)
+		pin_lock(&threads_lock);
+	pin_list_for_each(struct pin_thread, thread, &threads, link) {
+		if (phase == PIN_FORK_CHILD) {
+			thread->is_orphan = thread != pin_own_thread;
+			if (!thread->is_orphan)
+				close_all(thread);
+		}
+		pin_lock_over_fork(&thread->lock, phase);
+	}
+	if (phase == PIN_FORK_CHILD)
+		pin_store(&bypasses, 0);
+	if (phase != PIN_FORK_PREPARE)
+		pin_unlock(&threads_lock);
+}

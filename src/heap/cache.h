@@ -1,0 +1,128 @@
+/* cache.h - each thread's stacks of free small blocks, and the fast paths over them.
+ *
+ * The owner pushes and pops with no lock and no atomic read-modify-write, and yet
+ * another thread can empty its cache, even while it sleeps.  A pop first lowers
+ * `top` and then checks `floor`.  A robber first raises `floor`, then makes every
+ * thread pass a barrier, then reads `top`.  So either the robber sees the pop, or
+ * the pop sees the robber and backs out. */
+#ifndef PIN_CACHE_H
+#define PIN_CACHE_H
+
+#include "heap/pool.h"
+
+struct pin_bin {
+	_Atomic(struct pin_slot *) top;     /* written by the owner alone */
+	_Atomic(struct pin_slot *) floor;   /* these two under the thread's lock; while */
+	_Atomic(struct pin_slot *) ceiling; /* the cache is closed, they stop everything */
+	uint32_t reciprocal;
+	uint32_t batch;
+};
+
+enum pin_cache_state {
+	PIN_CACHE_CLOSED, /* and empty */
+	PIN_CACHE_OPEN,
+	PIN_CACHE_ROBBED /* closed; what is left must go back to its slabs */
+};
+
+/* One thread's cache for one pool. */
+struct pin_cache {
+	struct pin_bin bins[PIN_CLASS_COUNT];
+	struct pin_slot *bottoms[PIN_CLASS_COUNT];
+	struct pin_slot *unrobbed[PIN_CLASS_COUNT]; /* under the thread's lock */
+	enum pin_cache_state state;                 /* under the thread's lock */
+	struct pin_pool *pool;
+	struct pin_cache *next;
+	struct pin_slot slots[];
+};
+
+/* Outlives its thread, to be used by another. */
+struct pin_thread {
+	struct pin_cache *fast[PIN_POOL_LIMIT]; /* by pool; NULL sends a call the slow way */
+	struct pin_lock lock;
+	struct pin_cache *caches; /* written by the owner, under the lock */
+	struct pin_link link;
+	bool is_orphan; /* its thread did not survive a fork */
+};
+
+/* Never NULL: a thread without one points to a shared one that has no caches. */
+extern PIN_PRIVATE PIN_TLS struct pin_thread *pin_own_thread;
+
+PIN_INLINE void *pin_bin_pop(struct pin_bin *bin, uint16_t owner)
+{
+	struct pin_slot *top = pin_load(&bin->top) - 1;
+
+	/* Release, here and below, paired with the robber's acquire: publishes the slots. */
+	atomic_store_explicit(&bin->top, top, memory_order_release);
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(top < pin_load(&bin->floor))) {
+		atomic_store_explicit(&bin->top, top + 1, memory_order_release);
+		return NULL;
+	}
+	void *block = top->block;
+
+	pin_store(top->state, owner);
+	if (!block)
+		__builtin_unreachable();
+	return block;
+}
+
+PIN_INLINE bool pin_bin_push(struct pin_bin *bin, void *block, pin_state_word *state)
+{
+	struct pin_slot *top = pin_load(&bin->top);
+
+	if (unlikely(top >= pin_load(&bin->ceiling)))
+		return false;
+	pin_store(state, 0);
+	*top = (struct pin_slot){ block, state };
+	atomic_store_explicit(&bin->top, top + 1, memory_order_release);
+	return true;
+}
+
+/* NULL means that the slow way must be taken.  The size is at most PIN_SMALL_MOST. */
+PIN_INLINE void *pin_cache_try_alloc(unsigned int pool, size_t size, uint16_t owner)
+{
+	struct pin_cache *cache = pin_own_thread->fast[pool];
+
+	return likely(cache) ? pin_bin_pop(&cache->bins[pin_class_of(size)], owner) : NULL;
+}
+
+/* Takes any pointer.  Whatever is not a live small block with nothing special about it, and so
+ * every misuse, is left to the slow way. */
+PIN_INLINE bool pin_cache_try_free(void *block)
+{
+	uint64_t entry = pin_map_entry(block);
+	struct pin_cache *cache = pin_own_thread->fast[pin_packed_pool(entry)];
+
+	if (unlikely(!cache))
+		return false;
+	struct pin_bin *bin = &cache->bins[pin_packed_class(entry)];
+	uint64_t product = (uint64_t)pin_packed_offset(entry, block) * bin->reciprocal;
+	pin_state_word *state = (pin_state_word *)pin_packed_record(entry) + (product >> 32);
+
+	if (unlikely((uint32_t)product >= bin->reciprocal) ||
+	    unlikely(!pin_state_is_plain(pin_state_read(state))))
+		return false;
+	return pin_bin_push(bin, block, state);
+}
+
+/* The slow ways.  The first gives NULL when the central has no block either. */
+void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t owner);
+void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_slot slot);
+
+/* Return cached blocks to their slabs: this thread's in one pool, or everybody's in all. */
+void pin_cache_flush(struct pin_pool *pool);
+void pin_caches_rob(void);
+
+/* Between these, blocks go straight to and from their slabs. */
+void pin_caches_begin_bypass(void);
+void pin_caches_end_bypass(void);
+
+size_t pin_cached_bytes(void);
+
+/* False if no cache has been opened since the last robbery. */
+bool pin_caches_may_have_blocks(void);
+
+/* In the child, every cache is robbed, so the next call of any kind takes the slow way. */
+void pin_caches_fork(enum pin_fork_phase phase);
+
+#endif

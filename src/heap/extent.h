@@ -1,0 +1,92 @@
+/* extent.h - divide areas into runs of granules, by best fit, with split and coalesce.
+ *
+ * Everything here is under the lock of the pool. */
+#ifndef PIN_EXTENT_H
+#define PIN_EXTENT_H
+
+#include "heap/map.h"
+#include "heap/state.h"
+#include "region/region.h"
+
+#define PIN_LARGEST ((size_t)1 << (PIN_ADDRESS_BITS - 2))
+
+enum pin_extent_kind {
+	PIN_EXTENT_FREE,
+	PIN_EXTENT_TAKEN, /* for a slab that is being set up */
+	PIN_EXTENT_SLAB,
+	PIN_EXTENT_LARGE
+};
+
+/* Invariant: no two free extents are neighbours. */
+struct pin_extent {
+	char *base;
+	size_t size;
+	struct pin_area *area;
+	struct pin_extent *before; /* neighbours in the area */
+	struct pin_extent *after;
+	union {
+		struct pin_link link; /* free: in its bin, unless the area is retired */
+		struct pin_slab *slab;
+		size_t note; /* large: see pin_block_note() */
+	};
+	enum pin_extent_kind kind;
+	pin_state_word state; /* large */
+};
+
+/* A region as the heap sees it.  Its extents cover the bytes that are ready. */
+struct pin_area {
+	struct pin_region region;
+	struct pin_pool *pool;
+	struct pin_extent *first;
+	struct pin_extent *last;
+	size_t untouched; /* from this offset on, it has never been handed out and is zero */
+	size_t users;     /* extents in use, and threads that are walking it */
+	size_t slabs;
+	size_t slab_charge;     /* what it adds to the bytes of areas with slabs */
+	atomic_bool is_retired; /* nothing more is handed out from it */
+	bool is_reserved;
+	struct pin_link link;
+	struct pin_link idle_link;
+};
+
+/* Free extents by size: a row to each doubling, and 32 bins to a row. */
+#define PIN_BIN_SHIFT 5
+#define PIN_BIN_ROWS (PIN_ADDRESS_BITS - PIN_GRANULE_SHIFT - PIN_BIN_SHIFT + 1)
+
+struct pin_extents {
+	uint32_t rows_in_use;
+	uint32_t bins_in_use[PIN_BIN_ROWS];
+	struct pin_extent *spares; /* descriptors, linked through `after` */
+	size_t spare_count;
+	struct pin_list bins[PIN_BIN_ROWS << PIN_BIN_SHIFT];
+};
+
+/* Ensures the descriptors for one append and one take. */
+bool pin_extents_stock(struct pin_extents *extents);
+
+/* A quick search looks at only a few extents of each bin, and can miss a near fit. */
+struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, size_t alignment,
+				    bool is_thorough);
+
+/* An area of exactly that size that is all free. */
+struct pin_extent *pin_extents_find_whole(struct pin_extents *extents, size_t size,
+					  size_t alignment);
+
+/* Cuts a free extent down to `size` aligned bytes, and marks it taken. */
+void pin_extent_take(struct pin_extents *extents, struct pin_extent *extent, size_t size,
+		     size_t alignment);
+void pin_extent_give(struct pin_extents *extents, struct pin_extent *extent);
+bool pin_extent_resize(struct pin_extents *extents, struct pin_extent *extent, size_t size);
+
+/* Adds free bytes to the end of an area, or takes them off. */
+void pin_extents_append(struct pin_extents *extents, struct pin_area *area, char *base,
+			size_t size);
+void pin_extents_shorten(struct pin_extents *extents, struct pin_area *area, size_t size);
+
+/* Takes the free extents of a retired area out of the bins. */
+void pin_extents_withdraw(struct pin_extents *extents, struct pin_area *area);
+
+/* NULL past the end of the area. */
+struct pin_extent *pin_extent_containing(const struct pin_area *area, const char *address);
+
+#endif

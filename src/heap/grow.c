@@ -1,0 +1,281 @@
+/* grow.c - find room for a request: reuse first, then pin, then reclaim and pin less.
+ *
+ * A large request gets a region of its own size, in place of as many idle bytes.
+ * Small ones share regions that grow with the pool.  That wastes least of the
+ * policies that keep each block inside one registration. */
+#include "heap/grow.h"
+
+#include "base/diag.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "heap/cache.h"
+#include "heap/helper.h"
+#include "heap/slab.h"
+#include "heap/upkeep.h"
+#include "region/budget.h"
+#include "region/obtain.h"
+#include "target/start.h"
+
+#include <errno.h>
+
+#define OWN_REGION_FROM (1 * PIN_MIB)
+#define SHARED_REGION (2 * PIN_MIB) /* a huge page, and worth a driver's call */
+#define MOST_STEP (32 * PIN_MIB)
+enum { STEP_SHARE = 16, MOST_FLUSHES = 16, MOST_COLLISIONS = 4 };
+
+/* Waits are bounded, as the other thread may be waiting for us inside a driver. */
+#define WAIT_FOR_GROWER (100 * PIN_MILLISECOND)
+#define WAIT_FOR_START (2 * PIN_SECOND)
+
+/* How to pin what a request lacks. */
+enum manner {
+	AMPLY,    /* with room for the next ones */
+	BARELY,   /* the smallest size that serves */
+	UNLOCKED, /* amply, and without mlock */
+};
+
+static bool is_malloc(const struct pin_pool *pool)
+{
+	return pool->index == PIN_POOL_MALLOC;
+}
+
+static bool has_own_region(const struct pin_pool *pool, const struct pin_want *want)
+{
+	return pool->has_whole_blocks || want->size >= OWN_REGION_FROM;
+}
+
+/* Only mlock can take a region a page at a time. */
+static bool may_advance(const struct pin_pool *pool, const struct pin_want *want,
+			enum manner manner)
+{
+	return manner != UNLOCKED && !has_own_region(pool, want) &&
+	       want->alignment < OWN_REGION_FROM && pool->placement.kind != PIN_KIND_PAGEABLE &&
+	       !pin_active_targets() && pin_placement_unit(&pool->placement) == pin_page_size();
+}
+
+static size_t step_for(const struct pin_pool *pool, const struct pin_want *want, enum manner manner)
+{
+	size_t share = pin_min(pin_load(&pool->bytes) / STEP_SHARE, MOST_STEP);
+
+	if (manner == BARELY || has_own_region(pool, want))
+		return 0;
+	if (!may_advance(pool, want, manner))
+		return pin_round_down(pin_max(share, SHARED_REGION), SHARED_REGION);
+	if (pin_pool_is_young(pool))
+		return 0;
+	return share < SHARED_REGION / 4 ? pin_max(share, PIN_YOUNG_POOL)
+					 : pin_round_up(share, SHARED_REGION);
+}
+
+static void give_up(struct pin_region *region)
+{
+	if (pin_region_discard(region))
+		return;
+	if (pin_helper_is_running())
+		pin_helper_ring();
+	else
+		pin_regions_release_discarded(0);
+}
+
+/* A driver's reset unmaps regions whose blocks the program may yet free, and their addresses
+ * can come back to us.  Such a region is kept until another has been had. */
+static struct pin_area *obtain_area(const struct pin_region_order *order, size_t span,
+				    struct pin_error *error)
+{
+	struct pin_region *colliding[MOST_COLLISIONS];
+	struct pin_region *region = NULL;
+	size_t count = 0;
+
+	while (count < MOST_COLLISIONS && (region = pin_region_obtain(order, error))) {
+		size_t size = pin_region_can_advance(region) ? span : region->ready;
+
+		if (!pin_map_prepare(region->base, size))
+			pin_refuse_metadata(error);
+		else if (pin_map_is_vacant(region->base, size))
+			break;
+		else
+			pin_fail(error, ENOMEM,
+				 "new regions keep landing on those lost in a reset");
+		colliding[count++] = region;
+		region = NULL;
+	}
+	while (count > 0)
+		give_up(colliding[--count]);
+	return region ? PIN_CONTAINER_OF(region, struct pin_area, region) : NULL;
+}
+
+static struct pin_extent *add_region(struct pin_pool *pool, struct pin_want *want,
+				     enum manner manner, struct pin_error *error)
+{
+	struct pin_region_order order = {
+		.placement = &pool->placement,
+		.size = pin_max(want->size, step_for(pool, want, manner)),
+		.alignment = want->alignment,
+		.reserve = may_advance(pool, want, manner) ? SHARED_REGION : 0,
+		.stay_unlocked = manner == UNLOCKED,
+		.record_size = sizeof(struct pin_area),
+	};
+	struct pin_area *area = obtain_area(&order, order.reserve, error);
+	struct pin_extent *extent = area ? pin_pool_add(pool, area, want) : NULL;
+
+	if (area && !extent) {
+		give_up(&area->region);
+		pin_refuse_metadata(error);
+	}
+	return extent;
+}
+
+static struct pin_extent *pin_more(struct pin_pool *pool, struct pin_want *want, enum manner manner,
+				   struct pin_error *error)
+{
+	struct pin_want least = *want;
+	size_t step = step_for(pool, want, manner);
+
+	least.size = manner == BARELY ? pin_want_least(want) : want->size;
+	error->code = 0;
+	struct pin_extent *extent = may_advance(pool, want, manner) && step < SHARED_REGION
+					    ? pin_pool_advance(pool, &least, step, error)
+					    : NULL;
+
+	if (!extent && error->code == 0)
+		extent = add_region(pool, &least, manner, error);
+	want->is_zero = least.is_zero;
+	return extent;
+}
+
+/* Cached blocks keep slabs from other sizes.  But a pool that is served by nothing but flush
+ * after flush is too small, and must grow in the end. */
+static struct pin_extent *reuse(struct pin_pool *pool, struct pin_want *want)
+{
+	struct pin_extent *extent = pin_pool_take(pool, want, true);
+
+	if (extent || pin_add(&pool->flushes_since_growth, 1) >= MOST_FLUSHES)
+		return extent;
+	pin_cache_flush(pool);
+	pin_centrals_drain(pool);
+	return pin_pool_take(pool, want, true);
+}
+
+/* malloc must go on at speed when it has run into a limit, so it only reclaims what is known
+ * to be there, unless the alternative is to fail. */
+static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
+{
+	if (!is_malloc(pool))
+		pin_heap_reclaim(false, pool->placement.kind == PIN_KIND_PINNED);
+	else if (pin_settings()->strict ||
+		 (error->cause == PIN_CAUSE_BUDGET && pin_pools_have_idle()))
+		pin_heap_reclaim(false, false);
+}
+
+/* A running driver pins past the memlock limit, and one may yet be started. */
+static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *want,
+				      struct pin_error *error)
+{
+	if (!is_malloc(pool) || error->cause != PIN_CAUSE_MEMLOCK)
+		return NULL;
+	if (!pin_active_targets()) {
+		if (pin_settings()->strict)
+			return NULL;
+		pin_downgrade(error, "the rest of the heap is pageable until a GPU driver has it");
+	}
+	return pin_more(pool, want, UNLOCKED, error);
+}
+
+static struct pin_extent *pin_or_reclaim(struct pin_pool *pool, struct pin_want *want,
+					 struct pin_error *error)
+{
+	if (has_own_region(pool, want))
+		pin_pool_shed(pool, want->size);
+	if (pool->placement.kind == PIN_KIND_PINNED)
+		pin_regions_release_discarded(0);
+	struct pin_extent *extent = pin_more(pool, want, AMPLY, error);
+
+	if (!extent) {
+		reclaim(pool, error);
+		extent = pin_pool_take(pool, want, true) ?: pin_more(pool, want, BARELY, error);
+	}
+	return extent ?: go_unlocked(pool, want, error);
+}
+
+/* Threads that run out together would otherwise each pin a step. */
+static struct pin_extent *grow_in_turn(struct pin_pool *pool, struct pin_want *want,
+				       struct pin_error *error)
+{
+	uint64_t deadline = pin_now() + WAIT_FOR_GROWER;
+	struct pin_extent *extent = NULL;
+	bool has_turn;
+
+	while (!(has_turn = !atomic_exchange(&pool->is_growing, 1)) &&
+	       pin_wait_while(&pool->is_growing, 1, deadline))
+		if ((extent = pin_pool_take(pool, want, false)))
+			return extent;
+	extent = pin_pool_take(pool, want, false) ?: pin_or_reclaim(pool, want, error);
+	if (has_turn) {
+		atomic_store(&pool->is_growing, 0);
+		pin_wake_all(&pool->is_growing);
+	}
+	return extent;
+}
+
+/* Returns false while there is no provider only because a plugin is still starting. */
+static bool prepare_to_pin(const struct pin_pool *pool, uint64_t deadline)
+{
+	if (pool->placement.kind != PIN_KIND_PINNED)
+		return true;
+	bool has_started = pin_heap_start_or_die(deadline);
+
+	pin_heap_recover();
+	return has_started;
+}
+
+static struct pin_extent *grow(struct pin_pool *pool, struct pin_want *want,
+			       struct pin_error *error)
+{
+	struct pin_extent *extent = has_own_region(pool, want) ? pin_or_reclaim(pool, want, error)
+							       : grow_in_turn(pool, want, error);
+
+	if (extent) {
+		pin_store(&pool->flushes_since_growth, 0);
+		pin_heap_after_growth(pool);
+	}
+	return extent;
+}
+
+struct pin_extent *pin_pool_grow(struct pin_pool *pool, struct pin_want *want,
+				 struct pin_error *error)
+{
+	struct pin_extent *extent = reuse(pool, want);
+
+	if (extent)
+		return extent;
+	if (prepare_to_pin(pool, pin_now() + WAIT_FOR_START))
+		return grow(pool, want, error);
+	/* The plugin that is starting may be waiting for this very request, so mlock serves it,
+	 * and the devices get the region afterwards. */
+	extent = grow(pool, want, error);
+	return extent || !prepare_to_pin(pool, PIN_FOREVER) ? extent : grow(pool, want, error);
+}
+
+bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, struct pin_error *error)
+{
+	struct pin_region_order order = { .placement = &pool->placement,
+					  .size = size,
+					  .alignment = alignment,
+					  .record_size = sizeof(struct pin_area) };
+
+	prepare_to_pin(pool, PIN_FOREVER);
+	struct pin_area *area = obtain_area(&order, 0, error);
+
+	if (!area) {
+		reclaim(pool, error);
+		area = obtain_area(&order, 0, error);
+	}
+	if (!area)
+		return false;
+	if (!pin_pool_add_reserved(pool, area)) {
+		give_up(&area->region);
+		return pin_refuse_metadata(error);
+	}
+	pin_heap_after_growth(pool);
+	return true;
+}

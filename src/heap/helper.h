@@ -1,0 +1,28 @@
+/* helper.h - the one thread that calls drivers for those who must not: free and malloc. */
+#ifndef PIN_HELPER_H
+#define PIN_HELPER_H
+
+#include "base/lock.h"
+
+/* Set on the helper, whose own calls to malloc must not give it more work. */
+extern PIN_PRIVATE PIN_TLS bool pin_is_helper;
+
+/* These two may create the thread, which calls malloc. */
+void pin_helper_start(void);
+
+/* The plugin's driver library is loaded: watch for the program to start it.  The name must
+ * last. */
+PIN_PRIVATE void pin_helper_watch(const char *plugin);
+
+bool pin_helper_is_running(void);
+
+/* Tells it that there are regions to register or release.  Safe anywhere. */
+void pin_helper_ring(void);
+
+/* Has it collect holds, and waits a short while for that. */
+void pin_helper_collect_holds(void);
+
+/* Comes before every lock is taken, as it may wait for the helper. */
+void pin_helper_fork(enum pin_fork_phase phase);
+
+#endif

@@ -1,0 +1,107 @@
+/* map.h - from an address to what lies there, in two loads and with no lock.
+ *
+ * Addresses are divided into granules, whatever the page size.  Each has two
+ * words: its area, and an entry for the slab that covers it or the large block
+ * that starts in it.  Both are written under the lock of the area's pool. */
+#ifndef PIN_MAP_H
+#define PIN_MAP_H
+
+#include "base/compiler.h"
+
+#define PIN_GRANULE_SHIFT 12
+#define PIN_GRANULE ((size_t)1 << PIN_GRANULE_SHIFT)
+#define PIN_ADDRESS_BITS 48 /* the kernel maps nothing higher unless asked to */
+#define PIN_LEAF_SHIFT 30
+#define PIN_LEAF_GRANULES ((size_t)1 << (PIN_LEAF_SHIFT - PIN_GRANULE_SHIFT))
+#define PIN_ROOT_LEAVES ((size_t)1 << (PIN_ADDRESS_BITS - PIN_LEAF_SHIFT))
+
+struct pin_map_leaf {
+	_Atomic uint64_t entries[PIN_LEAF_GRANULES];
+	_Atomic uint64_t areas[PIN_LEAF_GRANULES];
+};
+
+extern PIN_PRIVATE _Atomic(struct pin_map_leaf *) pin_map_root[PIN_ROOT_LEAVES];
+
+/* Either word is 0, or packs all that a free needs:
+ *   bits 0 to 7    a slab's size class, or PIN_ENTRY_LARGE
+ *   bits 8 to 15   a pool's index; in an entry, 0 unless thread caches may take the blocks
+ *   bits 16 to 20  the low bits of the number of a slab's first granule
+ *   bits 21 to 63  a record's address, without its five low bits, which are 0 */
+#define PIN_ENTRY_LARGE 0xff
+#define PIN_SLAB_MOST (32 * PIN_GRANULE)
+
+static inline uint64_t pin_pack(const void *record, const void *start, unsigned int pool,
+				unsigned int size_class)
+{
+	uint64_t granule = ((uintptr_t)start % PIN_SLAB_MOST) >> PIN_GRANULE_SHIFT;
+
+	return ((uintptr_t)record | granule) << 16 | pool << 8 | size_class;
+}
+
+PIN_INLINE unsigned int pin_packed_class(uint64_t word)
+{
+	return word & 0xff;
+}
+
+PIN_INLINE unsigned int pin_packed_pool(uint64_t word)
+{
+	return word >> 8 & 0xff;
+}
+
+PIN_INLINE void *pin_packed_record(uint64_t word)
+{
+	return (void *)(uintptr_t)(word >> 16 & ~UINT64_C(31));
+}
+
+/* How far into the entry's slab an address lies. */
+PIN_INLINE uint32_t pin_packed_offset(uint64_t entry, const void *address)
+{
+	return (uint32_t)(((uintptr_t)address - (entry >> 16 << PIN_GRANULE_SHIFT)) %
+			  PIN_SLAB_MOST);
+}
+
+PIN_INLINE struct pin_map_leaf *pin_map_leaf(const void *address)
+{
+	uintptr_t index = (uintptr_t)address >> PIN_LEAF_SHIFT;
+
+	/* A leaf is all zeroes when it is published, so there is nothing to acquire. */
+	return likely(index < PIN_ROOT_LEAVES) ? pin_load(&pin_map_root[index]) : NULL;
+}
+
+PIN_INLINE size_t pin_map_index(const void *address)
+{
+	return ((uintptr_t)address >> PIN_GRANULE_SHIFT) % PIN_LEAF_GRANULES;
+}
+
+/* Acquire, paired with the release in pin_map_set_*(): publishes the record. */
+PIN_INLINE uint64_t pin_map_entry(const void *address)
+{
+	struct pin_map_leaf *leaf = pin_map_leaf(address);
+
+	if (unlikely(!leaf))
+		return 0;
+	return atomic_load_explicit(&leaf->entries[pin_map_index(address)], memory_order_acquire);
+}
+
+PIN_INLINE uint64_t pin_map_area(const void *address)
+{
+	struct pin_map_leaf *leaf = pin_map_leaf(address);
+
+	if (unlikely(!leaf))
+		return 0;
+	return atomic_load_explicit(&leaf->areas[pin_map_index(address)], memory_order_acquire);
+}
+
+static inline void pin_map_set_entry(const char *address, uint64_t entry)
+{
+	atomic_store_explicit(&pin_map_leaf(address)->entries[pin_map_index(address)], entry,
+			      memory_order_release);
+}
+
+/* Makes the leaves that a range needs, so that setting its words cannot fail. */
+bool pin_map_prepare(const char *base, size_t size);
+bool pin_map_is_vacant(const char *base, size_t size);
+void pin_map_set_entries(const char *base, size_t size, uint64_t entry);
+void pin_map_set_areas(const char *base, size_t size, uint64_t area);
+
+#endif

@@ -1,0 +1,54 @@
+/* slab.h - extents cut into small blocks, and the exchange of those between threads. */
+#ifndef PIN_SLAB_H
+#define PIN_SLAB_H
+
+#include "heap/pool.h"
+
+#define PIN_SLAB_BLOCKS 512
+
+/* What is not constant or atomic is under the lock of its class's central. */
+struct pin_slab {
+	struct pin_extent *extent;
+	char *base;
+	struct pin_link link;
+	uint16_t count;
+	uint16_t free_count;
+	_Atomic(uint32_t *) notes; /* see pin_block_note(); made on first use */
+	uint64_t free_bits[PIN_SLAB_BLOCKS / 64];
+
+	/* The map points here.  One more than `count`, for the leftover at the slab's end. */
+	_Alignas(32) pin_state_word states[];
+};
+
+static inline struct pin_slab *pin_slab_of(uint64_t entry)
+{
+	return PIN_CONTAINER_OF(pin_packed_record(entry), struct pin_slab, states);
+}
+
+/* How many blocks move between a thread and the central at a time. */
+size_t pin_batch_size(unsigned int size_class);
+
+/* The extent to ask for when the central has no block. */
+struct pin_want pin_slab_want(const struct pin_pool *pool, unsigned int size_class);
+
+/* Makes a slab of the extent, or gives that back.  Its first block goes to the caller. */
+bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct pin_slot *first);
+
+/* Returns how many slots it filled. */
+size_t pin_central_take(struct pin_pool *pool, unsigned int size_class, struct pin_slot *slots,
+			size_t most);
+
+/* The first keeps the blocks ready for other threads while there is room.  The second returns
+ * them to their slabs, and a slab with no block out to the pool. */
+void pin_central_give(struct pin_pool *pool, unsigned int size_class, const struct pin_slot *slots,
+		      size_t count);
+void pin_slabs_give(struct pin_pool *pool, unsigned int size_class, const struct pin_slot *slots,
+		    size_t count);
+
+/* Returns every stacked block to its slab. */
+void pin_centrals_drain(struct pin_pool *pool);
+
+/* Stops handing out the blocks of slabs in retired areas. */
+void pin_centrals_withdraw(struct pin_pool *pool);
+
+#endif

@@ -1,0 +1,31 @@
+/* budget.h - the caps on pinned memory, and whether the machine has room. */
+#ifndef PIN_BUDGET_H
+#define PIN_BUDGET_H
+
+#include "region/placement.h"
+
+/* PINALLOC_MAX, or the default for that kind of memory. */
+PIN_PRIVATE size_t pin_budget(enum pin_kind kind);
+
+/* PINALLOC_CACHE_MAX, or its default. */
+PIN_PRIVATE size_t pin_idle_cap(void);
+
+/* Reading the real limits takes longer than a small program needs to start.  Up to this many
+ * bytes are taken to fit the default ones. */
+#define PIN_SURELY_FITS (256 * PIN_KIB)
+
+/* What is left of the budget.  Makes no system call once the budget is known. */
+size_t pin_budget_left(enum pin_kind kind);
+
+bool pin_budget_take(enum pin_kind kind, size_t bytes, struct pin_error *error);
+void pin_budget_refund(enum pin_kind kind, size_t bytes);
+
+/* Checks that `bytes` can be faulted in without waking the OOM killer, and sets them aside
+ * against other threads' checks until pin_room_release(). */
+bool pin_room_claim(const struct pin_placement *placement, size_t bytes, struct pin_error *error);
+void pin_room_release(size_t bytes);
+
+/* For a forked child, which inherits no pinned memory. */
+void pin_budget_reset(void);
+
+#endif

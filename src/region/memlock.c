@@ -1,0 +1,77 @@
+/* memlock.c - mlock, and what to say when the limit refuses it. */
+#include "region/memlock.h"
+
+#include "base/file.h"
+#include "base/kernel.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static size_t resource_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+		return SIZE_MAX;
+	return limit.rlim_cur;
+}
+
+static bool may_be_exempt(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	return syscall(SYS_capget, &header, sets) != 0 || (sets[0].effective >> CAP_IPC_LOCK & 1);
+}
+
+static size_t locked_bytes(void)
+{
+	size_t kib = 0;
+
+	pin_read_sum("/proc/self/status", (const char *const[]){ "VmLck:", NULL }, &kib);
+	return kib * PIN_KIB;
+}
+
+size_t pin_memlock_limit(void)
+{
+	size_t limit = resource_limit();
+
+	return limit == SIZE_MAX || may_be_exempt() ? SIZE_MAX : limit;
+}
+
+bool pin_memlock_refuse(int code, size_t bytes, struct pin_error *error)
+{
+	size_t limit = resource_limit();
+	size_t in_use = locked_bytes();
+
+	/* Root in a user namespace has the capability, but is held to the limit all the same. */
+	if (code == EAGAIN || bytes <= pin_excess(limit, in_use))
+		return pin_refuse(error, PIN_CAUSE_MEMLOCK, "cannot lock %s: mlock: %s",
+				  PIN_SIZE(bytes), pin_strerror(code));
+	return pin_refuse(error, PIN_CAUSE_MEMLOCK,
+			  "cannot lock %s: the memlock limit is %s and %s is in use; raise it with "
+			  "`ulimit -l` (`pinalloc info` shows how for systemd, Docker and Slurm)",
+			  PIN_SIZE(bytes), PIN_SIZE(limit), PIN_SIZE(in_use));
+}
+
+bool pin_memlock_may_fit(size_t bytes, struct pin_error *error)
+{
+	size_t limit = pin_memlock_limit();
+
+	return limit == SIZE_MAX || bytes <= pin_excess(limit, locked_bytes()) ||
+	       pin_memlock_refuse(ENOMEM, bytes, error);
+}
+
+bool pin_memlock(char *base, size_t size, struct pin_error *error)
+{
+	int code = pin_sys_lock(base, size);
+
+	if (code == 0)
+		return true;
+	pin_sys_unlock(base, size);
+	return pin_memlock_refuse(code, size, error);
+}

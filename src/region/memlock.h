@@ -1,0 +1,19 @@
+/* memlock.h - mlock, and what to say when the limit refuses it. */
+#ifndef PIN_MEMLOCK_H
+#define PIN_MEMLOCK_H
+
+#include "base/error.h"
+
+/* SIZE_MAX if there is none, or if a capability lifts it. */
+PIN_PRIVATE size_t pin_memlock_limit(void);
+
+/* Refuses early what cannot succeed, so that no page is faulted in for nothing. */
+bool pin_memlock_may_fit(size_t bytes, struct pin_error *error);
+
+/* Turns mlock's error into words. */
+bool pin_memlock_refuse(int code, size_t bytes, struct pin_error *error);
+
+/* A failure leaves nothing locked. */
+bool pin_memlock(char *base, size_t size, struct pin_error *error);
+
+#endif

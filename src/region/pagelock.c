@@ -1,0 +1,157 @@
+/* pagelock.c - look at, lock and unlock pages that are not ours. */
+#include "region/pagelock.h"
+
+#include "base/file.h"
+#include "base/kernel.h"
+#include "base/memory.h"
+#include "base/meta.h"
+#include "region/memlock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+struct pin_pages pin_pages_under(const void *address, size_t size)
+{
+	char *start = pin_align_down(address, pin_page_size());
+	char *end = pin_align_up((const char *)address + size, pin_page_size());
+
+	return (struct pin_pages){ start, (size_t)(end - start) / pin_page_size(), NULL };
+}
+
+size_t pin_pages_bytes(const struct pin_pages *pages)
+{
+	return pages->count * pin_page_size();
+}
+
+bool pin_pages_contain(const struct pin_pages *pages, const char *page)
+{
+	return (uintptr_t)page - (uintptr_t)pages->start < pin_pages_bytes(pages);
+}
+
+static char *page_at(const struct pin_pages *pages, size_t index)
+{
+	return pages->start + index * pin_page_size();
+}
+
+struct inspection {
+	uintptr_t start;
+	uintptr_t end;
+	bool is_read_only;
+	bool is_unreadable;
+};
+
+/* "start-end rwxp ..." */
+static bool inspect_mapping(char *line, void *arg)
+{
+	struct inspection *inspection = arg;
+	uintptr_t start = strtoull(line, &line, 16);
+	uintptr_t end = strtoull(line + 1, &line, 16);
+
+	if (start < inspection->end && end > inspection->start) {
+		inspection->is_unreadable |= line[1] != 'r' && line[2] != 'w';
+		inspection->is_read_only |= line[2] != 'w';
+	}
+	return end < inspection->end;
+}
+
+bool pin_pages_inspect(const struct pin_pages *pages, bool *is_read_only, struct pin_error *error)
+{
+	struct inspection inspection = { .start = (uintptr_t)pages->start,
+					 .end = (uintptr_t)page_at(pages, pages->count) };
+
+	if (!pin_sys_is_mapped(pages->start, pin_pages_bytes(pages)))
+		return pin_fail(error, EFAULT, "part of it is not mapped");
+	pin_read_lines("/proc/self/maps", inspect_mapping, &inspection);
+	*is_read_only = inspection.is_read_only;
+	return !inspection.is_unreadable || pin_fail(error, EFAULT, "part of it is not readable");
+}
+
+size_t pin_pages_absent(const struct pin_pages *pages)
+{
+	unsigned char is_resident[2048];
+	size_t absent = pages->count;
+
+	for (size_t first = 0; first < pages->count; first += sizeof(is_resident)) {
+		size_t count = pin_min(pages->count - first, sizeof(is_resident));
+
+		if (mincore(page_at(pages, first), count * pin_page_size(), is_resident) != 0)
+			continue;
+		for (size_t i = 0; i < count; i++)
+			absent -= is_resident[i] & 1;
+	}
+	return absent * pin_page_size();
+}
+
+static size_t bitmap_size(const struct pin_pages *pages)
+{
+	return pin_round_up(pages->count, 64) / 8;
+}
+
+static bool was_locked(const struct pin_pages *pages, const char *page)
+{
+	size_t index = (size_t)(page - pages->start) / pin_page_size();
+
+	return pages->locked_before && (pages->locked_before[index / 64] >> index % 64 & 1);
+}
+
+/* The kernel only says whether any page of a range is locked, so halve the runs that have one. */
+static void note_earlier_locks(struct pin_pages *pages, pin_find_locker *find)
+{
+	size_t run = pages->count;
+
+	for (size_t index = 0; index < pages->count;) {
+		char *page = page_at(pages, index);
+
+		run = pin_min(run, pages->count - index);
+		if (!pin_sys_has_locked(page, run * pin_page_size())) {
+			index += run;
+			run *= 2;
+		} else if (run > 1) {
+			run /= 2;
+		} else {
+			const struct pin_pages *locker = find(page, pages);
+
+			if (!locker || was_locked(locker, page))
+				pages->locked_before[index / 64] |= UINT64_C(1) << index % 64;
+			index++;
+		}
+	}
+}
+
+bool pin_pages_lock(struct pin_pages *pages, pin_find_locker *find, struct pin_error *error)
+{
+	if (pin_sys_has_locked(pages->start, pin_pages_bytes(pages))) {
+		pages->locked_before = pin_meta_alloc(bitmap_size(pages));
+		if (!pages->locked_before)
+			return pin_refuse_metadata(error);
+		note_earlier_locks(pages, find);
+	}
+	int code = pin_sys_lock(pages->start, pin_pages_bytes(pages));
+
+	if (code == 0)
+		return true;
+	pin_pages_unlock(pages, find);
+	return pin_memlock_refuse(code, pin_pages_bytes(pages), error);
+}
+
+void pin_pages_unlock(struct pin_pages *pages, pin_find_locker *find)
+{
+	size_t first = 0;
+
+	for (size_t index = 0; index <= pages->count; index++) {
+		const char *page = page_at(pages, index);
+
+		if (index < pages->count && !was_locked(pages, page) && !find(page, pages))
+			continue;
+		if (index > first)
+			pin_sys_unlock(page_at(pages, first), (index - first) * pin_page_size());
+		first = index + 1;
+	}
+	pin_pages_forget(pages);
+}
+
+void pin_pages_forget(struct pin_pages *pages)
+{
+	pin_meta_free(pages->locked_before, bitmap_size(pages));
+	pages->locked_before = NULL;
+}

@@ -1,0 +1,152 @@
+/* placement.c - put a region's pages on their nodes, before they are first touched. */
+#include "region/placement.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "region/prefault.h"
+
+#include <errno.h>
+#include <linux/mempolicy.h>
+#include <string.h>
+
+bool pin_placement_equals(const struct pin_placement *a, const struct pin_placement *b)
+{
+	return a->kind == b->kind && a->method == b->method && a->huge == b->huge &&
+	       a->spread == b->spread && a->policy.mode == b->policy.mode &&
+	       memcmp(&a->policy.nodes, &b->policy.nodes, sizeof(a->policy.nodes)) == 0 &&
+	       a->part_size == b->part_size && a->device.serial == b->device.serial &&
+	       a->device.ordinal == b->device.ordinal &&
+	       a->device.is_required == b->device.is_required;
+}
+
+int pin_placement_node(const struct pin_placement *placement)
+{
+	if (placement->spread != PIN_SPREAD_POLICY ||
+	    pin_nodes_count(&placement->policy.nodes) != 1)
+		return -1;
+	return pin_nodes_next(&placement->policy.nodes, -1);
+}
+
+size_t pin_placement_unit(const struct pin_placement *placement)
+{
+	if (placement->huge == PIN_HUGE_HUGETLB)
+		return pin_hugetlb_page_size();
+	return placement->huge == PIN_HUGE_TRANSPARENT ? pin_huge_page_size() : pin_page_size();
+}
+
+bool pin_placement_map(const struct pin_placement *placement, char **base, size_t size,
+		       size_t alignment, struct pin_error *error)
+{
+	bool is_hugetlb = placement->huge == PIN_HUGE_HUGETLB;
+	int code;
+
+	if (is_hugetlb) {
+		/* The kernel aligns these to their size, and cuts them nowhere else. */
+		size_t slack = pin_excess(alignment, pin_hugetlb_page_size());
+
+		code = pin_sys_map(base, size, alignment, slack, MAP_HUGETLB);
+	} else {
+		size_t slack = pin_excess(alignment, pin_page_size());
+
+		code = pin_sys_map(base, size, alignment, slack, 0);
+	}
+	if (code == 0)
+		return true;
+	return pin_refuse(error, PIN_CAUSE_BUDGET, "cannot map %s%s: %s; see %s", PIN_SIZE(size),
+			  is_hugetlb ? " of hugetlb pages" : "", pin_strerror(code),
+			  is_hugetlb ? "vm.nr_hugepages" : "`ulimit -v` and vm.max_map_count");
+}
+
+static bool refuse_placing(const char *call, int code, struct pin_error *error)
+{
+	return pin_refuse(error, PIN_CAUSE_PLACEMENT,
+			  "cannot place memory on NUMA nodes: %s: %s (a container needs the "
+			  "SYS_NICE capability)",
+			  call, pin_strerror(code));
+}
+
+static bool bind_range(char *base, size_t size, const struct pin_policy *policy,
+		       struct pin_error *error)
+{
+	int code = pin_sys_bind(base, size, policy);
+
+	return code == 0 || refuse_placing("mbind", code, error);
+}
+
+/* Binding each stripe would take a mapping each, and the kernel allows only so many.  So the
+ * whole range prefers one node after another, while that node's stripes are faulted in. */
+static bool place_stripes(const struct pin_placement *placement, char *base, size_t size,
+			  struct pin_error *error)
+{
+	const struct pin_nodes *nodes = &placement->policy.nodes;
+	size_t count = (size_t)pin_nodes_count(nodes);
+	size_t unit = pin_placement_unit(placement);
+	size_t units = size / unit;
+	size_t part = pin_round_up(placement->part_size, unit);
+	int node = -1;
+
+	for (size_t turn = 0; turn < count; turn++) {
+		struct pin_policy policy = { .mode = MPOL_PREFERRED };
+
+		node = pin_nodes_next(nodes, node);
+		pin_nodes_add(&policy.nodes, node);
+		if (!bind_range(base, size, &policy, error))
+			return false;
+		if (part == 0) {
+			size_t start = (units * turn + count - 1) / count * unit;
+			size_t end = (units * (turn + 1) + count - 1) / count * unit;
+
+			pin_prefault(base + start, end - start, true);
+			continue;
+		}
+		for (size_t start = turn * part; start < size; start += count * part)
+			pin_prefault(base + start, pin_min(part, size - start), true);
+	}
+	/* Any explicit policy keeps the kernel's NUMA balancing from moving them. */
+	return bind_range(base, size, &placement->policy, error);
+}
+
+static void advise(const struct pin_placement *placement, char *base, size_t size, bool wants_huge)
+{
+	/* A huge page lies on one node, so it would coarsen what is spread over several. */
+	bool is_spread = pin_nodes_count(&placement->policy.nodes) > 1;
+
+	if (placement->huge == PIN_HUGE_OFF || (placement->huge == PIN_HUGE_AUTO && is_spread))
+		pin_sys_advise(base, size, MADV_NOHUGEPAGE);
+	else if (placement->huge == PIN_HUGE_TRANSPARENT ||
+		 (placement->huge == PIN_HUGE_AUTO && wants_huge))
+		pin_sys_advise(base, size, MADV_HUGEPAGE);
+}
+
+bool pin_placement_apply(const struct pin_placement *placement, char *base, size_t size,
+			 bool wants_huge_pages, struct pin_error *error)
+{
+	advise(placement, base, size, wants_huge_pages);
+	if (placement->spread == PIN_SPREAD_STRIPES)
+		return place_stripes(placement, base, size, error);
+	return placement->spread == PIN_SPREAD_ENVIRONMENT ||
+	       bind_range(base, size, &placement->policy, error);
+}
+
+/* A node that runs out spills the pages that are faulted last. */
+bool pin_placement_verify(const struct pin_placement *placement, const char *base, size_t size,
+			  struct pin_error *error)
+{
+	int wanted = pin_placement_node(placement);
+	int found = wanted < 0 ? -1 : pin_sys_node_of(base + size - 1);
+
+	return found < 0 || found == wanted ||
+	       pin_refuse(error, PIN_CAUSE_PLACEMENT,
+			  "pages meant for NUMA node %d landed on node %d (free some memory there)",
+			  wanted, found);
+}
+
+bool pin_placement_adopt(const struct pin_placement *placement, struct pin_policy *saved,
+			 struct pin_error *error)
+{
+	int code = pin_sys_get_policy(saved);
+
+	if (code == 0)
+		code = pin_sys_set_policy(&placement->policy);
+	return code == 0 || refuse_placing("set_mempolicy", code, error);
+}

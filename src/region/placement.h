@@ -1,0 +1,69 @@
+/* placement.h - what kind of memory a region is, and where its pages go. */
+#ifndef PIN_PLACEMENT_H
+#define PIN_PLACEMENT_H
+
+#include "base/error.h"
+#include "base/kernel.h"
+
+#include <pinalloc.h>
+
+enum pin_kind {
+	PIN_KIND_PINNED,
+	PIN_KIND_PAGEABLE,
+	PIN_KIND_MALLOC,  /* private pages; whoever makes one must not call a driver or malloc */
+	PIN_KIND_FOREIGN, /* the caller's own memory */
+};
+
+enum pin_huge { PIN_HUGE_AUTO, PIN_HUGE_OFF, PIN_HUGE_TRANSPARENT, PIN_HUGE_HUGETLB };
+
+enum pin_spread {
+	PIN_SPREAD_ENVIRONMENT, /* the thread's own policy decides */
+	PIN_SPREAD_POLICY,      /* `policy` does */
+	PIN_SPREAD_STRIPES      /* parts go round the nodes of `policy`, from the region's start */
+};
+
+/* All zeroes is plain pinned memory. */
+struct pin_placement {
+	enum pin_kind kind;
+	pin_method_t method; /* PIN_METHOD_NONE leaves it to the settings and the provider */
+	enum pin_huge huge;
+	enum pin_spread spread;
+	struct pin_policy policy;
+	size_t part_size; /* of a stripe; 0 gives each node one */
+
+	/* The device that asked for the memory, if its target's serial is not 0. */
+	struct pin_device_ref {
+		uint64_t serial;
+		int slot;
+		int ordinal;
+		bool is_required;
+	} device;
+};
+
+bool pin_placement_equals(const struct pin_placement *a, const struct pin_placement *b);
+
+/* The one node that it names, or -1. */
+int pin_placement_node(const struct pin_placement *placement);
+
+/* What the size of a region is a multiple of. */
+size_t pin_placement_unit(const struct pin_placement *placement);
+
+/* Maps private pages for it, and touches none. */
+bool pin_placement_map(const struct pin_placement *placement, char **base, size_t size,
+		       size_t alignment, struct pin_error *error);
+
+/* Binds and advises fresh pages, and faults them in if that is the only way to place them.
+ * A failure leaves them usable, but not as asked for. */
+bool pin_placement_apply(const struct pin_placement *placement, char *base, size_t size,
+			 bool wants_huge_pages, struct pin_error *error);
+
+/* Whether pages that are in memory lie on the node that it names, as far as a sample shows. */
+bool pin_placement_verify(const struct pin_placement *placement, const char *base, size_t size,
+			  struct pin_error *error);
+
+/* A driver's own allocation can only be placed through the thread's policy.  If this
+ * succeeds, pass `saved` to pin_sys_set_policy() afterwards. */
+bool pin_placement_adopt(const struct pin_placement *placement, struct pin_policy *saved,
+			 struct pin_error *error);
+
+#endif

@@ -1,0 +1,103 @@
+/* prefault.c - fault pages in, from several threads when there are many.
+ *
+ * Invariant: a page lands where it would have, had the caller touched it.  Workers
+ * inherit its memory policy, and run only on CPUs of its node that it may use. */
+#include "region/prefault.h"
+
+#include "base/kernel.h"
+#include "base/memory.h"
+#include "region/topology.h"
+
+#include <errno.h>
+#include <signal.h>
+
+/* A thread costs as much to start as 1 MiB does to clear, and a few saturate a node's memory. */
+#define BYTES_PER_THREAD (8 * PIN_MIB)
+enum { MOST_THREADS = 8, PIECES_PER_THREAD = 16 };
+
+struct job {
+	char *base;
+	size_t size;
+	size_t piece;
+	_Atomic size_t next;
+};
+
+static void populate(char *base, size_t size)
+{
+	if (size == 0 || pin_sys_advise(base, size, MADV_POPULATE_WRITE) != EINVAL)
+		return;
+	/* Before Linux 5.14. */
+	for (size_t offset = 0; offset < size; offset += pin_page_size())
+		*(volatile char *)(base + offset) = 0;
+}
+
+static void *work(void *arg)
+{
+	struct job *job = arg;
+
+	for (size_t start; (start = pin_add(&job->next, job->piece)) < job->size;)
+		populate(job->base + start, pin_min(job->piece, job->size - start));
+	return NULL;
+}
+
+bool pin_start_thread(pthread_t *thread, pthread_attr_t *attributes, void *(*run)(void *),
+		      void *arg)
+{
+	sigset_t all;
+	sigset_t saved;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	int code = pthread_create(thread, attributes, run, arg);
+
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return code == 0;
+}
+
+/* Our own CPU is left out: the scheduler is slow to move a new thread off it. */
+static size_t find_other_cpus(cpu_set_t *cpus)
+{
+	int own = sched_getcpu();
+
+	if (own < 0 || sched_getaffinity(0, sizeof(*cpus), cpus) != 0 || !pin_keep_local_cpus(cpus))
+		return 0;
+	CPU_CLR(own, cpus);
+	return (size_t)CPU_COUNT(cpus);
+}
+
+static void work_with(struct job *job, size_t wanted, const cpu_set_t *cpus)
+{
+	pthread_t workers[MOST_THREADS];
+	pthread_attr_t attributes;
+	size_t started = 0;
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_attr_init(&attributes);
+	if (pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus) == 0)
+		while (started < wanted &&
+		       pin_start_thread(&workers[started], &attributes, work, job))
+			started++;
+	pthread_attr_destroy(&attributes);
+	work(job);
+	while (started > 0)
+		pthread_join(workers[--started], NULL);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void pin_prefault(char *base, size_t size, bool may_use_threads)
+{
+	size_t threads = may_use_threads ? pin_min(size / BYTES_PER_THREAD, MOST_THREADS) : 1;
+	cpu_set_t cpus;
+
+	if (threads > 1)
+		threads = pin_min(threads, find_other_cpus(&cpus) + 1);
+	if (threads <= 1) {
+		populate(base, size);
+		return;
+	}
+	size_t piece = pin_round_up(size / (threads * PIECES_PER_THREAD), pin_huge_page_size());
+	struct job job = { .base = base, .size = size, .piece = piece };
+
+	work_with(&job, threads - 1, &cpus);
+}

@@ -1,0 +1,344 @@
+/* region.c - list regions, keep their state and totals, and release them. */
+#include "region/region.h"
+
+#include "base/diag.h"
+#include "base/memory.h"
+#include "base/meta.h"
+#include "base/text.h"
+#include "region/budget.h"
+#include "region/memlock.h"
+#include "target/call.h"
+
+#include <errno.h>
+
+struct pin_lock pin_regions_lock;
+struct pin_list pin_regions;
+
+static struct pin_region_totals totals; /* under the lock */
+static _Atomic size_t discarded_count;  /* and dying; written under the lock */
+
+struct pin_region *pin_region_new(const struct pin_placement *placement, size_t record_size,
+				  struct pin_error *error)
+{
+	struct pin_region *region = pin_meta_alloc(record_size);
+
+	if (!region) {
+		pin_refuse_metadata(error);
+		return NULL;
+	}
+	region->placement = placement;
+	region->record_size = record_size;
+	pin_store(&region->state, PIN_STATE_PAGEABLE);
+	pin_lock(&pin_regions_lock);
+	pin_list_push(&pin_regions, &region->link);
+	totals.count++;
+	pin_unlock(&pin_regions_lock);
+	return region;
+}
+
+static bool has_share(const struct pin_region *region, enum pin_share_state at_least)
+{
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
+		if (region->shares[slot].state >= at_least)
+			return true;
+	return false;
+}
+
+static size_t *total_for(const struct pin_region *region)
+{
+	return pin_load(&region->state) == PIN_STATE_PAGEABLE ? &totals.pageable : &totals.pinned;
+}
+
+void pin_region_update(struct pin_region *region, size_t ready)
+{
+	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
+
+	if (!region->is_lost && has_share(region, PIN_SHARE_REGISTERED))
+		state = PIN_STATE_DEVICE;
+	*total_for(region) -= region->ready;
+	/* The owner reads `ready` without the lock, and only it ever changes the value. */
+	if (region->ready != ready)
+		region->ready = ready;
+	pin_store(&region->state, state);
+	*total_for(region) += ready;
+	totals.peak_pinned = pin_max(totals.peak_pinned, totals.pinned);
+}
+
+void pin_region_seal(struct pin_region *region)
+{
+	if (!region->can_advance)
+		return;
+	region->can_advance = false;
+	pin_sys_unmap(region->base + region->ready, region->size - region->ready);
+	region->size = region->ready;
+}
+
+static bool lock_more(struct pin_region *region, size_t bytes, struct pin_error *error)
+{
+	enum pin_kind kind = region->placement->kind;
+	bool is_locked = false;
+
+	if (!pin_budget_take(kind, bytes, error))
+		return false;
+	if (pin_room_claim(region->placement, bytes, error)) {
+		is_locked = pin_memlock(region->base + region->ready, bytes, error);
+		pin_room_release(bytes);
+	}
+	if (!is_locked) {
+		pin_budget_refund(kind, bytes);
+		return false;
+	}
+	region->charged += bytes;
+	pin_region_update(region, region->ready + bytes);
+	return true;
+}
+
+size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
+			  struct pin_error *error)
+{
+	error->code = 0;
+	pin_lock(&pin_regions_lock);
+	size_t room = region->can_advance ? region->size - region->ready : 0;
+	size_t bytes = pin_min(pin_round_up(most, pin_page_size()), room);
+
+	if (bytes < least || !lock_more(region, bytes, error))
+		bytes = 0;
+	pin_unlock(&pin_regions_lock);
+	return bytes;
+}
+
+bool pin_region_retreat(struct pin_region *region, size_t ready)
+{
+	pin_lock(&pin_regions_lock);
+	size_t bytes = region->ready - ready;
+	bool retreats = (region->can_advance || (region->method == PIN_METHOD_MLOCK &&
+						 region->placement->huge == PIN_HUGE_AUTO &&
+						 !has_share(region, PIN_SHARE_REFUSED))) &&
+			region->is_locked && pin_sys_unlock(region->base + ready, bytes) == 0;
+
+	if (retreats) {
+		pin_sys_advise(region->base + ready, bytes, MADV_DONTNEED);
+		region->can_advance = true;
+		region->charged -= bytes;
+		pin_budget_refund(region->placement->kind, bytes);
+		pin_region_update(region, ready);
+	}
+	pin_unlock(&pin_regions_lock);
+	return retreats;
+}
+
+bool pin_region_can_advance(const struct pin_region *region)
+{
+	pin_lock(&pin_regions_lock);
+	bool can_advance = region->can_advance;
+
+	pin_unlock(&pin_regions_lock);
+	return can_advance;
+}
+
+void pin_region_guard_addresses(struct pin_region *region)
+{
+	pin_lock(&pin_regions_lock);
+	if (region->is_lost && !region->is_mapped)
+		region->is_mapped = pin_sys_occupy(region->base, region->size) == 0;
+	pin_unlock(&pin_regions_lock);
+}
+
+/* The region is dying and no plugin has it.  It stays listed until its pages are gone, so that
+ * whoever waits for it finds the room. */
+static void destroy(struct pin_region *region)
+{
+	int saved = errno;
+
+	pin_lock(&pin_regions_lock);
+	bool is_mapped = region->is_mapped;
+
+	/* A child forked from here on must not think these addresses its own. */
+	region->is_mapped = false;
+	pin_unlock(&pin_regions_lock);
+	if (is_mapped)
+		pin_sys_unmap(region->base, region->size);
+	if (region->provider)
+		pin_target_put(region->provider, PIN_USE_PROVIDER);
+	pin_lock(&pin_regions_lock);
+	pin_budget_refund(region->placement->kind, region->charged);
+	pin_region_update(region, 0);
+	pin_list_remove(&region->link);
+	pin_sub(&discarded_count, 1);
+	totals.count--;
+	pin_unlock(&pin_regions_lock);
+	pin_meta_free(region, region->record_size);
+	errno = saved;
+}
+
+bool pin_region_discard(struct pin_region *region)
+{
+	pin_lock(&pin_regions_lock);
+	bool is_shared = has_share(region, PIN_SHARE_CLAIMED);
+
+	region->phase = is_shared ? PIN_REGION_DISCARDED : PIN_REGION_DYING;
+	pin_add(&discarded_count, 1);
+	pin_unlock(&pin_regions_lock);
+	if (!is_shared)
+		destroy(region);
+	return !is_shared;
+}
+
+static bool give_back(struct pin_region *region, enum pin_share_state which)
+{
+	static atomic_bool has_warned;
+	bool is_clear = true;
+
+	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
+	     share++) {
+		struct pin_error error;
+
+		pin_lock(&pin_regions_lock);
+		const struct pin_target *target = share->state == which ? share->target : NULL;
+
+		pin_unlock(&pin_regions_lock);
+		if (!target)
+			continue;
+		if (!pin_call_range(target,
+				    which == PIN_SHARE_ALLOCATED ? PIN_RELEASE : PIN_UNREGISTER,
+				    &share->range, &error)) {
+			if (!atomic_exchange(&has_warned, true))
+				pin_warn("%s; keeping it, to try again later", error.text);
+			is_clear = false;
+			continue;
+		}
+		pin_lock(&pin_regions_lock);
+		share->state = PIN_SHARE_NONE;
+		pin_unlock(&pin_regions_lock);
+		pin_target_put(target, PIN_USE_CALL);
+	}
+	return is_clear;
+}
+
+static bool is_busy(const struct pin_region *region)
+{
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
+		if (region->shares[slot].is_busy)
+			return true;
+	return false;
+}
+
+/* Returns whether other threads are still at work on some. */
+static bool release_what_is_free(void)
+{
+	struct pin_region *dying = NULL;
+	bool are_others_busy = false;
+
+	pin_lock(&pin_regions_lock);
+	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
+		if (region->phase == PIN_REGION_DISCARDED && !is_busy(region)) {
+			region->phase = PIN_REGION_DYING;
+			region->next_dying = dying;
+			dying = region;
+		} else if (region->phase >= PIN_REGION_DISCARDED) {
+			are_others_busy = true;
+		}
+	}
+	pin_unlock(&pin_regions_lock);
+	while (dying) {
+		struct pin_region *region = dying;
+
+		dying = region->next_dying;
+		if (give_back(region, PIN_SHARE_REGISTERED) &&
+		    give_back(region, PIN_SHARE_ALLOCATED)) {
+			destroy(region);
+			continue;
+		}
+		pin_lock(&pin_regions_lock);
+		region->phase = PIN_REGION_DISCARDED;
+		pin_unlock(&pin_regions_lock);
+	}
+	return are_others_busy;
+}
+
+void pin_regions_release_discarded(uint64_t deadline)
+{
+	while (pin_load(&discarded_count) > 0 && release_what_is_free() && pin_now() < deadline)
+		pin_sleep(200 * PIN_MICROSECOND);
+}
+
+void pin_regions_get_totals(struct pin_region_totals *copy)
+{
+	pin_lock(&pin_regions_lock);
+	*copy = totals;
+	pin_unlock(&pin_regions_lock);
+}
+
+void pin_region_describe(const struct pin_region *region, pin_info_t *info)
+{
+	int order[PIN_MAX_PLUGINS];
+
+	pin_lock(&pin_regions_lock);
+	info->region = region->base;
+	info->region_size = region->size;
+	info->state = pin_load(&region->state);
+	info->method = region->method;
+	if (info->state == PIN_STATE_PAGEABLE)
+		info->method = PIN_METHOD_NONE;
+	else if (info->state == PIN_STATE_DEVICE && region->placement->kind == PIN_KIND_MALLOC)
+		info->method = PIN_METHOD_REGISTER;
+	if (region->provider && info->state == PIN_STATE_DEVICE)
+		info->provider = region->provider->ops.name;
+	for (int i = 0, count = pin_target_order(order); i < count && !region->is_lost; i++) {
+		const struct pin_share *share = &region->shares[order[i]];
+
+		if (pin_share_is_held(share))
+			info->plugins[info->plugin_count++] = share->target->ops.name;
+		else if (share->state == PIN_SHARE_REFUSED)
+			info->refused[info->refused_count++] = share->target->ops.name;
+	}
+	pin_unlock(&pin_regions_lock);
+}
+
+void *pin_region_device_pointer(const struct pin_region *region, const void *address,
+				const char *plugin)
+{
+	int order[PIN_MAX_PLUGINS];
+	char *found = NULL;
+
+	pin_lock(&pin_regions_lock);
+	for (int i = 0, count = pin_target_order(order); i < count && !found; i++) {
+		const struct pin_share *share = &region->shares[order[i]];
+
+		if (pin_share_is_held(share) && !region->is_lost &&
+		    (!plugin || pin_slice_is(pin_slice_of(plugin), share->target->ops.name)))
+			found = (char *)(share->range.device_base ?: share->range.base) +
+				((const char *)address - (const char *)share->range.base);
+	}
+	pin_unlock(&pin_regions_lock);
+	return found;
+}
+
+/* A driver's own allocation may be shared with the parent or missing here, so it is as good as
+ * lost.  Other threads' half-made and half-released regions stay as they are. */
+static void inherit(struct pin_region *region)
+{
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
+		region->shares[slot].state = PIN_SHARE_NONE;
+		region->shares[slot].is_busy = false;
+	}
+	if (region->phase == PIN_REGION_DYING)
+		region->phase = PIN_REGION_DISCARDED;
+	region->is_lost |= region->method == PIN_METHOD_DRIVER;
+	region->is_locked = region->can_advance = false;
+	region->charged = 0;
+	region->provider = NULL;
+	pin_store(&region->is_spoiled, region->placement->kind != PIN_KIND_PAGEABLE);
+	pin_region_update(region, region->ready);
+}
+
+void pin_regions_fork(enum pin_fork_phase phase)
+{
+	if (phase == PIN_FORK_CHILD) {
+		pin_list_for_each(struct pin_region, region, &pin_regions, link)
+			inherit(region);
+		totals.peak_pinned = 0;
+		pin_budget_reset();
+	}
+	pin_lock_over_fork(&pin_regions_lock, phase);
+}

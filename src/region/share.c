@@ -1,0 +1,337 @@
+/* share.c - register regions with targets, late ones too, and again after a reset.
+ *
+ * A thread marks a share busy, drops the lock, calls the plugin and takes the lock
+ * again.  A region with a busy share stays listed, so a walk can go on from it. */
+#include "region/share.h"
+
+#include "base/diag.h"
+#include "base/settings.h"
+#include "region/budget.h"
+#include "target/call.h"
+
+#include <errno.h>
+
+#define RETRY_PAUSE (200 * PIN_MICROSECOND)
+enum { UNREGISTER_TRIES = 3 };
+
+static _Atomic uint64_t losses;
+
+struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target)
+{
+	const struct pin_device_ref *device = &region->placement->device;
+
+	return (struct pin_range){
+		.size = sizeof(struct pin_range),
+		.flags = region->is_read_only ? PIN_RANGE_READ_ONLY : 0,
+		.base = region->base,
+		.length = region->size,
+		.device = device->serial == target->serial ? device->ordinal : -1,
+		.node = pin_placement_node(region->placement),
+	};
+}
+
+static void begin_call(struct pin_share *share)
+{
+	share->is_busy = true;
+	pin_unlock(&pin_regions_lock);
+}
+
+static void end_call(struct pin_region *region, struct pin_share *share, enum pin_share_state state)
+{
+	pin_lock(&pin_regions_lock);
+	share->is_busy = false;
+	share->state = state;
+	if (!pin_share_is_held(share))
+		pin_target_put(share->target, PIN_USE_CALL);
+	if (region->phase != PIN_REGION_BUILDING)
+		pin_region_update(region, region->ready);
+}
+
+/* A plugin that neither allocates nor registers is there for its holds or its devices. */
+static bool wants_regions(const struct pin_target *target)
+{
+	return target->offer.flags & (PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
+}
+
+static struct pin_share *claim(struct pin_region *region, int slot)
+{
+	struct pin_share *share = &region->shares[slot];
+	const struct pin_target *target =
+		share->state == PIN_SHARE_NONE ? pin_target_get(slot) : NULL;
+
+	if (!target)
+		return NULL;
+	if (!wants_regions(target)) {
+		pin_target_put(target, PIN_USE_CALL);
+		return NULL;
+	}
+	pin_region_seal(region);
+	share->state = PIN_SHARE_CLAIMED;
+	share->target = target;
+	share->resets = pin_target_resets(target);
+	share->range = pin_range_for(region, target);
+	return share;
+}
+
+static struct pin_share *claim_next(struct pin_region *region)
+{
+	struct pin_share *share = NULL;
+	int order[PIN_MAX_PLUGINS];
+
+	if (region->placement->kind == PIN_KIND_PAGEABLE || pin_load(&region->is_spoiled))
+		return NULL;
+	if (region->provider)
+		share = claim(region, region->provider->slot);
+	for (int i = 0, count = pin_target_order(order); !share && i < count; i++)
+		share = claim(region, order[i]);
+	return share;
+}
+
+/* The driver will fault in what malloc left untouched. */
+static bool call_register(const struct pin_region *region, struct pin_share *share,
+			  bool is_unfaulted, struct pin_error *error)
+{
+	size_t bytes = share->range.length;
+
+	if (is_unfaulted && !pin_room_claim(region->placement, bytes, error))
+		return false;
+	if (is_unfaulted)
+		pin_sys_advise(region->base, bytes, MADV_HUGEPAGE);
+	bool is_registered = pin_call_range(share->target, PIN_REGISTER, &share->range, error);
+
+	if (is_unfaulted)
+		pin_room_release(bytes);
+	return is_registered;
+}
+
+/* Called and returns with the lock held. */
+static bool register_claimed(struct pin_region *region, struct pin_share *share, bool is_optional,
+			     struct pin_error *error)
+{
+	bool is_unfaulted = region->is_unfaulted;
+
+	begin_call(share);
+	bool is_registered = call_register(region, share, is_unfaulted, error);
+
+	if (!is_registered && is_optional) {
+		error->cause = PIN_CAUSE_REGISTRATION;
+		pin_downgrade(error, "its devices will treat those blocks as pageable (pin_query "
+				     "lists them; PINALLOC_STRICT makes this an error)");
+	}
+	end_call(region, share, is_registered ? PIN_SHARE_REGISTERED : PIN_SHARE_REFUSED);
+	region->is_unfaulted &= !is_registered;
+	return is_registered;
+}
+
+static bool is_essential(const struct pin_region *region, const struct pin_share *share)
+{
+	const struct pin_device_ref *device = &region->placement->device;
+
+	return (share->target == region->provider && !region->is_locked) ||
+	       (device->is_required && device->serial == share->target->serial);
+}
+
+bool pin_region_share(struct pin_region *region, bool needs_all, struct pin_error *error)
+{
+	bool is_good = true;
+
+	pin_lock(&pin_regions_lock);
+	for (struct pin_share *share; is_good && (share = claim_next(region));) {
+		bool is_optional = !needs_all && !is_essential(region, share);
+
+		is_good = register_claimed(region, share, is_optional, error) || is_optional;
+	}
+	/* Still under the lock: a target that turns active after this finds the region live. */
+	if (is_good) {
+		region->phase = PIN_REGION_LIVE;
+		pin_region_update(region, region->can_advance ? region->ready : region->size);
+	}
+	pin_unlock(&pin_regions_lock);
+	return is_good;
+}
+
+static void spoil(struct pin_region *region)
+{
+	pin_store(&region->is_spoiled, true);
+	/* Release, paired with pin_regions_losses(): who sees the count sees the flag. */
+	atomic_fetch_add_explicit(&losses, 1, memory_order_release);
+}
+
+bool pin_regions_catch_up(struct pin_error *error)
+{
+	struct pin_error latest;
+	bool is_complete = true;
+
+	if (!pin_active_targets())
+		return true;
+	pin_lock(&pin_regions_lock);
+	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
+		struct pin_share *share;
+
+		while (region->phase == PIN_REGION_LIVE && (share = claim_next(region))) {
+			bool must_succeed = is_essential(region, share);
+
+			if (register_claimed(region, share, true, &latest))
+				continue;
+			if (must_succeed)
+				spoil(region);
+			*error = latest;
+			is_complete = false;
+		}
+	}
+	pin_unlock(&pin_regions_lock);
+	pin_regions_release_discarded(0);
+	return is_complete;
+}
+
+static bool any_live_share_is(enum pin_share_state state)
+{
+	bool found = false;
+
+	pin_lock(&pin_regions_lock);
+	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
+		for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
+			found |= region->phase == PIN_REGION_LIVE &&
+				 region->shares[slot].state == state;
+	}
+	pin_unlock(&pin_regions_lock);
+	return found;
+}
+
+bool pin_regions_are_catching_up(void)
+{
+	return any_live_share_is(PIN_SHARE_CLAIMED);
+}
+
+bool pin_regions_have_refusal(void)
+{
+	return any_live_share_is(PIN_SHARE_REFUSED);
+}
+
+static bool may_call_about(const struct pin_region *region, const struct pin_share *share)
+{
+	return (region->phase == PIN_REGION_LIVE || region->phase == PIN_REGION_DISCARDED) &&
+	       pin_share_is_held(share) && !share->is_busy;
+}
+
+/* Called and returns with the lock held.  The share ends whatever the plugin says. */
+static void unregister(struct pin_region *region, struct pin_share *share)
+{
+	struct pin_error error;
+	bool is_done = false;
+
+	begin_call(share);
+	for (int tries = 0; !is_done && tries < UNREGISTER_TRIES; tries++)
+		is_done = pin_call_range(share->target, PIN_UNREGISTER, &share->range, &error);
+	if (!is_done)
+		pin_warn("%s; giving up", error.text);
+	end_call(region, share, PIN_SHARE_NONE);
+}
+
+void pin_region_renew_borrowed(struct pin_region *region)
+{
+	pin_lock(&pin_regions_lock);
+	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
+	     share++)
+		if (may_call_about(region, share) && (share->range.flags & PIN_RANGE_BORROWED))
+			unregister(region, share);
+	pin_unlock(&pin_regions_lock);
+}
+
+void pin_regions_withdraw(const struct pin_target *target)
+{
+	for (;;) {
+		/* Asked first: once it has no users, no refusal can be added behind the walk. */
+		bool has_users = pin_target_has_users(target);
+
+		pin_lock(&pin_regions_lock);
+		pin_list_for_each(struct pin_region, region, &pin_regions, link) {
+			struct pin_share *share = &region->shares[target->slot];
+
+			if (may_call_about(region, share))
+				unregister(region, share);
+			else if (share->state == PIN_SHARE_REFUSED)
+				share->state = PIN_SHARE_NONE;
+		}
+		pin_unlock(&pin_regions_lock);
+		if (!has_users)
+			break;
+		if (pin_target_has_users(target))
+			pin_sleep(RETRY_PAUSE);
+	}
+	pin_regions_release_discarded(0);
+}
+
+/* Called and returns with the lock held.  Returns whether the range was lost. */
+static bool check_after_reset(struct pin_region *region, struct pin_share *share, uint64_t resets)
+{
+	enum pin_share_state state = share->state;
+	struct pin_range range = share->range;
+	struct pin_error ignored;
+
+	begin_call(share);
+	bool is_lost = pin_call_is_lost(share->target, &range);
+
+	if (is_lost) {
+		range.flags |= PIN_RANGE_LOST;
+		pin_call_range(share->target,
+			       state == PIN_SHARE_ALLOCATED ? PIN_RELEASE : PIN_UNREGISTER, &range,
+			       &ignored);
+	}
+	end_call(region, share, is_lost ? PIN_SHARE_NONE : state);
+	share->resets = resets;
+	if (is_lost && state == PIN_SHARE_ALLOCATED) {
+		region->is_lost = true;
+		region->is_mapped = pin_sys_occupy(region->base, region->size) == 0;
+		pin_budget_refund(region->placement->kind, region->charged);
+		region->charged = 0;
+		pin_region_update(region, region->ready);
+		spoil(region);
+		for (share = region->shares; share < region->shares + PIN_MAX_PLUGINS; share++)
+			if (may_call_about(region, share))
+				unregister(region, share);
+	}
+	return is_lost;
+}
+
+static bool recover_from(const struct pin_target *target)
+{
+	uint64_t resets = pin_call_count_resets(target);
+	bool has_lost = false;
+
+	if (resets == 0)
+		return false;
+	pin_lock(&pin_regions_lock);
+	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
+		struct pin_share *share = &region->shares[target->slot];
+
+		if (may_call_about(region, share) && share->resets < resets)
+			has_lost |= check_after_reset(region, share, resets);
+	}
+	pin_unlock(&pin_regions_lock);
+	if (has_lost)
+		pin_debug("plugin %s: a device was reset", target->ops.name);
+	return has_lost;
+}
+
+void pin_regions_recover(void)
+{
+	struct pin_error ignored;
+	bool has_lost = false;
+
+	for (uint32_t slots = pin_active_targets(); slots; slots &= slots - 1) {
+		const struct pin_target *target = pin_target_get(__builtin_ctz(slots));
+
+		if (!target)
+			continue;
+		has_lost |= recover_from(target);
+		pin_target_put(target, PIN_USE_CALL);
+	}
+	if (has_lost)
+		pin_regions_catch_up(&ignored);
+}
+
+uint64_t pin_regions_losses(void)
+{
+	return atomic_load_explicit(&losses, memory_order_acquire);
+}

@@ -1,0 +1,23 @@
+/* topology.h - the NUMA nodes, from libnuma.  Everything here may call malloc. */
+#ifndef PIN_TOPOLOGY_H
+#define PIN_TOPOLOGY_H
+
+#include "base/error.h"
+#include "base/kernel.h"
+
+#include <sched.h>
+
+/* The nodes with memory that the cpuset and this thread's own binding allow. */
+PIN_PRIVATE bool pin_allowed_nodes(struct pin_nodes *allowed, struct pin_error *error);
+
+/* These need a pin_allowed_nodes() that has succeeded. */
+int pin_node_limit(void); /* one more than the highest node */
+int pin_nearest_node(int node, const struct pin_nodes *allowed);
+
+/* A policy for one node, which may spill over unless the thread's binding forbids it. */
+void pin_policy_for_node(struct pin_policy *policy, int node, bool may_spill);
+
+/* Narrows `cpus` to those on the node that this thread runs on.  False if that is unknown. */
+bool pin_keep_local_cpus(cpu_set_t *cpus);
+
+#endif
