@@ -9,12 +9,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MESSAGE_SIZE = 768 };
+enum { MESSAGE_SIZE = 768, DOWNGRADE_STRIPES = 16 };
 
 static struct pin_lock lock;
 static pin_handler_t handler; /* under lock */
 static void *handler_arg;     /* under lock */
-static _Atomic uint64_t downgrades[PIN_CAUSE_COUNT];
+static atomic_bool has_reported[PIN_CAUSE_COUNT];
+
+static struct {
+	_Alignas(PIN_CACHE_LINE) _Atomic uint64_t counts[PIN_CAUSE_COUNT];
+} downgrades[DOWNGRADE_STRIPES];
 
 /* One write, so that lines from several threads do not mix. */
 static PIN_PRINTF(2, 0) void print_line(int fd, const char *format, va_list args)
@@ -92,15 +96,31 @@ void pin_fatal(const char *format, ...)
 	abort();
 }
 
+void pin_downgrade_again(enum pin_cause cause)
+{
+	static _Atomic unsigned int threads;
+	static PIN_TLS unsigned int own_number;
+
+	if (unlikely(own_number == 0))
+		own_number = pin_add(&threads, 1) + 1;
+	pin_add(&downgrades[own_number % DOWNGRADE_STRIPES].counts[cause], 1);
+}
+
 void pin_downgrade(const struct pin_error *error, const char *consequence)
 {
-	if (pin_add(&downgrades[error->cause], 1) == 0)
+	pin_downgrade_again(error->cause);
+	if (!pin_load(&has_reported[error->cause]) &&
+	    !atomic_exchange(&has_reported[error->cause], true))
 		pin_warn("%s; %s", error->text, consequence);
 }
 
 uint64_t pin_downgrade_count(enum pin_cause cause)
 {
-	return pin_load(&downgrades[cause]);
+	uint64_t count = 0;
+
+	for (size_t stripe = 0; stripe < DOWNGRADE_STRIPES; stripe++)
+		count += pin_load(&downgrades[stripe].counts[cause]);
+	return count;
 }
 
 void pin_diag_set_handler(pin_handler_t new_handler, void *arg)

@@ -20,6 +20,9 @@ void pin_print(int fd, const char *format, ...) PIN_PRINTF(2, 3);
 /* Counts a downgrade, and warns of the first of each cause:
  * "<error's text>; <consequence>". */
 PIN_PRIVATE void pin_downgrade(const struct pin_error *error, const char *consequence);
+
+/* Counts one more of a cause that has been reported.  Cheap from many threads at once. */
+PIN_PRIVATE void pin_downgrade_again(enum pin_cause cause);
 uint64_t pin_downgrade_count(enum pin_cause cause);
 
 void pin_diag_set_handler(pin_handler_t handler, void *arg);

@@ -19,7 +19,7 @@ PIN_PRIVATE struct pin_slice pin_slice_of(const char *text);
 struct pin_slice pin_slice_take(struct pin_slice *rest, char separator);
 
 /* In any letter case. */
-bool pin_slice_is(struct pin_slice slice, const char *word);
+PIN_PRIVATE bool pin_slice_is(struct pin_slice slice, const char *word);
 bool pin_slice_drop_prefix(struct pin_slice *slice, const char *prefix);
 
 PIN_PRIVATE bool pin_parse_bool(struct pin_slice text, bool *value);

@@ -15,6 +15,7 @@ static struct pin_thread not_yet; /* for a thread that has not needed one */
 static struct pin_thread no_more; /* for one that is exiting */
 
 PIN_TLS struct pin_thread *pin_own_thread = &not_yet;
+PIN_TLS struct pin_cache *pin_malloc_cache;
 
 static struct pin_lock threads_lock;
 static struct pin_list threads;       /* under threads_lock */
@@ -112,6 +113,7 @@ static void keep_as_spare(struct pin_thread *thread)
 static void on_thread_exit(void *thread)
 {
 	pin_own_thread = &no_more;
+	pin_malloc_cache = NULL;
 	empty_all(thread, true);
 	pin_lock(&threads_lock);
 	keep_as_spare(thread);

@@ -47,6 +47,9 @@ struct pin_thread {
 /* Never NULL: a thread without one points to a shared one that has no caches. */
 extern PIN_PRIVATE PIN_TLS struct pin_thread *pin_own_thread;
 
+/* For the malloc replacement: a shortcut to its cache, which it sets when it likes. */
+extern PIN_PRIVATE PIN_TLS struct pin_cache *pin_malloc_cache;
+
 PIN_INLINE void *pin_bin_pop(struct pin_bin *bin, uint16_t owner)
 {
 	struct pin_slot *top = pin_load(&bin->top) - 1;

@@ -244,6 +244,9 @@ static struct pin_extent *grow(struct pin_pool *pool, struct pin_want *want,
 struct pin_extent *pin_pool_grow(struct pin_pool *pool, struct pin_want *want,
 				 struct pin_error *error)
 {
+	/* Before anything is given up in vain. */
+	if (!pin_budget_could_fit(pool->placement.kind, pin_want_least(want), error))
+		return NULL;
 	struct pin_extent *extent = reuse(pool, want);
 
 	if (extent)

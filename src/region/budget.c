@@ -39,13 +39,27 @@ size_t pin_idle_cap(void)
 	return pin_budget(PIN_KIND_PINNED) / IDLE_SHARE;
 }
 
-size_t pin_budget_left(enum pin_kind kind)
+static bool fits(enum pin_kind kind, size_t total)
 {
-	size_t left = pin_excess(pin_budget(PIN_KIND_PINNED), pin_load(&taken));
+	return (!pin_settings()->max.is_set && total <= PIN_SURELY_FITS) ||
+	       total <= pin_budget(kind);
+}
 
-	if (kind != PIN_KIND_MALLOC)
-		return left;
-	return pin_min(left, pin_excess(pin_budget(kind), pin_load(&taken_by_malloc)));
+static bool refuse(enum pin_kind kind, size_t bytes, size_t in_use, struct pin_error *error)
+{
+	return pin_refuse(
+		error, PIN_CAUSE_BUDGET,
+		"cannot pin %s: the budget is %s and %s is in use; raise it with PINALLOC_MAX%s",
+		PIN_SIZE(bytes), PIN_SIZE(pin_budget(kind)), PIN_SIZE(in_use),
+		pin_settings()->max.is_set
+			? ""
+			: " (by default a share of the machine's or the cgroup's memory)");
+}
+
+bool pin_budget_could_fit(enum pin_kind kind, size_t bytes, struct pin_error *error)
+{
+	return kind == PIN_KIND_PAGEABLE || fits(kind, bytes) ||
+	       refuse(kind, bytes, pin_load(&taken), error);
 }
 
 static bool take_from(_Atomic size_t *account, enum pin_kind kind, size_t bytes,
@@ -54,17 +68,8 @@ static bool take_from(_Atomic size_t *account, enum pin_kind kind, size_t bytes,
 	size_t before = pin_load(account);
 
 	do {
-		bool is_small = !pin_settings()->max.is_set && before + bytes <= PIN_SURELY_FITS;
-
-		if (!is_small && bytes > pin_excess(pin_budget(kind), before))
-			return pin_refuse(
-				error, PIN_CAUSE_BUDGET,
-				"cannot pin %s: the budget is %s and %s is in use; raise it "
-				"with PINALLOC_MAX%s",
-				PIN_SIZE(bytes), PIN_SIZE(pin_budget(kind)), PIN_SIZE(before),
-				pin_settings()->max.is_set ? ""
-							   : " (by default a share of the "
-							     "machine's or the cgroup's memory)");
+		if (!fits(kind, before + bytes))
+			return refuse(kind, bytes, before, error);
 	} while (!atomic_compare_exchange_weak(account, &before, before + bytes));
 	return true;
 }

@@ -14,8 +14,8 @@ PIN_PRIVATE size_t pin_idle_cap(void);
  * bytes are taken to fit the default ones. */
 #define PIN_SURELY_FITS (256 * PIN_KIB)
 
-/* What is left of the budget.  Makes no system call once the budget is known. */
-size_t pin_budget_left(enum pin_kind kind);
+/* Whether `bytes` would fit if nothing else were pinned. */
+bool pin_budget_could_fit(enum pin_kind kind, size_t bytes, struct pin_error *error);
 
 bool pin_budget_take(enum pin_kind kind, size_t bytes, struct pin_error *error);
 void pin_budget_refund(enum pin_kind kind, size_t bytes);

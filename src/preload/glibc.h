@@ -1,0 +1,22 @@
+/* glibc.h - glibc's own heap, which has what we do not take. */
+#ifndef PIN_GLIBC_H
+#define PIN_GLIBC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *block, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
+void __libc_free(void *block);
+
+size_t pin_glibc_usable_size(void *block);
+int pin_glibc_trim(size_t pad);
+int pin_glibc_register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+			      void *library);
+
+/* Whether aligned_alloc refuses an alignment that is not a power of two. */
+bool pin_glibc_checks_alignment(void);
+
+#endif

@@ -1,0 +1,162 @@
+/* malloc.c - the malloc family: the fast paths, and glibc's rules for odd arguments. */
+#include "api/frontend.h"
+#include "heap/upkeep.h"
+#include "preload/glibc.h"
+#include "preload/route.h"
+#include "preload/watch.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CALLER __builtin_return_address(0)
+
+/* Too new, or too old, for the headers. */
+PIN_EXPORT void free_sized(void *block, size_t size);
+PIN_EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
+PIN_EXPORT void cfree(void *block);
+
+PIN_INLINE void *try_malloc(size_t size)
+{
+	struct pin_cache *cache = pin_malloc_cache;
+
+	if (unlikely(size > PIN_SMALL_MOST) || unlikely(!cache))
+		return NULL;
+	return pin_bin_pop(&cache->bins[pin_class_of(size)], PIN_OWNER_MALLOC);
+}
+
+PIN_INLINE void release(void *block)
+{
+	if (unlikely(!pin_try_free(block)) && block)
+		pin_route_free(block);
+}
+
+static void *fail(int code)
+{
+	errno = code;
+	return NULL;
+}
+
+PIN_EXPORT void *malloc(size_t size)
+{
+	void *block = try_malloc(size);
+
+	return likely(block) ? block : pin_route_malloc(size, CALLER);
+}
+
+PIN_EXPORT void free(void *block)
+{
+	release(block);
+}
+
+void free_sized(void *block, size_t size)
+{
+	(void)size;
+	release(block);
+}
+
+void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+	(void)alignment;
+	(void)size;
+	release(block);
+}
+
+void cfree(void *block)
+{
+	release(block);
+}
+
+PIN_EXPORT void *calloc(size_t count, size_t size)
+{
+	pin_watch_on_calloc();
+	if (unlikely(__builtin_mul_overflow(count, size, &size)))
+		return fail(ENOMEM);
+	void *block = try_malloc(size);
+
+	return likely(block) ? memset(block, 0, size) : pin_route_calloc(size, CALLER);
+}
+
+static void *resize(void *block, size_t size, const void *caller)
+{
+	if (!block)
+		return try_malloc(size) ?: pin_route_malloc(size, caller);
+	if (size > 0)
+		return pin_route_realloc(block, size, caller);
+	release(block);
+	return NULL;
+}
+
+PIN_EXPORT void *realloc(void *block, size_t size)
+{
+	return resize(block, size, CALLER);
+}
+
+PIN_EXPORT void *reallocarray(void *block, size_t count, size_t size)
+{
+	return __builtin_mul_overflow(count, size, &size) ? fail(ENOMEM)
+							  : resize(block, size, CALLER);
+}
+
+/* glibc takes any alignment, as the next power of two. */
+static void *allocate_aligned(size_t alignment, size_t size, const void *caller)
+{
+	if (alignment > SIZE_MAX / 2 + 1)
+		return fail(EINVAL);
+	alignment = (size_t)2 << pin_log2(pin_max(alignment, PIN_LEAST_ALIGNMENT) - 1);
+	void *block = alignment <= PIN_GRANULE && size <= PIN_SMALL_MOST
+			      ? try_malloc(pin_round_up(pin_max(size, 1), alignment))
+			      : NULL;
+
+	return block ?: pin_route_memalign(alignment, size, caller);
+}
+
+PIN_EXPORT void *memalign(size_t alignment, size_t size)
+{
+	return allocate_aligned(alignment, size, CALLER);
+}
+
+PIN_EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+	if (!pin_is_power_of_two(alignment) && pin_glibc_checks_alignment())
+		return fail(EINVAL);
+	return allocate_aligned(alignment, size, CALLER);
+}
+
+PIN_EXPORT int posix_memalign(void **result, size_t alignment, size_t size)
+{
+	if (!pin_is_power_of_two(alignment) || alignment < sizeof(void *))
+		return EINVAL;
+	void *block = allocate_aligned(alignment, size, CALLER);
+
+	if (!block)
+		return ENOMEM;
+	*result = block;
+	return 0;
+}
+
+PIN_EXPORT void *valloc(size_t size)
+{
+	return allocate_aligned(pin_page_size(), size, CALLER);
+}
+
+PIN_EXPORT void *pvalloc(size_t size)
+{
+	size_t page = pin_page_size();
+
+	return size > SIZE_MAX - page ? fail(ENOMEM)
+				      : allocate_aligned(page, pin_round_up(size, page), CALLER);
+}
+
+PIN_EXPORT size_t malloc_usable_size(void *block)
+{
+	return block ? pin_route_usable_size(block) : 0;
+}
+
+PIN_EXPORT int malloc_trim(size_t pad)
+{
+	bool has_released = pin_heap_reclaim(false, false) > 0;
+
+	return pin_glibc_trim(pad) || has_released;
+}

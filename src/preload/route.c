@@ -1,0 +1,256 @@
+/* route.c - serve requests from malloc's pool while it can, and otherwise from glibc. */
+#include "preload/route.h"
+
+#include "api/frontend.h"
+#include "heap/block.h"
+#include "heap/helper.h"
+#include "heap/upkeep.h"
+#include "preload/glibc.h"
+#include "preload/watch.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A refusal costs microseconds, so a thread that has met one does not ask again at once. */
+#define LARGE_RESPITE PIN_MILLISECOND
+enum { SMALL_RESPITE = 4096 };
+
+static PIN_TLS struct {
+	uint32_t small_requests; /* that will go to glibc unasked */
+	enum pin_cause cause;
+	size_t large_size; /* for this much or more, the pool will not grow until `until` */
+	uint64_t until;
+} refusal;
+
+static _Atomic(struct pin_pool *) malloc_pool;
+static _Atomic size_t min_size; /* stored before malloc_pool */
+static atomic_bool is_constructed;
+
+/* The loader can call malloc before libc has the environment that holds our settings. */
+static PIN_COLD struct pin_pool *set_up(void)
+{
+	static const struct pin_placement placement = { .kind = PIN_KIND_MALLOC };
+	struct pin_error ignored;
+
+	if (!environ && !pin_load(&is_constructed))
+		return NULL;
+	pin_store(&min_size, pin_settings()->min_size.bytes);
+	struct pin_pool *pool = pin_pool_for(&placement, &ignored);
+
+	atomic_store_explicit(&malloc_pool, pool, memory_order_release);
+	return pool;
+}
+
+static __attribute__((constructor)) void on_load(void)
+{
+	pin_store(&is_constructed, true);
+	pin_watch_guard_fork();
+	set_up();
+}
+
+/* NULL if the request is glibc's by right, which is no downgrade. */
+PIN_INLINE struct pin_pool *pool_for(size_t size, const void *caller)
+{
+	struct pin_pool *pool =
+		atomic_load_explicit(&malloc_pool, memory_order_acquire) ?: set_up();
+
+	if (unlikely(!pool || pin_is_helper))
+		return NULL;
+	if (unlikely(pin_load(&pin_watch_due)))
+		pin_watch_look(caller);
+	return size >= pin_load(&min_size) && likely(size <= PTRDIFF_MAX) ? pool : NULL;
+}
+
+static PIN_NOINLINE void *grow_or_refuse(struct pin_request *request)
+{
+	struct pin_error error;
+	int saved = errno;
+
+	if (refusal.large_size && request->size >= refusal.large_size &&
+	    pin_now() < refusal.until) {
+		pin_downgrade_again(refusal.cause);
+		return NULL;
+	}
+	void *block = pin_block_alloc(request, &error);
+
+	errno = saved;
+	if (block || pin_settings()->strict || error.cause == PIN_CAUSE_OTHER)
+		return block;
+	pin_downgrade(&error, "malloc takes the rest from glibc, which is not pinned");
+	refusal.cause = error.cause;
+	if (request->size <= PIN_SMALL_MOST) {
+		refusal.small_requests = SMALL_RESPITE;
+	} else {
+		refusal.large_size = request->size;
+		refusal.until = pin_now() + LARGE_RESPITE;
+	}
+	return NULL;
+}
+
+PIN_INLINE void *take_small(struct pin_request *request)
+{
+	void *block = NULL;
+
+	/* With a smallest size, or a look at the loader due, every call has to come by here. */
+	if (pin_load(&min_size) == 0 && !pin_load(&pin_watch_due))
+		pin_malloc_cache = pin_own_thread->fast[PIN_POOL_MALLOC];
+	else if (request->alignment == PIN_LEAST_ALIGNMENT)
+		block = pin_cache_try_alloc(PIN_POOL_MALLOC, request->size, PIN_OWNER_MALLOC);
+	if (block)
+		return block;
+	if (likely(refusal.small_requests == 0))
+		return pin_block_try_alloc(request) ?: grow_or_refuse(request);
+	refusal.small_requests--;
+	pin_downgrade_again(refusal.cause);
+	return NULL;
+}
+
+PIN_INLINE void *take(struct pin_request *request)
+{
+	if (request->size <= PIN_SMALL_MOST)
+		return take_small(request);
+	return pin_block_try_alloc(request) ?: grow_or_refuse(request);
+}
+
+/* When address space is what has run out, our idle regions may be holding it. */
+static PIN_COLD bool make_room_for_glibc(size_t size)
+{
+	bool has_released = size < PIN_LARGEST && pin_heap_reclaim(false, false) > 0;
+
+	errno = ENOMEM;
+	return has_released;
+}
+
+PIN_INLINE void *ask_glibc(size_t alignment, size_t size, bool wants_zero)
+{
+	if (wants_zero)
+		return __libc_calloc(1, size);
+	return alignment > PIN_LEAST_ALIGNMENT ? __libc_memalign(alignment, size)
+					       : __libc_malloc(size);
+}
+
+/* `size` is what must be had; our heap is asked for `ample`. */
+PIN_INLINE void *allocate(size_t alignment, size_t size, size_t ample, bool wants_zero,
+			  const void *caller)
+{
+	struct pin_request request = { .pool = pool_for(size, caller),
+				       .size = ample,
+				       .alignment = alignment,
+				       .owner = PIN_OWNER_MALLOC };
+	void *block = request.pool ? take(&request) : NULL;
+
+	if (likely(block))
+		return wants_zero && !request.is_zero ? memset(block, 0, size) : block;
+	if (request.pool && pin_settings()->strict) {
+		errno = ENOMEM;
+		return NULL;
+	}
+	block = ask_glibc(alignment, size, wants_zero);
+	return likely(block) || !make_room_for_glibc(size) ? block
+							   : ask_glibc(alignment, size, wants_zero);
+}
+
+void *pin_route_malloc(size_t size, const void *caller)
+{
+	return allocate(PIN_LEAST_ALIGNMENT, size, size, false, caller);
+}
+
+void *pin_route_calloc(size_t size, const void *caller)
+{
+	return allocate(PIN_LEAST_ALIGNMENT, size, size, true, caller);
+}
+
+void *pin_route_memalign(size_t alignment, size_t size, const void *caller)
+{
+	return allocate(pin_max(alignment, PIN_LEAST_ALIGNMENT), size, size, false, caller);
+}
+
+static void *move(void *old, size_t old_size, void *block, size_t size)
+{
+	if (block) {
+		memcpy(block, old, pin_min(old_size, size));
+		if (!pin_try_free(old))
+			pin_route_free(old);
+	}
+	return block;
+}
+
+/* A block comes over only when it grows past PINALLOC_MIN_SIZE.  One that the budget sent to
+ * glibc stays, or it could be copied back and forth at every step. */
+static void *resize_glibcs(void *old, size_t size, const void *caller)
+{
+	size_t threshold = pin_load(&min_size);
+
+	if (threshold > 0 && size >= threshold) {
+		size_t old_size = pin_glibc_usable_size(old);
+
+		/* glibc rounds up, by as much as a page. */
+		if (old_size < threshold + pin_page_size() + PIN_LEAST_ALIGNMENT)
+			return move(old, old_size, pin_route_malloc(size, caller), size);
+	}
+	void *block = __libc_realloc(old, size);
+
+	return likely(block) || !make_room_for_glibc(size) ? block : __libc_realloc(old, size);
+}
+
+/* A large block that must move to grow gets room to spare, so that growing by small steps takes
+ * linear time.  Size classes do the same for small ones. */
+static void *resize_ours(struct pin_block *old, size_t size, const void *caller)
+{
+	size_t ample = old->size + old->size / 2;
+
+	if (!old->is_held && size <= old->size && size > old->size / 2)
+		return old->base;
+	if (size > PIN_SMALL_MOST && pin_block_resize(old, size))
+		return old->base;
+	if (size <= PIN_SMALL_MOST) {
+		if (size <= old->size && old->size == PIN_LEAST_ALIGNMENT && !old->is_held)
+			return old->base;
+		ample = size;
+	} else if (size <= old->size || size > ample) {
+		ample = size;
+	}
+	void *block = allocate(PIN_LEAST_ALIGNMENT, size, ample, false, caller);
+
+	if (!block && ample > size)
+		block = pin_route_malloc(size, caller);
+	if (!block && size <= old->size && !old->is_held)
+		return old->base;
+	return move(old->base, old->size, block, size);
+}
+
+void *pin_route_realloc(void *old, size_t size, const void *caller)
+{
+	unsigned int pool = pin_packed_pool(pin_map_area(old));
+	struct pin_block block;
+
+	if (pool == 0)
+		return resize_glibcs(old, size, caller);
+	if (pool != PIN_POOL_MALLOC)
+		return pin_realloc(old, size, NULL);
+	pin_block_vet(old, &block, "realloc");
+	return resize_ours(&block, size, caller);
+}
+
+void pin_route_free(void *address)
+{
+	unsigned int pool = pin_packed_pool(pin_map_area(address));
+	struct pin_block block;
+
+	if (pool == 0) {
+		__libc_free(address);
+	} else if (pool != PIN_POOL_MALLOC) {
+		pin_free(address);
+	} else {
+		pin_block_vet(address, &block, "free");
+		pin_block_free(&block);
+		refusal.small_requests = 0;
+		refusal.large_size = 0;
+	}
+}
+
+size_t pin_route_usable_size(void *address)
+{
+	return pin_map_area(address) ? pin_usable_size(address) : pin_glibc_usable_size(address);
+}
