@@ -1,0 +1,189 @@
+/* request.c - serve allocations from our allocators, following OpenMP's fallback traits.
+ *
+ * Invariant: a block of pinalloc's never reaches the runtime, which would read a header below
+ * it, and nothing here reads the header of a runtime's block. */
+#include "omp/request.h"
+
+#include "omp/default.h"
+#include "omp/runtime.h"
+
+#include <string.h>
+
+/* What a runtime's block has without asking: libomp 14 gives no more. */
+enum { RUNTIME_ALIGNMENT = sizeof(void *) };
+
+struct request {
+	size_t size;
+	size_t alignment;
+	bool zeroed;
+	void *old;               /* the block being resized, or NULL */
+	bool old_is_native;      /* otherwise it is the runtime's */
+	omp_handle_t old_handle; /* to give the runtime with it */
+};
+
+static void release(void *block, omp_handle_t handle)
+{
+	if (!pin_omp_release(block))
+		REAL(omp_free)(block, handle);
+}
+
+/* Moves the contents of the old block, if there is one, to `block`, and frees the old one. */
+static void *move_into(void *block, const struct request *request)
+{
+	if (!block || !request->old)
+		return block;
+	if (request->old_is_native) {
+		memcpy(block, request->old, pin_min(request->size, pin_usable_size(request->old)));
+		pin_free(request->old);
+		return block;
+	}
+	/* Only the runtime knows how large its block is, so have it make one of a known size. */
+	void *resized = REAL(omp_realloc)(request->old, request->size, OMP_DEFAULT_MEM_ALLOC,
+					  request->old_handle);
+
+	if (!resized) {
+		release(block, OMP_NULL_ALLOCATOR);
+		return NULL;
+	}
+	memcpy(block, resized, request->size);
+	REAL(omp_free)(resized, OMP_DEFAULT_MEM_ALLOC);
+	return block;
+}
+
+static void *ask_runtime(omp_handle_t handle, const struct request *request)
+{
+	size_t alignment = request->alignment;
+	size_t size = request->size;
+
+	/* libomp adds its header to the size unchecked, and would return a tiny block. */
+	if (size > PTRDIFF_MAX)
+		return NULL;
+	if (alignment > RUNTIME_ALIGNMENT) {
+		size = pin_round_up(size, alignment);
+		if (request->zeroed)
+			return REAL(omp_aligned_calloc)(alignment, 1, size, handle);
+		return move_into(REAL(omp_aligned_alloc)(alignment, size, handle), request);
+	}
+	if (request->zeroed)
+		return REAL(omp_calloc)(1, size, handle);
+	if (request->old && !request->old_is_native)
+		return REAL(omp_realloc)(request->old, size, handle, request->old_handle);
+	return move_into(REAL(omp_alloc)(size, handle), request);
+}
+
+static void *ask_pinalloc(const struct pin_omp_allocator *allocator, const struct request *request)
+{
+	size_t alignment = request->alignment;
+
+	if (request->zeroed)
+		return pin_aligned_calloc(alignment, 1, request->size, allocator->native);
+	if (alignment > allocator->alignment && alignment > PIN_OMP_NATIVE_ALIGNMENT)
+		return move_into(pin_aligned_alloc(alignment, request->size, allocator->native),
+				 request);
+	if (request->old_is_native)
+		return pin_realloc(request->old, request->size, allocator->native);
+	return move_into(pin_alloc(request->size, allocator->native), request);
+}
+
+static void *ask_default_memory(const struct request *request)
+{
+	void *block = ask_runtime(OMP_DEFAULT_MEM_ALLOC, request);
+
+	if (block)
+		pin_note_fallback();
+	return block;
+}
+
+/* The alignment trait goes along to the fallback.  libomp does that for default_mem_fb. */
+static void *serve(const struct pin_omp_allocator *allocator, struct request *request)
+{
+	for (;;) {
+		request->alignment = pin_max(request->alignment, allocator->alignment);
+		void *block = allocator->native ? ask_pinalloc(allocator, request)
+						: ask_runtime(allocator->handle, request);
+
+		if (block || allocator->fallback == PIN_ATV_NULL_FB)
+			return block;
+		if (allocator->fallback == PIN_ATV_DEFAULT_MEM_FB)
+			return ask_default_memory(request);
+		if (allocator->fallback == PIN_ATV_ABORT_FB)
+			pin_fatal("an OpenMP allocator with fallback=abort_fb cannot give %zu "
+				  "bytes: %s",
+				  request->size, pin_last_error());
+		omp_handle_t next = allocator->fb_data;
+
+		allocator = pin_omp_find(next);
+		if (!allocator)
+			return ask_runtime(next, request);
+	}
+}
+
+static void *serve_new(const struct pin_omp_allocator *allocator, struct request *request)
+{
+	if (request->size == 0)
+		return NULL;
+	/* Not a lack of memory, so no fallback applies. */
+	if (!pin_is_power_of_two(request->alignment ?: 1)) {
+		pin_warn("an OpenMP allocation fails: alignment %zu is not a power of two",
+			 request->alignment);
+		return NULL;
+	}
+	return serve(allocator, request);
+}
+
+void *pin_omp_allocate_slowly(const struct pin_omp_allocator *allocator, size_t alignment,
+			      size_t size)
+{
+	return serve_new(allocator, &(struct request){ .size = size, .alignment = alignment });
+}
+
+void *pin_omp_allocate_zeroed(const struct pin_omp_allocator *allocator, size_t alignment,
+			      size_t count, size_t size)
+{
+	struct request request = { .alignment = alignment, .zeroed = true };
+
+	/* An overflow fails as any other request that is too large, fallback included. */
+	if (__builtin_mul_overflow(count, size, &request.size))
+		request.size = SIZE_MAX;
+	return serve_new(allocator, &request);
+}
+
+/* What a null handle stands for in omp_realloc; still null if that is not an allocator of ours. */
+static omp_handle_t implied_handle(const pin_allocator_t *owner, omp_handle_t free_handle)
+{
+	if (free_handle != OMP_NULL_ALLOCATOR && pin_omp_find(free_handle))
+		return free_handle;
+	if (owner) {
+		const struct pin_omp_allocator *allocator = pin_omp_table_find((uintptr_t)owner);
+
+		return allocator ? allocator->handle : OMP_NULL_ALLOCATOR;
+	}
+	/* libomp would turn to the default allocator, and would not pin. */
+	return pin_omp_runtime_is_llvm() ? pin_omp_default() : OMP_NULL_ALLOCATOR;
+}
+
+void *pin_omp_reallocate(void *block, size_t size, omp_handle_t handle, omp_handle_t free_handle)
+{
+	const pin_allocator_t *owner = pin_owner(block);
+	struct request request = { .size = size,
+				   .old = block,
+				   .old_is_native = owner != NULL,
+				   .old_handle = pin_omp_runtime_owner(free_handle) };
+
+	if (size == 0) {
+		release(block, request.old_handle);
+		return NULL;
+	}
+	if (handle == OMP_NULL_ALLOCATOR)
+		handle = block ? implied_handle(owner, free_handle) : pin_omp_default();
+	const struct pin_omp_allocator *allocator =
+		handle == OMP_NULL_ALLOCATOR ? NULL : pin_omp_find(handle);
+
+	if (allocator)
+		return serve(allocator, &request);
+	if (!owner)
+		return REAL(omp_realloc)(block, size, handle, request.old_handle);
+	/* With no handle left, the block came from pin_alloc(). */
+	return handle == OMP_NULL_ALLOCATOR ? pin_realloc(block, size, NULL)
+					    : ask_runtime(handle, &request);
+}

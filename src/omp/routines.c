@@ -1,0 +1,107 @@
+/* routines.c - the omp_ routines that C, C++ and Fortran programs call.
+ *
+ * Each needs a replacement of its own, because a runtime binds the calls among them internally.
+ * What does not concern a pinned allocator goes to the runtime's routine of the same name. */
+#include "omp/default.h"
+#include "omp/request.h"
+
+omp_handle_t omp_init_allocator(omp_space_t space, int ntraits, const omp_trait_t traits[])
+{
+	return pin_omp_init_allocator(PIN_OMP_NO_THREAD, space, ntraits, traits);
+}
+
+void omp_destroy_allocator(omp_handle_t handle)
+{
+	pin_omp_forget(handle);
+	REAL(omp_destroy_allocator)(handle);
+}
+
+void omp_set_default_allocator(omp_handle_t handle)
+{
+	pin_omp_set_default(handle);
+}
+
+omp_handle_t omp_get_default_allocator(void)
+{
+	return pin_omp_default();
+}
+
+void *omp_alloc(size_t size, omp_handle_t handle)
+{
+	handle = pin_omp_resolve(handle);
+	const struct pin_omp_allocator *allocator = pin_omp_find(handle);
+
+	return allocator ? pin_omp_allocate(allocator, 0, size) : REAL(omp_alloc)(size, handle);
+}
+
+void *omp_aligned_alloc(size_t alignment, size_t size, omp_handle_t handle)
+{
+	handle = pin_omp_resolve(handle);
+	const struct pin_omp_allocator *allocator = pin_omp_find(handle);
+
+	return allocator ? pin_omp_allocate(allocator, alignment, size)
+			 : REAL(omp_aligned_alloc)(alignment, size, handle);
+}
+
+void *omp_calloc(size_t count, size_t size, omp_handle_t handle)
+{
+	handle = pin_omp_resolve(handle);
+	const struct pin_omp_allocator *allocator = pin_omp_find(handle);
+
+	return allocator ? pin_omp_allocate_zeroed(allocator, 0, count, size)
+			 : REAL(omp_calloc)(count, size, handle);
+}
+
+void *omp_aligned_calloc(size_t alignment, size_t count, size_t size, omp_handle_t handle)
+{
+	handle = pin_omp_resolve(handle);
+	const struct pin_omp_allocator *allocator = pin_omp_find(handle);
+
+	return allocator ? pin_omp_allocate_zeroed(allocator, alignment, count, size)
+			 : REAL(omp_aligned_calloc)(alignment, count, size, handle);
+}
+
+void *omp_realloc(void *block, size_t size, omp_handle_t handle, omp_handle_t free_handle)
+{
+	return pin_omp_reallocate(block, size, handle, free_handle);
+}
+
+void omp_free(void *block, omp_handle_t handle)
+{
+	if (!pin_omp_release(block))
+		REAL(omp_free)(block, pin_omp_runtime_owner(handle));
+}
+
+/* Fortran calls the routines above for allocating and freeing, and these for the rest. */
+
+static omp_handle_t from_fortran(omp_fortran_handle_t handle)
+{
+	return pin_omp_runtime_is_llvm() ? handle.value : *handle.reference;
+}
+
+omp_handle_t omp_init_allocator_(const omp_space_t *space, const int32_t *ntraits,
+				 const omp_trait_t traits[])
+{
+	return omp_init_allocator(*space, *ntraits, traits);
+}
+
+omp_handle_t omp_init_allocator_8_(const omp_space_t *space, const int64_t *ntraits,
+				   const omp_trait_t traits[])
+{
+	return omp_init_allocator(*space, (int)*ntraits, traits);
+}
+
+void omp_destroy_allocator_(omp_fortran_handle_t handle)
+{
+	omp_destroy_allocator(from_fortran(handle));
+}
+
+void omp_set_default_allocator_(omp_fortran_handle_t handle)
+{
+	pin_omp_set_default(from_fortran(handle));
+}
+
+omp_handle_t omp_get_default_allocator_(void)
+{
+	return pin_omp_default();
+}

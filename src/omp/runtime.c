@@ -1,0 +1,160 @@
+/* runtime.c - find the OpenMP runtime whose routines this library hides.
+ *
+ * No lock is taken, because runtimes call in from their constructors, under the loader's lock.
+ * Threads that race here find the same addresses, and the first to store one wins. */
+#include "omp/runtime.h"
+
+#include "api/frontend.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+
+#define NAME_OF(name) #name,
+static const char *const routine_names[] = { PIN_OMP_ROUTINES(NAME_OF) };
+
+/* Every runtime with allocators has this routine, and this library does not replace the other. */
+static const char allocator_routine[] = "omp_init_allocator";
+static const char runtime_routine[] = "omp_get_initial_device";
+
+enum family { UNKNOWN, GNU, LLVM };
+
+static _Atomic enum family family; /* of the first runtime; stored before its routines */
+void *_Atomic pin_omp_routines[PIN_OMP_ROUTINE_COUNT];
+
+/* Unlike dlsym(), leaves nothing behind for the program's next dlerror(). */
+static void *find_symbol(void *library, const char *name)
+{
+	void *address = dlsym(library, name);
+
+	if (!address)
+		(void)dlerror();
+	return address;
+}
+
+static void *open_library(const char *name, int flags)
+{
+	void *library = dlopen(name, RTLD_LAZY | flags);
+
+	if (!library)
+		(void)dlerror();
+	return library;
+}
+
+static bool in_one_library(const void *first, const void *second)
+{
+	Dl_info one;
+	Dl_info other;
+
+	return dladdr(first, &one) && dladdr(second, &other) && one.dli_fbase == other.dli_fbase;
+}
+
+/* Takes the routines that are still missing from `library`.  A runtime is never closed. */
+static void adopt(void *library)
+{
+	if (!library)
+		return;
+	/* A library that is linked to this one would lead back here. */
+	if (!in_one_library(find_symbol(library, allocator_routine),
+			    find_symbol(library, runtime_routine))) {
+		dlclose(library);
+		return;
+	}
+	enum family unknown = UNKNOWN;
+
+	atomic_compare_exchange_strong(&family, &unknown,
+				       find_symbol(library, "__kmpc_alloc") ? LLVM : GNU);
+	for (int routine = 0; routine < PIN_OMP_ROUTINE_COUNT; routine++) {
+		void *missing = NULL;
+
+		/* Release, paired with the acquire in pin_omp_routine(). */
+		atomic_compare_exchange_strong_explicit(
+			&pin_omp_routines[routine], &missing,
+			find_symbol(library, routine_names[routine]), memory_order_release,
+			memory_order_relaxed);
+	}
+}
+
+/* Adopts the runtime that the program would have called without this library. */
+static void adopt_next(const char *routine_name)
+{
+	void *address = find_symbol(RTLD_NEXT, routine_name);
+	Dl_info library;
+
+	if (address && dladdr(address, &library))
+		adopt(open_library(library.dli_fname, RTLD_NOLOAD));
+}
+
+/* Looking up now keeps the first allocation from waiting for the loader's lock, which a
+ * constructor that runs a parallel region holds. */
+__attribute__((constructor)) static void adopt_at_start(void)
+{
+	adopt_next(allocator_routine);
+}
+
+struct search {
+	int skip;
+	char path[PATH_MAX];
+};
+
+/* Goes by a part of the name, because Python wheels rename their copy of the runtime. */
+static int copy_candidate(struct dl_phdr_info *object, size_t size, void *arg)
+{
+	struct search *search = arg;
+
+	(void)size;
+	if (!strstr(basename(object->dlpi_name), "omp") || search->skip-- > 0)
+		return 0;
+	snprintf(search->path, sizeof(search->path), "%s", object->dlpi_name);
+	return 1;
+}
+
+static void *known(enum pin_omp_routine routine)
+{
+	return atomic_load_explicit(&pin_omp_routines[routine], memory_order_acquire);
+}
+
+/* RTLD_NEXT misses a runtime that came with an RTLD_LOCAL module.  Each candidate is opened
+ * after the walk, since dlopen() from within would take the loader's locks in reverse. */
+static void adopt_loaded(enum pin_omp_routine routine)
+{
+	for (int candidate = 0; !known(routine); candidate++) {
+		struct search search = { .skip = candidate };
+
+		if (!dl_iterate_phdr(copy_candidate, &search))
+			return;
+		adopt(open_library(search.path, RTLD_NOLOAD));
+	}
+}
+
+/* The linker drops the runtime under --as-needed if this library defines all that is used. */
+static void adopt_installed(enum pin_omp_routine routine)
+{
+	static const char *const names[] = { "libgomp.so.1", "libomp.so.5", "libomp.so",
+					     "libiomp5.so" };
+	size_t first = strstr(routine_names[routine], "kmpc") ? 1 : 0;
+
+	for (size_t i = first; i < PIN_COUNT_OF(names) && !known(routine); i++)
+		adopt(open_library(names[i], RTLD_LOCAL));
+}
+
+void *pin_omp_find_routine(enum pin_omp_routine routine)
+{
+	adopt_next(routine_names[routine]);
+	adopt_loaded(routine);
+	if (!known(PIN_OMP_ROUTINE_omp_init_allocator))
+		adopt_installed(routine);
+	if (!known(routine))
+		pin_fatal("no OpenMP runtime in this process has %s; link the program with the "
+			  "flags of pinalloc-omp.pc and -fopenmp",
+			  routine_names[routine]);
+	return known(routine);
+}
+
+bool pin_omp_runtime_is_llvm(void)
+{
+	(void)REAL(omp_init_allocator);
+	return atomic_load_explicit(&family, memory_order_relaxed) == LLVM;
+}

@@ -1,0 +1,53 @@
+/* runtime.h - call the OpenMP runtime's own definition of a routine. */
+#ifndef PIN_OMP_RUNTIME_H
+#define PIN_OMP_RUNTIME_H
+
+#include "omp/abi.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define PIN_OMP_ROUTINES(X)          \
+	X(omp_init_allocator)        \
+	X(omp_destroy_allocator)     \
+	X(omp_set_default_allocator) \
+	X(omp_get_default_allocator) \
+	X(omp_alloc)                 \
+	X(omp_aligned_alloc)         \
+	X(omp_calloc)                \
+	X(omp_aligned_calloc)        \
+	X(omp_realloc)               \
+	X(omp_free)                  \
+	X(omp_get_initial_device)    \
+	X(GOMP_alloc)                \
+	X(GOMP_free)                 \
+	X(__kmpc_global_thread_num)  \
+	X(__kmpc_init_allocator)     \
+	X(__kmpc_destroy_allocator)  \
+	X(__kmpc_alloc)              \
+	X(__kmpc_aligned_alloc)      \
+	X(__kmpc_calloc)             \
+	X(__kmpc_free)
+
+#define PIN_OMP_ENUMERATOR(name) PIN_OMP_ROUTINE_##name,
+enum pin_omp_routine { PIN_OMP_ROUTINES(PIN_OMP_ENUMERATOR) PIN_OMP_ROUTINE_COUNT };
+
+/* As in REAL(omp_free)(block, handle).  Fatal if no runtime has the routine. */
+#define REAL(name) ((__typeof__(&(name)))pin_omp_routine(PIN_OMP_ROUTINE_##name))
+
+extern __attribute__((visibility("hidden"))) void *_Atomic pin_omp_routines[PIN_OMP_ROUTINE_COUNT];
+
+__attribute__((cold, returns_nonnull)) void *pin_omp_find_routine(enum pin_omp_routine routine);
+
+static inline void *pin_omp_routine(enum pin_omp_routine routine)
+{
+	/* Acquire, paired with the release in adopt(): the runtime is loaded and relocated. */
+	void *address = atomic_load_explicit(&pin_omp_routines[routine], memory_order_acquire);
+
+	return address ? address : pin_omp_find_routine(routine);
+}
+
+/* Whether the omp_ routines are libomp's rather than libgomp's. */
+bool pin_omp_runtime_is_llvm(void);
+
+#endif

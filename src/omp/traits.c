@@ -1,0 +1,116 @@
+/* traits.c - turn OpenMP's allocator traits into pinalloc's. */
+#include "omp/traits.h"
+
+#include "api/frontend.h"
+#include "omp/runtime.h"
+
+#include <inttypes.h>
+
+static bool within(uintptr_t value, uintptr_t first, uintptr_t last)
+{
+	return value >= first && value <= last;
+}
+
+static bool is_supported(omp_trait_t trait)
+{
+	uintptr_t value = trait.value;
+	bool is_default = value == PIN_ATV_DEFAULT;
+
+	switch (trait.key) {
+	case PIN_ATK_FALLBACK:
+		return is_default || within(value, PIN_ATV_DEFAULT_MEM_FB, PIN_ATV_ALLOCATOR_FB);
+	/* Host memory is open to every thread and device, so any value of the next three holds.
+	 * "all" is 19 in OpenMP 6.0.  Before that it was 7, which is now "device". */
+	case PIN_ATK_ACCESS:
+		return is_default || within(value, PIN_ATV_DEVICE, PIN_ATV_CGROUP) ||
+		       value == PIN_ATV_ALL || value == PIN_ATV_MEMSPACE;
+	case OMP_ATK_TARGET_ACCESS:
+		return is_default || value == OMP_ATV_SINGLE || value == OMP_ATV_MULTIPLE;
+	case OMP_ATK_ATOMIC_SCOPE:
+		return is_default || value == PIN_ATV_DEVICE || value == PIN_ATV_ALL;
+	case PIN_ATK_PINNED:
+		return is_default || value == PIN_ATV_FALSE || value == PIN_ATV_TRUE;
+	default: /* pin_init_allocator() judges the values */
+		return within((uintptr_t)trait.key, PIN_ATK_SYNC_HINT, PIN_ATK_PREFERRED_DEVICE) ||
+		       trait.key == PIN_ATK_PART_SIZE;
+	}
+}
+
+struct pin_omp_traits pin_omp_read_traits(int count, const omp_trait_t list[])
+{
+	struct pin_omp_traits traits = { .unsupported = NULL };
+
+	for (int key = 0; key < PIN_OMP_KEY_LIMIT; key++)
+		traits.value[key] = PIN_ATV_DEFAULT;
+	for (int i = 0; i < count; i++) {
+		if (is_supported(list[i]))
+			traits.value[list[i].key] = list[i].value;
+		else
+			traits.unsupported = &list[i];
+	}
+	return traits;
+}
+
+pin_trait_value_t pin_omp_fallback(const struct pin_omp_traits *traits)
+{
+	if (traits->value[PIN_ATK_FALLBACK] != PIN_ATV_DEFAULT)
+		return (pin_trait_value_t)traits->value[PIN_ATK_FALLBACK];
+	/* OpenMP's default is a downgrade that the program did not ask for. */
+	return pin_settings()->strict ? PIN_ATV_NULL_FB : PIN_ATV_DEFAULT_MEM_FB;
+}
+
+bool pin_omp_check_traits(const struct pin_omp_traits *traits)
+{
+	uintptr_t fb_data = traits->value[PIN_ATK_FB_DATA];
+
+	if (traits->unsupported) {
+		pin_warn(PIN_OMP_REFUSED "trait %d with value %" PRIdPTR " is not supported",
+			 traits->unsupported->key, (intptr_t)traits->unsupported->value);
+		return false;
+	}
+	if (traits->value[PIN_ATK_FALLBACK] == PIN_ATV_ALLOCATOR_FB &&
+	    (fb_data == PIN_ATV_DEFAULT || fb_data == OMP_NULL_ALLOCATOR)) {
+		pin_warn(PIN_OMP_REFUSED "fallback=allocator_fb needs an allocator in fb_data");
+		return false;
+	}
+	return true;
+}
+
+/* The host has a device number too, and asks for nothing. */
+static uintptr_t required_device(uintptr_t number)
+{
+	if (number == PIN_ATV_DEFAULT || number < (uintptr_t)pin_device_count())
+		return number;
+	return number == (uintptr_t)REAL(omp_get_initial_device)() ? PIN_ATV_DEFAULT : number;
+}
+
+static uintptr_t only_if(bool applies, uintptr_t value)
+{
+	return applies ? value : PIN_ATV_DEFAULT;
+}
+
+/* OpenMP ignores a trait that does not apply, where pinalloc would refuse it. */
+pin_allocator_t *pin_omp_create_native(const struct pin_omp_traits *traits)
+{
+	const uintptr_t *value = traits->value;
+	bool pinned = value[PIN_ATK_PINNED] == PIN_ATV_TRUE;
+	bool interleaved = value[PIN_ATK_PARTITION] == PIN_ATV_INTERLEAVED;
+	uintptr_t device = required_device(only_if(pinned, value[PIN_ATK_PIN_DEVICE]));
+	bool may_prefer = pinned && device == PIN_ATV_DEFAULT;
+	const pin_trait_t list[] = {
+		{ PIN_ATK_PINNED, pinned },
+		{ PIN_ATK_FALLBACK, PIN_ATV_NULL_FB },
+		{ PIN_ATK_SYNC_HINT, value[PIN_ATK_SYNC_HINT] },
+		{ PIN_ATK_ALIGNMENT, value[PIN_ATK_ALIGNMENT] },
+		{ PIN_ATK_POOL_SIZE, value[PIN_ATK_POOL_SIZE] },
+		{ PIN_ATK_PARTITION, value[PIN_ATK_PARTITION] },
+		{ PIN_ATK_PART_SIZE, only_if(interleaved, value[PIN_ATK_PART_SIZE]) },
+		{ PIN_ATK_PIN_DEVICE, device },
+		{ PIN_ATK_PREFERRED_DEVICE, only_if(may_prefer, value[PIN_ATK_PREFERRED_DEVICE]) },
+	};
+	pin_allocator_t *native = pin_init_allocator(PIN_COUNT_OF(list), list);
+
+	if (!native)
+		pin_warn(PIN_OMP_REFUSED "%s", pin_last_error());
+	return native;
+}
