@@ -1,0 +1,33 @@
+/* loader.c - a program with no OpenMP runtime.  It runs the main() of a module, twice.
+ *
+ * Usage: loader [local|global MODULE] */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+static int run_module(const char *path, int scope)
+{
+	void *module = dlopen(path, RTLD_NOW | scope);
+	int (*module_main)(void) = module ? (int (*)(void))dlsym(module, "main") : NULL;
+
+	if (!module_main) {
+		fprintf(stderr, "%s\n", dlerror());
+		return 1;
+	}
+	return module_main() || dlclose(module);
+}
+
+int main(int argc, char **argv)
+{
+	const char *stale_error = dlerror();
+
+	if (stale_error || dlsym(RTLD_DEFAULT, "omp_get_num_threads")) {
+		fprintf(stderr, "%s\n", stale_error ? stale_error : "a runtime is loaded");
+		return 1;
+	}
+	for (int round = 0; argc == 3 && round < 2; round++) {
+		if (run_module(argv[2], strcmp(argv[1], "global") == 0 ? RTLD_GLOBAL : RTLD_LOCAL))
+			return 1;
+	}
+	return 0;
+}
