@@ -43,6 +43,29 @@ PKG_CHECK_MODULES([LIBURING], [liburing >= 2.2], [have_liburing=yes],
    AC_MSG_NOTICE([liburing was not found, so the io_uring example is left out])])
 AM_CONDITIONAL([HAVE_LIBURING], [test "$have_liburing" = yes])
 
+dnl The CUDA plugin needs no toolkit.  Two tests hold it against one, if there is one.
+AC_ARG_VAR([CUDA_HOME], [the CUDA toolkit, for tests only [/usr/local/cuda, else /usr]])
+pin_cuda_home=${CUDA_HOME:-/usr/local/cuda}
+AS_IF([test -z "$CUDA_HOME" && test ! -d "$pin_cuda_home"], [pin_cuda_home=/usr])
+AS_IF([test "$pin_cuda_home" != /usr], [CUDA_CPPFLAGS="-idirafter $pin_cuda_home/include"])
+AC_MSG_CHECKING([for cuda.h of CUDA 12.2 or later])
+saved_CPPFLAGS=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
+AC_COMPILE_IFELSE(
+  [AC_LANG_PROGRAM([[#include <cuda.h>]], [[_Static_assert(CUDA_VERSION >= 12020, "");]])],
+  [AC_MSG_RESULT([yes])
+   AC_DEFINE([HAVE_CUDA_TOOLKIT_H], [1], [Define if tests can include the real cuda.h.])],
+  [AC_MSG_RESULT([no])])
+CPPFLAGS=$saved_CPPFLAGS
+AC_MSG_CHECKING([for the CUDA stub library])
+for pin_folder in lib lib64 "lib/$host_cpu-linux-gnu"; do
+  AS_IF([test -f "$pin_cuda_home/$pin_folder/stubs/libcuda.so"],
+    [CUDA_STUB=$pin_cuda_home/$pin_folder/stubs/libcuda.so])
+done
+AC_MSG_RESULT([${CUDA_STUB:-no}])
+AC_SUBST([CUDA_CPPFLAGS])
+AC_SUBST([CUDA_STUB])
+
 # The OpenMP library
 
 # The command, examples and packaging

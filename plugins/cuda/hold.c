@@ -103,6 +103,8 @@ int cuda_hold_poll(void *user_data, uintptr_t token)
 	visit_end(&visit);
 	if (status.code == CUDA_ERROR_NOT_READY)
 		return EAGAIN;
+	if (status.code == CUDA_ERROR_DEINITIALIZED)
+		return cuda_fail(ESHUTDOWN, status);
 	return status.code ? cuda_fail(EIO, status) : 0;
 }
 
