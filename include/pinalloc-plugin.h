@@ -129,7 +129,8 @@ struct pin_plugin {
 
 	/* hold_begin marks the present end of `work`.  hold_poll gives 0 once that
 	 * has been reached, EAGAIN before, and another error if it cannot tell; it
-	 * must not block.  hold_end follows the poll that gave 0. */
+	 * must not block.  ESHUTDOWN, for a driver that is gone at exit, raises no
+	 * warning.  hold_end follows the poll that gave 0. */
 	int (*hold_begin)(void *user_data, uintptr_t work, uintptr_t *token);
 	int (*hold_poll)(void *user_data, uintptr_t token);
 	void (*hold_end)(void *user_data, uintptr_t token);

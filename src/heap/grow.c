@@ -21,7 +21,8 @@
 #define OWN_REGION_FROM (1 * PIN_MIB)
 #define SHARED_REGION (2 * PIN_MIB) /* a huge page, and worth a driver's call */
 #define MOST_STEP (32 * PIN_MIB)
-enum { STEP_SHARE = 16, MOST_FLUSHES = 16, MOST_COLLISIONS = 4 };
+#define MOST_ROUNDED (128 * PIN_MIB)
+enum { STEP_SHARE = 16, SLACK_SHARE = 32, MOST_FLUSHES = 16, MOST_COLLISIONS = 4 };
 
 /* Waits are bounded, as the other thread may be waiting for us inside a driver. */
 #define WAIT_FOR_GROWER (100 * PIN_MILLISECOND)
@@ -53,12 +54,25 @@ static bool may_advance(const struct pin_pool *pool, const struct pin_want *want
 	       !pin_active_targets() && pin_placement_unit(&pool->placement) == pin_page_size();
 }
 
+/* A region that is a little too small for the next request must be replaced.  Four sizes to each
+ * doubling make that half as frequent, where the pool is large enough not to feel the slack. */
+static size_t rounded_size(const struct pin_pool *pool, size_t size)
+{
+	size_t rounded = pin_round_up(size, (size_t)1 << pin_log2(size) >> 2);
+	bool is_cheap =
+		size <= MOST_ROUNDED && rounded - size <= pin_load(&pool->bytes) / SLACK_SHARE;
+
+	return is_cheap && !pool->has_whole_blocks ? rounded : size;
+}
+
 static size_t step_for(const struct pin_pool *pool, const struct pin_want *want, enum manner manner)
 {
 	size_t share = pin_min(pin_load(&pool->bytes) / STEP_SHARE, MOST_STEP);
 
-	if (manner == BARELY || has_own_region(pool, want))
+	if (manner == BARELY)
 		return 0;
+	if (has_own_region(pool, want))
+		return rounded_size(pool, want->size);
 	if (!may_advance(pool, want, manner))
 		return pin_round_down(pin_max(share, SHARED_REGION), SHARED_REGION);
 	if (pin_pool_is_young(pool))

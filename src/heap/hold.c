@@ -195,7 +195,7 @@ static int poll_work(const struct pin_work *work, struct pin_error *error)
 		pin_target_put(work->target, PIN_USE_HOLD);
 	if (code == 0 || code == EAGAIN)
 		return code;
-	if (!atomic_exchange(&has_warned, true))
+	if (code != ESHUTDOWN && !atomic_exchange(&has_warned, true))
 		pin_warn("%s; the block stays out of use", failure.text);
 	*error = failure;
 	return EIO;

@@ -134,6 +134,20 @@ bool pin_pages_lock(struct pin_pages *pages, pin_find_locker *find, struct pin_e
 	return pin_memlock_refuse(code, pin_pages_bytes(pages), error);
 }
 
+/* munlock stops at the first page that the program has unmapped. */
+static void unlock_around_holes(const struct pin_pages *pages, size_t first, size_t end)
+{
+	for (size_t run = end - first; first < end;) {
+		run = pin_min(run, end - first);
+		bool is_unlocked =
+			pin_sys_unlock(page_at(pages, first), run * pin_page_size()) == 0;
+
+		if (is_unlocked || run == 1)
+			first += run;
+		run = is_unlocked ? 2 * run : pin_max(run / 2, 1);
+	}
+}
+
 void pin_pages_unlock(struct pin_pages *pages, pin_find_locker *find)
 {
 	size_t first = 0;
@@ -144,7 +158,7 @@ void pin_pages_unlock(struct pin_pages *pages, pin_find_locker *find)
 		if (index < pages->count && !was_locked(pages, page) && !find(page, pages))
 			continue;
 		if (index > first)
-			pin_sys_unlock(page_at(pages, first), (index - first) * pin_page_size());
+			unlock_around_holes(pages, first, index);
 		first = index + 1;
 	}
 	pin_pages_forget(pages);

@@ -49,18 +49,26 @@ static size_t *total_for(const struct pin_region *region)
 	return pin_load(&region->state) == PIN_STATE_PAGEABLE ? &totals.pageable : &totals.pinned;
 }
 
+/* A caller's range need not begin or end with a page. */
+static size_t pages_in_use(const struct pin_region *region)
+{
+	size_t offset = region->ready ? (uintptr_t)region->base % pin_page_size() : 0;
+
+	return pin_round_up(offset + region->ready, pin_page_size());
+}
+
 void pin_region_update(struct pin_region *region, size_t ready)
 {
 	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
 
 	if (!region->is_lost && has_share(region, PIN_SHARE_REGISTERED))
 		state = PIN_STATE_DEVICE;
-	*total_for(region) -= region->ready;
+	*total_for(region) -= pages_in_use(region);
 	/* The owner reads `ready` without the lock, and only it ever changes the value. */
 	if (region->ready != ready)
 		region->ready = ready;
 	pin_store(&region->state, state);
-	*total_for(region) += ready;
+	*total_for(region) += pages_in_use(region);
 	totals.peak_pinned = pin_max(totals.peak_pinned, totals.pinned);
 }
 

@@ -68,6 +68,7 @@ static void report_broken(struct pin_plugin_file *file)
 	file->state = PIN_FILE_BROKEN;
 	file->why.cause = PIN_CAUSE_DRIVER;
 	failure = &file->why;
+	pin_downgrade_again(PIN_CAUSE_DRIVER);
 	pin_warn("%s", file->why.text);
 }
 
