@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -52,6 +53,11 @@ bool is_zeroed(const void *block, size_t size)
 	return repeats(block, size, zeroes);
 }
 
+bool last_error_mentions(const char *cause)
+{
+	return *pin_last_error() && strstr(pin_last_error(), cause);
+}
+
 void *must_succeed(void *result)
 {
 	ck_require(result, "%s", pin_last_error());
@@ -93,6 +99,14 @@ void assert_locked(const void *block, size_t size)
 size_t locked_bytes(void)
 {
 	return status_bytes("VmLck");
+}
+
+bool page_is_locked(const void *address)
+{
+	const char *page = (const char *)address - (uintptr_t)address % page_size();
+
+	/* The kernel refuses to invalidate a locked page. */
+	return syscall(SYS_msync, page, 1L, (long)MS_INVALIDATE) != 0 && errno == EBUSY;
 }
 
 bool has_red_zones(void)
@@ -149,16 +163,156 @@ void in_child(void (*action)(void *), void *arg)
 	assert_clean_exit(child);
 }
 
+static void *map_anonymous(size_t size, int sharing)
+{
+	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
+
+	ck_require(pages != MAP_FAILED, "mmap: error %d", errno);
+	return pages;
+}
+
 char *map_pages(size_t count)
 {
-	char *pages = mmap(NULL, count * page_size(), PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return map_anonymous(count * page_size(), MAP_PRIVATE);
+}
 
-	ck_assert_ptr_ne(pages, MAP_FAILED);
-	return pages;
+void *map_shared(size_t size)
+{
+	return map_anonymous(size, MAP_SHARED);
 }
 
 int flag_is_set(void *flag)
 {
 	return atomic_load((atomic_bool *)flag);
+}
+
+const char *mapping_field(const void *address, const char *field)
+{
+	static char line[512];
+	FILE *smaps = fopen("/proc/self/smaps", "r");
+	size_t length = strlen(field);
+	bool inside = false;
+	bool found = false;
+
+	ck_assert_ptr_nonnull(smaps);
+	while (!found && fgets(line, sizeof(line), smaps)) {
+		char *rest;
+		uintptr_t start = strtoull(line, &rest, 16);
+
+		if (*rest == '-')
+			inside = start <= (uintptr_t)address &&
+				 (uintptr_t)address < strtoull(rest + 1, NULL, 16);
+		else
+			found = inside && strncmp(line, field, length) == 0 && line[length] == ':';
+	}
+	fclose(smaps);
+	ck_assert_msg(found, "smaps has no %s for %p", field, address);
+	return line + length + 1;
+}
+
+size_t resident_pages(const void *address, size_t size)
+{
+	size_t offset = (uintptr_t)address % page_size();
+	size_t pages = (offset + size + page_size() - 1) / page_size();
+	unsigned char *flags = must_succeed(malloc(pages));
+	size_t resident = 0;
+
+	ck_assert_int_eq(mincore((char *)address - offset, offset + size, flags), 0);
+	for (size_t i = 0; i < pages; i++)
+		resident += flags[i] & 1;
+	free(flags);
+	return resident;
+}
+
+const char *stderr_of(void (*action)(void))
+{
+	static char text[8 * KIB];
+	int saved = dup(STDERR_FILENO);
+	int file = memfd_create("stderr", 0);
+
+	ck_assert(saved >= 0 && file >= 0);
+	dup2(file, STDERR_FILENO);
+	action();
+	dup2(saved, STDERR_FILENO);
+	ssize_t length = pread(file, text, sizeof(text) - 1, 0);
+
+	ck_assert_int_ge(length, 0);
+	text[length] = '\0';
+	close(saved);
+	close(file);
+	return text;
+}
+
+void alloc_many(void **blocks, int count, size_t size, pin_allocator_t *allocator)
+{
+	for (int i = 0; i < count; i++)
+		blocks[i] = must_alloc(size, allocator);
+}
+
+void free_many(void **blocks, int count)
+{
+	for (int i = 0; i < count; i++)
+		pin_free(blocks[i]);
+}
+
+int alloc_until_refused(void **blocks, int room, size_t size, pin_allocator_t *allocator)
+{
+	for (int count = 0; count < room; count++) {
+		blocks[count] = pin_alloc(size, allocator);
+		if (!blocks[count])
+			return count;
+	}
+	ck_abort_msg("%d blocks of %zu bytes were all granted", room, size);
+	return room;
+}
+
+static void *work_then_idle(void *arg)
+{
+	struct idle_thread *idle = arg;
+
+	idle->work();
+	pthread_barrier_wait(&idle->barrier);
+	pthread_barrier_wait(&idle->barrier);
+	idle->work();
+	return NULL;
+}
+
+void start_idle_thread(struct idle_thread *idle, void (*work)(void))
+{
+	idle->work = work;
+	pthread_barrier_init(&idle->barrier, NULL, 2);
+	idle->thread = start_thread(work_then_idle, idle);
+	pthread_barrier_wait(&idle->barrier);
+}
+
+void end_idle_thread(struct idle_thread *idle)
+{
+	pthread_barrier_wait(&idle->barrier);
+	join_thread(idle->thread);
+	pthread_barrier_destroy(&idle->barrier);
+}
+
+void use_small_blocks(void)
+{
+	void *blocks[16];
+
+	for (size_t size = 16; size <= 16 * KIB; size *= 4) {
+		alloc_many(blocks, COUNT_OF(blocks), size, NULL);
+		free_many(blocks, COUNT_OF(blocks));
+	}
+}
+
+void assert_nothing_left(void)
+{
+	pin_trim();
+	pin_stats_t stats = current_stats();
+
+	ck_assert_uint_eq(stats.live_bytes, 0);
+	ck_assert_uint_eq(stats.held_bytes, 0);
+	ck_assert_uint_eq(stats.cached_bytes, 0);
+	ck_assert_uint_eq(stats.pinned_bytes, 0);
+	ck_assert_uint_eq(stats.idle_bytes, 0);
+	ck_assert_uint_eq(stats.pageable_bytes, 0);
+	ck_assert_uint_eq(stats.regions, 0);
+	ck_assert_uint_eq(locked_bytes(), 0);
 }

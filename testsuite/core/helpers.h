@@ -29,16 +29,17 @@
 		assert_error(call_errno, error, cause);             \
 	} while (0)
 
-#define assert_error(call, error, cause)                                                 \
-	do {                                                                             \
-		int call_error = (call);                                                 \
-		ck_assert_msg(call_error == (error), "%s is %d, not %s (\"%s\")", #call, \
-			      call_error, #error, pin_last_error());                     \
-		ck_assert_str_ne(pin_last_error(), "");                                  \
-		ck_assert_contains(pin_last_error(), cause);                             \
+#define assert_error(call, error, cause)                                                  \
+	do {                                                                              \
+		int call_error = (call);                                                  \
+		ck_assert_msg(call_error == (error) && last_error_mentions(cause),        \
+			      "expected %s and \"%s\", got %d and \"%s\"", #error, cause, \
+			      call_error, pin_last_error());                              \
 	} while (0)
 
 #define assert_ok(call) ck_require((call) == 0, "%s: %s", #call, pin_last_error())
+
+bool last_error_mentions(const char *cause); /* and is not empty */
 
 __attribute__((returns_nonnull)) void *must_succeed(void *result);
 __attribute__((returns_nonnull)) char *must_alloc(size_t size, pin_allocator_t *allocator);
@@ -56,6 +57,7 @@ size_t random_size(uint64_t *seed, size_t largest);
 /* Both pinalloc and the kernel must say that the range is locked. */
 void assert_locked(const void *block, size_t size);
 size_t locked_bytes(void);
+bool page_is_locked(const void *address); /* much quicker than kernel_has_locked() */
 
 /* Whether a sanitizer is at work.  Under ASan blocks have red zones, and every sanitizer makes
  * system calls of its own. */
@@ -74,8 +76,38 @@ void assert_clean_exit(pid_t child);
 
 /* Fresh private pages that are not pinalloc's. */
 char *map_pages(size_t count);
+void *map_shared(size_t size); /* shared with children */
 
 /* A callback for pin_hold(), whose argument is an atomic_bool. */
 int flag_is_set(void *flag);
+
+/* The value of a field of smaps, such as "VmFlags", valid until the next call. */
+const char *mapping_field(const void *address, const char *field);
+size_t resident_pages(const void *address, size_t size);
+
+/* What action() writes to stderr, valid until the next call. */
+const char *stderr_of(void (*action)(void));
+
+void alloc_many(void **blocks, int count, size_t size, pin_allocator_t *allocator);
+void free_many(void **blocks, int count);
+
+/* Returns how many blocks were granted, which must be fewer than `room`. */
+int alloc_until_refused(void **blocks, int room, size_t size, pin_allocator_t *allocator);
+
+/* A thread that does its work, sleeps until it is ended, and then does its work again. */
+struct idle_thread {
+	pthread_t thread;
+	pthread_barrier_t barrier;
+	void (*work)(void);
+};
+
+void start_idle_thread(struct idle_thread *idle, void (*work)(void));
+void end_idle_thread(struct idle_thread *idle);
+
+/* Leaves free blocks of several sizes in the calling thread's cache. */
+void use_small_blocks(void);
+
+/* Trims; then the counters and the kernel must agree that no memory is left. */
+void assert_nothing_left(void);
 
 #endif

@@ -1,0 +1,17 @@
+/* device.h - a one-device plugin to attach, which keeps a table of what it has been given. */
+#ifndef TEST_CORE_DEVICE_H
+#define TEST_CORE_DEVICE_H
+
+#include <pinalloc-plugin.h>
+#include <stdbool.h>
+
+#define TEST_DEVICE_NAME "test"
+
+/* Attaches it as a provider with both methods, near `node`.  Returns its device number. */
+int attach_test_device(int node);
+
+/* Whether one allocation or registration covers the whole range. */
+bool test_device_knows(const void *address, size_t size);
+int test_device_range_count(void);
+
+#endif
