@@ -210,6 +210,8 @@ static int node_from_runtime(const struct rocr *rocr, hsa_agent_t gpu)
 /* sysfs comes first because it is also right when node numbers have gaps. */
 static int find_gpu_nodes(struct rocr *rocr)
 {
+	if (rocr->gpus.count == 0)
+		return rocr->host->fail(ENODEV, "the HSA runtime has no GPU");
 	rocr->gpu_nodes = calloc((size_t)rocr->gpus.count, sizeof(*rocr->gpu_nodes));
 	if (!rocr->gpu_nodes)
 		return out_of_memory(rocr);
@@ -229,12 +231,12 @@ int rocr_discover(struct rocr *rocr)
 		finish_walk(&walk, "hsa_iterate_agents",
 			    ROCR_CALL(rocr, hsa_iterate_agents, (visit_agent, &walk), "%s", ""));
 
-	if (!error && rocr->gpus.count == 0)
-		error = rocr->host->fail(ENODEV, "the HSA runtime has no GPU");
+	if (!error)
+		error = find_gpu_nodes(rocr);
 	if (!error)
 		error = find_pools(rocr, &walk.cpus);
 	free(walk.cpus.items);
-	return error ?: find_gpu_nodes(rocr);
+	return error;
 }
 
 void rocr_forget(struct rocr *rocr)
