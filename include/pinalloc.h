@@ -441,6 +441,7 @@ PIN_EXPORT int pin_unregister(void *address, size_t size);
  *
  * Errors:
  * EINVAL: the plugins conflict.
+ * EAGAIN: another thread is starting them, and has not finished after 30 seconds.
  */
 PIN_EXPORT int pin_init(void);
 
@@ -516,6 +517,7 @@ PIN_EXPORT int pin_attach_plugin(const struct pin_plugin *descriptor, void *user
  * Errors:
  * ENOENT: no plugin of that name is attached.
  * EBUSY: it has holds pending, or is the provider of memory that is still in use.
+ * EIO: it failed to unregister a region, and stays attached.
  */
 PIN_EXPORT int pin_detach_plugin(const char *name);
 

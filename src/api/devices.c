@@ -1,5 +1,6 @@
 /* devices.c - the exported functions that start, list, attach and detach plugins. */
 #include "api/fail.h"
+#include "base/diag.h"
 #include "base/settings.h"
 #include "heap/hold.h"
 #include "heap/upkeep.h"
@@ -17,8 +18,11 @@ int pin_init(void)
 	struct pin_error conflict;
 
 	pin_settings();
-	return pin_heap_start(PIN_FOREVER, &conflict) == PIN_IN_CONFLICT ? pin_report(&conflict)
-									 : 0;
+	enum pin_start_result result = pin_heap_start(PIN_START_PATIENCE, &conflict);
+
+	if (result == PIN_STILL_STARTING && !pin_targets_are_starting_here())
+		return pin_reject(EAGAIN, "another thread is still starting a plugin");
+	return result == PIN_IN_CONFLICT ? pin_report(&conflict) : 0;
 }
 
 /* After a conflict, these list whatever is in use; only a request for memory dies of it. */
@@ -27,7 +31,7 @@ static void start(void)
 	struct pin_error ignored;
 
 	pin_settings();
-	pin_heap_start(PIN_FOREVER, &ignored);
+	pin_heap_start(PIN_START_PATIENCE, &ignored);
 }
 
 int pin_device_count(void)
@@ -79,10 +83,21 @@ static bool catch_up(struct pin_error *error)
 	return is_complete;
 }
 
+static bool detach(const char *name, struct pin_error *error)
+{
+	struct pin_error already_reported;
+
+	if (pin_targets_detach(name, pin_regions_withdraw, error))
+		return true;
+	if (error->code == EIO)
+		catch_up(&already_reported);
+	return false;
+}
+
 int pin_attach_plugin(const struct pin_plugin *descriptor, void *user_data)
 {
 	struct pin_error error;
-	struct pin_error ignored;
+	struct pin_error undoing;
 
 	pin_settings();
 	pin_heap_enter();
@@ -90,7 +105,8 @@ int pin_attach_plugin(const struct pin_plugin *descriptor, void *user_data)
 		return pin_report(&error);
 	if (catch_up(&error) || !pin_settings()->strict)
 		return 0;
-	pin_targets_detach(descriptor->name, pin_regions_withdraw, &ignored);
+	if (!detach(descriptor->name, &undoing))
+		pin_warn("%s; it stays attached", undoing.text);
 	error.code = EIO;
 	return pin_report(&error);
 }
@@ -100,15 +116,13 @@ int pin_detach_plugin(const char *name)
 	struct pin_error error;
 
 	pin_settings();
-	if (pin_targets_detach(name, pin_regions_withdraw, &error))
+	if (detach(name, &error))
 		return 0;
+	if (error.code != EBUSY)
+		return pin_report(&error);
 	/* Ended holds and idle regions may be all that keeps it. */
-	if (error.code == EBUSY) {
-		pin_heap_reclaim(false, true);
-		if (pin_targets_detach(name, pin_regions_withdraw, &error))
-			return 0;
-	}
-	return pin_report(&error);
+	pin_heap_reclaim(false, true);
+	return detach(name, &error) ? 0 : pin_report(&error);
 }
 
 /* The caller's thread does the work too, as only it can see a context of its own. */

@@ -37,7 +37,7 @@ static bool add(char *start, size_t size, struct pin_error *error)
 	if (size == 0 || size >= PIN_LARGEST || (uintptr_t)start > UINTPTR_MAX - PIN_LARGEST)
 		return pin_fail(error, EINVAL, size ? "the range overflows" : "the range is empty");
 	pin_settings();
-	pin_heap_start_or_die(PIN_FOREVER);
+	pin_heap_start_or_die(PIN_START_PATIENCE);
 	pin_heap_recover();
 	/* So that no registration of ours, late or left over, gets in the way. */
 	if (pin_map_area(start))

@@ -35,7 +35,7 @@ static bool choose_method(struct pin_placement *placement, const struct pin_trai
 	bool is_driver = traits->method == PIN_ATV_METHOD_DRIVER;
 
 	placement->method = is_driver ? PIN_METHOD_DRIVER : PIN_METHOD_REGISTER;
-	pin_heap_start_or_die(PIN_FOREVER);
+	pin_heap_start_or_die(PIN_START_PATIENCE);
 	/* With no provider, mlock pins the same private pages that register would. */
 	return (pin_effective_method(placement->method) == PIN_METHOD_DRIVER) == is_driver ||
 	       pin_fail(error, ENOTSUP, "trait method: %s",
@@ -55,7 +55,7 @@ static bool choose_device(struct pin_placement *placement, const struct pin_trai
 	*node = -1;
 	if (!pin_is_given(device))
 		return true;
-	pin_heap_start_or_die(PIN_FOREVER);
+	pin_heap_start_or_die(PIN_START_PATIENCE);
 	const struct pin_target *target = pin_target_get_device((int)device, &ordinal);
 
 	if (!target)

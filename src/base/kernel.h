@@ -28,6 +28,12 @@ static inline bool pin_nodes_has(const struct pin_nodes *nodes, int node)
 	return node >= 0 && node < PIN_MAX_NODES && (nodes->bits[node / 64] >> node % 64 & 1);
 }
 
+static inline void pin_nodes_keep(struct pin_nodes *nodes, const struct pin_nodes *only)
+{
+	for (size_t i = 0; i < PIN_COUNT_OF(nodes->bits); i++)
+		nodes->bits[i] &= only->bits[i];
+}
+
 /* The lowest node above `node`, or -1. */
 static inline int pin_nodes_next(const struct pin_nodes *nodes, int node)
 {

@@ -4,6 +4,7 @@
 #include "base/file.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/sysinfo.h>
@@ -154,6 +155,40 @@ size_t pin_usable_memory(void)
 		pin_store(&usable, pin_min(memory.machine_total, memory.cgroup_limit));
 	}
 	return pin_load(&usable);
+}
+
+/* "0-2,5" */
+static bool add_node_list(char *list, void *nodes)
+{
+	for (char *range; (range = strsep(&list, ","));) {
+		unsigned long node = strtoul(range, &range, 10);
+		unsigned long last = *range == '-' ? strtoul(range + 1, NULL, 10) : node;
+
+		for (; node <= last && node < PIN_MAX_NODES; node++)
+			pin_nodes_add(nodes, (int)node);
+	}
+	return false;
+}
+
+static bool add_allowed_nodes(char *line, void *nodes)
+{
+	static const char key[] = "Mems_allowed_list:";
+
+	return strncmp(line, key, strlen(key)) != 0 || add_node_list(line + strlen(key), nodes);
+}
+
+bool pin_cpuset_confines(struct pin_nodes *allowed)
+{
+	struct pin_nodes with_memory = { 0 };
+
+	*allowed = with_memory;
+	pin_read_lines("/sys/devices/system/node/has_memory", add_node_list, &with_memory);
+	if (pin_nodes_count(&with_memory) <= 1)
+		return false;
+	pin_read_lines("/proc/self/status", add_allowed_nodes, allowed);
+	pin_nodes_keep(allowed, &with_memory);
+	return pin_nodes_count(allowed) > 0 &&
+	       pin_nodes_count(allowed) < pin_nodes_count(&with_memory);
 }
 
 size_t pin_node_available(int node)

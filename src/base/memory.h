@@ -2,7 +2,7 @@
 #ifndef PIN_MEMORY_H
 #define PIN_MEMORY_H
 
-#include "base/compiler.h"
+#include "base/kernel.h"
 
 /* Each is SIZE_MAX where there is no limit or it cannot be read. */
 struct pin_memory {
@@ -16,6 +16,9 @@ PIN_PRIVATE void pin_read_memory(struct pin_memory *memory);
 
 /* The lower of machine_total and cgroup_limit, as first read. */
 PIN_PRIVATE size_t pin_usable_memory(void);
+
+/* Whether the cpuset keeps this process off some node with memory, and if so, what it allows. */
+bool pin_cpuset_confines(struct pin_nodes *allowed);
 
 /* Free memory and file cache on one NUMA node, or SIZE_MAX. */
 size_t pin_node_available(int node);

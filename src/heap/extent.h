@@ -31,6 +31,7 @@ struct pin_extent {
 	};
 	enum pin_extent_kind kind;
 	pin_state_word state; /* large */
+	uint16_t bin;         /* free */
 };
 
 /* A region as the heap sees it.  Its extents cover the bytes that are ready. */

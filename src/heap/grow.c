@@ -232,11 +232,11 @@ static struct pin_extent *grow_in_turn(struct pin_pool *pool, struct pin_want *w
 }
 
 /* Returns false while there is no provider only because a plugin is still starting. */
-static bool prepare_to_pin(const struct pin_pool *pool, uint64_t deadline)
+static bool prepare_to_pin(const struct pin_pool *pool, uint64_t patience)
 {
 	if (pool->placement.kind != PIN_KIND_PINNED)
 		return true;
-	bool has_started = pin_heap_start_or_die(deadline);
+	bool has_started = pin_heap_start_or_die(patience);
 
 	pin_heap_recover();
 	return has_started;
@@ -265,12 +265,13 @@ struct pin_extent *pin_pool_grow(struct pin_pool *pool, struct pin_want *want,
 
 	if (extent)
 		return extent;
-	if (prepare_to_pin(pool, pin_now() + WAIT_FOR_START))
+	if (prepare_to_pin(pool, WAIT_FOR_START))
 		return grow(pool, want, error);
 	/* The plugin that is starting may be waiting for this very request, so mlock serves it,
 	 * and the devices get the region afterwards. */
 	extent = grow(pool, want, error);
-	return extent || !prepare_to_pin(pool, PIN_FOREVER) ? extent : grow(pool, want, error);
+	return extent || !prepare_to_pin(pool, PIN_START_PATIENCE) ? extent
+								   : grow(pool, want, error);
 }
 
 bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, struct pin_error *error)
@@ -280,7 +281,7 @@ bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, stru
 					  .alignment = alignment,
 					  .record_size = sizeof(struct pin_area) };
 
-	prepare_to_pin(pool, PIN_FOREVER);
+	prepare_to_pin(pool, PIN_START_PATIENCE);
 	struct pin_area *area = obtain_area(&order, 0, error);
 
 	if (!area) {

@@ -166,22 +166,27 @@ void pin_helper_collect_holds(void)
 	ring_and_wait(WAIT_FOR_HOLDS);
 }
 
-/* A child may join a driver that it starts itself, but must never call one that the parent
- * had started.  So the parent asks the drivers just before. */
+void pin_helper_before_fork(void)
+{
+	has_fresh_answer = is_watching() && ring_and_wait(WAIT_FOR_ROUND);
+	if (has_fresh_answer)
+		atomic_fetch_add(&pauses, 1);
+}
+
 void pin_helper_fork(enum pin_fork_phase phase)
 {
-	if (phase == PIN_FORK_PREPARE) {
-		has_fresh_answer = !is_watching() || ring_and_wait(WAIT_FOR_ROUND);
-		atomic_fetch_add(&pauses, 1);
-	} else if (phase == PIN_FORK_PARENT) {
-		atomic_fetch_sub(&pauses, 1);
-	} else {
-		if (!has_fresh_answer)
+	if (phase == PIN_FORK_PREPARE)
+		return;
+	if (phase == PIN_FORK_CHILD) {
+		if (is_watching() && !has_fresh_answer)
 			pin_targets_forbid_files();
 		for (size_t i = 0; i < MOST_WATCHED; i++)
 			pin_store(&watched[i], NULL);
 		pin_store(&is_running, false);
 		pin_store(&is_working, 0);
 		pin_store(&pauses, 0);
+	} else if (has_fresh_answer) {
+		atomic_fetch_sub(&pauses, 1);
 	}
+	has_fresh_answer = false;
 }

@@ -22,7 +22,10 @@ void pin_helper_ring(void);
 /* Has it collect holds, and waits a short while for that. */
 void pin_helper_collect_holds(void);
 
-/* Comes before every lock is taken, as it may wait for the helper. */
+/* A child may join a driver that it starts itself, but must never call one that its parent had
+ * started.  So this asks the watched drivers, before their own fork handlers lock them.  Without
+ * it, the child joins none. */
+PIN_PRIVATE void pin_helper_before_fork(void);
 void pin_helper_fork(enum pin_fork_phase phase);
 
 #endif

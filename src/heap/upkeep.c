@@ -74,9 +74,9 @@ bool pin_heap_meet_targets(struct pin_error *error)
 	return pin_regions_catch_up(error);
 }
 
-enum pin_start_result pin_heap_start(uint64_t deadline, struct pin_error *conflict)
+enum pin_start_result pin_heap_start(uint64_t patience, struct pin_error *conflict)
 {
-	enum pin_start_result result = pin_targets_start(deadline, conflict);
+	enum pin_start_result result = pin_targets_start(patience, conflict);
 	struct pin_error already_reported;
 
 	if (result == PIN_STARTED_NOW)
@@ -84,10 +84,10 @@ enum pin_start_result pin_heap_start(uint64_t deadline, struct pin_error *confli
 	return result;
 }
 
-bool pin_heap_start_or_die(uint64_t deadline)
+bool pin_heap_start_or_die(uint64_t patience)
 {
 	struct pin_error conflict;
-	enum pin_start_result result = pin_heap_start(deadline, &conflict);
+	enum pin_start_result result = pin_heap_start(patience, &conflict);
 
 	if (result == PIN_IN_CONFLICT)
 		pin_fatal("%s", conflict.text);

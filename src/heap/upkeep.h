@@ -21,8 +21,8 @@ static inline void pin_heap_enter(void)
 
 /* These start the targets, and give them the regions that exist.  The second returns false
  * for PIN_STILL_STARTING. */
-enum pin_start_result pin_heap_start(uint64_t deadline, struct pin_error *conflict);
-bool pin_heap_start_or_die(uint64_t deadline);
+enum pin_start_result pin_heap_start(uint64_t patience, struct pin_error *conflict);
+bool pin_heap_start_or_die(uint64_t patience);
 
 /* Gives every region to the targets that have come since, and sees to later ones. */
 bool pin_heap_meet_targets(struct pin_error *error);

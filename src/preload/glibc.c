@@ -32,6 +32,14 @@ int pin_glibc_trim(size_t pad)
 	return trim(pad);
 }
 
+pid_t pin_glibc_fork(void)
+{
+	static _Atomic(void *) cached;
+	pid_t (*next_fork)(void) = look_up(&cached, "fork");
+
+	return next_fork();
+}
+
 int pin_glibc_register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 			      void *library)
 {

@@ -3,7 +3,7 @@
 #define PIN_GLIBC_H
 
 #include <stdbool.h>
-#include <stddef.h>
+#include <sys/types.h>
 
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
@@ -13,6 +13,7 @@ void __libc_free(void *block);
 
 size_t pin_glibc_usable_size(void *block);
 int pin_glibc_trim(size_t pad);
+pid_t pin_glibc_fork(void);
 int pin_glibc_register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 			      void *library);
 

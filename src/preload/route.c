@@ -45,7 +45,6 @@ static PIN_COLD struct pin_pool *set_up(void)
 static __attribute__((constructor)) void on_load(void)
 {
 	pin_store(&is_constructed, true);
-	pin_watch_guard_fork();
 	set_up();
 }
 

@@ -5,8 +5,8 @@
 #include "heap/helper.h"
 #include "preload/glibc.h"
 
-#include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct driver {
 	const char *library;
@@ -67,14 +67,8 @@ void pin_watch_look(const void *caller)
 	watch((due & ~PIN_WATCH_SCAN) | (found & ~atomic_fetch_or(&seen, found)));
 }
 
-/* So that the helper can ask a driver loaded a moment ago whether it has been started. */
-static void before_fork(void)
-{
-	pin_watch_look(NULL);
-}
-
 /* No scan: the lock on the loader's list may have died with another thread. */
-static void in_child(void)
+static void watch_again_in_child(void)
 {
 	unsigned int again = 0;
 
@@ -84,14 +78,17 @@ static void in_child(void)
 	pin_store(&pin_watch_due, again);
 }
 
-void pin_watch_guard_fork(void)
+PIN_EXPORT pid_t fork(void)
 {
-	static atomic_bool is_guarded;
-
-	if (atomic_exchange(&is_guarded, true))
-		return;
 	pin_guard_fork();
-	pthread_atfork(before_fork, NULL, in_child);
+	if (pin_load(&pin_watch_due))
+		pin_watch_look(NULL);
+	pin_helper_before_fork();
+	pid_t child = pin_glibc_fork();
+
+	if (child == 0)
+		watch_again_in_child();
+	return child;
 }
 
 PIN_EXPORT __typeof__(pin_glibc_register_atfork) __register_atfork;
@@ -101,6 +98,6 @@ PIN_EXPORT __typeof__(pin_glibc_register_atfork) __register_atfork;
 int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 		      void *library)
 {
-	pin_watch_guard_fork();
+	pin_guard_fork();
 	return pin_glibc_register_atfork(prepare, parent, child, library);
 }

@@ -24,7 +24,4 @@ PIN_INLINE void pin_watch_on_calloc(void)
 /* `caller` is malloc's return address.  May start the helper thread, and so call malloc. */
 PIN_COLD void pin_watch_look(const void *caller);
 
-/* Installs the fork handlers of the core and of the watch, once. */
-void pin_watch_guard_fork(void);
-
 #endif

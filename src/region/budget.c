@@ -113,8 +113,10 @@ static size_t available_on_nodes(const struct pin_placement *placement)
 	struct pin_policy policy = placement->policy;
 	size_t sum = 0;
 
-	if ((placement->spread == PIN_SPREAD_ENVIRONMENT && pin_sys_get_policy(&policy) != 0) ||
-	    !pin_policy_is_strict(&policy))
+	if (placement->spread == PIN_SPREAD_ENVIRONMENT)
+		pin_sys_get_policy(&policy);
+	/* The kernel has already narrowed a binding to the cpuset. */
+	if (!pin_policy_is_strict(&policy) && !pin_cpuset_confines(&policy.nodes))
 		return SIZE_MAX;
 	for (int node = -1; (node = pin_nodes_next(&policy.nodes, node)) >= 0;)
 		if (__builtin_add_overflow(sum, pin_node_available(node), &sum))

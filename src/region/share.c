@@ -12,7 +12,6 @@
 #include <errno.h>
 
 #define RETRY_PAUSE (200 * PIN_MICROSECOND)
-enum { UNREGISTER_TRIES = 3 };
 
 static _Atomic uint64_t losses;
 
@@ -214,52 +213,65 @@ static bool may_call_about(const struct pin_region *region, const struct pin_sha
 	       pin_share_is_held(share) && !share->is_busy;
 }
 
-/* Called and returns with the lock held.  The share ends whatever the plugin says. */
-static void unregister(struct pin_region *region, struct pin_share *share)
+/* Called and returns with the lock held.  After a failure, the share stays. */
+static bool unregister(struct pin_region *region, struct pin_share *share, struct pin_error *error)
 {
-	struct pin_error error;
-	bool is_done = false;
-
 	begin_call(share);
-	for (int tries = 0; !is_done && tries < UNREGISTER_TRIES; tries++)
-		is_done = pin_call_range(share->target, PIN_UNREGISTER, &share->range, &error);
-	if (!is_done)
-		pin_warn("%s; giving up", error.text);
-	end_call(region, share, PIN_SHARE_NONE);
+	bool is_done = pin_call_range(share->target, PIN_UNREGISTER, &share->range, error);
+
+	end_call(region, share, is_done ? PIN_SHARE_NONE : PIN_SHARE_REGISTERED);
+	return is_done;
+}
+
+/* With the lock held.  What a plugin fails to give up is asked for again on release. */
+static void unregister_flagged(struct pin_region *region, uint32_t flags)
+{
+	struct pin_error ignored;
+
+	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
+	     share++)
+		if (may_call_about(region, share) && (share->range.flags & flags) == flags)
+			unregister(region, share, &ignored);
 }
 
 void pin_region_renew_borrowed(struct pin_region *region)
 {
 	pin_lock(&pin_regions_lock);
-	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
-	     share++)
-		if (may_call_about(region, share) && (share->range.flags & PIN_RANGE_BORROWED))
-			unregister(region, share);
+	unregister_flagged(region, PIN_RANGE_BORROWED);
 	pin_unlock(&pin_regions_lock);
 }
 
-void pin_regions_withdraw(const struct pin_target *target)
+static bool withdraw_once(const struct pin_target *target, struct pin_error *error)
 {
-	for (;;) {
-		/* Asked first: once it has no users, no refusal can be added behind the walk. */
-		bool has_users = pin_target_has_users(target);
+	bool is_good = true;
 
-		pin_lock(&pin_regions_lock);
-		pin_list_for_each(struct pin_region, region, &pin_regions, link) {
-			struct pin_share *share = &region->shares[target->slot];
+	pin_lock(&pin_regions_lock);
+	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
+		struct pin_share *share = &region->shares[target->slot];
 
-			if (may_call_about(region, share))
-				unregister(region, share);
-			else if (share->state == PIN_SHARE_REFUSED)
-				share->state = PIN_SHARE_NONE;
-		}
-		pin_unlock(&pin_regions_lock);
-		if (!has_users)
-			break;
-		if (pin_target_has_users(target))
+		if (is_good && may_call_about(region, share))
+			is_good = unregister(region, share, error);
+		else if (share->state == PIN_SHARE_REFUSED)
+			share->state = PIN_SHARE_NONE;
+	}
+	pin_unlock(&pin_regions_lock);
+	return is_good;
+}
+
+bool pin_regions_withdraw(const struct pin_target *target, struct pin_error *error)
+{
+	bool is_good = true;
+
+	/* One pass more after the last user, as a refusal may have been added behind the walk. */
+	for (bool had_users = true; is_good && had_users;) {
+		had_users = pin_target_has_users(target);
+		is_good = withdraw_once(target, error);
+		if (is_good && pin_target_has_users(target))
 			pin_sleep(RETRY_PAUSE);
 	}
 	pin_regions_release_discarded(0);
+	error->code = is_good ? 0 : EIO;
+	return is_good;
 }
 
 /* Called and returns with the lock held.  Returns whether the range was lost. */
@@ -287,9 +299,7 @@ static bool check_after_reset(struct pin_region *region, struct pin_share *share
 		region->charged = 0;
 		pin_region_update(region, region->ready);
 		spoil(region);
-		for (share = region->shares; share < region->shares + PIN_MAX_PLUGINS; share++)
-			if (may_call_about(region, share))
-				unregister(region, share);
+		unregister_flagged(region, 0);
 	}
 	return is_lost;
 }

@@ -26,7 +26,7 @@ bool pin_regions_have_refusal(void);
 void pin_region_renew_borrowed(struct pin_region *region);
 
 /* Takes every region from a closed target, and waits until it has no users. */
-void pin_regions_withdraw(const struct pin_target *target);
+bool pin_regions_withdraw(const struct pin_target *target, struct pin_error *error);
 
 /* Notices device resets, and registers again what survived them.  The rest is spoiled. */
 void pin_regions_recover(void);

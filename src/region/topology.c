@@ -142,8 +142,7 @@ bool pin_allowed_nodes(struct pin_nodes *allowed, struct pin_error *error)
 	}
 	*allowed = topology.usable;
 	if (is_thread_bound(&own))
-		for (size_t i = 0; i < PIN_COUNT_OF(allowed->bits); i++)
-			allowed->bits[i] &= own.nodes.bits[i];
+		pin_nodes_keep(allowed, &own.nodes);
 	return pin_nodes_count(allowed) > 0 ||
 	       pin_fail(error, ENODEV, "no NUMA node with memory is open to this thread");
 }

@@ -240,12 +240,12 @@ static void start_all(void)
 	atomic_store_explicit(&is_started, true, memory_order_release);
 }
 
-enum pin_start_result pin_targets_start(uint64_t deadline, struct pin_error *error)
+enum pin_start_result pin_targets_start(uint64_t patience, struct pin_error *error)
 {
 	enum pin_start_result result = PIN_STARTED_BEFORE;
 
 	if (!started()) {
-		if (!take_turn(deadline))
+		if (!take_turn(pin_now() + patience))
 			return PIN_STILL_STARTING;
 		if (!started()) {
 			start_all();
@@ -340,20 +340,23 @@ bool pin_targets_attach(const struct pin_plugin *descriptor, void *user_data,
 	return is_attached || pin_explain(error, "cannot attach plugin %s: ", target.ops.name);
 }
 
-bool pin_targets_detach(const char *name, void (*drain)(const struct pin_target *),
+bool pin_targets_detach(const char *name,
+			bool (*drain)(const struct pin_target *, struct pin_error *),
 			struct pin_error *error)
 {
 	if (!take_turn_or_fail(error))
 		return false;
 	const struct pin_target *target = pin_target_close(name, error);
+	bool is_drained = target && drain(target, error);
 
-	if (target) {
-		drain(target);
+	if (is_drained) {
 		pin_call_stop(target);
 		pin_target_remove(target);
+	} else if (target) {
+		pin_target_reopen(target);
 	}
 	end_turn();
-	return target != NULL;
+	return is_drained;
 }
 
 const struct pin_plugin_file *pin_plugin_file(int index)

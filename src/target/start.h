@@ -7,13 +7,17 @@
 enum pin_start_result {
 	PIN_STARTED_BEFORE,
 	PIN_STARTED_NOW,
-	/* This thread is inside a plugin that is starting, or the deadline passed
+	/* This thread is inside a plugin that is starting, or its patience ran out
 	 * while another was.  Until then there is no provider. */
 	PIN_STILL_STARTING,
 	PIN_IN_CONFLICT
 };
 
-enum pin_start_result pin_targets_start(uint64_t deadline, struct pin_error *conflict);
+/* How long to wait for a start that another thread has begun.  Drivers can take many seconds, but
+ * the plugin may also be waiting for this very thread. */
+#define PIN_START_PATIENCE (30 * PIN_SECOND)
+
+enum pin_start_result pin_targets_start(uint64_t patience, struct pin_error *conflict);
 bool pin_targets_are_starting_here(void);
 
 /* Why a plugin that should have worked is not in use, or NULL.  Call after starting. */
@@ -32,8 +36,9 @@ PIN_PRIVATE bool pin_targets_may_join(const char *name);
 bool pin_targets_attach(const struct pin_plugin *descriptor, void *user_data,
 			struct pin_error *error);
 
-/* `drain` must end every use of the target. */
-bool pin_targets_detach(const char *name, void (*drain)(const struct pin_target *),
+/* `drain` ends every use of the target.  If it fails, the target stays. */
+bool pin_targets_detach(const char *name,
+			bool (*drain)(const struct pin_target *, struct pin_error *),
 			struct pin_error *error);
 
 /* What became of each plugin file, or NULL past the last.  Call after starting. */

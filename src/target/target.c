@@ -97,7 +97,7 @@ const struct pin_target *pin_target_get_named(const char *name, enum pin_target_
 const struct pin_target *pin_target_get_provider(void)
 {
 	pin_lock(&lock);
-	return use_and_unlock(provider, PIN_USE_PROVIDER);
+	return use_and_unlock(provider && is_active(provider) ? provider : NULL, PIN_USE_PROVIDER);
 }
 
 const struct pin_target *pin_target_get_device(int device, int *ordinal)
@@ -259,13 +259,17 @@ const struct pin_target *pin_target_close(const char *name, struct pin_error *er
 	struct slot *slot = find_named(name);
 	bool closes = may_close(slot, name, error);
 
-	if (closes) {
+	if (closes)
 		set_active(slot, false);
-		if (provider == slot)
-			provider = NULL;
-	}
 	pin_unlock(&lock);
 	return closes ? &slot->target : NULL;
+}
+
+void pin_target_reopen(const struct pin_target *target)
+{
+	pin_lock(&lock);
+	set_active(&slots[target->slot], true);
+	pin_unlock(&lock);
 }
 
 bool pin_target_has_users(const struct pin_target *target)
@@ -281,6 +285,8 @@ void pin_target_remove(const struct pin_target *target)
 {
 	pin_lock(&lock);
 	slots[target->slot].is_taken = false;
+	if (provider == &slots[target->slot])
+		provider = NULL;
 	pin_unlock(&lock);
 }
 

@@ -54,6 +54,7 @@ void pin_target_set_provider(const struct pin_target *target);
 
 /* Takes no new users from now on.  Returns NULL if it cannot be detached. */
 const struct pin_target *pin_target_close(const char *name, struct pin_error *error);
+void pin_target_reopen(const struct pin_target *target);
 bool pin_target_has_users(const struct pin_target *target);
 void pin_target_remove(const struct pin_target *target);
 
