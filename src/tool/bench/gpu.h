@@ -1,0 +1,34 @@
+/* gpu.h - one CUDA device, for a process that gives up when a call fails. */
+#ifndef PIN_TOOL_GPU_H
+#define PIN_TOOL_GPU_H
+
+#include "tool/bench/gpu-abi.h"
+#include "tool/workloads/harness.h"
+
+struct gpu {
+	/* Null where the driver lacks the function. */
+	CUDA_FUNCTIONS(CUDA_AS_POINTER)
+	GPU_FUNCTIONS(CUDA_AS_POINTER)
+	int ordinal;
+	CUdevice device;
+	CUstream stream;
+};
+
+extern struct gpu gpu;
+
+#define GPU_CALL(function, ...)                                  \
+	do {                                                     \
+		if (!gpu.function)                               \
+			give_up("the driver has no " #function); \
+		gpu_check(#function, gpu.function(__VA_ARGS__)); \
+	} while (0)
+
+void gpu_check(const char *function, CUresult result);
+
+/* Loads and starts the driver, and sets gpu.device. */
+void gpu_find(int ordinal);
+
+/* Then makes its primary context current, and sets gpu.stream. */
+void gpu_activate(void);
+
+#endif

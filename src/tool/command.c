@@ -1,0 +1,111 @@
+/* command.c - messages and option parsing for the subcommands. */
+#include "tool/command.h"
+
+#include "api/frontend.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void print_line(const char *format, va_list args)
+{
+	char line[8192];
+
+	vsnprintf(line, sizeof(line), format, args);
+	/* What the user typed must not break the line. */
+	for (char *c = line; *c; c++) {
+		if (iscntrl((unsigned char)*c))
+			*c = '?';
+	}
+	fprintf(stderr, "pinalloc: %s\n", line);
+}
+
+void complain(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line(format, args);
+	va_end(args);
+}
+
+/* Skips the library's exit handler, which would act on settings that `run` has
+ * made for the program. */
+static __attribute__((noreturn)) void leave(int status)
+{
+	_exit(finish_output(status));
+}
+
+void fail(int status, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	print_line(format, args);
+	va_end(args);
+	leave(status);
+}
+
+char *format_text(const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	int length = vasprintf(&text, format, args);
+
+	va_end(args);
+	if (length < 0)
+		fail(EXIT_FAILURE, "out of memory");
+	return text;
+}
+
+int finish_output(int status)
+{
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return status;
+	complain("cannot write the output: %s", strerror(errno));
+	return EXIT_FAILURE;
+}
+
+int next_option(const struct command *command, int argc, char **argv, const struct option *options)
+{
+	const char *word = argv[optind];
+	int option = getopt_long(argc, argv, "+:h", options, NULL);
+
+	if (option == ':')
+		fail(STATUS_USAGE, "%s needs a value", word);
+	if (option == '?')
+		fail(STATUS_USAGE, "bad option '%s'; see 'pinalloc %s --help'", word,
+		     command->name);
+	if (option == 'h') {
+		fputs(command->help, stdout);
+		leave(EXIT_SUCCESS);
+	}
+	return option;
+}
+
+size_t size_option(const char *option, const char *text)
+{
+	size_t size;
+
+	if (!pin_parse_size(pin_slice_of(text), &size))
+		fail(STATUS_USAGE, "%s needs a size such as 64k, 1.5G or 50%%, not '%s'", option,
+		     text);
+	return size;
+}
+
+int number_option(const char *option, const char *text, int least, int most)
+{
+	char *end;
+	long number = strtol(text, &end, 10);
+
+	if (end == text || *end != '\0' || number < least || number > most)
+		fail(STATUS_USAGE, "%s needs a number from %d to %d, not '%s'", option, least, most,
+		     text);
+	return (int)number;
+}

@@ -1,0 +1,112 @@
+/* machine.c - what the kernel says of limits, huge pages and NUMA nodes. */
+#include "tool/info/machine.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define NODE_FOLDER "/sys/devices/system/node/node%d"
+
+/* Copies the rest of the first line that contains `key`; "" if there is none. */
+static void read_after(const char *path, const char *key, char *rest, size_t size)
+{
+	FILE *file = fopen(path, "re");
+	char line[512];
+
+	rest[0] = '\0';
+	if (!file)
+		return;
+	while (fgets(line, sizeof(line), file)) {
+		const char *found = strstr(line, key);
+
+		if (found) {
+			found += strlen(key);
+			snprintf(rest, size, "%.*s", (int)strcspn(found, "]\n"), found);
+			break;
+		}
+	}
+	fclose(file);
+}
+
+static size_t read_number(const char *path, const char *key)
+{
+	char text[64];
+
+	read_after(path, key, text, sizeof(text));
+	return strtoull(text, NULL, 10);
+}
+
+size_t read_locked_bytes(void)
+{
+	return read_number("/proc/self/status", "VmLck:") * PIN_KIB;
+}
+
+/* Tried rather than inferred: in a user namespace, root has the capability to no effect. */
+static bool can_lock_past_limit(const struct rlimit *limit)
+{
+	struct rlimit nothing = { .rlim_cur = 0, .rlim_max = limit->rlim_max };
+	char byte = 0;
+
+	if (setrlimit(RLIMIT_MEMLOCK, &nothing) != 0)
+		return false;
+
+	/* Sanitizers replace libc's mlock with a no-op. */
+	bool is_locked = syscall(SYS_mlock, &byte, 1UL) == 0;
+
+	if (is_locked)
+		syscall(SYS_munlock, &byte, 1UL);
+	setrlimit(RLIMIT_MEMLOCK, limit);
+	return is_locked;
+}
+
+static void read_memlock(struct machine *machine)
+{
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+
+	_Static_assert(RLIM_INFINITY == SIZE_MAX, "no limit reads the same in both");
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	machine->memlock = limit.rlim_cur;
+	machine->memlock_hard = limit.rlim_max;
+	machine->memlock_is_lifted = limit.rlim_cur != RLIM_INFINITY && can_lock_past_limit(&limit);
+}
+
+static void read_huge_pages(struct machine *machine)
+{
+	char *mode = machine->transparent_huge_pages;
+	size_t room = sizeof(machine->transparent_huge_pages);
+	size_t page = pin_hugetlb_page_size();
+
+	read_after("/sys/kernel/mm/transparent_hugepage/enabled", "[", mode, room);
+	if (mode[0] == '\0')
+		snprintf(mode, room, "unavailable");
+	machine->hugetlb_total = read_number("/proc/meminfo", "HugePages_Total:") * page;
+	machine->hugetlb_free = read_number("/proc/meminfo", "HugePages_Free:") * page;
+}
+
+static bool read_node(int number, struct numa_node *node)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), NODE_FOLDER "/meminfo", number);
+	if (access(path, R_OK) != 0)
+		return false;
+	node->number = number;
+	node->memory = read_number(path, "MemTotal:") * PIN_KIB;
+	node->free = read_number(path, "MemFree:") * PIN_KIB;
+	snprintf(path, sizeof(path), NODE_FOLDER "/cpulist", number);
+	read_after(path, "", node->cpus, sizeof(node->cpus));
+	return true;
+}
+
+void read_machine(struct machine *machine)
+{
+	read_memlock(machine);
+	pin_read_memory(&machine->memory);
+	read_huge_pages(machine);
+	machine->node_count = 0;
+	for (int number = 0; number < PIN_MAX_NODES; number++)
+		machine->node_count += read_node(number, &machine->nodes[machine->node_count]);
+}

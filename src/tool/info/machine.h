@@ -1,0 +1,33 @@
+/* machine.h - what the kernel says of limits, huge pages and NUMA nodes. */
+#ifndef PIN_TOOL_MACHINE_H
+#define PIN_TOOL_MACHINE_H
+
+#include "api/frontend.h"
+
+struct numa_node {
+	int number;
+	char cpus[128]; /* such as "0-15,32-47"; empty if it has none */
+	size_t memory;
+	size_t free;
+};
+
+/* A limit is SIZE_MAX where there is none. */
+struct machine {
+	size_t memlock;
+	size_t memlock_hard;
+	bool memlock_is_lifted; /* by CAP_IPC_LOCK */
+	struct pin_memory memory;
+	char transparent_huge_pages[32]; /* the kernel's mode, or "unavailable" */
+	size_t hugetlb_total;
+	size_t hugetlb_free;
+	int node_count;
+	struct numa_node nodes[PIN_MAX_NODES];
+};
+
+/* Call it before any other thread exists: it lowers the memlock limit for a moment. */
+void read_machine(struct machine *machine);
+
+/* VmLck. */
+size_t read_locked_bytes(void);
+
+#endif

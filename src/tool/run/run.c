@@ -1,0 +1,154 @@
+/* run.c - `pinalloc run`: start a program with one of the libraries preloaded.
+ *
+ * The program replaces this process, so its signals and status need no relaying. */
+#include "tool/command.h"
+#include "tool/run/reach.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <pinalloc.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* As env(1) uses them. */
+#define STATUS_OUR_FAILURE 125
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND 127
+
+static void set_variable(const char *name, const char *value)
+{
+	if (setenv(name, value, 1) != 0)
+		fail(STATUS_OUR_FAILURE, "cannot set %s: %s", name, strerror(errno));
+}
+
+static void put_first(const char *name, const char *entry)
+{
+	const char *others = getenv(name);
+	char *list = others && *others ? format_text("%s:%s", entry, others) : NULL;
+
+	set_variable(name, list ? list : entry);
+	free(list);
+}
+
+/* Made absolute, since the program and its children may change folder. */
+static void set_trace_file(const char *file)
+{
+	char folder[PATH_MAX];
+
+	if (*file == '\0')
+		fail(STATUS_USAGE, "--trace needs a file name");
+
+	char *path = *file != '/' && getcwd(folder, sizeof(folder)) && !strchr(folder, '%')
+			     ? format_text("%s/%s", folder, file)
+			     : NULL;
+
+	set_variable("PINALLOC_TRACE", path ? path : file);
+	free(path);
+}
+
+static void set_size(const char *name, const char *option, const char *text)
+{
+	size_option(option, text);
+	set_variable(name, text);
+}
+
+/* Turns the options into settings, and returns the name of the library. */
+static const char *apply_options(int argc, char **argv)
+{
+	enum { OMP = 1, MIN_SIZE, MAX, STRICT, STATS, TRACE };
+	static const struct option options[] = {
+		{ "omp", no_argument, NULL, OMP },
+		{ "min-size", required_argument, NULL, MIN_SIZE },
+		{ "max", required_argument, NULL, MAX },
+		{ "strict", no_argument, NULL, STRICT },
+		{ "stats", no_argument, NULL, STATS },
+		{ "trace", required_argument, NULL, TRACE },
+		LAST_OPTIONS,
+	};
+	bool given[TRACE + 1] = { false };
+	int option;
+
+	while ((option = next_option(&run_command, argc, argv, options)) != -1) {
+		given[option] = true;
+		if (option == MIN_SIZE)
+			set_size("PINALLOC_MIN_SIZE", "--min-size", optarg);
+		else if (option == MAX)
+			set_size("PINALLOC_MAX", "--max", optarg);
+		else if (option == STRICT)
+			set_variable("PINALLOC_STRICT", "1");
+		else if (option == STATS)
+			set_variable("PINALLOC_STATS", "1");
+		else if (option == TRACE)
+			set_trace_file(optarg);
+	}
+	if (given[OMP] && given[MIN_SIZE])
+		fail(STATUS_USAGE, "--min-size applies to malloc, which --omp leaves alone");
+	return given[OMP] ? "libpinalloc-omp.so" : "libpinalloc-preload.so";
+}
+
+/* The folder of the libpinalloc.so in use, wherever its tree has been moved. */
+static void find_library_folder(char folder[PATH_MAX])
+{
+	Dl_info library;
+
+	/* Unlike a function's address, the string cannot be a stub in this program. */
+	if (!dladdr(pin_version(), &library) || !realpath(library.dli_fname, folder))
+		fail(STATUS_OUR_FAILURE, "cannot tell where libpinalloc.so is");
+	dirname(folder);
+}
+
+/* LD_PRELOAD splits at spaces and colons, and has no quoting. */
+static void preload(const char *folder, const char *name, const char *path)
+{
+	if (!strpbrk(folder, " :")) {
+		put_first("LD_PRELOAD", path);
+	} else if (!strpbrk(folder, ":;")) {
+		put_first("LD_LIBRARY_PATH", folder);
+		put_first("LD_PRELOAD", name);
+	} else {
+		fail(STATUS_OUR_FAILURE,
+		     "cannot preload %s: the loader splits paths at ':' and ';'", path);
+	}
+}
+
+static int run_main(int argc, char **argv)
+{
+	const char *name = apply_options(argc, argv);
+	char **program = argv + optind;
+	char folder[PATH_MAX];
+
+	if (!program[0])
+		fail(STATUS_USAGE, "a program to run is missing; see 'pinalloc run --help'");
+	find_library_folder(folder);
+
+	char *path = format_text("%s/%s", folder, name);
+
+	if (access(path, R_OK) != 0)
+		fail(STATUS_OUR_FAILURE, "cannot preload %s: %s", path, strerror(errno));
+	preload(folder, name, path);
+	warn_if_unreachable(program[0], path);
+	free(path);
+	execvp(program[0], program);
+	fail(errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "cannot run %s: %s",
+	     program[0], strerror(errno));
+}
+
+const struct command run_command = {
+	.name = "run",
+	.summary = "run a program with its heap pinned",
+	.help = "Usage: pinalloc run [OPTION...] [--] PROGRAM [ARGUMENT...]\n"
+		"\n"
+		"Run a program with its malloc heap pinned.\n"
+		"\n"
+		"  --omp            serve OpenMP's pinned allocators instead of malloc\n"
+		"  --min-size SIZE  leave smaller malloc requests pageable\n"
+		"  --max SIZE       pin no more than this, such as 4G or 25%\n"
+		"  --strict         fail a request rather than give it unpinned memory\n"
+		"  --stats          print a summary at exit\n"
+		"  --trace FILE     write a trace for Perfetto; %p is the process id\n",
+	.main = run_main,
+};

@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# make-bench.sh - the scripts behind `make bench`: a tiny real run, then verdicts on made-up figures.
+# shellcheck source=lib.sh
+source "${abs_top_srcdir:?}/testsuite/tool/lib.sh"
+need python3
+python3 -c 'import sys; sys.exit(sys.version_info < (3, 9))' || skip "Python is older than 3.9"
+can_preload || exit 77
+need_memlock
+unset LIBGOMP_DIR
+export PYTHONDONTWRITEBYTECODE=1
+
+quick=(python3 "$source/bench/run.py" --build "$build" -r 2 -t 0.002)
+figure=' +[0-9,.]+'
+
+ends 0 "${quick[@]}" -w pair,true -c pin,glibc,preload --malloc absent=libabsent.so --tsv results.tsv
+matches '^skipped: absent: libabsent.so was not found' "^pair +ns$figure$figure$figure\$" \
+	"^true +ms +-$figure$figure\$" 'preload - glibc = .* target +< 1 +(met|MISSED)'
+output=$(<results.tsv) matches $'^pair\tns\tpreload\t[0-9.]+\t[0-9.]+\t[0-9.]+\t2\tyes$'
+
+ends 0 python3 "$source/bench/chart.py" results.tsv chart.svg
+ends 0 python3 -c 'import xml.etree.ElementTree as x; print(*x.parse("chart.svg").getroot().itertext())'
+expect "pair" "pin_alloc" "glibc"
+ends 1 python3 "$source/bench/chart.py" chart.svg other.svg
+
+# A contestant that ought to pin and does not gives no figure.
+ends 0 env PINALLOC_ALLOCATOR=pinned=false "${quick[@]}" -w pair -c pin,glibc
+matches '^skipped: pin: its blocks were not locked'
+
+ends 2 "${quick[@]}" -w nonsense
+output=$errors expect nonsense churn-10k
+
+ends 0 env PYTHONPATH="$source/bench" python3 - <<'PYTHON'
+from report import Results, table
+
+times = {"pin": [9, 500, 1], "libgomp": [60], "omp": [20], "preload": [12], "jemalloc": [30],
+         "tcmalloc": [10]}
+outcomes = {("pair", name): [{"nanoseconds": ns} for ns in runs] for name, runs in times.items()}
+print(*table(Results(list(times), outcomes)), sep="\n")
+PYTHON
+matches 'libgomp / pin = 6.67 .* met$' 'libgomp / omp = 3.00 .* MISSED$' \
+	'preload / tcmalloc = 1.200 .* MISSED$' '^targets: 1 met, 2 missed, 0 not measured$'
