@@ -6,6 +6,9 @@ AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARN_FLAGS) \
 	-Wstrict-prototypes -Wmissing-prototypes
 AM_CXXFLAGS = -std=c++17 -pthread $(WARN_FLAGS)
 
+# The static library is position-independent too, so libtool need not compile each file twice.
+%.lo: AM_LIBTOOLFLAGS = --tag=disable-static
+
 include_HEADERS = include/pinalloc.h include/pinalloc.hpp include/pinalloc-plugin.h
 lib_LTLIBRARIES =
 pkglib_LTLIBRARIES =

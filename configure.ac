@@ -69,6 +69,8 @@ AC_SUBST([CUDA_STUB])
 # The OpenMP library
 
 # The command, examples and packaging
+AS_IF([test "$enable_shared" != yes],
+  [AC_MSG_ERROR([the plugins and the drop-in libraries need shared libraries])])
 dnl Set in packaging/local.am.  Named here, or Automake takes it for the flags of a target.
 AC_SUBST([RELOCATABLE_LDFLAGS])
 
