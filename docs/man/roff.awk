@@ -130,7 +130,7 @@ FNR == 1 { flush(); in_code = columns = 0 }
 	in_code = !in_code
 	next
 }
-in_code { put(replace(literal($0), "\t", "    ")); next }
+in_code { put(replace(literal($0), "\t", "        ")); next }
 
 /^\|/ {
 	flush()

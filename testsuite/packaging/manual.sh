@@ -26,3 +26,9 @@ done
 render pin_query.3
 expect "int pin_query(const void *address, pin_info_t *info);" "} pin_info_t;" "} pin_state_t;" \
 	"RETURN VALUE 0 or an error number." "ENOENT no live block" "pin_register(3), "
+
+render pinalloc.1
+expect " SYNOPSIS " "--min-size"
+
+render pinalloc.7
+expect PINALLOC_MAX pool_size
