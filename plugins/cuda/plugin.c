@@ -6,21 +6,10 @@
 #include "visit.h"
 
 #include <errno.h>
-#include <unistd.h>
-
-/* The process in which join last found the driver running, or 0. */
-static pid_t seen_running_in;
-
-static int refuse_if_inherited(const struct pin_host *host)
-{
-	if (seen_running_in && seen_running_in != getpid())
-		return host->fail(ENODEV, "CUDA was started before this process was forked");
-	return 0;
-}
 
 static int start(void *user_data, const struct pin_host *host, struct pin_offer *offer)
 {
-	int error = refuse_if_inherited(host) ?: cuda_load(host, false);
+	int error = cuda_load(host, false);
 
 	(void)user_data;
 	if (error)
@@ -48,13 +37,13 @@ static int fail_to_join(struct cuda_status status)
 	if (status.code == CUDA_ERROR_STUB_LIBRARY || status.code == CUDA_ERROR_DEINITIALIZED ||
 	    status.code == CUDA_ERROR_NO_DEVICE)
 		return cuda_fail(ENODEV, status);
-	return EAGAIN;
+	return status.code == CUDA_ERROR_NOT_INITIALIZED ? EAGAIN : EINPROGRESS;
 }
 
 static int join(void *user_data, const struct pin_host *host, struct pin_offer *offer)
 {
 	struct visit visit = { 0 };
-	int error = refuse_if_inherited(host) ?: cuda_load(host, true);
+	int error = cuda_load(host, true);
 
 	if (error)
 		return error;
@@ -62,7 +51,6 @@ static int join(void *user_data, const struct pin_host *host, struct pin_offer *
 
 	if (status.code)
 		return fail_to_join(status);
-	seen_running_in = getpid();
 	/* The visit leaves a record, so the host's own thread can use that context too. */
 	status = visit_existing(&visit, -1);
 	visit_end(&visit);
@@ -71,7 +59,7 @@ static int join(void *user_data, const struct pin_host *host, struct pin_offer *
 	error = cuda_survey_devices(offer);
 	if (error)
 		stop(user_data);
-	return error == EIO ? EAGAIN : error;
+	return error == EIO ? EINPROGRESS : error;
 }
 
 static uint64_t count_resets(void *user_data)

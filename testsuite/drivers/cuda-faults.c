@@ -112,6 +112,56 @@ START_TEST(any_call_may_fail)
 }
 END_TEST
 
+static void *stage_blocks(void *first_seed)
+{
+	uint64_t *seed = first_seed;
+
+	use_primary((CUdevice)(*seed % 2));
+	CUstream stream = new_stream();
+	CUdeviceptr device_buffer = new_device_buffer(SIZE);
+
+	for (int round = 0; round < 200; round++) {
+		size_t size = SIZE + random_size(seed, 4 * MIB);
+		char *block = pin_alloc(size, NULL);
+
+		if (!block)
+			continue;
+		assert_pinned(block, size);
+		CU(cuMemcpyHtoDAsync_v2(device_buffer, block, SIZE, stream));
+		if (pin_hold_device(block, "cuda", (uintptr_t)stream) != 0)
+			CU(cuStreamSynchronize(stream));
+		pin_free(block);
+		if (round % 16 == 0)
+			pin_trim();
+	}
+	ck_assert_int_eq(fake_cuda->context_depth(), 1);
+	return NULL;
+}
+
+START_TEST(threads_stage_copies_while_calls_fail_at_random)
+{
+	uint64_t seeds[] = { 1, 2, 3, 4 };
+	pthread_t threads[COUNT_OF(seeds)];
+
+	set_fake_option("DEVICES", "2");
+	load_fake_cuda(_i);
+	capture_warnings();
+	assert_ok(pin_init());
+	fake->fail_randomly(1, 10);
+	for (int i = 0; i < COUNT_OF(seeds); i++)
+		threads[i] = start_thread(stage_blocks, &seeds[i]);
+	for (int i = 0; i < COUNT_OF(seeds); i++)
+		join_thread(threads[i]);
+	fake->stop_failing();
+	ck_assert_uint_gt(fake->failures(), 10);
+	ck_assert_uint_gt(fake->calls("cuEventRecord"), 400);
+	assert_ok(pin_wait_holds());
+	assert_all_given_back();
+	ck_assert_int_eq(fake_cuda->primary_references(0), 3);
+	ck_assert_int_eq(fake_cuda->primary_references(1), 3);
+}
+END_TEST
+
 /* The fake aborts if the memory is unmapped meanwhile. */
 START_TEST(a_refused_release_is_tried_again)
 {
@@ -161,6 +211,7 @@ void add_tests(Suite *suite)
 	TCase *tcase = add_case(suite, "faults");
 
 	tcase_add_loop_test(tcase, any_call_may_fail, 0, COUNT_OF(scenarios));
+	tcase_add_loop_test(tcase, threads_stage_copies_while_calls_fail_at_random, 0, METHODS);
 	tcase_add_loop_test(tcase, a_refused_release_is_tried_again, 0, METHODS);
 	tcase_add_test(tcase, a_registration_that_cannot_be_undone_is_kept_and_reported);
 }

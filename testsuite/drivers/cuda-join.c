@@ -85,7 +85,7 @@ START_TEST(it_waits_until_the_program_has_chosen_a_device)
 	ck_assert_int_eq(join(), EAGAIN);
 	ck_assert(!fake->is_started());
 	CU(cuInit(0));
-	ck_assert_int_eq(join(), EAGAIN);
+	ck_assert_int_eq(join(), EINPROGRESS);
 	ck_assert_int_eq(fake_cuda->contexts_started(), 0);
 
 	CUcontext context = use_primary(2);
@@ -105,7 +105,7 @@ START_TEST(a_context_of_the_program_is_seen_from_its_thread_only)
 	load_fake_cuda(BY_REGISTER);
 	CUcontext context = use_own_context(0);
 
-	ck_assert_int_eq(join_without_a_context(), EAGAIN);
+	ck_assert_int_eq(join_without_a_context(), EINPROGRESS);
 	ck_assert_int_eq(join(), 0);
 	ck_assert_ptr_eq(join_thread(start_thread(register_a_page, NULL)), context);
 	ck_assert_int_eq(fake_cuda->contexts_started(), 1);
@@ -119,7 +119,7 @@ static void join_after_a_failure(void *nth)
 	int result = join();
 
 	if (result != 0) {
-		ck_assert_int_eq(result, EAGAIN);
+		ck_assert_int_eq(result, EINPROGRESS);
 		ck_assert_int_eq(join(), 0);
 	}
 	fake->stop_failing();
@@ -136,21 +136,12 @@ START_TEST(a_failed_call_only_delays_it)
 }
 END_TEST
 
-static void give_up(void *unused)
-{
-	(void)unused;
-	ck_assert_int_eq(join(), ENODEV);
-	ck_assert_int_eq(plugin->start(NULL, &host, &offer), ENODEV);
-}
-
-START_TEST(it_gives_up_on_an_inherited_or_ended_driver)
+START_TEST(it_gives_up_on_a_driver_that_has_shut_down)
 {
 	load_fake_cuda(BY_REGISTER);
-	CU(cuInit(0));
-	ck_assert_int_eq(join(), EAGAIN);
-	in_child(give_up, NULL);
+	use_primary(0);
 	fake->shut_down();
-	give_up(NULL);
+	ck_assert_int_eq(join(), ENODEV);
 }
 END_TEST
 
@@ -162,5 +153,5 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, it_waits_until_the_program_has_chosen_a_device);
 	tcase_add_test(tcase, a_context_of_the_program_is_seen_from_its_thread_only);
 	tcase_add_test(tcase, a_failed_call_only_delays_it);
-	tcase_add_test(tcase, it_gives_up_on_an_inherited_or_ended_driver);
+	tcase_add_test(tcase, it_gives_up_on_a_driver_that_has_shut_down);
 }

@@ -9,6 +9,13 @@ const struct fake_cuda_control *fake_cuda;
 
 static CUcontext own_context;
 
+/* The fake's thread never ends, and TSan would wait a second for it at every exit. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void);
+const char *__tsan_default_options(void)
+{
+	return "atexit_sleep_ms=0";
+}
+
 void exempt_from_fake(bool exempt)
 {
 	if (fake)
