@@ -51,13 +51,18 @@ static void assert_serves_from(pin_allocator_t *allocator, int node)
 	}
 }
 
+/* The stripes take turns from the start of the block, beginning with any of the nodes. */
 static void assert_stripes(const char *block, size_t size, size_t stripe, const int nodes[],
 			   size_t node_count)
 {
+	size_t first = 0;
+
+	while (first < node_count - 1 && nodes[first] != node_of(block))
+		first++;
 	for (size_t i = 0; i * stripe < size; i++)
 		assert_on_node(block + i * stripe,
 			       size - i * stripe < stripe ? size - i * stripe : stripe,
-			       nodes[i % node_count]);
+			       nodes[(first + i) % node_count]);
 }
 
 static void assert_spread(pin_allocator_t *allocator, const int nodes[], size_t node_count)
@@ -173,15 +178,26 @@ START_TEST(realloc_and_reserve_keep_the_placement)
 }
 END_TEST
 
-START_TEST(full_node_wakes_no_oom_killer)
+START_TEST(full_node_is_refused_before_the_oom_killer_wakes)
 {
+	pin_allocator_t *far = on_node(CPULESS_NODE);
+	void *blocks[256];
+
+	assert_null(pin_alloc(256 * MIB, far), ENOMEM, "node");
+	ck_assert_int_ge(alloc_until_refused(blocks, COUNT_OF(blocks), MIB, far), 96);
+	ck_assert_contains(pin_last_error(), "node");
+}
+END_TEST
+
+START_TEST(preferred_node_that_is_full_spills_with_a_warning)
+{
+	uintptr_t device = (uintptr_t)attach_test_device(CPULESS_NODE);
+
 	capture_warnings();
-	if (pin_alloc(256 * MIB, on_node(CPULESS_NODE))) {
-		ck_assert_uint_eq(current_stats().downgrades_placement, 1);
-		ck_assert_int_eq(captured_warning_count(), 1);
-	} else {
-		ck_assert_contains(pin_last_error(), "node");
-	}
+	must_alloc(200 * MIB, NEW_ALLOCATOR({ PIN_ATK_PREFERRED_DEVICE, device }));
+	ck_assert_uint_eq(current_stats().downgrades_placement, 1);
+	ck_assert_int_eq(captured_warning_count(), 1);
+	ck_assert_contains(captured_warnings(), "node 3");
 }
 END_TEST
 
@@ -243,10 +259,10 @@ END_TEST
 START_TEST(stripes_may_outnumber_the_mappings_that_a_process_can_have)
 {
 	write_file("/proc/sys/vm", "max_map_count", "1000");
-	char *block = pin_alloc(8 * MIB, striped(4 * KIB));
+	char *block = pin_alloc(16 * MIB, striped(8 * KIB));
 
 	write_file("/proc/sys/vm", "max_map_count", "65530");
-	assert_stripes(must_succeed(block), 8 * MIB, 4 * KIB, memory_nodes, 3);
+	assert_stripes(must_succeed(block), 16 * MIB, 8 * KIB, memory_nodes, 3);
 }
 END_TEST
 
@@ -347,16 +363,31 @@ START_TEST(transparent_huge_pages_are_there_or_off)
 }
 END_TEST
 
-static size_t free_huge_pages(void)
+/* Eight of the 24 pages are on each node that has memory. */
+static void fill_huge_pool(void)
 {
-	return read_counter("/proc", "meminfo", "HugePages_Free:");
+	write_file("/proc/sys/vm", "nr_hugepages", "24");
+}
+
+static void drain_huge_pool(void)
+{
+	write_file("/proc/sys/vm", "nr_hugepages", "0");
+}
+
+static size_t used_huge_bytes(void)
+{
+	return (24 - read_counter("/proc", "meminfo", "HugePages_Free:")) * 2 * MIB;
+}
+
+static pin_allocator_t *hugetlb_on_far_node(void)
+{
+	return NEW_ALLOCATOR({ PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_HUGETLB },
+			     { PIN_ATK_NUMA_NODE, CPULESS_NODE });
 }
 
 START_TEST(hugetlb_takes_pages_from_the_pool_of_the_node)
 {
-	write_file("/proc/sys/vm", "nr_hugepages", "24");
-	pin_allocator_t *allocator = NEW_ALLOCATOR({ PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_HUGETLB },
-						   { PIN_ATK_NUMA_NODE, CPULESS_NODE });
+	pin_allocator_t *allocator = hugetlb_on_far_node();
 
 	for (int i = 0; i < COUNT_OF(sizes); i++) {
 		char *block = must_alloc(sizes[i], allocator);
@@ -364,13 +395,27 @@ START_TEST(hugetlb_takes_pages_from_the_pool_of_the_node)
 		ck_assert_contains(mapping_field(block, "VmFlags"), " ht");
 		assert_on_node(block, sizes[i], CPULESS_NODE);
 	}
-	ck_assert_uint_eq((24 - free_huge_pages()) * 2 * MIB, current_stats().pinned_bytes);
+	ck_assert_uint_eq(used_huge_bytes(), current_stats().pinned_bytes);
 	pin_destroy_allocator(allocator);
 	assert_nothing_left();
-	ck_assert_uint_eq(free_huge_pages(), 24);
-	write_file("/proc/sys/vm", "nr_hugepages", "0");
+	ck_assert_uint_eq(used_huge_bytes(), 0);
 }
 END_TEST
+
+/* mmap reserves from the whole pool, so it succeeds, and a touch would raise SIGBUS. */
+START_TEST(hugetlb_fails_when_the_node_has_too_few_pages)
+{
+	assert_null(pin_alloc(24 * MIB, hugetlb_on_far_node()), ENOMEM, "huge");
+	ck_assert_uint_eq(used_huge_bytes(), 0);
+}
+END_TEST
+
+static void add_hugetlb_tests(TCase *tcase)
+{
+	tcase_add_unchecked_fixture(tcase, fill_huge_pool, drain_huge_pool);
+	tcase_add_test(tcase, hugetlb_takes_pages_from_the_pool_of_the_node);
+	tcase_add_test(tcase, hugetlb_fails_when_the_node_has_too_few_pages);
+}
 
 static void add_membind_tests(TCase *tcase)
 {
@@ -382,14 +427,15 @@ static void add_membind_tests(TCase *tcase)
 void add_tests(Suite *suite)
 {
 	require_guest();
-	TCase *tcase = add_case(suite, "numa");
-
 	if (getenv("PIN_VM_MEMBIND")) {
-		add_membind_tests(tcase);
+		add_membind_tests(add_case(suite, "membind"));
 		return;
 	}
+	/* Huge pages come first, while memory is still in one piece. */
+	add_hugetlb_tests(add_case(suite, "hugetlb"));
+	TCase *tcase = add_case(suite, "numa");
+
 	tcase_add_loop_test(tcase, transparent_huge_pages_are_there_or_off, 0, 2);
-	tcase_add_test(tcase, hugetlb_takes_pages_from_the_pool_of_the_node);
 	tcase_add_loop_test(tcase, environment_is_local_to_the_caller, 0, 3);
 	tcase_add_loop_test(tcase, prefaulting_threads_do_not_scatter_a_block, 0, 3);
 	tcase_add_loop_test(tcase, environment_follows_the_policy_of_the_thread, 0, 2);
@@ -404,6 +450,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, device_traits_place_near_the_device, 0, 2 * NODE_COUNT);
 	tcase_add_loop_test(tcase, provider_memory_is_placed_by_either_method, 0, 2);
 	tcase_add_test(tcase, cpuset_that_leaves_a_gap_is_respected);
-	tcase_add_test(tcase, full_node_wakes_no_oom_killer);
+	tcase_add_test(tcase, full_node_is_refused_before_the_oom_killer_wakes);
+	tcase_add_test(tcase, preferred_node_that_is_full_spills_with_a_warning);
 	tcase_add_loop_test(tcase, binding_to_a_full_node_wakes_no_oom_killer, 0, 2);
 }
