@@ -35,15 +35,15 @@ static inline const struct pin_omp_allocator *pin_omp_find(omp_handle_t handle)
 {
 	const struct pin_omp_allocator *allocator = pin_omp_table_find(handle);
 
-	return allocator || handle != OMP_GNU_PINNED_MEM_ALLOC ? allocator : pin_omp_predefined();
+	return allocator || likely(handle != OMP_GNU_PINNED_MEM_ALLOC) ? allocator
+								       : pin_omp_predefined();
 }
 
 /* The handle to give the runtime with a block of its own.  If the program asked one of our
  * allocators, a fallback made the block, and the runtime has to look the owner up. */
 static inline omp_handle_t pin_omp_runtime_owner(omp_handle_t asked)
 {
-	return asked != OMP_NULL_ALLOCATOR && pin_omp_table_find(asked) ? OMP_NULL_ALLOCATOR
-									: asked;
+	return pin_omp_table_find(asked) ? OMP_NULL_ALLOCATOR : asked;
 }
 
 #endif

@@ -6,6 +6,7 @@
 #ifndef PIN_OMP_DEFAULT_H
 #define PIN_OMP_DEFAULT_H
 
+#include "base/compiler.h"
 #include "omp/runtime.h"
 
 struct pin_omp_renaming {
@@ -35,7 +36,7 @@ static inline omp_handle_t pin_omp_default(void)
 
 static inline omp_handle_t pin_omp_resolve(omp_handle_t handle)
 {
-	return handle != OMP_NULL_ALLOCATOR ? handle : pin_omp_default();
+	return likely(handle != OMP_NULL_ALLOCATOR) ? handle : pin_omp_default();
 }
 
 #endif

@@ -29,11 +29,12 @@ PIN_INLINE void *pin_omp_allocate(const struct pin_omp_allocator *allocator, siz
 }
 
 /* Frees a block unless it is the runtime's, and tells whether it has.  With malloc replaced,
- * the runtime's blocks lie in pinalloc's regions too, but not in those of pin_ allocators. */
+ * the runtime's blocks lie in pinalloc's regions too, but not in those of pin_ allocators.
+ * The hints favour the runtime's blocks, which gain nothing here and so should lose nothing. */
 PIN_INLINE bool pin_omp_release(void *block)
 {
-	if (!pin_may_own(block))
-		return !block;
+	if (likely(!pin_may_own(block)))
+		return unlikely(!block);
 	if (unlikely(!pin_try_free(block)))
 		pin_free(block);
 	return true;

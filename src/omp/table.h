@@ -5,10 +5,7 @@
 #ifndef PIN_OMP_TABLE_H
 #define PIN_OMP_TABLE_H
 
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/compiler.h"
 
 enum { PIN_OMP_BUCKET_BITS = 13 };
 
@@ -31,7 +28,8 @@ static inline struct pin_omp_entry *_Atomic *pin_omp_bucket(uintptr_t key)
 	return &pin_omp_buckets[(uint32_t)key * golden_ratio >> (32 - PIN_OMP_BUCKET_BITS)];
 }
 
-/* The entry whose key equals `key` in the bits of `mask`, or NULL.  Those bits are not all 0. */
+/* The entry whose key equals `key` in the bits of `mask`, or NULL.  If those bits are all 0, it
+ * may be an unused one. */
 static inline struct pin_omp_entry *pin_omp_table_entry(uintptr_t key, uintptr_t mask)
 {
 	/* Both acquires pair with the releases in pin_omp_table_add(): the first makes the chain
@@ -39,7 +37,8 @@ static inline struct pin_omp_entry *pin_omp_table_entry(uintptr_t key, uintptr_t
 	struct pin_omp_entry *entry =
 		atomic_load_explicit(pin_omp_bucket(key), memory_order_acquire);
 
-	while (entry && (atomic_load_explicit(&entry->key, memory_order_acquire) ^ key) & mask)
+	while (unlikely(entry) &&
+	       (atomic_load_explicit(&entry->key, memory_order_acquire) ^ key) & mask)
 		entry = entry->next;
 	return entry;
 }
@@ -48,7 +47,8 @@ static inline struct pin_omp_allocator *pin_omp_table_match(uintptr_t key, uintp
 {
 	struct pin_omp_entry *entry = pin_omp_table_entry(key, mask);
 
-	return entry ? atomic_load_explicit(&entry->allocator, memory_order_relaxed) : NULL;
+	return unlikely(entry) ? atomic_load_explicit(&entry->allocator, memory_order_relaxed)
+			       : NULL;
 }
 
 static inline struct pin_omp_allocator *pin_omp_table_find(uintptr_t key)

@@ -220,7 +220,7 @@ check_with_malloc() {
 	[[ -f $malloc && $preload = "$library" ]] || return 0
 	expect locked env LD_PRELOAD="$malloc:$library" ./probe
 	expect locked env LD_PRELOAD="$library:$malloc" ./probe
-	expect "$(LD_PRELOAD=$malloc ./unpinned)" env LD_PRELOAD="$malloc:$library" ./unpinned
+	expect "$(LD_PRELOAD=$malloc ./unpinned 2>/dev/null)" env LD_PRELOAD="$malloc:$library" ./unpinned
 }
 
 check_c_and_cxx() {
