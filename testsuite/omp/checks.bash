@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # checks.bash - build OpenMP programs with one compiler and run them on one runtime, with
 # libpinalloc-omp both preloaded and linked first.  Sourced by the scripts beside it.
 set -euo pipefail
