@@ -89,7 +89,7 @@ int pin_copy_out(void *theirs, const void *ours, size_t size, size_t oldest)
 {
 	size_t room = theirs ? *(const size_t *)theirs : 0;
 
-	if (room < oldest)
+	if (!theirs || room < oldest)
 		return pin_reject(EINVAL, "the struct is null, or its struct_size is not set");
 	memcpy((size_t *)theirs + 1, (const size_t *)ours + 1,
 	       pin_min(room, size) - sizeof(size_t));

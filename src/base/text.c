@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char unit_letters[] = "kmgtpe";
+static const char unit_letters[] = { 'k', 'm', 'g', 't', 'p', 'e' };
 
 static bool is_space(char c)
 {
@@ -114,7 +114,7 @@ static size_t unit_bytes(struct pin_slice unit)
 {
 	if (unit.length == 0 || pin_slice_is(unit, "b") || pin_slice_is(unit, "bytes"))
 		return 1;
-	const char *letter = memchr(unit_letters, lower(*unit.start), strlen(unit_letters));
+	const char *letter = memchr(unit_letters, lower(*unit.start), sizeof(unit_letters));
 
 	drop(&unit, 1);
 	pin_slice_drop_prefix(&unit, "i");
