@@ -23,7 +23,11 @@ in_type {
 	next
 }
 
-index($0, " * " name " - ") == 1 { summary = substr($0, 4); part = "Description"; next }
+index($0, " * " name " - ") == 1 {
+	summary = substr($0, length(" * " name " - ") + 1)
+	part = "Description"
+	next
+}
 part == "" { next }
 $0 == " */" { part = "prototype"; next }
 
@@ -102,7 +106,7 @@ END {
 		print FILENAME ": " name " has no two-star comment above its prototype" > "/dev/stderr"
 		exit 1
 	}
-	section("Name", summary "\n")
+	print summary "\n"
 	section("Synopsis", "```\n#include <pinalloc.h>\n\n" wrapped(prototype) "\n```\n\n" \
 		"Compile and link with `pkg-config --cflags --libs pinalloc`.\n")
 	section("Description", mark(text["Description"]))

@@ -1,7 +1,8 @@
 # roff.awk - turn the Markdown that the manual uses into a manual page.
-# Usage: awk -v title=pinalloc -v section=1 -v date=... -v version=... [-v summary=...] -f roff.awk FILE...
+# Usage: awk -v title=pinalloc -v section=1 -v date=... -v version=... -f roff.awk FILE...
 #
-# With one file, its ## headings are the sections.  With several, each file's # heading is one.
+# With one file, its ## headings are the sections, and the sentence before them is the summary.
+# With several, each file's # heading is a section, and -v summary=... is needed.
 
 function replace(text, from, to,    done, at) {
 	while ((at = index(text, from)) > 0) {
@@ -55,6 +56,10 @@ function put(line) {
 	print (line ~ /^[.']/ ? "\\&" : "") line
 }
 
+function put_name(text) {
+	print ".SH NAME\n" title " \\- " escaped(text)
+}
+
 function heading(macro, text) {
 	flush()
 	gsub(/[`"]/, "", text)
@@ -63,8 +68,6 @@ function heading(macro, text) {
 }
 
 function begin_block(macro) {
-	if (!in_section)
-		heading(".SH", "Description")
 	if (macro != ".PP" || !after_heading)
 		print macro
 	after_heading = 0
@@ -76,8 +79,13 @@ function flush(    text) {
 		return
 	text = pending
 	pending = ""
-	begin_block(pending_macro)
-	put(styled(text))
+	if (in_section) {
+		begin_block(pending_macro)
+		put(styled(text))
+	} else {
+		sub(/\.$/, "", text)
+		put_name(tolower(substr(text, 1, 1)) substr(text, 2))
+	}
 }
 
 function begin_text(macro, text) {
@@ -113,7 +121,7 @@ BEGIN {
 	printf ".TH %s %s %s \"pinalloc %s\" \"pinalloc manual\"\n", toupper(title), section, date, version
 	print ".nr HY 0\n.nh\n.ad l"
 	if (summary != "")
-		print ".SH NAME\n" title " \\- " summary
+		put_name(summary)
 	section_depth = ARGC > 2 ? 1 : 2
 }
 
@@ -144,7 +152,6 @@ in_code { put(replace(literal($0), "\t", "        ")); next }
 
 /^#+ / {
 	depth = length($1)
-	in_name = $0 == "## Name"
 	sub(/^#+ +/, "")
 	if (depth >= section_depth)
 		heading(depth == section_depth ? ".SH" : ".SS", $0)
@@ -152,7 +159,6 @@ in_code { put(replace(literal($0), "\t", "        ")); next }
 }
 
 /^ *$/ || /^!\[/ { flush(); next }
-in_name { put(replace(escaped($0), " - ", " \\- ")); next }
 
 { gsub(/^[ \t]+|[ \t]+$/, "") }
 /^[-*] / { begin_text(".IP \\(bu 3", substr($0, 3)); next }
