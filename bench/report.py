@@ -14,7 +14,7 @@ from plan import ROWS, Metric, Row
 
 Cell = tuple[str, str]  # workload, contestant
 LABEL_WIDTH = 26
-CELL_WIDTH = 11
+CELL_WIDTH = 10
 ABSENT = "- "
 
 
@@ -59,7 +59,7 @@ def cell_text(results: Results, row: Row, contestant: str) -> str:
 
 
 def line(label: str, cells: list[str]) -> str:
-    return (label.ljust(LABEL_WIDTH) + "".join(cell.rjust(CELL_WIDTH) for cell in cells)).rstrip()
+    return " ".join([label.ljust(LABEL_WIDTH), *(c.rjust(CELL_WIDTH) for c in cells)]).rstrip()
 
 
 def target_lines(results: Results, row: Row, verdicts: Counter[str]) -> Iterator[str]:

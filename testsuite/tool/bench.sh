@@ -50,6 +50,8 @@ output=$(awk '
 	$1 ~ /^cuMem(HostAlloc|HostRegister|AllocFromPool|cpy)/ && !seen[$1]++ { printf "%s ", $1 }
 ' calls | sed 's/cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 $/copies/' | paste -sd ,)
 expect ",copies,copies,cuMemHostAlloc copies,cuMemAllocFromPoolAsync copies,cuMemHostAlloc copies,cuMemHostRegister_v2 copies"
+# The check that the method works must not leave the timed buffer a region.
+(($(grep -c '^cuMemHostUnregister' calls) >= 1)) || fail "the pool was not emptied first"
 
 echo "== what the driver lacks or refuses costs one row"
 ends 0 with_fakes FAKE_CUDA_ATTRIBUTE_115=0 "$pinalloc" "${quick[@]}" gpu

@@ -22,6 +22,10 @@ ends 0 python3 -c 'import xml.etree.ElementTree as x; print(*x.parse("chart.svg"
 expect "pair" "pin_alloc" "glibc"
 ends 1 python3 "$source/bench/chart.py" chart.svg other.svg
 
+# The launcher sees what a program has locked, unless it may not trace it.
+ends 0 "$build/bench/launcher" 0.001 '' "$subject" alloc 1048576
+[[ $output != *locked* ]] || matches '^locked 1[0-9]{6}$'
+
 # A contestant that ought to pin and does not gives no figure.
 ends 0 env PINALLOC_ALLOCATOR=pinned=false "${quick[@]}" -w pair -c pin,glibc
 matches '^skipped: pin: its blocks were not locked'

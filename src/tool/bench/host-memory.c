@@ -124,6 +124,8 @@ static void prepare_method(pin_trait_value_t method)
 	if (!pin_device_pointer(block, "cuda"))
 		give_up("%s", pin_last_error());
 	pin_free(block);
+	/* Or this region would serve a small buffer for nothing. */
+	pin_trim();
 }
 
 static void prepare_driver_method(void)
