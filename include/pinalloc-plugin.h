@@ -70,6 +70,7 @@ struct pin_plugin_device {
 #define PIN_RANGE_READ_ONLY 0x1u /* from the host: the pages cannot be written */
 #define PIN_RANGE_BORROWED 0x2u  /* from the plugin: someone else's registration covers it */
 #define PIN_RANGE_LOST 0x4u      /* from the host: is_lost said so; drop only your records */
+#define PIN_RANGE_PASSIVE 0x8u   /* from the host: start no device for it; give EAGAIN instead */
 
 /* One allocation or registration.  The host keeps it, and passes it back
  * with what the plugin stored. */

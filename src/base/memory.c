@@ -191,6 +191,26 @@ bool pin_cpuset_confines(struct pin_nodes *allowed)
 	       pin_nodes_count(allowed) < pin_nodes_count(&with_memory);
 }
 
+struct watermarks {
+	long node;
+	bool is_in_node;
+	size_t pages;
+};
+
+/* "Node 0, zone Normal", and later "high 1234" */
+static bool add_watermark(char *line, void *arg)
+{
+	struct watermarks *marks = arg;
+	const char *word = line + strspn(line, " ");
+
+	if (strncmp(line, "Node ", strlen("Node ")) == 0)
+		marks->is_in_node = strtol(line + strlen("Node "), NULL, 10) == marks->node;
+	else if (marks->is_in_node && strncmp(word, "high ", strlen("high ")) == 0)
+		marks->pages += strtoull(word + strlen("high "), NULL, 10);
+	return true;
+}
+
+/* The kernel keeps its watermarks free, and kills rather than give them up. */
 size_t pin_node_available(int node)
 {
 	char path[sizeof("/sys/devices/system/node/node-2147483648/meminfo")];
@@ -199,7 +219,10 @@ size_t pin_node_available(int node)
 	snprintf(path, sizeof(path), "/sys/devices/system/node/node%d/meminfo", node);
 	if (!pin_read_sum(path, KEYS("MemFree:", "Active(file):", "Inactive(file):"), &kib))
 		return SIZE_MAX;
-	return kib * PIN_KIB;
+	struct watermarks marks = { .node = node };
+
+	pin_read_lines("/proc/zoneinfo", add_watermark, &marks);
+	return pin_excess(kib * PIN_KIB, marks.pages * pin_page_size());
 }
 
 size_t pin_page_size(void)

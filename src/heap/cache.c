@@ -188,7 +188,7 @@ static struct pin_cache *find_cache(const struct pin_pool *pool)
 
 static struct pin_cache *own_cache(struct pin_pool *pool)
 {
-	/* Enrolling may call malloc, and the thread that began a bypass holds a lock. */
+	/* Enrolling may call malloc, and the thread that began a bypass cannot have that. */
 	if (unlikely(pin_own_thread == &not_yet) && pin_load(&bypasses) == 0)
 		enrol_thread();
 	if (unlikely(pin_own_thread == &not_yet || pin_own_thread == &no_more))

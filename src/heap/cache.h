@@ -116,9 +116,9 @@ void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_s
 void pin_cache_flush(struct pin_pool *pool);
 void pin_caches_rob(void);
 
-/* Between these, blocks go straight to and from their slabs. */
-void pin_caches_begin_bypass(void);
-void pin_caches_end_bypass(void);
+/* Between these, blocks go straight to and from their slabs, and no cache is made. */
+PIN_PRIVATE void pin_caches_begin_bypass(void);
+PIN_PRIVATE void pin_caches_end_bypass(void);
 
 size_t pin_cached_bytes(void);
 

@@ -174,21 +174,31 @@ static struct pin_extent *reuse(struct pin_pool *pool, struct pin_want *want)
  * to be there, unless the alternative is to fail. */
 static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
 {
-	if (!is_malloc(pool))
+	bool is_over_budget = error->cause == PIN_CAUSE_BUDGET;
+
+	if (!is_malloc(pool)) {
 		pin_heap_reclaim(false, pool->placement.kind == PIN_KIND_PINNED);
-	else if (pin_settings()->strict ||
-		 (error->cause == PIN_CAUSE_BUDGET && pin_pools_have_idle()))
+		return;
+	}
+	if (pin_settings()->strict || (is_over_budget && pin_pools_have_idle()))
 		pin_heap_reclaim(false, false);
+	if (is_over_budget && pin_regions_have_discarded())
+		pin_helper_await_round();
 }
 
 /* A running driver pins past the memlock limit, and one may yet be started. */
 static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *want,
 				      struct pin_error *error)
 {
+	bool is_strict = pin_settings()->strict;
+
 	if (!is_malloc(pool) || error->cause != PIN_CAUSE_MEMLOCK)
 		return NULL;
+	/* Before we fail or warn: the helper may not have noticed yet that a driver runs. */
+	if (!pin_active_targets() && (is_strict || pin_downgrade_count(PIN_CAUSE_MEMLOCK) == 0))
+		pin_helper_await_round();
 	if (!pin_active_targets()) {
-		if (pin_settings()->strict)
+		if (is_strict)
 			return NULL;
 		pin_downgrade(error, "the rest of the heap is pageable until a GPU driver has it");
 	}

@@ -5,6 +5,7 @@
 #include "heap/helper.h"
 
 #include "base/diag.h"
+#include "base/file.h"
 #include "heap/hold.h"
 #include "heap/upkeep.h"
 #include "region/prefault.h"
@@ -12,11 +13,13 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 #define SHORTEST_PAUSE PIN_MILLISECOND
 #define LONGEST_PAUSE (50 * PIN_MILLISECOND)
-#define WAIT_FOR_HOLDS (20 * PIN_MILLISECOND)
+#define IDLE_PAUSE PIN_SECOND
+#define WAIT_IN_MALLOC (100 * PIN_MILLISECOND)
 #define WAIT_FOR_ROUND (500 * PIN_MILLISECOND)
 enum { MOST_WATCHED = 4 };
 
@@ -72,20 +75,45 @@ static void work(void)
 	pin_regions_catch_up(&already_reported);
 }
 
+static bool note_zombie(char *line, void *is_zombie)
+{
+	*(bool *)is_zombie = strncmp(line, "State:\tZ", strlen("State:\tZ")) == 0;
+	return strncmp(line, "State:", strlen("State:")) != 0;
+}
+
+/* A process whose own threads have all called pthread_exit must end.  Its main thread is then a
+ * zombie, and still counted. */
+static bool is_last_thread(void)
+{
+	static uint64_t next_look;
+	size_t threads = 0;
+	bool is_main_gone = false;
+
+	if (pin_now() < next_look)
+		return false;
+	next_look = pin_now() + IDLE_PAUSE;
+	pin_read_lines("/proc/self/status", note_zombie, &is_main_gone);
+	return is_main_gone &&
+	       pin_read_sum("/proc/self/status", (const char *const[]){ "Threads:", NULL },
+			    &threads) &&
+	       threads == 2;
+}
+
 static void *run(void *unused)
 {
 	uint64_t pause = SHORTEST_PAUSE;
+	bool is_due = true;
 
 	pin_is_helper = true;
 	prctl(PR_SET_NAME, "pinalloc");
 	atexit(pause_helper);
-	for (;;) {
+	while (!is_last_thread()) {
 		uint32_t rings = atomic_load(&bell);
 
 		atomic_store(&is_working, 1);
 		bool may_work = atomic_load(&pauses) == 0;
 
-		if (may_work) {
+		if (may_work && (is_due || rings != atomic_load(&answered))) {
 			work();
 			atomic_store(&answered, rings);
 			pin_wake_all(&answered);
@@ -93,8 +121,11 @@ static void *run(void *unused)
 		atomic_store(&is_working, 0);
 		pin_wake_all(&is_working);
 		pause = pin_min(pause + pause / 4, LONGEST_PAUSE);
-		pin_wait_while(&bell, rings,
-			       is_watching() || !may_work ? pin_now() + pause : PIN_FOREVER);
+		bool is_waiting = is_watching() || pin_regions_are_postponed() || !may_work;
+
+		is_due = pin_wait_while(&bell, rings,
+					pin_now() + (is_waiting ? pause : IDLE_PAUSE)) ||
+			 is_waiting;
 	}
 	return unused;
 }
@@ -163,7 +194,12 @@ static bool ring_and_wait(uint64_t patience)
 void pin_helper_collect_holds(void)
 {
 	atomic_store(&wants_holds, true);
-	ring_and_wait(WAIT_FOR_HOLDS);
+	pin_helper_await_round();
+}
+
+void pin_helper_await_round(void)
+{
+	ring_and_wait(WAIT_IN_MALLOC);
 }
 
 void pin_helper_before_fork(void)

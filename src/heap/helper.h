@@ -19,7 +19,8 @@ bool pin_helper_is_running(void);
 /* Tells it that there are regions to register or release.  Safe anywhere. */
 void pin_helper_ring(void);
 
-/* Has it collect holds, and waits a short while for that. */
+/* These wait a short while for it to do a round of its work, the second with the holds. */
+void pin_helper_await_round(void);
 void pin_helper_collect_holds(void);
 
 /* A child may join a driver that it starts itself, but must never call one that its parent had

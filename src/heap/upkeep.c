@@ -71,7 +71,11 @@ bool pin_heap_meet_targets(struct pin_error *error)
 {
 	if (pin_active_targets() && pin_pool_at(PIN_POOL_MALLOC))
 		pin_helper_start();
-	return pin_regions_catch_up(error);
+	bool is_complete = pin_regions_catch_up(error);
+
+	if (pin_regions_are_postponed())
+		pin_helper_ring();
+	return is_complete;
 }
 
 enum pin_start_result pin_heap_start(uint64_t patience, struct pin_error *conflict)

@@ -7,44 +7,49 @@
 #include <gnu/libc-version.h>
 #include <string.h>
 
-static void *look_up(_Atomic(void *) *cached, const char *name)
+enum function { USABLE_SIZE, TRIM, FORK, REGISTER_ATFORK, FUNCTION_COUNT };
+
+static void *look_up(enum function function)
 {
-	if (!pin_load(cached))
-		pin_store(cached, dlsym(RTLD_NEXT, name));
-	if (!pin_load(cached))
-		pin_fatal("the C library has no %s; the malloc replacement needs glibc", name);
-	return pin_load(cached);
+	static const char *const names[] = { "malloc_usable_size", "malloc_trim", "fork",
+					     "__register_atfork" };
+	static _Atomic(void *) found[FUNCTION_COUNT];
+
+	if (!pin_load(&found[function]))
+		pin_store(&found[function], dlsym(RTLD_NEXT, names[function]));
+	void *address = pin_load(&found[function]);
+
+	if (!address)
+		pin_fatal("the C library has no %s; the malloc replacement needs glibc",
+			  names[function]);
+	return address;
+}
+
+void pin_glibc_look_up(void)
+{
+	for (enum function function = 0; function < FUNCTION_COUNT; function++)
+		look_up(function);
 }
 
 size_t pin_glibc_usable_size(void *block)
 {
-	static _Atomic(void *) cached;
-	size_t (*usable_size)(void *) = look_up(&cached, "malloc_usable_size");
-
-	return usable_size(block);
+	return ((size_t(*)(void *))look_up(USABLE_SIZE))(block);
 }
 
 int pin_glibc_trim(size_t pad)
 {
-	static _Atomic(void *) cached;
-	int (*trim)(size_t) = look_up(&cached, "malloc_trim");
-
-	return trim(pad);
+	return ((int (*)(size_t))look_up(TRIM))(pad);
 }
 
 pid_t pin_glibc_fork(void)
 {
-	static _Atomic(void *) cached;
-	pid_t (*next_fork)(void) = look_up(&cached, "fork");
-
-	return next_fork();
+	return ((pid_t(*)(void))look_up(FORK))();
 }
 
 int pin_glibc_register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 			      void *library)
 {
-	static _Atomic(void *) cached;
-	__typeof__(pin_glibc_register_atfork) *install = look_up(&cached, "__register_atfork");
+	__typeof__(pin_glibc_register_atfork) *install = look_up(REGISTER_ATFORK);
 
 	return install(prepare, parent, child, library);
 }

@@ -11,6 +11,9 @@ void *__libc_realloc(void *block, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
 void __libc_free(void *block);
 
+/* dlsym takes the loader's lock and clears dlerror(), so it is best done at start-up. */
+void pin_glibc_look_up(void);
+
 size_t pin_glibc_usable_size(void *block);
 int pin_glibc_trim(size_t pad);
 pid_t pin_glibc_fork(void);

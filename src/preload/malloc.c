@@ -70,7 +70,7 @@ void cfree(void *block)
 
 PIN_EXPORT void *calloc(size_t count, size_t size)
 {
-	pin_watch_on_calloc();
+	pin_watch_on_calloc(CALLER);
 	if (unlikely(__builtin_mul_overflow(count, size, &size)))
 		return fail(ENOMEM);
 	void *block = try_malloc(size);

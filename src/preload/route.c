@@ -14,7 +14,7 @@
 
 /* A refusal costs microseconds, so a thread that has met one does not ask again at once. */
 #define LARGE_RESPITE PIN_MILLISECOND
-enum { SMALL_RESPITE = 4096 };
+enum { SMALL_RESPITE = 4096, KEY_TABLE_SIZE = 512 };
 
 static PIN_TLS struct {
 	uint32_t small_requests; /* that will go to glibc unasked */
@@ -35,6 +35,7 @@ static PIN_COLD struct pin_pool *set_up(void)
 
 	if (!environ && !pin_load(&is_constructed))
 		return NULL;
+	pin_watch_scan();
 	pin_store(&min_size, pin_settings()->min_size.bytes);
 	struct pin_pool *pool = pin_pool_for(&placement, &ignored);
 
@@ -45,6 +46,7 @@ static PIN_COLD struct pin_pool *set_up(void)
 static __attribute__((constructor)) void on_load(void)
 {
 	pin_store(&is_constructed, true);
+	pin_glibc_look_up();
 	set_up();
 }
 
@@ -57,7 +59,7 @@ PIN_INLINE struct pin_pool *pool_for(size_t size, const void *caller)
 	if (unlikely(!pool || pin_is_helper))
 		return NULL;
 	if (unlikely(pin_load(&pin_watch_due)))
-		pin_watch_look(caller);
+		pin_watch_tell_helper(caller);
 	return size >= pin_load(&min_size) && likely(size <= PTRDIFF_MAX) ? pool : NULL;
 }
 
@@ -91,7 +93,7 @@ PIN_INLINE void *take_small(struct pin_request *request)
 {
 	void *block = NULL;
 
-	/* With a smallest size, or a look at the loader due, every call has to come by here. */
+	/* With a smallest size, or news for the helper, every call has to come by here. */
 	if (pin_load(&min_size) == 0 && !pin_load(&pin_watch_due))
 		pin_malloc_cache = pin_own_thread->fast[PIN_POOL_MALLOC];
 	else if (request->alignment == PIN_LEAST_ALIGNMENT)
@@ -129,12 +131,10 @@ PIN_INLINE void *ask_glibc(size_t alignment, size_t size, bool wants_zero)
 					       : __libc_malloc(size);
 }
 
-/* `size` is what must be had; our heap is asked for `ample`. */
-PIN_INLINE void *allocate(size_t alignment, size_t size, size_t ample, bool wants_zero,
-			  const void *caller)
+PIN_INLINE void *allocate(size_t alignment, size_t size, bool wants_zero, const void *caller)
 {
 	struct pin_request request = { .pool = pool_for(size, caller),
-				       .size = ample,
+				       .size = size,
 				       .alignment = alignment,
 				       .owner = PIN_OWNER_MALLOC };
 	void *block = request.pool ? take(&request) : NULL;
@@ -152,17 +152,27 @@ PIN_INLINE void *allocate(size_t alignment, size_t size, size_t ample, bool want
 
 void *pin_route_malloc(size_t size, const void *caller)
 {
-	return allocate(PIN_LEAST_ALIGNMENT, size, size, false, caller);
+	return allocate(PIN_LEAST_ALIGNMENT, size, false, caller);
 }
 
 void *pin_route_calloc(size_t size, const void *caller)
 {
-	return allocate(PIN_LEAST_ALIGNMENT, size, size, true, caller);
+	/* This may be pthread_setspecific making a table, which would overwrite the one that we
+	 * made for it in setting up a thread cache. */
+	bool may_be_key_table = size == KEY_TABLE_SIZE && !pin_own_thread->caches;
+
+	if (may_be_key_table)
+		pin_caches_begin_bypass();
+	void *block = allocate(PIN_LEAST_ALIGNMENT, size, true, caller);
+
+	if (may_be_key_table)
+		pin_caches_end_bypass();
+	return block;
 }
 
 void *pin_route_memalign(size_t alignment, size_t size, const void *caller)
 {
-	return allocate(pin_max(alignment, PIN_LEAST_ALIGNMENT), size, size, false, caller);
+	return allocate(pin_max(alignment, PIN_LEAST_ALIGNMENT), size, false, caller);
 }
 
 static void *move(void *old, size_t old_size, void *block, size_t size)
@@ -194,29 +204,37 @@ static void *resize_glibcs(void *old, size_t size, const void *caller)
 }
 
 /* A large block that must move to grow gets room to spare, so that growing by small steps takes
- * linear time.  Size classes do the same for small ones. */
+ * linear time: half as much again, or near a limit a sixteenth.  Size classes do the same for
+ * small blocks. */
+static void *allocate_to_grow(size_t old_size, size_t size, const void *caller)
+{
+	struct pin_request ample = { .pool = pool_for(size, caller),
+				     .size = old_size + old_size / 2,
+				     .alignment = PIN_LEAST_ALIGNMENT,
+				     .owner = PIN_OWNER_MALLOC };
+	size_t modest = pin_max(size, old_size + old_size / 16);
+	struct pin_error ignored;
+	int saved = errno;
+	void *block = ample.pool && ample.size > modest ? pin_block_alloc(&ample, &ignored) : NULL;
+
+	errno = saved;
+	block = block ?: pin_route_malloc(modest, caller);
+	return block || modest == size ? block : pin_route_malloc(size, caller);
+}
+
 static void *resize_ours(struct pin_block *old, size_t size, const void *caller)
 {
-	size_t ample = old->size + old->size / 2;
+	bool may_stay = size <= old->size && !old->is_held;
 
-	if (!old->is_held && size <= old->size && size > old->size / 2)
+	if (may_stay && (size > old->size / 2 || old->size == PIN_LEAST_ALIGNMENT))
 		return old->base;
 	if (size > PIN_SMALL_MOST && pin_block_resize(old, size))
 		return old->base;
-	if (size <= PIN_SMALL_MOST) {
-		if (size <= old->size && old->size == PIN_LEAST_ALIGNMENT && !old->is_held)
-			return old->base;
-		ample = size;
-	} else if (size <= old->size || size > ample) {
-		ample = size;
-	}
-	void *block = allocate(PIN_LEAST_ALIGNMENT, size, ample, false, caller);
+	void *block = size > pin_max(old->size, PIN_SMALL_MOST)
+			      ? allocate_to_grow(old->size, size, caller)
+			      : pin_route_malloc(size, caller);
 
-	if (!block && ample > size)
-		block = pin_route_malloc(size, caller);
-	if (!block && size <= old->size && !old->is_held)
-		return old->base;
-	return move(old->base, old->size, block, size);
+	return !block && may_stay ? old->base : move(old->base, old->size, block, size);
 }
 
 void *pin_route_realloc(void *old, size_t size, const void *caller)

@@ -13,7 +13,7 @@ static const struct driver {
 	const char *plugin;
 } drivers[] = { { "libcuda.so", "cuda" }, { "libhsa-runtime64.so", "hsa" } };
 
-_Atomic unsigned int pin_watch_due = PIN_WATCH_SCAN;
+_Atomic unsigned int pin_watch_due;
 
 static _Atomic unsigned int seen; /* a bit for each driver */
 
@@ -34,40 +34,43 @@ static bool is_in_loader(const void *address)
 	return false;
 }
 
-static int note_library(struct dl_phdr_info *library, size_t size, void *found)
-{
-	const char *name = basename(library->dlpi_name);
-
-	(void)size;
-	for (size_t i = 0; i < PIN_COUNT_OF(drivers); i++)
-		if (strncmp(name, drivers[i].library, strlen(drivers[i].library)) == 0)
-			*(unsigned int *)found |= 1U << i;
-	return 0;
-}
-
-static void watch(unsigned int found)
-{
-	if (!found || pin_slice_is(pin_slice_of(pin_settings()->plugins), "none"))
-		return;
-	for (size_t i = 0; i < PIN_COUNT_OF(drivers); i++)
-		if (found >> i & 1)
-			pin_helper_watch(drivers[i].plugin);
-}
-
-void pin_watch_look(const void *caller)
+/* Not dl_iterate_phdr: its lock may be held by a thread that waits for malloc's caller.  The
+ * list is still during start-up, and while the loader, which guards it, is our caller. */
+void pin_watch_scan(void)
 {
 	unsigned int found = 0;
 
-	if (is_in_loader(caller))
-		return;
-	unsigned int due = atomic_exchange(&pin_watch_due, 0);
+	for (const struct link_map *library = _r_debug.r_map; library; library = library->l_next) {
+		const char *name = basename(library->l_name ?: "");
 
-	if (due & PIN_WATCH_SCAN)
-		dl_iterate_phdr(note_library, &found);
-	watch((due & ~PIN_WATCH_SCAN) | (found & ~atomic_fetch_or(&seen, found)));
+		for (size_t i = 0; i < PIN_COUNT_OF(drivers); i++)
+			if (strncmp(name, drivers[i].library, strlen(drivers[i].library)) == 0)
+				found |= 1U << i;
+	}
+	found &= ~atomic_fetch_or(&seen, found);
+	if (!found)
+		return;
+	atomic_fetch_or(&pin_watch_due, found);
+	pin_malloc_cache = NULL; /* so that this thread's very next call tells the helper */
 }
 
-/* No scan: the lock on the loader's list may have died with another thread. */
+void pin_watch_scan_for_loader(const void *caller)
+{
+	if (is_in_loader(caller))
+		pin_watch_scan();
+}
+
+void pin_watch_tell_helper(const void *caller)
+{
+	unsigned int due = is_in_loader(caller) ? 0 : atomic_exchange(&pin_watch_due, 0);
+
+	if (pin_slice_is(pin_slice_of(pin_settings()->plugins), "none"))
+		return;
+	for (size_t i = 0; i < PIN_COUNT_OF(drivers); i++)
+		if (due >> i & 1)
+			pin_helper_watch(drivers[i].plugin);
+}
+
 static void watch_again_in_child(void)
 {
 	unsigned int again = 0;
@@ -82,7 +85,7 @@ PIN_EXPORT pid_t fork(void)
 {
 	pin_guard_fork();
 	if (pin_load(&pin_watch_due))
-		pin_watch_look(NULL);
+		pin_watch_tell_helper(NULL);
 	pin_helper_before_fork();
 	pid_t child = pin_glibc_fork();
 

@@ -6,22 +6,24 @@
 
 #include <link.h>
 
-/* What the next look must do: a bit for each driver to watch again after a fork, and this. */
-#define PIN_WATCH_SCAN 0x100U
-
+/* A bit for each driver that the helper has yet to be told of. */
 extern __attribute__((visibility("hidden"))) _Atomic unsigned int pin_watch_due;
+
+/* `caller` is the return address of malloc or calloc, here and below. */
+PIN_COLD void pin_watch_scan_for_loader(const void *caller);
 
 /* The loader calls calloc after it has listed a new library and before it declares its list
  * consistent.  That tells us when to look, without interposing dlopen. */
-PIN_INLINE void pin_watch_on_calloc(void)
+PIN_INLINE void pin_watch_on_calloc(const void *caller)
 {
-	if (unlikely(__atomic_load_n(&_r_debug.r_state, __ATOMIC_RELAXED) != RT_CONSISTENT)) {
-		atomic_fetch_or(&pin_watch_due, PIN_WATCH_SCAN);
-		pin_malloc_cache = NULL; /* so that this thread's very next call looks */
-	}
+	if (unlikely(__atomic_load_n(&_r_debug.r_state, __ATOMIC_RELAXED) == RT_ADD))
+		pin_watch_scan_for_loader(caller);
 }
 
-/* `caller` is malloc's return address.  May start the helper thread, and so call malloc. */
-PIN_COLD void pin_watch_look(const void *caller);
+/* For the libraries that the program was started with. */
+void pin_watch_scan(void);
+
+/* May start the helper thread, and so call malloc. */
+PIN_COLD void pin_watch_tell_helper(const void *caller);
 
 #endif

@@ -91,9 +91,16 @@ static bool map_and_place(struct pin_region *region, const struct pin_region_ord
 	region->base = base;
 	region->size = size;
 	region->is_mapped = true;
-	return pin_placement_apply(placement, base, size,
-				   is_huge && region->method != PIN_METHOD_NONE, error) ||
-	       accept_misplaced(region, error);
+	if (!pin_placement_apply(placement, base, size,
+				 is_huge && region->method != PIN_METHOD_NONE, error) &&
+	    !accept_misplaced(region, error))
+		return false;
+	/* mmap reserves hugetlb pages on any node, and a touch of one that is missing is SIGBUS. */
+	return placement->huge != PIN_HUGE_HUGETLB || pin_prefault(base, size, true) ||
+	       pin_refuse(error, PIN_CAUSE_BUDGET,
+			  "cannot get %s of hugetlb pages on the nodes asked for; see "
+			  "their nr_hugepages and the cgroup's hugetlb limit",
+			  PIN_SIZE(size));
 }
 
 static bool pin_own_pages(struct pin_region *region, const struct pin_region_order *order,
@@ -109,7 +116,8 @@ static bool pin_own_pages(struct pin_region *region, const struct pin_region_ord
 	region->can_advance = locks && order->reserve > size && !pin_active_targets();
 	if (!map_and_place(region, order, region->can_advance ? order->reserve : size, error))
 		return false;
-	if (is_large || !locks)
+	/* For speed alone: whoever pins the pages reports any that are missing. */
+	if ((is_large || !locks) && placement->huge != PIN_HUGE_HUGETLB)
 		pin_prefault(region->base, size, placement->kind != PIN_KIND_MALLOC);
 	if (locks && !pin_memlock(region->base, size, error))
 		return false;

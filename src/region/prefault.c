@@ -20,15 +20,19 @@ struct job {
 	size_t size;
 	size_t piece;
 	_Atomic size_t next;
+	atomic_bool has_failed;
 };
 
-static void populate(char *base, size_t size)
+static bool populate(char *base, size_t size)
 {
-	if (size == 0 || pin_sys_advise(base, size, MADV_POPULATE_WRITE) != EINVAL)
-		return;
+	int code = size ? pin_sys_advise(base, size, MADV_POPULATE_WRITE) : 0;
+
+	if (code != EINVAL)
+		return code == 0;
 	/* Before Linux 5.14. */
 	for (size_t offset = 0; offset < size; offset += pin_page_size())
 		*(volatile char *)(base + offset) = 0;
+	return true;
 }
 
 static void *work(void *arg)
@@ -36,7 +40,8 @@ static void *work(void *arg)
 	struct job *job = arg;
 
 	for (size_t start; (start = pin_add(&job->next, job->piece)) < job->size;)
-		populate(job->base + start, pin_min(job->piece, job->size - start));
+		if (!populate(job->base + start, pin_min(job->piece, job->size - start)))
+			pin_store(&job->has_failed, true);
 	return NULL;
 }
 
@@ -85,19 +90,18 @@ static void work_with(struct job *job, size_t wanted, const cpu_set_t *cpus)
 	pthread_setcancelstate(cancel_state, NULL);
 }
 
-void pin_prefault(char *base, size_t size, bool may_use_threads)
+bool pin_prefault(char *base, size_t size, bool may_use_threads)
 {
 	size_t threads = may_use_threads ? pin_min(size / BYTES_PER_THREAD, MOST_THREADS) : 1;
 	cpu_set_t cpus;
 
 	if (threads > 1)
 		threads = pin_min(threads, find_other_cpus(&cpus) + 1);
-	if (threads <= 1) {
-		populate(base, size);
-		return;
-	}
+	if (threads <= 1)
+		return populate(base, size);
 	size_t piece = pin_round_up(size / (threads * PIECES_PER_THREAD), pin_huge_page_size());
 	struct job job = { .base = base, .size = size, .piece = piece };
 
 	work_with(&job, threads - 1, &cpus);
+	return !pin_load(&job.has_failed);
 }

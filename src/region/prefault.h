@@ -6,8 +6,8 @@
 
 #include <pthread.h>
 
-/* Does what it can; whoever pins the range finds out whether that was enough. */
-void pin_prefault(char *base, size_t size, bool may_use_threads);
+/* Returns false if the kernel says that it could not supply every page. */
+bool pin_prefault(char *base, size_t size, bool may_use_threads);
 
 /* Starts a thread that takes none of the program's signals.  Calls malloc. */
 bool pin_start_thread(pthread_t *thread, pthread_attr_t *attributes, void *(*run)(void *),

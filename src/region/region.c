@@ -270,6 +270,11 @@ void pin_regions_release_discarded(uint64_t deadline)
 		pin_sleep(200 * PIN_MICROSECOND);
 }
 
+bool pin_regions_have_discarded(void)
+{
+	return pin_load(&discarded_count) > 0;
+}
+
 void pin_regions_get_totals(struct pin_region_totals *copy)
 {
 	pin_lock(&pin_regions_lock);

@@ -105,6 +105,8 @@ bool pin_region_discard(struct pin_region *region);
 /* Calls drivers.  Waits until the deadline for regions that other threads are releasing. */
 void pin_regions_release_discarded(uint64_t deadline);
 
+bool pin_regions_have_discarded(void);
+
 void pin_regions_get_totals(struct pin_region_totals *totals);
 
 /* Fills in what `info` says of the region. */

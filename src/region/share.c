@@ -14,6 +14,7 @@
 #define RETRY_PAUSE (200 * PIN_MICROSECOND)
 
 static _Atomic uint64_t losses;
+static atomic_bool has_postponed;
 
 struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target)
 {
@@ -21,7 +22,8 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 
 	return (struct pin_range){
 		.size = sizeof(struct pin_range),
-		.flags = region->is_read_only ? PIN_RANGE_READ_ONLY : 0,
+		.flags = (region->is_read_only ? PIN_RANGE_READ_ONLY : 0) |
+			 (region->placement->kind == PIN_KIND_MALLOC ? PIN_RANGE_PASSIVE : 0),
 		.base = region->base,
 		.length = region->size,
 		.device = device->serial == target->serial ? device->ordinal : -1,
@@ -72,7 +74,8 @@ static struct pin_share *claim(struct pin_region *region, int slot)
 	return share;
 }
 
-static struct pin_share *claim_next(struct pin_region *region)
+/* `skipped` has a bit for each slot to leave out. */
+static struct pin_share *claim_next(struct pin_region *region, uint32_t skipped)
 {
 	struct pin_share *share = NULL;
 	int order[PIN_MAX_PLUGINS];
@@ -82,7 +85,7 @@ static struct pin_share *claim_next(struct pin_region *region)
 	if (region->provider)
 		share = claim(region, region->provider->slot);
 	for (int i = 0, count = pin_target_order(order); !share && i < count; i++)
-		share = claim(region, order[i]);
+		share = skipped >> order[i] & 1 ? NULL : claim(region, order[i]);
 	return share;
 }
 
@@ -112,6 +115,10 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 	begin_call(share);
 	bool is_registered = call_register(region, share, is_unfaulted, error);
 
+	if (!is_registered && error->code == EAGAIN && (share->range.flags & PIN_RANGE_PASSIVE)) {
+		end_call(region, share, PIN_SHARE_NONE);
+		return false;
+	}
 	if (!is_registered && is_optional) {
 		error->cause = PIN_CAUSE_REGISTRATION;
 		pin_downgrade(error, "its devices will treat those blocks as pageable (pin_query "
@@ -135,7 +142,7 @@ bool pin_region_share(struct pin_region *region, bool needs_all, struct pin_erro
 	bool is_good = true;
 
 	pin_lock(&pin_regions_lock);
-	for (struct pin_share *share; is_good && (share = claim_next(region));) {
+	for (struct pin_share *share; is_good && (share = claim_next(region, 0));) {
 		bool is_optional = !needs_all && !is_essential(region, share);
 
 		is_good = register_claimed(region, share, is_optional, error) || is_optional;
@@ -159,6 +166,7 @@ static void spoil(struct pin_region *region)
 bool pin_regions_catch_up(struct pin_error *error)
 {
 	struct pin_error latest;
+	uint32_t postponed = 0;
 	bool is_complete = true;
 
 	if (!pin_active_targets())
@@ -167,20 +175,33 @@ bool pin_regions_catch_up(struct pin_error *error)
 	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
 		struct pin_share *share;
 
-		while (region->phase == PIN_REGION_LIVE && (share = claim_next(region))) {
+		while (region->phase == PIN_REGION_LIVE &&
+		       (share = claim_next(region, region->placement->kind == PIN_KIND_MALLOC
+							   ? postponed
+							   : 0))) {
 			bool must_succeed = is_essential(region, share);
 
 			if (register_claimed(region, share, true, &latest))
 				continue;
+			if (share->state == PIN_SHARE_NONE) {
+				postponed |= 1U << (share - region->shares);
+				continue;
+			}
 			if (must_succeed)
 				spoil(region);
 			*error = latest;
 			is_complete = false;
 		}
 	}
+	pin_store(&has_postponed, postponed != 0);
 	pin_unlock(&pin_regions_lock);
 	pin_regions_release_discarded(0);
 	return is_complete;
+}
+
+bool pin_regions_are_postponed(void)
+{
+	return pin_load(&has_postponed) && pin_active_targets();
 }
 
 static bool any_live_share_is(enum pin_share_state state)

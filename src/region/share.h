@@ -16,6 +16,9 @@ bool pin_region_share(struct pin_region *region, bool needs_all, struct pin_erro
 /* Registers each live region with the targets that lack it.  Returns false if one refused. */
 bool pin_regions_catch_up(struct pin_error *error);
 
+/* Whether the last of those left some of malloc's for when the program has a device again. */
+bool pin_regions_are_postponed(void);
+
 /* Whether another thread is still registering a live region. */
 bool pin_regions_are_catching_up(void);
 
