@@ -145,7 +145,9 @@ static PIN_COLD PIN_PRINTF(6, 0) void record_call(uint64_t begin, uint64_t durat
 	char safe_category[NAME_SIZE];
 	char safe_function[NAME_SIZE];
 
-	vsnprintf(event, sizeof(event), format ?: "", args);
+	event[0] = '\0';
+	if (format)
+		vsnprintf(event, sizeof(event), format, args);
 	pin_escape_json(arguments, sizeof(arguments), event);
 	pin_escape_json(safe_category, sizeof(safe_category), category);
 	pin_escape_json(safe_function, sizeof(safe_function), function);
