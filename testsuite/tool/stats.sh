@@ -21,7 +21,9 @@ is_quiet
 
 echo "== bytes"
 summary "$subject" alloc $mib alloc $((mib / 2)) hold free
-matches 'live 1 MiB,' 'held 512 KiB,' 'driver calls: 0 ' 'kernel calls: [1-9]' 'memlock 0, budget 0'
+# Under a memory checker, each block has a page of red zone.
+matches 'live 1 MiB,' "held (512|$((512 + $(getconf PAGESIZE) / 1024))) KiB,"
+matches 'driver calls: 0 ' 'kernel calls: [1-9]' 'memlock 0, budget 0'
 summary "$subject" alloc $((2 * mib)) free
 matches 'live 0 B,' 'idle 2(\.[0-9]+)? MiB,'
 summary "$subject" alloc $((2 * mib)) free trim

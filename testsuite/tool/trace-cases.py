@@ -115,7 +115,9 @@ class Trace(unittest.TestCase):
         samples = [event for event in self.read() if event["ph"] == "C"]
         times = [sample["ts"] for sample in samples]
         self.assertEqual(times, sorted(times))
-        self.assertEqual(max(sample["args"]["live"] for sample in samples), 2 * MIB)
+        # Under a memory checker, each block has a page of red zone.
+        peak = max(sample["args"]["live"] for sample in samples)
+        self.assertIn(peak, (2 * MIB, 2 * (MIB + os.sysconf("SC_PAGESIZE"))))
         self.assertGreaterEqual(max(sample["args"]["pinned"] for sample in samples), 2 * MIB)
         self.assertEqual(samples[-1]["args"], {"live": 0, "pinned": 0})
 
