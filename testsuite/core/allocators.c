@@ -228,7 +228,7 @@ START_TEST(destroy_frees_its_blocks_and_no_others)
 	pin_destroy_allocator(doomed);
 	pin_destroy_allocator(NULL);
 	pin_destroy_allocator(query_block(kept[0]).allocator);
-	ck_assert_uint_eq(current_stats().live_bytes, kept_bytes);
+	assert_live_bytes(kept_bytes);
 	for (int i = 0; i < COUNT_OF(kept); i++)
 		ck_assert(has_pattern(kept[i], sizes[i % COUNT_OF(sizes)], (uint64_t)i));
 	free_many(kept, COUNT_OF(kept));
@@ -268,7 +268,7 @@ START_TEST(running_out_of_allocators_is_a_clean_error)
 	/* The successor must inherit neither the block nor its charge. */
 	pin_destroy_allocator(last);
 	must_alloc(64, must_succeed(pin_init_allocator(1, &trait)));
-	ck_assert_uint_eq(current_stats().live_bytes, 64);
+	assert_live_bytes(64);
 }
 END_TEST
 

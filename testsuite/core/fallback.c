@@ -146,7 +146,7 @@ START_TEST(allocator_fb_passes_the_request_down_a_chain)
 	}
 	assert_downgrades(POOL_SIZE, 0);
 	pin_destroy_allocator(first);
-	ck_assert_uint_eq(current_stats().live_bytes, 3 * LIMIT);
+	assert_live_bytes(3 * LIMIT);
 	pin_free(block);
 }
 END_TEST

@@ -30,7 +30,7 @@ static void overwrite_and_free(void *block)
 	ck_assert_uint_eq(locked_bytes(), 0);
 	assert_inherited(block);
 	ck_assert_uint_eq(current_stats().pinned_bytes, 0);
-	ck_assert_uint_eq(current_stats().live_bytes, pin_usable_size(block));
+	assert_live_bytes(pin_usable_size(block));
 	fill_pattern(block, size, 2);
 	pin_free(block);
 	assert_nothing_left();

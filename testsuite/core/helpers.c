@@ -302,6 +302,14 @@ void use_small_blocks(void)
 	}
 }
 
+void assert_live_bytes(size_t usable)
+{
+	size_t slack = has_red_zones() ? usable / 8 + page_size() : 0;
+
+	ck_assert_uint_ge(current_stats().live_bytes, usable);
+	ck_assert_uint_le(current_stats().live_bytes, usable + slack);
+}
+
 void assert_nothing_left(void)
 {
 	pin_trim();

@@ -107,6 +107,9 @@ void end_idle_thread(struct idle_thread *idle);
 /* Leaves free blocks of several sizes in the calling thread's cache. */
 void use_small_blocks(void);
 
+/* The counter must equal the usable bytes, apart from any red zones. */
+void assert_live_bytes(size_t usable);
+
 /* Trims; then the counters and the kernel must agree that no memory is left. */
 void assert_nothing_left(void);
 

@@ -105,7 +105,7 @@ START_TEST(structs_of_a_newer_header_are_served)
 	assert_ok(pin_query(block, &info.known));
 	ck_assert_ptr_eq(info.known.block, block);
 	assert_ok(pin_get_stats(&stats.known));
-	ck_assert_uint_eq(stats.known.live_bytes, 64);
+	ck_assert_uint_eq(stats.known.pinned_bytes, locked_bytes());
 }
 END_TEST
 
@@ -117,7 +117,7 @@ START_TEST(counters_follow_the_blocks_and_the_kernel)
 	for (int i = 0; i < COUNT_OF(sizes); i++) {
 		blocks[i] = must_alloc(sizes[i], NULL);
 		live += pin_usable_size(blocks[i]);
-		ck_assert_uint_eq(current_stats().live_bytes, live);
+		assert_live_bytes(live);
 		ck_assert_uint_eq(current_stats().pinned_bytes, locked_bytes());
 	}
 	pin_stats_t busy = current_stats();

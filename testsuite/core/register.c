@@ -181,11 +181,13 @@ END_TEST
 START_TEST(our_memory_outside_one_block_is_refused)
 {
 	size_t size = _i ? 200 * KIB : 200;
+	size_t overrun = has_red_zones() ? 2 * page : 1;
 	void *blocks[3];
 
 	alloc_many(blocks, COUNT_OF(blocks), size, NULL);
 	pin_free(blocks[2]);
-	assert_error(pin_register(blocks[0], pin_usable_size(blocks[0]) + 1), EINVAL, "block");
+	assert_error(pin_register(blocks[0], pin_usable_size(blocks[0]) + overrun), EINVAL,
+		     "block");
 	assert_error(pin_register((char *)blocks[1] - 1, 2), EINVAL, "block");
 	assert_error(pin_register(blocks[2], 1), EINVAL, "block");
 	assert_locked(blocks[0], size);

@@ -198,7 +198,7 @@ START_TEST(realloc_keeps_contents_between_all_sizes)
 		block = must_succeed(pin_realloc(block, sizes[to], NULL));
 		ck_assert(has_pattern(block, to < _i ? sizes[to] : sizes[_i], 7));
 		ck_assert_uint_ge(pin_usable_size(block), sizes[to]);
-		ck_assert_uint_eq(current_stats().live_bytes, pin_usable_size(block));
+		assert_live_bytes(pin_usable_size(block));
 		assert_locked(block, sizes[to]);
 		ck_assert_ptr_null(pin_realloc(block, 0, NULL));
 	}
