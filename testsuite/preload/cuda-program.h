@@ -1,0 +1,17 @@
+/* cuda-program.h - the Driver API, as a program that uses the fake libcuda sees it. */
+#ifndef TEST_PRELOAD_CUDA_PROGRAM_H
+#define TEST_PRELOAD_CUDA_PROGRAM_H
+
+#include "fakes/cuda-api.h"
+#include "fakes/cuda-control.h"
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are declarators. */
+#define AS_PROTOTYPE(name, parameters) CUresult name parameters;
+CUDA_FUNCTIONS(AS_PROTOTYPE)
+CUDA_NEWER_FUNCTIONS(AS_PROTOTYPE)
+CUDA_MORE_FUNCTIONS(AS_PROTOTYPE)
+CUDA_VERSIONED_FUNCTIONS(AS_PROTOTYPE)
+
+#define assert_cuda(call) ck_require((call) == CUDA_SUCCESS, "%s failed", #call)
+
+#endif
