@@ -284,7 +284,7 @@ START_TEST(a_failed_unregistration_prevents_detaching)
 	char *block = new_block(100, NULL);
 
 	toy.unregister_error = EIO;
-	ck_assert_int_ne(pin_detach_plugin("toy"), 0);
+	assert_error(pin_detach_plugin("toy"), EIO, "will not unregister");
 	ck_assert(is_known_to(block, "toy"));
 	toy.unregister_error = 0;
 	assert_ok(pin_detach_plugin("toy"));

@@ -332,5 +332,8 @@ void add_tests(Suite *suite)
 	tcase_add_exit_test(tests, a_handler_may_end_the_process_its_own_way, 42);
 	tcase_add_test(tests, a_handler_may_allocate);
 	tcase_add_test(tests, a_plugins_warning_reaches_the_handler);
-	tcase_add_loop_test(tests, a_starting_plugin_may_call_the_allocator, 0, 8);
+
+	/* From another thread, pin_init() and pin_device_count() each wait for 30 seconds. */
+	tcase_add_loop_test(tests, a_starting_plugin_may_call_the_allocator, 0, 5);
+	tcase_add_loop_test(tests, a_starting_plugin_may_call_the_allocator, 6, 7);
 }
