@@ -9,6 +9,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+/* A status code of our own. */
+enum { NO_CONTEXT_YET = -1 };
+
 /* What cookie[0] of a range points to. */
 struct pinning {
 	struct pinning *next; /* under the lock */
@@ -66,6 +69,8 @@ static bool is_our_buffer(unsigned long long id)
 static int fail(struct cuda_status status)
 {
 	switch (status.code) {
+	case NO_CONTEXT_YET:
+		return cuda.host->fail(EAGAIN, "the program has no CUDA context at present");
 	case CUDA_ERROR_OUT_OF_MEMORY:
 	case CUDA_ERROR_OPERATING_SYSTEM:
 		return cuda_fail(ENOMEM, status);
@@ -76,6 +81,17 @@ static int fail(struct cuda_status status)
 	default:
 		return cuda_fail(EIO, status);
 	}
+}
+
+static struct cuda_status visit_for(struct visit *visit, const struct pin_range *range)
+{
+	if (!(range->flags & PIN_RANGE_PASSIVE))
+		return visit_any(visit, range->device);
+	struct cuda_status status = visit_existing(visit, range->device);
+
+	if (status.code == CONTEXT_GONE)
+		status.code = NO_CONTEXT_YET;
+	return status;
 }
 
 static struct cuda_status unpin(void *base, bool is_allocation)
@@ -186,7 +202,7 @@ static int pin(struct pin_range *range, int (*method)(struct pin_range *, struct
 
 	if (!pinning)
 		return fail(CUDA_NO_MEMORY);
-	struct cuda_status status = visit_any(&visit, range->device);
+	struct cuda_status status = visit_for(&visit, range);
 
 	pinning->context = visit.context;
 	int error = status.code ? fail(status) : method(range, pinning);
@@ -241,7 +257,7 @@ static struct cuda_status unpin_if_alive(const struct pin_range *range)
 	if (status.code == CONTEXT_GONE) {
 		status = check_buffer(range);
 		if (!status.code)
-			status = visit_any(&visit, range->device);
+			status = visit_for(&visit, range);
 	}
 	if (!status.code)
 		status = unpin(range->base, pinning->is_allocation);
@@ -263,6 +279,8 @@ int cuda_give_back(void *user_data, struct pin_range *range)
 	case CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED:
 		forget(pinning_of(range));
 		return 0;
+	case NO_CONTEXT_YET:
+		return fail(status);
 	default:
 		return cuda_fail(EIO, status);
 	}

@@ -57,13 +57,19 @@ static int join_without_a_context(void)
 	return result;
 }
 
-static void *register_a_page(void *unused)
+static struct pin_range page_of_malloc(void)
 {
-	struct pin_range range = { .size = sizeof(range),
+	return (struct pin_range){ .size = sizeof(struct pin_range),
+				   .flags = PIN_RANGE_PASSIVE,
 				   .base = map_pages(1),
 				   .length = page_size(),
 				   .device = -1,
 				   .node = -1 };
+}
+
+static void *register_a_page(void *unused)
+{
+	struct pin_range range = page_of_malloc();
 
 	(void)unused;
 	ck_assert_int_eq(plugin->register_range(NULL, &range), 0);
@@ -112,6 +118,30 @@ START_TEST(a_context_of_the_program_is_seen_from_its_thread_only)
 }
 END_TEST
 
+START_TEST(a_passive_range_waits_for_the_program_after_a_reset)
+{
+	struct pin_range old = page_of_malloc();
+	struct pin_range fresh = page_of_malloc();
+
+	set_fake_option("SURVIVE_RESET", _i ? "1" : "0");
+	load_fake_cuda(BY_REGISTER);
+	use_primary(0);
+	ck_assert_int_eq(join(), 0);
+	ck_assert_int_eq(plugin->register_range(NULL, &old), 0);
+	end_current_context();
+	ck_assert_int_eq(plugin->register_range(NULL, &fresh), EAGAIN);
+	ck_assert_int_eq(plugin->unregister_range(NULL, &old), _i ? EAGAIN : 0);
+	ck_assert_int_eq(fake_cuda->contexts_started(), 1);
+
+	use_primary(0);
+	ck_assert_int_eq(plugin->register_range(NULL, &fresh), 0);
+	if (_i)
+		ck_assert_int_eq(plugin->unregister_range(NULL, &old), 0);
+	ck_assert(fake->covers(fresh.base, fresh.length));
+	ck_assert_uint_eq(fake->range_count(), 1);
+}
+END_TEST
+
 static void join_after_a_failure(void *nth)
 {
 	use_primary(0);
@@ -152,6 +182,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, no_driver_is_loaded);
 	tcase_add_test(tcase, it_waits_until_the_program_has_chosen_a_device);
 	tcase_add_test(tcase, a_context_of_the_program_is_seen_from_its_thread_only);
+	tcase_add_loop_test(tcase, a_passive_range_waits_for_the_program_after_a_reset, 0, 2);
 	tcase_add_test(tcase, a_failed_call_only_delays_it);
 	tcase_add_test(tcase, it_gives_up_on_a_driver_that_has_shut_down);
 }
