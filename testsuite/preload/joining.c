@@ -201,6 +201,8 @@ static void strict_lets_a_running_driver_pass_memlock(void)
 {
 	limit_memlock(USERS_LIMIT);
 	load_driver();
+	must_malloc(LARGE);
+	await(fake->calls(NULL) >= 10);
 	start_driver();
 	await_registered(must_malloc(2 * USERS_LIMIT), 2 * USERS_LIMIT);
 }

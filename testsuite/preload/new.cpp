@@ -19,6 +19,7 @@ bool is_live(std::uintptr_t address)
 	pin_info_t info = {};
 
 	info.struct_size = sizeof(info);
+	/* NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): any address may be asked about. */
 	return pin_query(reinterpret_cast<void *>(address), &info) == 0 &&
 	       info.state == PIN_STATE_LOCKED;
 }
