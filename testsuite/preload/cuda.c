@@ -84,7 +84,7 @@ static void a_reset_device_is_not_started_again(void)
 	assert_cuda(cuDevicePrimaryCtxReset_v2(0));
 	char *block = must_malloc(3 * MIB);
 
-	pin_wait_registered();
+	assert_ok(pin_wait_registered());
 	ck_assert_int_eq(fake_cuda_control.contexts_started(), 1);
 	use_device(0);
 	assert_ok(pin_wait_registered());
