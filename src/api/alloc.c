@@ -187,7 +187,9 @@ static PIN_NOINLINE void *allocate_plain(size_t size, struct pin_allocator *allo
 
 void *pin_alloc(size_t size, pin_allocator_t *allocator)
 {
-	void *block = pin_try_alloc(size, allocator ?: &pin_default_allocator);
+	/* Twice, so that neither case jumps there and back. */
+	void *block = likely(!allocator) ? pin_try_alloc(size, &pin_default_allocator)
+					 : pin_try_alloc(size, allocator);
 
 	return likely(block) ? block : allocate_plain(size, allocator);
 }

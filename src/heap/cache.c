@@ -160,8 +160,7 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 		struct pin_slot *bottom =
 			size_class ? end_of(cache, size_class - 1) : cache->slots + 1;
 
-		bin->reciprocal = pin_class_reciprocal(size_class);
-		bin->batch = (uint32_t)pin_batch_size(size_class);
+		bin->batch = pin_batch_size(size_class);
 		cache->bottoms[size_class] = cache->unrobbed[size_class] = bottom;
 		pin_store(&bin->top, bottom);
 		pin_store(&bin->floor, end_of(cache, size_class));

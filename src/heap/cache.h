@@ -14,8 +14,7 @@ struct pin_bin {
 	_Atomic(struct pin_slot *) top;     /* written by the owner alone */
 	_Atomic(struct pin_slot *) floor;   /* these two under the thread's lock; while */
 	_Atomic(struct pin_slot *) ceiling; /* the cache is closed, they stop everything */
-	uint32_t reciprocal;
-	uint32_t batch;
+	size_t batch;
 };
 
 enum pin_cache_state {
@@ -89,23 +88,28 @@ PIN_INLINE void *pin_cache_try_alloc(unsigned int pool, size_t size, uint16_t ow
 	return likely(cache) ? pin_bin_pop(&cache->bins[pin_class_of(size)], owner) : NULL;
 }
 
-/* Takes any pointer.  Whatever is not a live small block with nothing special about it, and so
- * every misuse, is left to the slow way. */
+/* `entry` is the pointer's, and of the cache's pool.  Whatever is not a live small block with
+ * nothing special about it, and so every misuse, is left to the slow way. */
+PIN_INLINE bool pin_cache_try_push(struct pin_cache *cache, uint64_t entry, void *block)
+{
+	unsigned int size_class = pin_packed_class(entry);
+	uint32_t reciprocal = pin_classes.reciprocals[size_class];
+	uint64_t product = (uint64_t)pin_packed_offset(entry, block) * reciprocal;
+	pin_state_word *state = (pin_state_word *)pin_packed_record(entry) + (product >> 32);
+
+	if (unlikely((uint32_t)product >= reciprocal) ||
+	    unlikely(!pin_state_is_plain(pin_state_read(state))))
+		return false;
+	return pin_bin_push(&cache->bins[size_class], block, state);
+}
+
+/* Takes any pointer. */
 PIN_INLINE bool pin_cache_try_free(void *block)
 {
 	uint64_t entry = pin_map_entry(block);
 	struct pin_cache *cache = pin_own_thread->fast[pin_packed_pool(entry)];
 
-	if (unlikely(!cache))
-		return false;
-	struct pin_bin *bin = &cache->bins[pin_packed_class(entry)];
-	uint64_t product = (uint64_t)pin_packed_offset(entry, block) * bin->reciprocal;
-	pin_state_word *state = (pin_state_word *)pin_packed_record(entry) + (product >> 32);
-
-	if (unlikely((uint32_t)product >= bin->reciprocal) ||
-	    unlikely(!pin_state_is_plain(pin_state_read(state))))
-		return false;
-	return pin_bin_push(bin, block, state);
+	return likely(cache) && pin_cache_try_push(cache, entry, block);
 }
 
 /* The slow ways.  The first gives NULL when the central has no block either. */

@@ -1,18 +1,20 @@
-/* class.c - the table from sizes to classes. */
+/* class.c - the tables of size classes. */
 #include "heap/class.h"
 
-/* The class whose sizes, in units of 16 bytes, lie above (8 + nth) * step. */
-#define CLASS(step, nth, first) \
-	[(8 + (nth)) * (step) + 1 ...(9 + (nth)) * (step)] = ((first) + (nth))
-#define DOUBLING(step, first)                                                        \
-	CLASS(step, 0, first), CLASS(step, 1, first), CLASS(step, 2, first),         \
-		CLASS(step, 3, first), CLASS(step, 4, first), CLASS(step, 5, first), \
-		CLASS(step, 6, first), CLASS(step, 7, first)
-
 /* clang-format off */
-const uint8_t pin_class_table[] = {
-	0, 0, 1, 2, 3, 4, 5, 6, 7,
-	DOUBLING(1, 8), DOUBLING(2, 16), DOUBLING(4, 24), DOUBLING(8, 32),
-	DOUBLING(16, 40), DOUBLING(32, 48), DOUBLING(64, 56), DOUBLING(128, 64),
+#define EIGHT(entry, first) \
+	entry((first) + 0), entry((first) + 1), entry((first) + 2), entry((first) + 3), \
+	entry((first) + 4), entry((first) + 5), entry((first) + 6), entry((first) + 7)
+#define FROM_EIGHT_UP(entry) \
+	EIGHT(entry, 8), EIGHT(entry, 16), EIGHT(entry, 24), EIGHT(entry, 32), \
+	EIGHT(entry, 40), EIGHT(entry, 48), EIGHT(entry, 56), EIGHT(entry, 64)
+
+#define UNITS(size_class) (PIN_CLASS_SIZE(size_class) / PIN_LEAST_ALIGNMENT)
+#define SIZES(size_class) [UNITS((size_class) - 1) + 1 ... UNITS(size_class)] = (size_class)
+#define RECIPROCAL(size_class) (uint32_t)(UINT32_MAX / PIN_CLASS_SIZE(size_class) + 1)
+
+const struct pin_class_tables pin_classes = {
+	.reciprocals = { EIGHT(RECIPROCAL, 0), FROM_EIGHT_UP(RECIPROCAL) },
+	.by_size = { 0, 0, 1, 2, 3, 4, 5, 6, 7, FROM_EIGHT_UP(SIZES) },
 };
 /* clang-format on */

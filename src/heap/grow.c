@@ -55,14 +55,15 @@ static bool may_advance(const struct pin_pool *pool, const struct pin_want *want
 }
 
 /* A region that is a little too small for the next request must be replaced.  Four sizes to each
- * doubling make that half as frequent, where the pool is large enough not to feel the slack. */
+ * doubling make that several times rarer, for 2% more pinned memory.  malloc makes that trade,
+ * once its pool is large enough not to feel the slack. */
 static size_t rounded_size(const struct pin_pool *pool, size_t size)
 {
 	size_t rounded = pin_round_up(size, (size_t)1 << pin_log2(size) >> 2);
 	bool is_cheap =
 		size <= MOST_ROUNDED && rounded - size <= pin_load(&pool->bytes) / SLACK_SHARE;
 
-	return is_cheap && !pool->has_whole_blocks ? rounded : size;
+	return is_cheap && is_malloc(pool) ? rounded : size;
 }
 
 static size_t step_for(const struct pin_pool *pool, const struct pin_want *want, enum manner manner)

@@ -206,7 +206,7 @@ void pin_helper_before_fork(void)
 {
 	has_fresh_answer = is_watching() && ring_and_wait(WAIT_FOR_ROUND);
 	if (has_fresh_answer)
-		atomic_fetch_add(&pauses, 1);
+		pause_helper();
 }
 
 void pin_helper_fork(enum pin_fork_phase phase)

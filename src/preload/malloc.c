@@ -28,7 +28,13 @@ PIN_INLINE void *try_malloc(size_t size)
 
 PIN_INLINE void release(void *block)
 {
-	if (unlikely(!pin_try_free(block)) && block)
+	struct pin_cache *cache = pin_malloc_cache;
+	uint64_t entry = pin_map_entry(block);
+
+	if (likely(pin_packed_pool(entry) == PIN_POOL_MALLOC) && likely(cache) &&
+	    likely(pin_cache_try_push(cache, entry, block)))
+		return;
+	if (block)
 		pin_route_free(block);
 }
 

@@ -89,14 +89,20 @@ static PIN_NOINLINE void *grow_or_refuse(struct pin_request *request)
 	return NULL;
 }
 
+/* With a smallest size, or news for the helper, every call has to come by here. */
+PIN_INLINE bool open_shortcut(void)
+{
+	if (pin_load(&min_size) > 0 || pin_load(&pin_watch_due))
+		return false;
+	pin_malloc_cache = pin_own_thread->fast[PIN_POOL_MALLOC];
+	return true;
+}
+
 PIN_INLINE void *take_small(struct pin_request *request)
 {
 	void *block = NULL;
 
-	/* With a smallest size, or news for the helper, every call has to come by here. */
-	if (pin_load(&min_size) == 0 && !pin_load(&pin_watch_due))
-		pin_malloc_cache = pin_own_thread->fast[PIN_POOL_MALLOC];
-	else if (request->alignment == PIN_LEAST_ALIGNMENT)
+	if (!open_shortcut() && request->alignment == PIN_LEAST_ALIGNMENT)
 		block = pin_cache_try_alloc(PIN_POOL_MALLOC, request->size, PIN_OWNER_MALLOC);
 	if (block)
 		return block;
@@ -179,8 +185,7 @@ static void *move(void *old, size_t old_size, void *block, size_t size)
 {
 	if (block) {
 		memcpy(block, old, pin_min(old_size, size));
-		if (!pin_try_free(old))
-			pin_route_free(old);
+		pin_route_free(old);
 	}
 	return block;
 }
@@ -250,21 +255,29 @@ void *pin_route_realloc(void *old, size_t size, const void *caller)
 	return resize_ours(&block, size, caller);
 }
 
+static PIN_NOINLINE void free_ours(void *address)
+{
+	struct pin_block block;
+
+	open_shortcut();
+	if (pin_try_free(address))
+		return;
+	pin_block_vet(address, &block, "free");
+	pin_block_free(&block);
+	refusal.small_requests = 0;
+	refusal.large_size = 0;
+}
+
 void pin_route_free(void *address)
 {
 	unsigned int pool = pin_packed_pool(pin_map_area(address));
-	struct pin_block block;
 
-	if (pool == 0) {
+	if (pool == 0)
 		__libc_free(address);
-	} else if (pool != PIN_POOL_MALLOC) {
+	else if (pool == PIN_POOL_MALLOC)
+		free_ours(address);
+	else
 		pin_free(address);
-	} else {
-		pin_block_vet(address, &block, "free");
-		pin_block_free(&block);
-		refusal.small_requests = 0;
-		refusal.large_size = 0;
-	}
 }
 
 size_t pin_route_usable_size(void *address)
