@@ -1,0 +1,21 @@
+/* headers.c - export every type and constant of the public headers, for the record of the ABI.
+ *
+ * The libraries' own symbols do not lead to all of them. */
+#include <pinalloc-plugin.h>
+#include <pinalloc.h>
+
+#define VALUE_OF(macro) VALUE_OF_##macro = (macro)
+
+PIN_EXPORT enum macros {
+	VALUE_OF(PIN_MAX_PLUGINS),
+	VALUE_OF(PIN_PLUGIN_ABI),
+	VALUE_OF(PIN_OFFER_ALLOCATE),
+	VALUE_OF(PIN_OFFER_REGISTER),
+	VALUE_OF(PIN_OFFER_PREFER_REGISTER),
+	VALUE_OF(PIN_RANGE_READ_ONLY),
+	VALUE_OF(PIN_RANGE_BORROWED),
+	VALUE_OF(PIN_RANGE_LOST),
+} macros;
+
+PIN_EXPORT pin_trait_value_t trait_value;
+PIN_PLUGIN_EXPORT struct pin_plugin pinalloc_plugin;
