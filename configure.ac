@@ -79,6 +79,8 @@ PKG_CHECK_MODULES([CHECK], [check >= 0.12], [have_check=yes],
   [have_check=no
    AC_MSG_WARN([Check was not found; install it to run `make check'])])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+AS_CASE(["$CC $CFLAGS"], [*-fsanitize=*address*|*-fsanitize=*thread*], [sanitizer_owns_malloc=yes])
+AM_CONDITIONAL([SANITIZER_OWNS_MALLOC], [test "$sanitizer_owns_malloc" = yes])
 
 # Benchmarks
 AC_CACHE_CHECK([whether omp.h and libgomp provide omp_alloc], [pin_cv_bench_libgomp],

@@ -1,0 +1,93 @@
+/* faults-malloc.c - fail each system call in turn under the malloc replacement, which is linked in.
+ *
+ * glibc's own calls do not fail, so malloc must not either. */
+#include "inject.h"
+
+#include <malloc.h>
+#include <stdio.h>
+
+static const size_t sizes[] = { 24, 5000, 100 * KIB, 2 * MIB + 1, 64, 300 * KIB };
+
+static pin_stats_t read_stats(void)
+{
+	pin_stats_t stats = { .struct_size = sizeof(stats) };
+
+	expect(pin_get_stats(&stats) == 0);
+	return stats;
+}
+
+static uint64_t count_downgrades(void)
+{
+	pin_stats_t stats = read_stats();
+
+	return stats.downgrades_memlock + stats.downgrades_budget;
+}
+
+static char *checked(char *block, size_t size, uint64_t downgrades_before)
+{
+	expect(block && malloc_usable_size(block) >= size);
+	if (pin_state(block) == PIN_STATE_LOCKED)
+		expect(is_page_locked(block) && is_page_locked(block + size - 1));
+	else
+		expect(count_downgrades() > downgrades_before);
+	return block;
+}
+
+static void use_malloc(void)
+{
+	uint64_t before = count_downgrades();
+	char *blocks[COUNT_OF(sizes)];
+
+	for (int i = 0; i < COUNT_OF(sizes); i++) {
+		blocks[i] = checked(i % 2 ? calloc(1, sizes[i]) : memalign(64, sizes[i]), sizes[i],
+				    before);
+		expect(i % 2 == 0 || is_zeroed(blocks[i], sizes[i]));
+		fill_pattern(blocks[i], sizes[i], (uint64_t)i);
+	}
+	for (int i = 0; i < COUNT_OF(sizes); i++) {
+		char *block = checked(realloc(blocks[i], sizes[i] + 70 * KIB), sizes[i], before);
+
+		expect(has_pattern(block, sizes[i], (uint64_t)i));
+		errno = EDOM;
+		free(block);
+		expect(errno == EDOM);
+	}
+	malloc_trim(0);
+}
+
+/* This is a forked child, so it starts with nothing locked. */
+static void run_trial(void *unused)
+{
+	(void)unused;
+	pin_trim();
+	begin_failing();
+	use_malloc();
+	end_failing();
+	use_malloc();
+	pin_trim();
+	expect(read_stats().pinned_bytes == 0);
+	expect(mapped_region_bytes() == 0 || keeps_failing("munmap"));
+	/* Reading the kernel's figure calls malloc. */
+	size_t locked = locked_bytes();
+
+	expect(locked == read_stats().pinned_bytes);
+}
+
+START_TEST(each_use_fails_in_turn)
+{
+	const struct fault *fault = &faults[_i];
+	int uses = sweep(fault, run_trial, NULL);
+
+	if (uses > 0)
+		printf("%s failed with error %d at each of %d uses\n", fault->call, fault->error,
+		       uses);
+	ck_assert(uses > 0 || (!is_failing("mmap") && !is_failing("mlock")));
+}
+END_TEST
+
+void add_tests(Suite *suite)
+{
+	if (can_lock(7 * MIB, "every test"))
+		tcase_add_loop_test(add_case(suite, "malloc"), each_use_fails_in_turn, 0,
+				    fault_count);
+}
