@@ -185,7 +185,7 @@ static PIN_NOINLINE void *allocate_plain(size_t size, struct pin_allocator *allo
 	return allocate(allocator, &(struct call){ "pin_alloc", size, .alignment = 1 });
 }
 
-void *pin_alloc(size_t size, pin_allocator_t *allocator)
+PIN_HOT void *pin_alloc(size_t size, pin_allocator_t *allocator)
 {
 	/* Twice, so that neither case jumps there and back. */
 	void *block = likely(!allocator) ? pin_try_alloc(size, &pin_default_allocator)
@@ -251,7 +251,7 @@ static PIN_NOINLINE void free_slowly(void *address)
 		pin_sub(&pin_allocator_of(block.owner)->used, charged);
 }
 
-void pin_free(void *block)
+PIN_HOT void pin_free(void *block)
 {
 	if (unlikely(!pin_try_free(block)))
 		free_slowly(block);

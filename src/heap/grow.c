@@ -22,7 +22,13 @@
 #define SHARED_REGION (2 * PIN_MIB) /* a huge page, and worth a driver's call */
 #define MOST_STEP (32 * PIN_MIB)
 #define MOST_ROUNDED (128 * PIN_MIB)
-enum { STEP_SHARE = 16, SLACK_SHARE = 32, MOST_FLUSHES = 16, MOST_COLLISIONS = 4 };
+enum {
+	EARLY_STEP_SHARE = 4,
+	STEP_SHARE = 16,
+	SLACK_SHARE = 32,
+	MOST_FLUSHES = 16,
+	MOST_COLLISIONS = 4
+};
 
 /* Waits are bounded, as the other thread may be waiting for us inside a driver. */
 #define WAIT_FOR_GROWER (100 * PIN_MILLISECOND)
@@ -66,20 +72,20 @@ static size_t rounded_size(const struct pin_pool *pool, size_t size)
 	return is_cheap && is_malloc(pool) ? rounded : size;
 }
 
+/* Past its first mapping a pool takes whole huge pages, which spare the TLB. */
 static size_t step_for(const struct pin_pool *pool, const struct pin_want *want, enum manner manner)
 {
-	size_t share = pin_min(pin_load(&pool->bytes) / STEP_SHARE, MOST_STEP);
+	size_t bytes = pin_load(&pool->bytes);
 
 	if (manner == BARELY)
 		return 0;
 	if (has_own_region(pool, want))
 		return rounded_size(pool, want->size);
-	if (!may_advance(pool, want, manner))
-		return pin_round_down(pin_max(share, SHARED_REGION), SHARED_REGION);
-	if (pin_pool_is_young(pool))
-		return 0;
-	return share < SHARED_REGION / 4 ? pin_max(share, PIN_YOUNG_POOL)
-					 : pin_round_up(share, SHARED_REGION);
+	if (may_advance(pool, want, manner) && bytes < SHARED_REGION * 3 / 4)
+		return pin_pool_is_young(pool) ? 0
+					       : pin_max(bytes / EARLY_STEP_SHARE, PIN_YOUNG_POOL);
+	return pin_round_down(pin_clamp(bytes / STEP_SHARE, SHARED_REGION, MOST_STEP),
+			      SHARED_REGION);
 }
 
 static void give_up(struct pin_region *region)

@@ -44,14 +44,14 @@ static void *fail(int code)
 	return NULL;
 }
 
-PIN_EXPORT void *malloc(size_t size)
+PIN_EXPORT PIN_HOT void *malloc(size_t size)
 {
 	void *block = try_malloc(size);
 
 	return likely(block) ? block : pin_route_malloc(size, CALLER);
 }
 
-PIN_EXPORT void free(void *block)
+PIN_EXPORT PIN_HOT void free(void *block)
 {
 	release(block);
 }
