@@ -10,7 +10,10 @@ base_tree=$ci_dir/trees/base
 main_tree=$top/build-quickstart
 # shellcheck disable=SC2034 # The stages use it.
 jobs=$(nproc)
-export LIBGOMP_DIR=$ci_dir/libgomp/lib LIBOMP_DIR=$ci_dir/libomp/lib
+
+# The newer OpenMP runtimes.  Their tests skip if setup had no way to fetch them.
+[[ ! -d $ci_dir/libgomp/lib ]] || export LIBGOMP_DIR=$ci_dir/libgomp/lib
+[[ ! -d $ci_dir/libomp/lib ]] || export LIBOMP_DIR=$ci_dir/libomp/lib
 
 # record PASS|FAIL|SKIP NAME LOG
 record()
