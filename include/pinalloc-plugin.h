@@ -5,12 +5,14 @@
  *
  * Callbacks run on any thread, also at the same time, and under no lock of
  * the allocator.  None runs from a free, from malloc, or in the forked child
- * of a process in which the plugin had started.  Those that return int give 0
- * or an errno value, the latter through host->fail() so that the user learns
- * why.  A callback that fails leaves nothing behind.
+ * of a process in which the plugin had started.  Only start and join may call
+ * pinalloc.  Except for is_lost, those that return int give 0 or an errno
+ * value, a failure through host->fail() so that the user learns why.  A
+ * callback that fails leaves nothing behind.
  *
- * Structs only grow, at the end.  PIN_PLUGIN_ABI changes only if that is not
- * enough. */
+ * Structs only grow, at the end: check `size` before using a member that the
+ * first ABI lacks, and ignore flags that you do not know.  PIN_PLUGIN_ABI
+ * changes only if that is not enough. */
 #ifndef PINALLOC_PLUGIN_H
 #define PINALLOC_PLUGIN_H
 
@@ -70,10 +72,15 @@ struct pin_plugin_device {
 #define PIN_RANGE_READ_ONLY 0x1u /* from the host: the pages cannot be written */
 #define PIN_RANGE_BORROWED 0x2u  /* from the plugin: someone else's registration covers it */
 #define PIN_RANGE_LOST 0x4u      /* from the host: is_lost said so; drop only your records */
-#define PIN_RANGE_PASSIVE 0x8u   /* from the host: start no device for it; give EAGAIN instead */
+
+/* From the host, for the heap of a program that knows nothing of us.  Start no
+ * device for it (give EAGAIN) and borrow nothing (give EEXIST); it is offered
+ * again later. */
+#define PIN_RANGE_PASSIVE 0x8u
 
 /* One allocation or registration.  The host keeps it, and passes it back
- * with what the plugin stored. */
+ * with what the plugin stored, perhaps as a copy: keep no pointer to it.
+ * A plugin does not change `length`. */
 struct pin_range {
 	uint32_t size;
 	uint32_t flags;
@@ -110,7 +117,8 @@ struct pin_plugin {
 	int (*describe_device)(void *user_data, int ordinal, struct pin_plugin_device *device);
 
 	/* Page-locked memory of range->length bytes, with any alignment and
-	 * contents, that all the plugin's devices can use. */
+	 * contents, that all the plugin's devices can use.  A release that fails
+	 * is asked for again later. */
 	int (*allocate)(void *user_data, struct pin_range *range);
 	int (*release)(void *user_data, struct pin_range *range);
 
@@ -124,7 +132,7 @@ struct pin_plugin {
 
 	/* The number of device resets noticed so far; asked before each new region
 	 * and by pin_trim().  When it changes, the host asks of each range whether
-	 * it was lost. */
+	 * it was lost; non-zero means yes. */
 	uint64_t (*count_resets)(void *user_data);
 	int (*is_lost)(void *user_data, const struct pin_range *range);
 
@@ -136,6 +144,9 @@ struct pin_plugin {
 	int (*hold_poll)(void *user_data, uintptr_t token);
 	void (*hold_end)(void *user_data, uintptr_t token);
 };
+
+/* What a plugin in a file defines. */
+extern PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin;
 
 #ifdef __cplusplus
 }

@@ -178,7 +178,8 @@ PIN_EXPORT pin_allocator_t *pin_init_allocator(int ntraits, const pin_trait_t tr
  * pin_destroy_allocator - free an allocator and its blocks
  *
  * Held blocks stay out of use until their holds end.  A block that the fb_data allocator served
- * belongs to that allocator and lives on.  NULL and the default allocator are ignored.
+ * belongs to that allocator and lives on.  NULL and the default allocator are ignored.  It searches
+ * all the blocks of the pools that the allocator shares, which takes about 1 ms for a million.
  */
 PIN_EXPORT void pin_destroy_allocator(pin_allocator_t *allocator);
 
@@ -280,8 +281,9 @@ PIN_EXPORT pin_state_t pin_state(const void *address);
 /**
  * pin_query - describe the block at an address
  *
- * The address may point anywhere into a live block or a range given to pin_register().  Set
- * info->struct_size first.  The names that it stores stay valid for the life of the process.
+ * The address may point anywhere into a live block or a range given to pin_register().  The
+ * block must not be freed meanwhile.  Set info->struct_size first.  The names that it stores stay
+ * valid for the life of the process.
  *
  * Return: 0 or an error number.
  *
@@ -539,8 +541,9 @@ PIN_EXPORT int pin_wait_registered(void);
  * pin_set_handler - receive warnings and fatal errors
  *
  * The handler gets each message in place of stderr, without the "pinalloc: " prefix or a
- * newline, on the thread that raised it and under no lock of ours.  If it returns from a fatal
- * error, the process aborts.  NULL restores the default.
+ * newline, on the thread that raised it.  It may allocate, free and query, but must not register,
+ * unregister, attach, detach or wait.  If it returns from a fatal error, the process aborts.  NULL
+ * restores the default.
  */
 PIN_EXPORT void pin_set_handler(pin_handler_t handler, void *arg);
 

@@ -13,6 +13,7 @@ struct call {
 	size_t size;
 	size_t alignment;
 	size_t credit; /* of the first allocator's pool_size, that the caller is about to free */
+	size_t room;   /* if not 0, what the block may soon grow to */
 	bool wants_zero;
 };
 
@@ -77,6 +78,54 @@ static bool annotate(void *address, const struct call *call, bool is_charged,
 	return pin_refuse_metadata(error);
 }
 
+/* Leaves free space behind a block that grows by small steps, so that it does not move at each. */
+static PIN_NOINLINE void *take_with_room(const struct pin_request *request, const struct call *call)
+{
+	struct pin_request ample = *request;
+	struct pin_error ignored;
+	struct pin_block block;
+
+	ample.size = call->room;
+	void *address = request->pool->has_whole_blocks ? NULL : pin_block_alloc(&ample, &ignored);
+
+	if (address) {
+		pin_block_vet(address, &block, call->function);
+		pin_block_resize(&block, request->size);
+	}
+	return address;
+}
+
+/* At a limit, each try empties every cache and asks the kernel.  A thread that keeps falling back
+ * on small blocks makes that effort only now and then. */
+static void *take_or_give_up(const struct pin_allocator *allocator, struct pin_request *request,
+			     struct pin_error *error)
+{
+	enum { PATIENT_TRIES = 16, RETRY_PERIOD = 1024 };
+	static PIN_TLS struct {
+		uint32_t count;
+		enum pin_cause cause;
+	} refusals;
+	void *block = pin_block_try_alloc(request);
+
+	if (likely(block))
+		return block;
+	bool is_lenient = allocator->is_lenient && request->size <= PIN_SMALL_MOST &&
+			  request->pool->placement.kind == PIN_KIND_PINNED;
+
+	if (!is_lenient)
+		return pin_block_alloc(request, error);
+	if (refusals.count >= PATIENT_TRIES && refusals.count % RETRY_PERIOD != 0) {
+		*error = (struct pin_error){ ENOMEM, refusals.cause,
+					     "pinning has just been refused many times" };
+	} else if ((block = pin_block_alloc(request, error))) {
+		refusals.count = 0;
+		return block;
+	}
+	refusals.count++;
+	refusals.cause = error->cause;
+	return NULL;
+}
+
 static void *take(struct pin_allocator *allocator, struct pin_pool *pool, const struct call *call,
 		  bool is_charged, struct pin_error *error)
 {
@@ -84,22 +133,13 @@ static void *take(struct pin_allocator *allocator, struct pin_pool *pool, const 
 				       .size = with_red_zone(call->size),
 				       .alignment = call->alignment,
 				       .owner = pin_load(&allocator->owner) };
-	void *block = pin_block_alloc(&request, error);
+	void *block = unlikely(call->room) ? take_with_room(&request, call) : NULL;
 
+	block = block ?: take_or_give_up(allocator, &request, error);
 	if (!block || (unlikely(allocator->pool_size || pin_checker_is_present()) &&
 		       !annotate(block, call, is_charged, error)))
 		return NULL;
 	return call->wants_zero && !request.is_zero ? memset(block, 0, call->size) : block;
-}
-
-static bool has_its_device(const struct pin_pool *pool, struct pin_error *error)
-{
-	const struct pin_device_ref *device = &pool->placement.device;
-
-	return likely(!device->is_required) || pin_target_is_active(device->slot, device->serial) ||
-	       pin_refuse(error, PIN_CAUSE_DRIVER,
-			  "the allocator's pin_device is gone: it was detached, or this is a "
-			  "forked child");
 }
 
 static void *take_own(struct pin_allocator *allocator, const struct call *call,
@@ -108,7 +148,7 @@ static void *take_own(struct pin_allocator *allocator, const struct call *call,
 	struct pin_pool *pool = pin_sources_pick(&allocator->sources, call->size);
 	bool is_charged = allocator->pool_size != 0;
 
-	if (!has_its_device(pool, error) ||
+	if (!pin_pool_has_its_device(pool, error) ||
 	    (is_charged && !charge(allocator, call->size, call->credit, error)))
 		return NULL;
 	void *block = take(allocator, pool, call, is_charged, error);
@@ -301,6 +341,8 @@ void *pin_realloc(void *address, size_t size, pin_allocator_t *allocator)
 	if (resize_in_place(allocator, &block, size))
 		return address;
 	call.credit = block.owner == pin_load(&allocator->owner) ? charge_of(&block) : 0;
+	if (block.extent && size > block.size && size < block.size + block.size / 8)
+		call.room = block.size + block.size / 4;
 	void *moved = pin_try_alloc(size, allocator) ?: allocate(allocator, &call);
 
 	if (moved) {

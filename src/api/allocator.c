@@ -70,6 +70,7 @@ static void install(struct pin_allocator *allocator, const struct pin_traits *tr
 	pin_store(&allocator->used, 0);
 	allocator->fallback = pin_is_given(traits->fallback) ? (pin_trait_value_t)traits->fallback
 							     : PIN_ATV_NULL_FB;
+	allocator->is_lenient = allocator->fallback == PIN_ATV_DEFAULT_MEM_FB;
 	allocator->next = next;
 	allocator->next_serial = next ? serial_of(next) : 0;
 	allocator->sources = *sources;

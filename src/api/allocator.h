@@ -16,6 +16,7 @@ struct pin_allocator {
 	size_t pool_size; /* 0 for no cap */
 	_Atomic size_t used;
 	pin_trait_value_t fallback;
+	bool is_lenient; /* a failure only means a pageable block; a front end may set this */
 	struct pin_allocator *next; /* fb_data */
 	uint64_t next_serial;
 	struct pin_sources sources;

@@ -20,8 +20,10 @@ int pin_reserve(size_t size, pin_allocator_t *allocator)
 		return 0;
 	allocator = pin_allocator_use(allocator, "pin_reserve", &error);
 	pin_heap_enter();
-	if (!allocator || !pin_pool_reserve(pin_sources_pick(&allocator->sources, size), size,
-					    pin_min(allocator->alignment, PIN_LARGEST), &error))
+	struct pin_pool *pool = allocator ? pin_sources_pick(&allocator->sources, size) : NULL;
+
+	if (!pool || !pin_pool_has_its_device(pool, &error) ||
+	    !pin_pool_reserve(pool, size, pin_min(allocator->alignment, PIN_LARGEST), &error))
 		return pin_report(&error);
 	pin_usage_sample();
 	return 0;

@@ -11,7 +11,6 @@
 #include <string.h>
 
 #define FIRST_DEVICE_INFO_SIZE (offsetof(pin_device_info_t, name) + 100)
-#define CATCH_UP_PAUSE (200 * PIN_MICROSECOND)
 
 int pin_init(void)
 {
@@ -76,11 +75,7 @@ static bool catch_up(struct pin_error *error)
 {
 	bool is_complete = pin_heap_meet_targets(error);
 
-	while (pin_regions_are_catching_up()) {
-		pin_sleep(CATCH_UP_PAUSE);
-		is_complete &= pin_regions_catch_up(error);
-	}
-	return is_complete;
+	return pin_regions_catch_up_fully(PIN_FOREVER, error) && is_complete;
 }
 
 static bool detach(const char *name, struct pin_error *error)
@@ -103,6 +98,8 @@ int pin_attach_plugin(const struct pin_plugin *descriptor, void *user_data)
 	pin_heap_enter();
 	if (!pin_targets_attach(descriptor, user_data, &error))
 		return pin_report(&error);
+	if (pin_load(&pin_heap_owes_start))
+		pin_heap_start_or_die(PIN_START_PATIENCE);
 	if (catch_up(&error) || !pin_settings()->strict)
 		return 0;
 	if (!detach(descriptor->name, &undoing))

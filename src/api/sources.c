@@ -195,6 +195,16 @@ bool pin_sources_include(const struct pin_sources *sources, const struct pin_poo
 		memchr(sources->nearest, pool->index, (size_t)sources->node_limit));
 }
 
+bool pin_pool_has_its_device(const struct pin_pool *pool, struct pin_error *error)
+{
+	const struct pin_device_ref *device = &pool->placement.device;
+
+	return likely(!device->is_required) || pin_target_is_active(device->slot, device->serial) ||
+	       pin_refuse(error, PIN_CAUSE_DRIVER,
+			  "the allocator's pin_device is gone: it was detached, or this is a "
+			  "forked child");
+}
+
 struct pin_pool *pin_pageable_pool(struct pin_error *error)
 {
 	static const struct pin_placement pageable = { .kind = PIN_KIND_PAGEABLE };

@@ -21,6 +21,8 @@ void pin_sources_drop(struct pin_sources *sources);
 struct pin_pool *pin_sources_pick(const struct pin_sources *sources, size_t size);
 bool pin_sources_include(const struct pin_sources *sources, const struct pin_pool *pool);
 
+bool pin_pool_has_its_device(const struct pin_pool *pool, struct pin_error *error);
+
 /* Where default_mem_fb gets its memory. */
 struct pin_pool *pin_pageable_pool(struct pin_error *error);
 

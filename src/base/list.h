@@ -35,6 +35,27 @@ static inline bool pin_is_linked(const struct pin_link *link)
 	return link->back != NULL;
 }
 
+/* A list whose oldest comes first.  A zeroed one is empty. */
+struct pin_queue {
+	struct pin_list list;
+	struct pin_link **end; /* where the next link goes, unless the list is empty */
+};
+
+static inline void pin_queue_append(struct pin_queue *queue, struct pin_link *link)
+{
+	link->next = NULL;
+	link->back = queue->list.first ? queue->end : &queue->list.first;
+	*link->back = link;
+	queue->end = &link->next;
+}
+
+static inline void pin_queue_remove(struct pin_queue *queue, struct pin_link *link)
+{
+	if (!link->next)
+		queue->end = link->back;
+	pin_list_remove(link);
+}
+
 static inline void *pin_link_owner(struct pin_link *link, size_t offset)
 {
 	return link ? (char *)link - offset : NULL;

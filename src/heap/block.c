@@ -50,7 +50,7 @@ static void *try_small(struct pin_request *request)
 	if (block)
 		return block;
 	struct pin_want want = pin_slab_want(request->pool, class_for(request));
-	struct pin_extent *extent = pin_pool_take(request->pool, &want, false);
+	struct pin_extent *extent = pin_pool_take(request->pool, &want, PIN_SEARCH_QUICK);
 
 	return extent ? first_of_slab(extent, request) : NULL;
 }
@@ -58,7 +58,7 @@ static void *try_small(struct pin_request *request)
 static inline void *try_large(struct pin_request *request)
 {
 	struct pin_want want = want_large(request);
-	struct pin_extent *extent = pin_pool_take(request->pool, &want, false);
+	struct pin_extent *extent = pin_pool_take(request->pool, &want, PIN_SEARCH_QUICK);
 
 	request->is_zero = want.is_zero;
 	return extent ? extent->base : NULL;
@@ -113,7 +113,15 @@ static PIN_COLD void *alloc_with_growth(struct pin_request *request, struct pin_
 			   pin_max(request->size, request->alignment));
 		return NULL;
 	}
-	pin_heap_collect_holds(request->pool);
+	/* In a pipeline the oldest hold has ended, and the others need not be asked. */
+	if (pin_held_bytes() > 0) {
+		pin_heap_collect_holds(request->pool, pin_max(request->size, PIN_SLAB_MOST));
+		void *reused = pin_block_try_alloc(request);
+
+		if (reused)
+			return reused;
+		pin_heap_collect_holds(request->pool, SIZE_MAX);
+	}
 	void *block = is_small(request) ? grow_small(request, error) : grow_large(request, error);
 
 	pin_usage_sample();

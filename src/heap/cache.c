@@ -3,6 +3,7 @@
 
 #include "base/meta.h"
 #include "heap/checker.h"
+#include "heap/idle.h"
 #include "heap/slab.h"
 
 #include <errno.h>

@@ -46,8 +46,10 @@ struct pin_area {
 	size_t slab_charge;     /* what it adds to the bytes of areas with slabs */
 	atomic_bool is_retired; /* nothing more is handed out from it */
 	bool is_reserved;
+	bool is_shared; /* made for requests too small to get one of their own */
 	struct pin_link link;
 	struct pin_link idle_link;
+	uint64_t idle_since;
 };
 
 /* Free extents by size: a row to each doubling, and 32 bins to a row. */

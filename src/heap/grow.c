@@ -10,6 +10,7 @@
 #include "base/settings.h"
 #include "heap/cache.h"
 #include "heap/helper.h"
+#include "heap/idle.h"
 #include "heap/slab.h"
 #include "heap/upkeep.h"
 #include "region/budget.h"
@@ -18,9 +19,7 @@
 
 #include <errno.h>
 
-#define OWN_REGION_FROM (1 * PIN_MIB)
 #define SHARED_REGION (2 * PIN_MIB) /* a huge page, and worth a driver's call */
-#define MOST_STEP (32 * PIN_MIB)
 #define MOST_ROUNDED (128 * PIN_MIB)
 enum {
 	EARLY_STEP_SHARE = 4,
@@ -48,7 +47,7 @@ static bool is_malloc(const struct pin_pool *pool)
 
 static bool has_own_region(const struct pin_pool *pool, const struct pin_want *want)
 {
-	return pool->has_whole_blocks || want->size >= OWN_REGION_FROM;
+	return pool->has_whole_blocks || want->size >= PIN_OWN_REGION_FROM;
 }
 
 /* Only mlock can take a region a page at a time. */
@@ -56,7 +55,7 @@ static bool may_advance(const struct pin_pool *pool, const struct pin_want *want
 			enum manner manner)
 {
 	return manner != UNLOCKED && !has_own_region(pool, want) &&
-	       want->alignment < OWN_REGION_FROM && pool->placement.kind != PIN_KIND_PAGEABLE &&
+	       want->alignment < PIN_OWN_REGION_FROM && pool->placement.kind != PIN_KIND_PAGEABLE &&
 	       !pin_active_targets() && pin_placement_unit(&pool->placement) == pin_page_size();
 }
 
@@ -75,16 +74,16 @@ static size_t rounded_size(const struct pin_pool *pool, size_t size)
 /* Past its first mapping a pool takes whole huge pages, which spare the TLB. */
 static size_t step_for(const struct pin_pool *pool, const struct pin_want *want, enum manner manner)
 {
-	size_t bytes = pin_load(&pool->bytes);
+	size_t bytes = pin_load(&pool->shared_bytes);
 
 	if (manner == BARELY)
 		return 0;
 	if (has_own_region(pool, want))
 		return rounded_size(pool, want->size);
-	if (may_advance(pool, want, manner) && bytes < SHARED_REGION * 3 / 4)
+	if (may_advance(pool, want, manner) && bytes <= SHARED_REGION - PIN_YOUNG_POOL)
 		return pin_pool_is_young(pool) ? 0
 					       : pin_max(bytes / EARLY_STEP_SHARE, PIN_YOUNG_POOL);
-	return pin_round_down(pin_clamp(bytes / STEP_SHARE, SHARED_REGION, MOST_STEP),
+	return pin_round_down(pin_clamp(bytes / STEP_SHARE, SHARED_REGION, PIN_MOST_STEP),
 			      SHARED_REGION);
 }
 
@@ -168,13 +167,13 @@ static struct pin_extent *pin_more(struct pin_pool *pool, struct pin_want *want,
  * after flush is too small, and must grow in the end. */
 static struct pin_extent *reuse(struct pin_pool *pool, struct pin_want *want)
 {
-	struct pin_extent *extent = pin_pool_take(pool, want, true);
+	struct pin_extent *extent = pin_pool_take(pool, want, PIN_SEARCH_THOROUGH);
 
 	if (extent || pin_add(&pool->flushes_since_growth, 1) >= MOST_FLUSHES)
 		return extent;
 	pin_cache_flush(pool);
 	pin_centrals_drain(pool);
-	return pin_pool_take(pool, want, true);
+	return pin_pool_take(pool, want, PIN_SEARCH_THOROUGH);
 }
 
 /* malloc must go on at speed when it has run into a limit, so it only reclaims what is known
@@ -184,10 +183,12 @@ static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
 	bool is_over_budget = error->cause == PIN_CAUSE_BUDGET;
 
 	if (!is_malloc(pool)) {
+		if (is_over_budget)
+			pin_room_await_others();
 		pin_heap_reclaim(false, pool->placement.kind == PIN_KIND_PINNED);
 		return;
 	}
-	if (pin_settings()->strict || (is_over_budget && pin_pools_have_idle()))
+	if (pin_settings()->strict || (is_over_budget && pin_idle_exists()))
 		pin_heap_reclaim(false, false);
 	if (is_over_budget && pin_regions_have_discarded())
 		pin_helper_await_round();
@@ -216,14 +217,15 @@ static struct pin_extent *pin_or_reclaim(struct pin_pool *pool, struct pin_want 
 					 struct pin_error *error)
 {
 	if (has_own_region(pool, want))
-		pin_pool_shed(pool, want->size);
+		pin_idle_shed(pool, want->size);
 	if (pool->placement.kind == PIN_KIND_PINNED)
 		pin_regions_release_discarded(0);
 	struct pin_extent *extent = pin_more(pool, want, AMPLY, error);
 
 	if (!extent) {
 		reclaim(pool, error);
-		extent = pin_pool_take(pool, want, true) ?: pin_more(pool, want, BARELY, error);
+		extent = pin_pool_take(pool, want, PIN_SEARCH_DESPERATE)
+				 ?: pin_more(pool, want, BARELY, error);
 	}
 	return extent ?: go_unlocked(pool, want, error);
 }
@@ -238,9 +240,9 @@ static struct pin_extent *grow_in_turn(struct pin_pool *pool, struct pin_want *w
 
 	while (!(has_turn = !atomic_exchange(&pool->is_growing, 1)) &&
 	       pin_wait_while(&pool->is_growing, 1, deadline))
-		if ((extent = pin_pool_take(pool, want, false)))
+		if ((extent = pin_pool_take(pool, want, PIN_SEARCH_QUICK)))
 			return extent;
-	extent = pin_pool_take(pool, want, false) ?: pin_or_reclaim(pool, want, error);
+	extent = pin_pool_take(pool, want, PIN_SEARCH_QUICK) ?: pin_or_reclaim(pool, want, error);
 	if (has_turn) {
 		atomic_store(&pool->is_growing, 0);
 		pin_wake_all(&pool->is_growing);
@@ -272,6 +274,22 @@ static struct pin_extent *grow(struct pin_pool *pool, struct pin_want *want,
 	return extent;
 }
 
+/* The plugin that is starting may be waiting for this very request, so mlock serves it, and the
+ * devices get the region afterwards. */
+static struct pin_extent *grow_before_start(struct pin_pool *pool, struct pin_want *want,
+					    struct pin_error *error)
+{
+	if (!pin_targets_are_starting_here()) {
+		pin_refuse(error, PIN_CAUSE_REGISTRATION,
+			   "another thread is still starting a plugin");
+		if (pin_settings()->strict)
+			return NULL;
+		pin_downgrade_again(error->cause);
+	}
+	pin_store(&pin_heap_owes_start, true);
+	return grow(pool, want, error);
+}
+
 struct pin_extent *pin_pool_grow(struct pin_pool *pool, struct pin_want *want,
 				 struct pin_error *error)
 {
@@ -284,9 +302,7 @@ struct pin_extent *pin_pool_grow(struct pin_pool *pool, struct pin_want *want,
 		return extent;
 	if (prepare_to_pin(pool, WAIT_FOR_START))
 		return grow(pool, want, error);
-	/* The plugin that is starting may be waiting for this very request, so mlock serves it,
-	 * and the devices get the region afterwards. */
-	extent = grow(pool, want, error);
+	extent = grow_before_start(pool, want, error);
 	return extent || !prepare_to_pin(pool, PIN_START_PATIENCE) ? extent
 								   : grow(pool, want, error);
 }

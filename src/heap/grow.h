@@ -2,7 +2,7 @@
 #ifndef PIN_GROW_H
 #define PIN_GROW_H
 
-#include "heap/pool.h"
+#include "heap/area.h"
 
 /* A pool this small locks only the pages that its blocks occupy. */
 #define PIN_YOUNG_POOL (64 * PIN_KIB)

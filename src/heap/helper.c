@@ -5,7 +5,6 @@
 #include "heap/helper.h"
 
 #include "base/diag.h"
-#include "base/file.h"
 #include "heap/hold.h"
 #include "heap/upkeep.h"
 #include "region/prefault.h"
@@ -13,8 +12,9 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define SHORTEST_PAUSE PIN_MILLISECOND
 #define LONGEST_PAUSE (50 * PIN_MILLISECOND)
@@ -70,33 +70,22 @@ static void work(void)
 	join_watched();
 	pin_heap_recover();
 	if (atomic_exchange(&wants_holds, false))
-		pin_holds_collect(true);
+		pin_holds_collect(true, SIZE_MAX);
 	pin_regions_release_discarded(0);
 	pin_regions_catch_up(&already_reported);
 }
 
-static bool note_zombie(char *line, void *is_zombie)
-{
-	*(bool *)is_zombie = strncmp(line, "State:\tZ", strlen("State:\tZ")) == 0;
-	return strncmp(line, "State:", strlen("State:")) != 0;
-}
-
 /* A process whose own threads have all called pthread_exit must end.  Its main thread is then a
- * zombie, and still counted. */
+ * zombie, which has no `exe` and still has its folder in `task`.  No file is opened, as that could
+ * take a descriptor that the program is about to assign. */
 static bool is_last_thread(void)
 {
-	static uint64_t next_look;
-	size_t threads = 0;
-	bool is_main_gone = false;
+	enum { LINKS_WITH_TWO_THREADS = 4 };
+	struct stat tasks;
+	char unused;
 
-	if (pin_now() < next_look)
-		return false;
-	next_look = pin_now() + IDLE_PAUSE;
-	pin_read_lines("/proc/self/status", note_zombie, &is_main_gone);
-	return is_main_gone &&
-	       pin_read_sum("/proc/self/status", (const char *const[]){ "Threads:", NULL },
-			    &threads) &&
-	       threads == 2;
+	return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == LINKS_WITH_TWO_THREADS &&
+	       readlink("/proc/self/exe", &unused, 1) < 0 && errno == ENOENT;
 }
 
 static void *run(void *unused)

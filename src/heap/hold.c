@@ -30,7 +30,7 @@ struct hold {
 };
 
 static struct pin_lock lock;
-static struct pin_list holds;                  /* under lock; the latest first */
+static struct pin_queue holds;                 /* under lock */
 static struct pin_list *buckets;               /* under lock; of held blocks, by address */
 static size_t bucket_count;                    /* under lock */
 static uint64_t last_serial;                   /* under lock */
@@ -38,6 +38,7 @@ static _Atomic size_t hold_count;              /* written under lock */
 static _Atomic size_t freed_bytes;             /* written under lock */
 static _Atomic size_t backlog = LEAST_BACKLOG; /* the count at which a new hold collects */
 static PIN_TLS bool is_polling;
+static PIN_TLS size_t wanted; /* the bytes at which this thread's poll may stop */
 
 static struct pin_list *bucket_of(const void *base)
 {
@@ -94,7 +95,7 @@ static void enter_hold(struct hold *hold, const struct pin_block *block, struct 
 	held->holds++;
 	hold->held = held;
 	hold->serial = ++last_serial;
-	pin_list_push(&holds, &hold->link);
+	pin_queue_append(&holds, &hold->link);
 	pin_store(&hold_count, pin_load(&hold_count) + 1);
 	fit_buckets();
 	pin_unlock(&lock);
@@ -115,7 +116,7 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 		  struct pin_error *error)
 {
 	if (pin_load(&hold_count) >= pin_load(&backlog))
-		pin_holds_collect(true);
+		pin_holds_collect(true, SIZE_MAX);
 	struct hold *hold = pin_meta_alloc(sizeof(*hold));
 	struct held *spare = pin_meta_alloc(sizeof(*spare));
 	bool is_ready = hold && spare && (pin_load(&hold_count) > 0 || has_buckets());
@@ -150,25 +151,26 @@ bool pin_holds_keep(const struct pin_block *block)
 	return held != NULL;
 }
 
-/* With the lock held.  A freed block with no hold left moves to `ended`. */
-static void end_hold(struct hold *hold, struct pin_list *ended)
+/* With the lock held.  A freed block with no hold left moves to `ended`; returns its size. */
+static size_t end_hold(struct hold *hold, struct pin_list *ended)
 {
 	struct held *held = hold->held;
 
-	pin_list_remove(&hold->link);
+	pin_queue_remove(&holds, &hold->link);
 	pin_store(&hold_count, pin_load(&hold_count) - 1);
 	pin_meta_free(hold, sizeof(*hold));
 	if (--held->holds > 0)
-		return;
+		return 0;
 	pin_list_remove(&held->link);
 	if (held->is_freed) {
 		pin_store(&freed_bytes, pin_load(&freed_bytes) - held->block.size);
 		pin_list_push(ended, &held->link);
-		return;
+		return held->block.size;
 	}
 	/* Release, paired with pin_state_read(): whoever frees it knows that the work is over. */
 	atomic_store_explicit(held->block.state, held->block.owner, memory_order_release);
 	pin_meta_free(held, sizeof(*held));
+	return 0;
 }
 
 static void recycle(struct pin_list *ended)
@@ -201,22 +203,24 @@ static int poll_work(const struct pin_work *work, struct pin_error *error)
 	return EIO;
 }
 
-/* Polls the holds up to a serial.  Gives EAGAIN if any is pending, or else EIO if one failed. */
-static int poll_holds(uint64_t last, bool may_call_drivers, struct pin_error *error)
+/* Polls the holds up to a serial, the oldest first, until `enough` bytes have come back.  Gives
+ * EAGAIN if any is pending, or else EIO if one failed. */
+static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struct pin_error *error)
 {
 	struct pin_list ended = { 0 };
+	size_t returned = 0;
 	int outcome = 0;
 
 	is_polling = true;
+	wanted = enough;
 	pin_lock(&lock);
-	for (struct pin_link *link = holds.first; link;) {
+	last = pin_min(last, last_serial);
+	for (struct pin_link *link = holds.list.first; link && returned < wanted;) {
 		struct hold *hold = pin_list_entry(link, struct hold, link);
 		int code = EAGAIN;
 
-		if (hold->serial > last) {
-			link = link->next;
-			continue;
-		}
+		if (hold->serial > last)
+			break;
 		if (!hold->is_polled && (may_call_drivers || !hold->work.target)) {
 			hold->is_polled = true;
 			pin_unlock(&lock);
@@ -226,23 +230,27 @@ static int poll_holds(uint64_t last, bool may_call_drivers, struct pin_error *er
 		}
 		link = link->next;
 		if (code == 0)
-			end_hold(hold, &ended);
+			returned += end_hold(hold, &ended);
 		else if (outcome != EAGAIN)
 			outcome = code;
 	}
-	pin_store(&backlog, pin_max(2 * pin_load(&hold_count), LEAST_BACKLOG));
+	if (returned < wanted)
+		pin_store(&backlog, pin_max(2 * pin_load(&hold_count), LEAST_BACKLOG));
 	pin_unlock(&lock);
 	is_polling = false;
 	recycle(&ended);
 	return outcome;
 }
 
-void pin_holds_collect(bool may_call_drivers)
+void pin_holds_collect(bool may_call_drivers, size_t enough)
 {
 	struct pin_error ignored;
 
-	if (pin_load(&hold_count) > 0 && !is_polling)
-		poll_holds(UINT64_MAX, may_call_drivers, &ignored);
+	/* A callback that allocates cannot collect, so its caller does not stop early. */
+	if (is_polling)
+		wanted = SIZE_MAX;
+	else if (pin_load(&hold_count) > 0)
+		poll_holds(UINT64_MAX, may_call_drivers, enough, &ignored);
 }
 
 bool pin_holds_wait(struct pin_error *error)
@@ -256,7 +264,7 @@ bool pin_holds_wait(struct pin_error *error)
 	uint64_t last = last_serial;
 
 	pin_unlock(&lock);
-	while ((outcome = poll_holds(last, true, error)) == EAGAIN) {
+	while ((outcome = poll_holds(last, true, SIZE_MAX, error)) == EAGAIN) {
 		pin_sleep(pause);
 		pause = pin_min(2 * pause, LONGEST_PAUSE);
 	}
@@ -284,8 +292,8 @@ void pin_holds_end_inherited(void)
 	struct pin_list ended = { 0 };
 
 	pin_lock(&lock);
-	while (holds.first)
-		end_hold(pin_list_entry(holds.first, struct hold, link), &ended);
+	while (holds.list.first)
+		end_hold(pin_list_entry(holds.list.first, struct hold, link), &ended);
 	pin_unlock(&lock);
 	recycle(&ended);
 }

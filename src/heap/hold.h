@@ -18,8 +18,9 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 /* For the free of a block that was seen held.  False if its last hold has ended since. */
 bool pin_holds_keep(const struct pin_block *block);
 
-/* Polls every hold, and recycles the freed blocks that have none left.  No lock may be held. */
-void pin_holds_collect(bool may_call_drivers);
+/* Polls holds, the oldest first, and recycles the freed blocks that have none left, until those
+ * make `enough` bytes.  No lock may be held. */
+void pin_holds_collect(bool may_call_drivers, size_t enough);
 bool pin_holds_wait(struct pin_error *error);
 
 size_t pin_holds_on(const struct pin_block *block);

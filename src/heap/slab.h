@@ -2,7 +2,7 @@
 #ifndef PIN_SLAB_H
 #define PIN_SLAB_H
 
-#include "heap/pool.h"
+#include "heap/area.h"
 
 #define PIN_SLAB_BLOCKS 512
 

@@ -6,6 +6,7 @@
 #include "heap/cache.h"
 #include "heap/helper.h"
 #include "heap/hold.h"
+#include "heap/idle.h"
 #include "region/budget.h"
 #include "region/share.h"
 
@@ -14,6 +15,7 @@
 #define WAIT_FOR_RELEASE PIN_SECOND
 
 atomic_bool pin_heap_is_inherited;
+atomic_bool pin_heap_owes_start;
 
 static struct pin_lock retire_lock;
 static _Atomic uint64_t losses_retired; /* written under retire_lock */
@@ -67,9 +69,18 @@ void pin_heap_recover(void)
 	pin_unlock(&retire_lock);
 }
 
+/* A free cannot start the helper, so that is done before one can need it. */
+static bool may_pass_idle_cap(void)
+{
+	struct pin_region_totals totals;
+
+	pin_regions_get_totals(&totals);
+	return totals.pinned > pin_idle_cap() / 2;
+}
+
 bool pin_heap_meet_targets(struct pin_error *error)
 {
-	if (pin_active_targets() && pin_pool_at(PIN_POOL_MALLOC))
+	if (pin_active_targets() && (pin_pool_at(PIN_POOL_MALLOC) || may_pass_idle_cap()))
 		pin_helper_start();
 	bool is_complete = pin_regions_catch_up(error);
 
@@ -98,14 +109,12 @@ bool pin_heap_start_or_die(uint64_t patience)
 	return result != PIN_STILL_STARTING;
 }
 
-void pin_heap_collect_holds(const struct pin_pool *pool)
+void pin_heap_collect_holds(const struct pin_pool *pool, size_t enough)
 {
-	if (pin_held_bytes() == 0)
-		return;
 	if (pool->index == PIN_POOL_MALLOC && pin_helper_is_running())
 		pin_helper_collect_holds();
 	else
-		pin_holds_collect(pool->index != PIN_POOL_MALLOC);
+		pin_holds_collect(pool->index != PIN_POOL_MALLOC, enough);
 }
 
 size_t pin_heap_reclaim(bool ends_reservations, bool may_call_drivers)
@@ -115,7 +124,7 @@ size_t pin_heap_reclaim(bool ends_reservations, bool may_call_drivers)
 	pin_heap_enter();
 	if (may_call_drivers) {
 		pin_heap_recover();
-		pin_holds_collect(true);
+		pin_holds_collect(true, SIZE_MAX);
 	}
 	empty_caches();
 	pin_for_each_pool(pool)
@@ -127,17 +136,12 @@ size_t pin_heap_reclaim(bool ends_reservations, bool may_call_drivers)
 
 void pin_heap_after_growth(const struct pin_pool *pool)
 {
-	struct pin_region_totals totals;
-
+	pin_heap_keep_to_cap();
 	if (!pin_active_targets())
 		return;
-	if (pool->index == PIN_POOL_MALLOC) {
+	if (pool->index == PIN_POOL_MALLOC)
 		pin_helper_ring();
-		return;
-	}
-	/* A free cannot start the helper, so start it before one can need it. */
-	pin_regions_get_totals(&totals);
-	if (totals.pinned > pin_idle_cap() / 2)
+	else if (may_pass_idle_cap())
 		pin_helper_start();
 }
 
@@ -147,7 +151,7 @@ void pin_heap_keep_to_cap(void)
 		return;
 	if (pin_slabs_endanger_cap() && pin_caches_may_have_blocks())
 		empty_caches();
-	pin_pools_keep_to_cap();
+	pin_idle_keep_to_cap();
 }
 
 void pin_heap_fork(enum pin_fork_phase phase)

@@ -9,6 +9,9 @@
 
 extern atomic_bool pin_heap_is_inherited;
 
+/* Pinned memory has been handed out without the start that should have come first. */
+extern atomic_bool pin_heap_owes_start;
+
 PIN_COLD void pin_heap_settle(void);
 
 /* Begins each slow way.  A forked child puts off the work that the fork made until now. */
@@ -31,7 +34,7 @@ bool pin_heap_meet_targets(struct pin_error *error);
 void pin_heap_recover(void);
 
 /* In the way that a request to `pool` may. */
-void pin_heap_collect_holds(const struct pin_pool *pool);
+void pin_heap_collect_holds(const struct pin_pool *pool, size_t enough);
 
 /* Empties the caches and gives up what is then idle.  Returns how many bytes that was. */
 PIN_PRIVATE size_t pin_heap_reclaim(bool ends_reservations, bool may_call_drivers);

@@ -93,6 +93,7 @@ static omp_handle_t create(int thread, omp_space_t space, const struct pin_omp_t
 		allocator.native = pin_omp_create_native(traits);
 		if (!allocator.native)
 			return OMP_NULL_ALLOCATOR;
+		allocator.native->is_lenient = allocator.fallback == PIN_ATV_DEFAULT_MEM_FB;
 	}
 	allocator.handle = create_handle(thread, space, traits);
 	if (allocator.handle != OMP_NULL_ALLOCATOR) {

@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
+#include <malloc.h>
 #include <string.h>
 
 enum function { USABLE_SIZE, TRIM, FORK, REGISTER_ATFORK, FUNCTION_COUNT };
@@ -23,6 +24,12 @@ static void *look_up(enum function function)
 		pin_fatal("the C library has no %s; the malloc replacement needs glibc",
 			  names[function]);
 	return address;
+}
+
+/* glibc ignores this parameter.  Unlike an allocation, the call takes no memory. */
+void pin_glibc_set_up(void)
+{
+	mallopt(M_NLBLKS, 0);
 }
 
 void pin_glibc_look_up(void)

@@ -11,6 +11,9 @@ void *__libc_realloc(void *block, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
 void __libc_free(void *block);
 
+/* glibc sets its heap up on first use and under no lock, so that must precede any thread. */
+void pin_glibc_set_up(void);
+
 /* dlsym takes the loader's lock and clears dlerror(), so it is best done at start-up. */
 void pin_glibc_look_up(void);
 

@@ -17,6 +17,11 @@ PIN_EXPORT void free_sized(void *block, size_t size);
 PIN_EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size);
 PIN_EXPORT void cfree(void *block);
 
+/* An executable with an allocator of its own hides our malloc, realloc and free, but perhaps not
+ * the rarer names.  Those must then lead to its functions, as glibc's do. */
+static void *(*const volatile programs_realloc)(void *, size_t) = realloc;
+static void (*const volatile programs_free)(void *) = free;
+
 PIN_INLINE void *try_malloc(size_t size)
 {
 	struct pin_cache *cache = pin_malloc_cache;
@@ -59,24 +64,24 @@ PIN_EXPORT PIN_HOT void free(void *block)
 void free_sized(void *block, size_t size)
 {
 	(void)size;
-	release(block);
+	programs_free(block);
 }
 
 void free_aligned_sized(void *block, size_t alignment, size_t size)
 {
 	(void)alignment;
 	(void)size;
-	release(block);
+	programs_free(block);
 }
 
 void cfree(void *block)
 {
-	release(block);
+	programs_free(block);
 }
 
 PIN_EXPORT void *calloc(size_t count, size_t size)
 {
-	pin_watch_on_calloc(CALLER);
+	pin_watch_on_calloc(size, CALLER);
 	if (unlikely(__builtin_mul_overflow(count, size, &size)))
 		return fail(ENOMEM);
 	void *block = try_malloc(size);
@@ -84,25 +89,20 @@ PIN_EXPORT void *calloc(size_t count, size_t size)
 	return likely(block) ? memset(block, 0, size) : pin_route_calloc(size, CALLER);
 }
 
-static void *resize(void *block, size_t size, const void *caller)
-{
-	if (!block)
-		return try_malloc(size) ?: pin_route_malloc(size, caller);
-	if (size > 0)
-		return pin_route_realloc(block, size, caller);
-	release(block);
-	return NULL;
-}
-
 PIN_EXPORT void *realloc(void *block, size_t size)
 {
-	return resize(block, size, CALLER);
+	if (!block)
+		return try_malloc(size) ?: pin_route_malloc(size, CALLER);
+	if (size > 0)
+		return pin_route_realloc(block, size, CALLER);
+	release(block);
+	return NULL;
 }
 
 PIN_EXPORT void *reallocarray(void *block, size_t count, size_t size)
 {
 	return __builtin_mul_overflow(count, size, &size) ? fail(ENOMEM)
-							  : resize(block, size, CALLER);
+							  : programs_realloc(block, size);
 }
 
 /* glibc takes any alignment, as the next power of two. */

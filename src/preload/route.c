@@ -8,6 +8,7 @@
 #include "preload/glibc.h"
 #include "preload/watch.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -35,6 +36,7 @@ static PIN_COLD struct pin_pool *set_up(void)
 
 	if (!environ && !pin_load(&is_constructed))
 		return NULL;
+	pin_glibc_set_up();
 	pin_watch_scan();
 	pin_store(&min_size, pin_settings()->min_size.bytes);
 	struct pin_pool *pool = pin_pool_for(&placement, &ignored);
@@ -43,11 +45,28 @@ static PIN_COLD struct pin_pool *set_up(void)
 	return pool;
 }
 
+/* The address of a function that an executable merely uses can lie in the executable too. */
+static void warn_if_hidden(void)
+{
+	const ElfW(Sym) *symbol = NULL;
+	Dl_info ours;
+	Dl_info winner;
+
+	if (dladdr(&malloc_pool, &ours) &&
+	    dladdr1(dlsym(RTLD_DEFAULT, "malloc"), &winner, (void **)&symbol, RTLD_DL_SYMENT) &&
+	    winner.dli_fbase != ours.dli_fbase && symbol && symbol->st_shndx != SHN_UNDEF)
+		pin_warn("the malloc of %s comes before ours, so its blocks are not pinned; build "
+			 "without "
+			 "it, or put pinalloc first in LD_PRELOAD",
+			 winner.dli_fname);
+}
+
 static __attribute__((constructor)) void on_load(void)
 {
 	pin_store(&is_constructed, true);
 	pin_glibc_look_up();
 	set_up();
+	warn_if_hidden();
 }
 
 /* NULL if the request is glibc's by right, which is no downgrade. */

@@ -14,9 +14,12 @@ PIN_COLD void pin_watch_scan_for_loader(const void *caller);
 
 /* The loader calls calloc after it has listed a new library and before it declares its list
  * consistent.  That tells us when to look, without interposing dlopen. */
-PIN_INLINE void pin_watch_on_calloc(const void *caller)
+PIN_INLINE void pin_watch_on_calloc(size_t element_size, const void *caller)
 {
-	if (unlikely(__atomic_load_n(&_r_debug.r_state, __ATOMIC_RELAXED) == RT_ADD))
+	/* A new thread's TLS table has these, and is made without the loader's lock. */
+	bool may_be_tls = element_size == 2 * sizeof(void *);
+
+	if (unlikely(__atomic_load_n(&_r_debug.r_state, __ATOMIC_RELAXED) == RT_ADD) && !may_be_tls)
 		pin_watch_scan_for_loader(caller);
 }
 

@@ -18,6 +18,8 @@ enum { DEFAULT_PERCENT = 90, DEFAULT_MALLOC_PERCENT = 50, IDLE_SHARE = 4 };
 #define CREDIT_LIFE (50 * PIN_MILLISECOND)
 enum { CREDIT_SHARE = 64 };
 
+#define WAIT_FOR_OTHERS (2 * PIN_SECOND)
+
 static _Atomic size_t taken;
 static _Atomic size_t taken_by_malloc; /* part of `taken` */
 static _Atomic size_t being_faulted;
@@ -167,6 +169,14 @@ bool pin_room_claim(const struct pin_placement *placement, size_t bytes, struct 
 void pin_room_release(size_t bytes)
 {
 	pin_sub(&being_faulted, bytes);
+}
+
+void pin_room_await_others(void)
+{
+	uint64_t deadline = pin_now() + WAIT_FOR_OTHERS;
+
+	while (pin_load(&being_faulted) > 0 && pin_now() < deadline)
+		pin_sleep(PIN_MILLISECOND);
 }
 
 void pin_budget_reset(void)

@@ -25,6 +25,9 @@ void pin_budget_refund(enum pin_kind kind, size_t bytes);
 bool pin_room_claim(const struct pin_placement *placement, size_t bytes, struct pin_error *error);
 void pin_room_release(size_t bytes);
 
+/* What others are faulting in counts twice until they finish, so wait a while for that. */
+void pin_room_await_others(void);
+
 /* For a forked child, which inherits no pinned memory. */
 void pin_budget_reset(void);
 

@@ -28,22 +28,29 @@ static const struct pin_placement placement = { .kind = PIN_KIND_FOREIGN };
 
 static struct pin_lock turn;
 
-/* Changed with both the turn and the lock, so read with either. */
+/* Entries by start. */
+struct table {
+	struct entry **entries;
+	_Atomic size_t count;
+	size_t capacity;
+	size_t longest; /* bounds how far back an entry that covers an address can start */
+};
+
+/* Changed with both the turn and the lock, so read with either.  The owners are kept apart, so
+ * that the many guests of one arena do not slow a lookup. */
 static struct pin_lock lock;
-static struct entry **entries; /* by start */
-static _Atomic size_t count;
-static size_t capacity;
-static size_t longest; /* bounds how far back an entry that covers an address can start */
+static struct table owners;
+static struct table references;
 
 /* The index of the first entry that starts above `address`. */
-static size_t index_above(uintptr_t address)
+static size_t index_above(const struct table *table, uintptr_t address)
 {
 	size_t low = 0;
 
-	for (size_t high = pin_load(&count); low < high;) {
+	for (size_t high = pin_load(&table->count); low < high;) {
 		size_t middle = low + (high - low) / 2;
 
-		if ((uintptr_t)entries[middle]->start <= address)
+		if ((uintptr_t)table->entries[middle]->start <= address)
 			low = middle + 1;
 		else
 			high = middle;
@@ -52,12 +59,12 @@ static size_t index_above(uintptr_t address)
 }
 
 /* Steps *index down to the next entry that ends above `address`. */
-static struct entry *next_reaching(size_t *index, uintptr_t address)
+static struct entry *next_reaching(const struct table *table, size_t *index, uintptr_t address)
 {
 	while (*index > 0) {
-		struct entry *entry = entries[--*index];
+		struct entry *entry = table->entries[--*index];
 
-		if ((uintptr_t)entry->start + longest <= address)
+		if ((uintptr_t)entry->start + table->longest <= address)
 			break;
 		if ((uintptr_t)entry->start + entry->size > address)
 			return entry;
@@ -65,70 +72,89 @@ static struct entry *next_reaching(size_t *index, uintptr_t address)
 	return NULL;
 }
 
-/* The owner that covers the range.  One that is still pinned wins. */
-static struct entry *find_owner(const char *start, size_t size)
+/* The owner that covers an address.  One that is still pinned wins. */
+static const struct entry *find_owner(const char *address)
 {
-	size_t index = index_above((uintptr_t)start);
-	struct entry *found = NULL;
+	size_t index = index_above(&owners, (uintptr_t)address);
+	const struct entry *found = NULL;
 
-	for (struct entry *entry; (entry = next_reaching(&index, (uintptr_t)start + size - 1));)
-		if (entry->region && (!found || !pin_load(&entry->region->is_spoiled)))
-			found = entry;
+	for (const struct entry *entry;
+	     (entry = next_reaching(&owners, &index, (uintptr_t)address));) {
+		found = entry;
+		if (!pin_load(&entry->region->is_spoiled))
+			break;
+	}
 	return found;
+}
+
+/* The pinned owner of a registered range that covers this one.  What an owner has only for its
+ * guests' sake does not count: the caller may have mapped other pages there since. */
+static struct entry *find_host(const struct table *table, const char *start, size_t size)
+{
+	size_t index = index_above(table, (uintptr_t)start);
+
+	for (struct entry *entry;
+	     (entry = next_reaching(table, &index, (uintptr_t)start + size - 1));) {
+		struct entry *host = entry->region ? entry : entry->host;
+
+		if (entry->is_registered && host && !pin_load(&host->region->is_spoiled))
+			return host;
+	}
+	return NULL;
 }
 
 static const struct pin_pages *find_locker(const char *page, const struct pin_pages *except)
 {
-	size_t index = index_above((uintptr_t)page + pin_page_size() - 1);
+	size_t index = index_above(&owners, (uintptr_t)page + pin_page_size() - 1);
 
-	for (const struct entry *entry; (entry = next_reaching(&index, (uintptr_t)page));)
-		if (entry->region && entry->region->is_locked && &entry->pages != except)
+	for (const struct entry *entry; (entry = next_reaching(&owners, &index, (uintptr_t)page));)
+		if (entry->region->is_locked && &entry->pages != except)
 			return &entry->pages;
 	return NULL;
 }
 
-static bool make_room(void)
+static bool make_room(struct table *table)
 {
-	if (pin_load(&count) < capacity)
+	if (pin_load(&table->count) < table->capacity)
 		return true;
-	size_t larger = pin_max(2 * capacity, 64);
+	size_t larger = pin_max(2 * table->capacity, 64);
 	struct entry **copy = pin_meta_alloc(larger * sizeof(struct entry *));
 
 	if (!copy)
 		return false;
 	pin_lock(&lock);
-	if (entries)
-		memcpy(copy, entries, capacity * sizeof(struct entry *));
-	pin_meta_free(entries, capacity * sizeof(struct entry *));
-	entries = copy;
-	capacity = larger;
+	if (table->entries)
+		memcpy(copy, table->entries, table->capacity * sizeof(struct entry *));
+	pin_meta_free(table->entries, table->capacity * sizeof(struct entry *));
+	table->entries = copy;
+	table->capacity = larger;
 	pin_unlock(&lock);
 	return true;
 }
 
-static void insert(struct entry *entry)
+static void insert(struct table *table, struct entry *entry)
 {
-	size_t index = index_above((uintptr_t)entry->start);
+	size_t index = index_above(table, (uintptr_t)entry->start);
 
 	pin_lock(&lock);
-	memmove(entries + index + 1, entries + index,
-		(pin_add(&count, 1) - index) * sizeof(struct entry *));
-	entries[index] = entry;
-	longest = pin_max(longest, entry->size);
+	memmove(table->entries + index + 1, table->entries + index,
+		(pin_add(&table->count, 1) - index) * sizeof(struct entry *));
+	table->entries[index] = entry;
+	table->longest = pin_max(table->longest, entry->size);
 	pin_unlock(&lock);
 }
 
-static void unlist(const struct entry *entry)
+static void unlist(struct table *table, const struct entry *entry)
 {
-	size_t index = index_above((uintptr_t)entry->start) - 1;
+	size_t index = index_above(table, (uintptr_t)entry->start) - 1;
 
-	while (entries[index] != entry)
+	while (table->entries[index] != entry)
 		index--;
 	pin_lock(&lock);
-	memmove(entries + index, entries + index + 1,
-		(pin_sub(&count, 1) - 1 - index) * sizeof(struct entry *));
-	if (pin_load(&count) == 0)
-		longest = 0;
+	memmove(table->entries + index, table->entries + index + 1,
+		(pin_sub(&table->count, 1) - 1 - index) * sizeof(struct entry *));
+	if (pin_load(&table->count) == 0)
+		table->longest = 0;
 	pin_unlock(&lock);
 }
 
@@ -185,20 +211,21 @@ static bool become_owner(struct entry *entry, struct pin_error *error)
 
 static bool add(char *start, size_t size, bool is_pinned, struct pin_error *error)
 {
-	struct entry *entry = make_room() ? pin_meta_alloc(sizeof(*entry)) : NULL;
-	struct entry *host = is_pinned ? NULL : find_owner(start, size);
+	struct entry *host = is_pinned ? NULL : find_host(&owners, start, size) ?: find_host(&references, start, size);
+	struct table *table = is_pinned || host ? &references : &owners;
+	struct entry *entry = make_room(table) ? pin_meta_alloc(sizeof(*entry)) : NULL;
 
 	if (!entry)
 		return pin_refuse_metadata(error);
-	*entry = (struct entry){ .start = start, .size = size, .is_registered = true };
-	if (host && !pin_load(&host->region->is_spoiled)) {
-		entry->host = host;
-		host->guests++;
-	} else if (!is_pinned && !become_owner(entry, error)) {
+	*entry =
+		(struct entry){ .start = start, .size = size, .is_registered = true, .host = host };
+	if (table == &owners && !become_owner(entry, error)) {
 		pin_meta_free(entry, sizeof(*entry));
 		return false;
 	}
-	insert(entry);
+	if (host)
+		host->guests++;
+	insert(table, entry);
 	return true;
 }
 
@@ -214,15 +241,14 @@ bool pin_foreign_add(char *start, size_t size, bool is_pinned, struct pin_error 
 /* A driver that works in pages may have let a neighbour borrow the registration that ended. */
 static void renew_neighbours(const struct pin_pages *pages)
 {
-	size_t index = index_above((uintptr_t)pages->start + pin_pages_bytes(pages) - 1);
+	size_t index = index_above(&owners, (uintptr_t)pages->start + pin_pages_bytes(pages) - 1);
 	struct pin_error ignored;
 	bool has_neighbours = false;
 
-	for (struct entry *entry; (entry = next_reaching(&index, (uintptr_t)pages->start));) {
-		if (entry->region) {
-			pin_region_renew_borrowed(entry->region);
-			has_neighbours = true;
-		}
+	for (struct entry *entry;
+	     (entry = next_reaching(&owners, &index, (uintptr_t)pages->start));) {
+		pin_region_renew_borrowed(entry->region);
+		has_neighbours = true;
 	}
 	if (has_neighbours)
 		pin_regions_catch_up(&ignored);
@@ -232,7 +258,7 @@ static void drop_if_unused(struct entry *entry)
 {
 	if (entry->is_registered || entry->guests > 0)
 		return;
-	unlist(entry);
+	unlist(entry->region ? &owners : &references, entry);
 	if (entry->region) {
 		unpin(entry);
 		renew_neighbours(&entry->pages);
@@ -240,20 +266,20 @@ static void drop_if_unused(struct entry *entry)
 	pin_meta_free(entry, sizeof(*entry));
 }
 
-/* The latest, so that guests go before their host. */
-static struct entry *find_registered(const char *start, size_t size)
+static struct entry *find_registered(const struct table *table, const char *start, size_t size)
 {
-	for (size_t index = index_above((uintptr_t)start);
-	     index > 0 && entries[index - 1]->start == start; index--)
-		if (entries[index - 1]->size == size && entries[index - 1]->is_registered)
-			return entries[index - 1];
+	for (size_t index = index_above(table, (uintptr_t)start);
+	     index-- > 0 && table->entries[index]->start == start;)
+		if (table->entries[index]->size == size && table->entries[index]->is_registered)
+			return table->entries[index];
 	return NULL;
 }
 
 bool pin_foreign_remove(char *start, size_t size, struct pin_error *error)
 {
 	pin_lock(&turn);
-	struct entry *entry = find_registered(start, size);
+	struct entry *entry =
+		find_registered(&references, start, size) ?: find_registered(&owners, start, size);
 	struct entry *host = entry ? entry->host : NULL;
 	bool is_known = entry != NULL;
 
@@ -272,10 +298,10 @@ bool pin_foreign_remove(char *start, size_t size, struct pin_error *error)
 bool pin_foreign_visit(const void *address, void (*visit)(const struct pin_region *, void *arg),
 		       void *arg)
 {
-	if (pin_load(&count) == 0)
+	if (pin_load(&owners.count) == 0)
 		return false;
 	pin_lock(&lock);
-	const struct entry *owner = find_owner(address, 1);
+	const struct entry *owner = find_owner(address);
 
 	if (owner)
 		visit(owner->region, arg);

@@ -20,7 +20,8 @@ enum pin_share_state {
 /* What one target knows of a region.  From PIN_SHARE_CLAIMED on, it is a user of the target. */
 struct pin_share {
 	enum pin_share_state state;
-	bool is_busy; /* a thread is calling the plugin about it; nobody else may */
+	bool is_busy;   /* a thread is calling the plugin about it; nobody else may */
+	bool may_retry; /* refused only because someone else had the range pinned just then */
 	const struct pin_target *target;
 	uint64_t resets; /* the target's count when the range was last known to be good */
 	struct pin_range range;

@@ -12,9 +12,14 @@
 #include <errno.h>
 
 #define RETRY_PAUSE (200 * PIN_MICROSECOND)
+#define WAIT_FOR_RECOVERY (5 * PIN_SECOND)
 
 static _Atomic uint64_t losses;
 static atomic_bool has_postponed;
+
+/* Of shares that resets have ended, and how many of those have been offered again. */
+static _Atomic uint64_t dropped_count;
+static _Atomic uint64_t dropped_and_renewed;
 
 struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target)
 {
@@ -126,6 +131,8 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 	}
 	end_call(region, share, is_registered ? PIN_SHARE_REGISTERED : PIN_SHARE_REFUSED);
 	region->is_unfaulted &= !is_registered;
+	share->may_retry =
+		!is_registered && error->code == EEXIST && (share->range.flags & PIN_RANGE_PASSIVE);
 	return is_registered;
 }
 
@@ -163,6 +170,14 @@ static void spoil(struct pin_region *region)
 	atomic_fetch_add_explicit(&losses, 1, memory_order_release);
 }
 
+static void forget_passing_refusals(struct pin_region *region)
+{
+	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
+	     share++)
+		if (share->state == PIN_SHARE_REFUSED && share->may_retry)
+			share->state = PIN_SHARE_NONE;
+}
+
 bool pin_regions_catch_up(struct pin_error *error)
 {
 	struct pin_error latest;
@@ -175,6 +190,7 @@ bool pin_regions_catch_up(struct pin_error *error)
 	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
 		struct pin_share *share;
 
+		forget_passing_refusals(region);
 		while (region->phase == PIN_REGION_LIVE &&
 		       (share = claim_next(region, region->placement->kind == PIN_KIND_MALLOC
 							   ? postponed
@@ -218,9 +234,15 @@ static bool any_live_share_is(enum pin_share_state state)
 	return found;
 }
 
-bool pin_regions_are_catching_up(void)
+bool pin_regions_catch_up_fully(uint64_t deadline, struct pin_error *error)
 {
-	return any_live_share_is(PIN_SHARE_CLAIMED);
+	bool is_complete = pin_regions_catch_up(error);
+
+	while (any_live_share_is(PIN_SHARE_CLAIMED) && pin_now() < deadline) {
+		pin_sleep(RETRY_PAUSE);
+		is_complete &= pin_regions_catch_up(error);
+	}
+	return is_complete;
 }
 
 bool pin_regions_have_refusal(void)
@@ -295,8 +317,8 @@ bool pin_regions_withdraw(const struct pin_target *target, struct pin_error *err
 	return is_good;
 }
 
-/* Called and returns with the lock held.  Returns whether the range was lost. */
-static bool check_after_reset(struct pin_region *region, struct pin_share *share, uint64_t resets)
+/* Called and returns with the lock held. */
+static void check_after_reset(struct pin_region *region, struct pin_share *share, uint64_t resets)
 {
 	enum pin_share_state state = share->state;
 	struct pin_range range = share->range;
@@ -313,6 +335,7 @@ static bool check_after_reset(struct pin_region *region, struct pin_share *share
 	}
 	end_call(region, share, is_lost ? PIN_SHARE_NONE : state);
 	share->resets = resets;
+	atomic_fetch_add(&dropped_count, is_lost);
 	if (is_lost && state == PIN_SHARE_ALLOCATED) {
 		region->is_lost = true;
 		region->is_mapped = pin_sys_occupy(region->base, region->size) == 0;
@@ -322,44 +345,55 @@ static bool check_after_reset(struct pin_region *region, struct pin_share *share
 		spoil(region);
 		unregister_flagged(region, 0);
 	}
-	return is_lost;
 }
 
-static bool recover_from(const struct pin_target *target)
+/* Returns whether another thread is busy with a share that has yet to be checked. */
+static bool check_all_after_reset(const struct pin_target *target, uint64_t resets)
 {
-	uint64_t resets = pin_call_count_resets(target);
-	bool has_lost = false;
+	bool is_unfinished = false;
 
-	if (resets == 0)
-		return false;
 	pin_lock(&pin_regions_lock);
 	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
 		struct pin_share *share = &region->shares[target->slot];
 
 		if (may_call_about(region, share) && share->resets < resets)
-			has_lost |= check_after_reset(region, share, resets);
+			check_after_reset(region, share, resets);
+		else
+			is_unfinished |= share->is_busy && pin_share_is_held(share) &&
+					 share->resets < resets;
 	}
 	pin_unlock(&pin_regions_lock);
-	if (has_lost)
-		pin_debug("plugin %s: a device was reset", target->ops.name);
-	return has_lost;
+	return is_unfinished;
+}
+
+static void recover_from(const struct pin_target *target, uint64_t deadline)
+{
+	uint64_t resets = pin_call_count_resets(target);
+
+	while (resets > 0 && check_all_after_reset(target, resets) && pin_now() < deadline)
+		pin_sleep(RETRY_PAUSE);
 }
 
 void pin_regions_recover(void)
 {
-	struct pin_error ignored;
-	bool has_lost = false;
+	uint64_t deadline = pin_now() + WAIT_FOR_RECOVERY;
+	struct pin_error already_reported;
 
 	for (uint32_t slots = pin_active_targets(); slots; slots &= slots - 1) {
 		const struct pin_target *target = pin_target_get(__builtin_ctz(slots));
 
 		if (!target)
 			continue;
-		has_lost |= recover_from(target);
+		recover_from(target, deadline);
 		pin_target_put(target, PIN_USE_CALL);
 	}
-	if (has_lost)
-		pin_regions_catch_up(&ignored);
+	uint64_t dropped = atomic_load(&dropped_count);
+
+	if (dropped == atomic_load(&dropped_and_renewed))
+		return;
+	pin_debug("a device was reset; registering its regions again");
+	pin_regions_catch_up_fully(deadline, &already_reported);
+	atomic_store(&dropped_and_renewed, dropped);
 }
 
 uint64_t pin_regions_losses(void)

@@ -19,8 +19,8 @@ bool pin_regions_catch_up(struct pin_error *error);
 /* Whether the last of those left some of malloc's for when the program has a device again. */
 bool pin_regions_are_postponed(void);
 
-/* Whether another thread is still registering a live region. */
-bool pin_regions_are_catching_up(void);
+/* The same, and waits for the regions that other threads are registering. */
+bool pin_regions_catch_up_fully(uint64_t deadline, struct pin_error *error);
 
 /* Whether a target has refused a live region. */
 bool pin_regions_have_refusal(void);

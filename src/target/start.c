@@ -15,6 +15,7 @@ enum { FILE_RANK = 1 << 29, LATE_RANK = 1 << 30 };
 
 static _Atomic uint32_t turn;
 static PIN_TLS bool has_turn;
+static atomic_bool may_call_back; /* the plugin that is starting is not one of ours */
 
 /* Written during a turn, and constant once `is_started`. */
 static atomic_bool is_started;
@@ -61,6 +62,29 @@ static bool is_in_use(const char *name)
 	if (target)
 		pin_target_put(target, PIN_USE_CALL);
 	return target != NULL;
+}
+
+static bool start_one(struct pin_target *target, struct pin_error *error)
+{
+	const char *name = target->ops.name;
+
+	pin_store(&may_call_back,
+		  target->is_attached || (strcmp(name, "cuda") != 0 && strcmp(name, "hsa") != 0));
+	bool has_started = pin_call_start(target, error);
+
+	pin_store(&may_call_back, false);
+	return has_started;
+}
+
+/* The short patience is for a plugin that may be waiting for us.  A slow driver is waited for. */
+static bool await_turn(uint64_t patience)
+{
+	uint64_t last_chance = pin_now() + PIN_START_PATIENCE;
+
+	while (!take_turn(pin_now() + patience))
+		if (has_turn || pin_load(&may_call_back) || pin_now() >= last_chance)
+			return false;
+	return true;
 }
 
 static void report_broken(struct pin_plugin_file *file)
@@ -188,7 +212,7 @@ static bool start_files(const struct pin_target **provider)
 	}
 	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
 		if (file->state == PIN_FILE_LOADED)
-			note_outcome(file, pin_call_start(&file->target, &file->why));
+			note_outcome(file, start_one(&file->target, &file->why));
 		if (file->state == PIN_FILE_SKIPPED)
 			pin_debug("plugin %s: skipped: %s", file->name, file->why.text);
 		if ((file->state == PIN_FILE_STARTED || file->state == PIN_FILE_ACTIVE) &&
@@ -245,7 +269,7 @@ enum pin_start_result pin_targets_start(uint64_t patience, struct pin_error *err
 	enum pin_start_result result = PIN_STARTED_BEFORE;
 
 	if (!started()) {
-		if (!take_turn(pin_now() + patience))
+		if (!await_turn(patience))
 			return PIN_STILL_STARTING;
 		if (!started()) {
 			start_all();
@@ -302,7 +326,7 @@ static bool attach(struct pin_target *target, struct pin_error *error)
 {
 	if (is_in_use(target->ops.name))
 		return pin_fail(error, EEXIST, "a plugin of that name is in use");
-	if (!pin_call_start(target, error))
+	if (!start_one(target, error))
 		return false;
 	if (started() && can(target, PIN_OFFER_ALLOCATE) && !can(target, PIN_OFFER_REGISTER))
 		pin_fail(error, ENOTSUP,

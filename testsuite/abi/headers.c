@@ -18,4 +18,4 @@ PIN_EXPORT enum macros {
 } macros;
 
 PIN_EXPORT pin_trait_value_t trait_value;
-PIN_PLUGIN_EXPORT struct pin_plugin pinalloc_plugin;
+PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = { 0 };
