@@ -23,7 +23,7 @@ struct pin_allocator {
 	struct pin_allocator *next_spare;
 };
 
-extern PIN_PRIVATE struct pin_allocator pin_default_allocator;
+extern struct pin_allocator pin_default_allocator;
 
 /* Resolves NULL, and sets the default allocator up on first use.  A destroyed allocator is a
  * fatal misuse of `function`. */

@@ -11,9 +11,7 @@
 #include "base/text.h"
 #include "heap/cache.h"
 #include "region/budget.h"
-#include "region/memlock.h"
 #include "region/obtain.h"
-#include "region/topology.h"
 #include "target/start.h"
 
 /* The fast paths.  Each may decline, with nothing changed, in favour of pin_alloc or pin_free.

@@ -14,7 +14,7 @@ PIN_PRIVATE __attribute__((noreturn, cold)) void pin_fatal(const char *format, .
 	PIN_PRINTF(1, 2);
 
 /* These two go straight to a descriptor, and are safe under a lock. */
-PIN_PRIVATE void pin_debug(const char *format, ...) PIN_PRINTF(1, 2);
+void pin_debug(const char *format, ...) PIN_PRINTF(1, 2);
 void pin_print(int fd, const char *format, ...) PIN_PRINTF(2, 3);
 
 /* Counts a downgrade, and warns of the first of each cause:

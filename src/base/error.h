@@ -40,6 +40,6 @@ bool pin_refuse_metadata(struct pin_error *error);
 bool pin_explain(struct pin_error *error, const char *format, ...) PIN_PRINTF(2, 3);
 
 /* strerror may call malloc; this does not. */
-PIN_PRIVATE const char *pin_strerror(int code);
+const char *pin_strerror(int code);
 
 #endif

@@ -19,11 +19,11 @@ struct pin_lock {
 };
 
 PIN_PRIVATE uint64_t pin_now(void);
-PIN_PRIVATE void pin_sleep(uint64_t duration);
+void pin_sleep(uint64_t duration);
 
 /* Sleeps while *word is `value`.  Returns false if the deadline came first. */
-PIN_PRIVATE bool pin_wait_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
-PIN_PRIVATE void pin_wake_all(_Atomic uint32_t *word);
+bool pin_wait_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
+void pin_wake_all(_Atomic uint32_t *word);
 
 PIN_COLD void pin_lock_contended(struct pin_lock *lock);
 PIN_COLD void pin_unlock_contended(struct pin_lock *lock);

@@ -15,7 +15,7 @@ struct pin_memory {
 PIN_PRIVATE void pin_read_memory(struct pin_memory *memory);
 
 /* The lower of machine_total and cgroup_limit, as first read. */
-PIN_PRIVATE size_t pin_usable_memory(void);
+size_t pin_usable_memory(void);
 
 /* Whether the cpuset keeps this process off some node with memory, and if so, what it allows. */
 bool pin_cpuset_confines(struct pin_nodes *allowed);
@@ -30,6 +30,6 @@ PIN_PRIVATE size_t pin_huge_page_size(void);
 PIN_PRIVATE size_t pin_hugetlb_page_size(void);
 
 /* Whether the kernel gives transparent huge pages to those who ask. */
-PIN_PRIVATE bool pin_huge_pages_enabled(void);
+bool pin_huge_pages_enabled(void);
 
 #endif

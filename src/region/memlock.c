@@ -36,13 +36,6 @@ static size_t locked_bytes(void)
 	return kib * PIN_KIB;
 }
 
-size_t pin_memlock_limit(void)
-{
-	size_t limit = resource_limit();
-
-	return limit == SIZE_MAX || may_be_exempt() ? SIZE_MAX : limit;
-}
-
 bool pin_memlock_refuse(int code, size_t bytes, struct pin_error *error)
 {
 	size_t limit = resource_limit();
@@ -60,9 +53,9 @@ bool pin_memlock_refuse(int code, size_t bytes, struct pin_error *error)
 
 bool pin_memlock_may_fit(size_t bytes, struct pin_error *error)
 {
-	size_t limit = pin_memlock_limit();
+	size_t limit = resource_limit();
 
-	return limit == SIZE_MAX || bytes <= pin_excess(limit, locked_bytes()) ||
+	return limit == SIZE_MAX || may_be_exempt() || bytes <= pin_excess(limit, locked_bytes()) ||
 	       pin_memlock_refuse(ENOMEM, bytes, error);
 }
 

@@ -23,11 +23,6 @@ size_t pin_pages_bytes(const struct pin_pages *pages)
 	return pages->count * pin_page_size();
 }
 
-bool pin_pages_contain(const struct pin_pages *pages, const char *page)
-{
-	return (uintptr_t)page - (uintptr_t)pages->start < pin_pages_bytes(pages);
-}
-
 static char *page_at(const struct pin_pages *pages, size_t index)
 {
 	return pages->start + index * pin_page_size();

@@ -13,7 +13,6 @@ struct pin_pages {
 
 struct pin_pages pin_pages_under(const void *address, size_t size);
 size_t pin_pages_bytes(const struct pin_pages *pages);
-bool pin_pages_contain(const struct pin_pages *pages, const char *page);
 
 /* Fails unless they are all mapped and readable. */
 bool pin_pages_inspect(const struct pin_pages *pages, bool *is_read_only, struct pin_error *error);

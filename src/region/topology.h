@@ -8,7 +8,7 @@
 #include <sched.h>
 
 /* The nodes with memory that the cpuset and this thread's own binding allow. */
-PIN_PRIVATE bool pin_allowed_nodes(struct pin_nodes *allowed, struct pin_error *error);
+bool pin_allowed_nodes(struct pin_nodes *allowed, struct pin_error *error);
 
 /* These need a pin_allowed_nodes() that has succeeded. */
 int pin_node_limit(void); /* one more than the highest node */

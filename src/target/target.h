@@ -25,7 +25,7 @@ struct pin_target {
 enum pin_target_use { PIN_USE_CALL, PIN_USE_PROVIDER, PIN_USE_HOLD, PIN_USE_COUNT };
 
 /* Bit n is set while slot n takes new users. */
-PIN_PRIVATE uint32_t pin_active_targets(void);
+uint32_t pin_active_targets(void);
 
 /* These return NULL if there is no such target, and otherwise count a user. */
 const struct pin_target *pin_target_get(int slot);
