@@ -158,6 +158,10 @@ static int borrow(struct pin_range *range, struct pinning *pinning, struct cuda_
 		return cuda.host->fail(
 			EEXIST, "%zu bytes at %p overlap part of memory that CUDA has pinned",
 			range->length, range->base);
+	/* A program that knows nothing of us may end its registration at any time. */
+	if (range->flags & PIN_RANGE_PASSIVE)
+		return cuda.host->fail(EEXIST, "the program has registered the memory at %p itself",
+				       range->base);
 	status = find_device_base(range, (char *)(uintptr_t)first.start);
 	if (status.code)
 		return cuda_fail(EIO, status);

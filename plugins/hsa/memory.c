@@ -169,8 +169,10 @@ int rocr_register(void *user_data, struct pin_range *range)
 	if (!is_lock && (known.type != HSA_EXT_POINTER_TYPE_HSA || is_gpu(rocr, known.agentOwner)))
 		return rocr->host->fail(ENOTSUP, "it is a GPU's memory, not the host's");
 	size_t offset = (uintptr_t)range->base - (uintptr_t)known.hostBaseAddress;
+	bool is_covered = offset < known.sizeInBytes && range->length <= known.sizeInBytes - offset;
 
-	if (offset < known.sizeInBytes && range->length <= known.sizeInBytes - offset)
+	/* A lock on malloc's memory may last for just one copy. */
+	if (is_covered && !(range->flags & PIN_RANGE_PASSIVE))
 		return borrow(rocr, range, &known);
 	/* Locks may overlap, but unlocking names one by its start alone. */
 	if (is_lock && offset != 0)

@@ -142,6 +142,21 @@ START_TEST(a_passive_range_waits_for_the_program_after_a_reset)
 }
 END_TEST
 
+START_TEST(a_passive_range_borrows_no_registration)
+{
+	load_fake_cuda(BY_REGISTER);
+	use_primary(0);
+	struct pin_range range = page_of_malloc();
+
+	ck_assert_int_eq(join(), 0);
+	CU(cuMemHostRegister_v2(range.base, range.length, 0));
+	ck_assert_int_eq(plugin->register_range(NULL, &range), EEXIST);
+	CU(cuMemHostUnregister(range.base));
+	ck_assert_int_eq(plugin->register_range(NULL, &range), 0);
+	ck_assert(fake->covers(range.base, range.length));
+}
+END_TEST
+
 static void join_after_a_failure(void *nth)
 {
 	use_primary(0);
@@ -183,6 +198,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, it_waits_until_the_program_has_chosen_a_device);
 	tcase_add_test(tcase, a_context_of_the_program_is_seen_from_its_thread_only);
 	tcase_add_loop_test(tcase, a_passive_range_waits_for_the_program_after_a_reset, 0, 2);
+	tcase_add_test(tcase, a_passive_range_borrows_no_registration);
 	tcase_add_test(tcase, a_failed_call_only_delays_it);
 	tcase_add_test(tcase, it_gives_up_on_a_driver_that_has_shut_down);
 }

@@ -183,6 +183,23 @@ START_TEST(empty_and_closed_pools_are_passed_over)
 }
 END_TEST
 
+START_TEST(a_passive_range_borrows_no_lock)
+{
+	struct pin_range range = { .size = sizeof(range),
+				   .flags = PIN_RANGE_PASSIVE,
+				   .base = map_pages(1),
+				   .length = page_size() };
+	void *agent_base;
+
+	ck_assert_int_eq(start(), 0);
+	ck_assert_hsa(HSA(hsa_amd_memory_lock)(range.base, range.length, NULL, 0, &agent_base));
+	ck_assert_int_eq(plugin->register_range(plugin->user_data, &range), EEXIST);
+	ck_assert_hsa(HSA(hsa_amd_memory_unlock)(range.base));
+	ck_assert_int_eq(plugin->register_range(plugin->user_data, &range), 0);
+	ck_assert(hsa->covers(range.base, range.length));
+}
+END_TEST
+
 START_TEST(no_usable_pool_is_an_error)
 {
 	setenv("FAKE_HSA_CLOSED_NODES", "1", 1);
@@ -221,6 +238,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, every_driver_call_is_reported);
 	tcase_add_test(tests, the_pool_follows_the_node_or_the_device);
 	tcase_add_test(tests, empty_and_closed_pools_are_passed_over);
+	tcase_add_test(tests, a_passive_range_borrows_no_lock);
 	tcase_add_test(tests, no_usable_pool_is_an_error);
 	tcase_add_test(tests, a_failed_load_is_not_called_a_lack_of_memory);
 	tcase_add_test(tests, a_status_without_a_name_is_given_as_a_number);
