@@ -208,6 +208,23 @@ START_TEST(frees_after_the_driver_has_shut_down_are_silent)
 }
 END_TEST
 
+/* Longer than a request waits for a plugin that may be waiting for it in turn. */
+START_TEST(requests_wait_for_a_driver_that_is_slow_to_start)
+{
+	load_fake_cuda(BY_REGISTER);
+	fake->block("cuInit");
+	pthread_t first = start_thread(alloc_large, NULL);
+
+	fake->wait_until_blocked();
+	pthread_t second = start_thread(alloc_large, NULL);
+
+	sleep(3);
+	fake->unblock();
+	join_thread(first);
+	ck_assert_pstr_eq(query_block(join_thread(second)).provider, "cuda");
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	TCase *tcase = add_case(suite, "process");
@@ -221,4 +238,5 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, a_free_in_a_stream_callback_calls_no_driver, 0, METHODS);
 	tcase_add_loop_test(tcase, a_free_keeps_errno_and_calls_no_driver, 0, METHODS);
 	tcase_add_loop_test(tcase, frees_after_the_driver_has_shut_down_are_silent, 0, METHODS);
+	tcase_add_test(tcase, requests_wait_for_a_driver_that_is_slow_to_start);
 }

@@ -1,6 +1,8 @@
 /* cuda-reset.c - the program resets a device, or destroys the context that pinned our memory. */
 #include "cuda-support.h"
 
+#include <unistd.h>
+
 /* Bits of a loop test's index. */
 enum { OWN_CONTEXT = 1, REVIVED_FIRST = 2, NOTICED_BY_GROWING = 4, VARIANTS = 8 };
 
@@ -148,6 +150,32 @@ START_TEST(a_later_registration_by_the_program_is_not_undone)
 }
 END_TEST
 
+static void *trim_and_allocate(void *unused)
+{
+	(void)unused;
+	pin_trim();
+	return alloc_pinned(100);
+}
+
+/* The pause only lets a second thread that does not wait show itself. */
+START_TEST(a_trim_waits_for_a_thread_that_is_recovering)
+{
+	set_up(_i, 0);
+	alloc_pinned(100);
+	end_current_context();
+	fake->block("cuPointerGetAttributes");
+	pthread_t first = start_thread(trim_and_allocate, NULL);
+
+	fake->wait_until_blocked();
+	pthread_t second = start_thread(trim_and_allocate, NULL);
+
+	usleep(50 * 1000);
+	fake->unblock();
+	join_thread(first);
+	join_thread(second);
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	TCase *tcase = add_case(suite, "reset");
@@ -159,4 +187,5 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, memory_of_another_device_is_left_alone, 0, METHODS);
 	tcase_add_test(tcase, a_borrowed_registration_that_is_lost_becomes_ours);
 	tcase_add_loop_test(tcase, a_later_registration_by_the_program_is_not_undone, 0, 2);
+	tcase_add_loop_test(tcase, a_trim_waits_for_a_thread_that_is_recovering, 0, METHODS);
 }

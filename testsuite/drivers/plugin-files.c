@@ -313,6 +313,18 @@ START_TEST(a_starting_plugin_may_call_the_allocator)
 }
 END_TEST
 
+START_TEST(a_block_allocated_while_attaching_does_not_keep_files_from_starting)
+{
+	struct pin_plugin descriptor = toy_registrar("one");
+
+	fill_file("two", toy_provider("two"), &two);
+	use_plugins("two");
+	one.on_start = call_back_here;
+	assert_ok(pin_attach_plugin(&descriptor, &one));
+	ck_assert(toy_covers(&two, new_block(100, NULL), 100));
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "files");
@@ -332,6 +344,7 @@ void add_tests(Suite *suite)
 	tcase_add_exit_test(tests, a_handler_may_end_the_process_its_own_way, 42);
 	tcase_add_test(tests, a_handler_may_allocate);
 	tcase_add_test(tests, a_plugins_warning_reaches_the_handler);
+	tcase_add_test(tests, a_block_allocated_while_attaching_does_not_keep_files_from_starting);
 
 	/* From another thread, pin_init() and pin_device_count() each wait for 30 seconds. */
 	tcase_add_loop_test(tests, a_starting_plugin_may_call_the_allocator, 0, 5);
