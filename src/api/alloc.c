@@ -4,6 +4,7 @@
 #include "api/fail.h"
 #include "api/frontend.h"
 #include "heap/checker.h"
+#include "heap/idle.h"
 
 #include <errno.h>
 #include <string.h>
@@ -104,6 +105,8 @@ static void *take_or_give_up(const struct pin_allocator *allocator, struct pin_r
 	static PIN_TLS struct {
 		uint32_t count;
 		enum pin_cause cause;
+		const struct pin_pool *pool;
+		uint64_t time; /* by pin_idle_clock() */
 	} refusals;
 	void *block = pin_block_try_alloc(request);
 
@@ -114,6 +117,8 @@ static void *take_or_give_up(const struct pin_allocator *allocator, struct pin_r
 
 	if (!is_lenient)
 		return pin_block_alloc(request, error);
+	if (refusals.pool != request->pool || refusals.time != pin_idle_clock())
+		refusals.count = 0;
 	if (refusals.count >= PATIENT_TRIES && refusals.count % RETRY_PERIOD != 0) {
 		*error = (struct pin_error){ ENOMEM, refusals.cause,
 					     "pinning has just been refused many times" };
@@ -123,6 +128,8 @@ static void *take_or_give_up(const struct pin_allocator *allocator, struct pin_r
 	}
 	refusals.count++;
 	refusals.cause = error->cause;
+	refusals.pool = request->pool;
+	refusals.time = pin_idle_clock();
 	return NULL;
 }
 

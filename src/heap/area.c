@@ -73,6 +73,8 @@ struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want,
 static void count_bytes(struct pin_area *area, ptrdiff_t change)
 {
 	pin_add(&area->pool->bytes, (size_t)change);
+	if (change < 0)
+		pin_idle_tick(area->pool);
 	if (area->is_shared)
 		pin_add(&area->pool->shared_bytes, (size_t)change);
 }

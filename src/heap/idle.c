@@ -11,11 +11,22 @@
 /* Of all pools but the pageable ones. */
 static _Atomic size_t idle_bytes;
 static _Atomic size_t slab_area_bytes;
-static _Atomic uint64_t ticks; /* orders areas across pools; a lost update does no harm */
+static _Atomic uint64_t ticks; /* a lost update does no harm */
 
 static bool is_pageable(const struct pin_pool *pool)
 {
 	return pool->placement.kind == PIN_KIND_PAGEABLE;
+}
+
+uint64_t pin_idle_clock(void)
+{
+	return pin_load(&ticks);
+}
+
+void pin_idle_tick(const struct pin_pool *pool)
+{
+	if (!is_pageable(pool))
+		pin_store(&ticks, pin_load(&ticks) + 1);
 }
 
 void pin_idle_begin(struct pin_area *area)
@@ -23,7 +34,7 @@ void pin_idle_begin(struct pin_area *area)
 	struct pin_pool *pool = area->pool;
 
 	area->idle_since = pin_load(&ticks);
-	pin_store(&ticks, area->idle_since + 1);
+	pin_idle_tick(pool);
 	pin_queue_append(&pool->idle, &area->idle_link);
 	pool->idle_bytes += area->region.ready;
 	if (!is_pageable(pool))

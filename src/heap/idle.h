@@ -19,6 +19,11 @@ void pin_idle_keep_to_cap(void);
 
 bool pin_idle_exists(void);
 
+/* A clock that ticks when pinned memory turns idle or leaves a pool, and so whenever a request
+ * that a limit refused may have become possible. */
+uint64_t pin_idle_clock(void);
+void pin_idle_tick(const struct pin_pool *pool);
+
 /* Cached blocks can keep a whole area from being seen to be idle.  If the user has set a cap,
  * this tells whether such areas alone could break it. */
 bool pin_slabs_endanger_cap(void);

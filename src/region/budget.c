@@ -23,6 +23,7 @@ enum { CREDIT_SHARE = 64 };
 static _Atomic size_t taken;
 static _Atomic size_t taken_by_malloc; /* part of `taken` */
 static _Atomic size_t being_faulted;
+static PIN_TLS bool was_crowded_out; /* this thread's last claim failed while others had one */
 static _Atomic size_t credit = PIN_SURELY_FITS;
 static _Atomic uint64_t credit_end = PIN_FOREVER;
 
@@ -163,6 +164,7 @@ bool pin_room_claim(const struct pin_placement *placement, size_t bytes, struct 
 	    look_for_room(placement, bytes, others, error))
 		return true;
 	pin_room_release(bytes);
+	was_crowded_out = others > 0;
 	return false;
 }
 
@@ -175,8 +177,9 @@ void pin_room_await_others(void)
 {
 	uint64_t deadline = pin_now() + WAIT_FOR_OTHERS;
 
-	while (pin_load(&being_faulted) > 0 && pin_now() < deadline)
+	while (was_crowded_out && pin_load(&being_faulted) > 0 && pin_now() < deadline)
 		pin_sleep(PIN_MILLISECOND);
+	was_crowded_out = false;
 }
 
 void pin_budget_reset(void)

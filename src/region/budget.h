@@ -25,7 +25,8 @@ void pin_budget_refund(enum pin_kind kind, size_t bytes);
 bool pin_room_claim(const struct pin_placement *placement, size_t bytes, struct pin_error *error);
 void pin_room_release(size_t bytes);
 
-/* What others are faulting in counts twice until they finish, so wait a while for that. */
+/* What others are faulting in counts twice until they finish, so after a claim that failed
+ * beside theirs, this waits a while for that. */
 void pin_room_await_others(void);
 
 /* For a forked child, which inherits no pinned memory. */
