@@ -131,6 +131,7 @@ int pin_wait_registered(void)
 	if (pin_pool_at(PIN_POOL_MALLOC))
 		pin_targets_join(NULL);
 	pin_heap_recover();
+	pin_regions_forget_passing_refusals();
 	if (!catch_up(&error)) {
 		error.code = EIO;
 		return pin_report(&error);

@@ -72,6 +72,7 @@ static void work(void)
 	if (atomic_exchange(&wants_holds, false))
 		pin_holds_collect(true, SIZE_MAX);
 	pin_regions_release_discarded(0);
+	pin_regions_forget_passing_refusals();
 	pin_regions_catch_up(&already_reported);
 }
 

@@ -331,10 +331,9 @@ void *pin_region_device_pointer(const struct pin_region *region, const void *add
  * lost.  Other threads' half-made and half-released regions stay as they are. */
 static void inherit(struct pin_region *region)
 {
-	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
-		region->shares[slot].state = PIN_SHARE_NONE;
-		region->shares[slot].is_busy = false;
-	}
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
+		if (region->shares[slot].target)
+			region->shares[slot] = (struct pin_share){ .state = PIN_SHARE_NONE };
 	if (region->phase == PIN_REGION_DYING)
 		region->phase = PIN_REGION_DISCARDED;
 	region->is_lost |= region->method == PIN_METHOD_DRIVER;

@@ -122,6 +122,7 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 
 	if (!is_registered && error->code == EAGAIN && (share->range.flags & PIN_RANGE_PASSIVE)) {
 		end_call(region, share, PIN_SHARE_NONE);
+		share->may_retry = false;
 		return false;
 	}
 	if (!is_registered && is_optional) {
@@ -170,12 +171,16 @@ static void spoil(struct pin_region *region)
 	atomic_fetch_add_explicit(&losses, 1, memory_order_release);
 }
 
-static void forget_passing_refusals(struct pin_region *region)
+void pin_regions_forget_passing_refusals(void)
 {
-	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
-	     share++)
-		if (share->state == PIN_SHARE_REFUSED && share->may_retry)
-			share->state = PIN_SHARE_NONE;
+	pin_lock(&pin_regions_lock);
+	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
+		for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
+			if (region->shares[slot].state == PIN_SHARE_REFUSED &&
+			    region->shares[slot].may_retry)
+				region->shares[slot].state = PIN_SHARE_NONE;
+	}
+	pin_unlock(&pin_regions_lock);
 }
 
 bool pin_regions_catch_up(struct pin_error *error)
@@ -190,7 +195,6 @@ bool pin_regions_catch_up(struct pin_error *error)
 	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
 		struct pin_share *share;
 
-		forget_passing_refusals(region);
 		while (region->phase == PIN_REGION_LIVE &&
 		       (share = claim_next(region, region->placement->kind == PIN_KIND_MALLOC
 							   ? postponed
@@ -220,15 +224,25 @@ bool pin_regions_are_postponed(void)
 	return pin_load(&has_postponed) && pin_active_targets();
 }
 
-static bool any_live_share_is(enum pin_share_state state)
+static bool is_claimed(const struct pin_share *share)
+{
+	return share->state == PIN_SHARE_CLAIMED;
+}
+
+/* Also while another thread is trying it again. */
+static bool is_refused(const struct pin_share *share)
+{
+	return share->state == PIN_SHARE_REFUSED || share->may_retry;
+}
+
+static bool any_live_share(bool (*matches)(const struct pin_share *))
 {
 	bool found = false;
 
 	pin_lock(&pin_regions_lock);
 	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
 		for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
-			found |= region->phase == PIN_REGION_LIVE &&
-				 region->shares[slot].state == state;
+			found |= region->phase == PIN_REGION_LIVE && matches(&region->shares[slot]);
 	}
 	pin_unlock(&pin_regions_lock);
 	return found;
@@ -238,7 +252,7 @@ bool pin_regions_catch_up_fully(uint64_t deadline, struct pin_error *error)
 {
 	bool is_complete = pin_regions_catch_up(error);
 
-	while (any_live_share_is(PIN_SHARE_CLAIMED) && pin_now() < deadline) {
+	while (any_live_share(is_claimed) && pin_now() < deadline) {
 		pin_sleep(RETRY_PAUSE);
 		is_complete &= pin_regions_catch_up(error);
 	}
@@ -247,7 +261,7 @@ bool pin_regions_catch_up_fully(uint64_t deadline, struct pin_error *error)
 
 bool pin_regions_have_refusal(void)
 {
-	return any_live_share_is(PIN_SHARE_REFUSED);
+	return any_live_share(is_refused);
 }
 
 static bool may_call_about(const struct pin_region *region, const struct pin_share *share)
@@ -294,8 +308,8 @@ static bool withdraw_once(const struct pin_target *target, struct pin_error *err
 
 		if (is_good && may_call_about(region, share))
 			is_good = unregister(region, share, error);
-		else if (share->state == PIN_SHARE_REFUSED)
-			share->state = PIN_SHARE_NONE;
+		else if (share->state <= PIN_SHARE_REFUSED)
+			*share = (struct pin_share){ .state = PIN_SHARE_NONE };
 	}
 	pin_unlock(&pin_regions_lock);
 	return is_good;

@@ -22,6 +22,9 @@ bool pin_regions_are_postponed(void);
 /* The same, and waits for the regions that other threads are registering. */
 bool pin_regions_catch_up_fully(uint64_t deadline, struct pin_error *error);
 
+/* Has the next catch-up offer again what was refused only for someone else's registration. */
+void pin_regions_forget_passing_refusals(void);
+
 /* Whether a target has refused a live region. */
 bool pin_regions_have_refusal(void);
 

@@ -183,6 +183,24 @@ static void the_heap_is_already_registered(void)
 	assert_cuda(cuMemHostRegister_v2(pages, page_size(), 0));
 }
 
+static void a_passing_registration_is_not_borrowed(void)
+{
+	use_device(0);
+	char *block = new_registered(4 * LARGE);
+	pin_info_t info = query_block(block);
+
+	/* A reset is the one way to have the program's registration come first. */
+	assert_cuda(cuDevicePrimaryCtxReset_v2(0));
+	use_device(0);
+	assert_cuda(cuMemHostRegister_v2(info.region, info.region_size, 0));
+	capture_warnings();
+	ck_assert_int_eq(pin_wait_registered(), EIO);
+	ck_assert_int_ne(pin_state(block), PIN_STATE_DEVICE);
+	assert_cuda(cuMemHostUnregister(info.region));
+	assert_ok(pin_wait_registered());
+	ck_assert(fake_control.covers(block, 4 * LARGE));
+}
+
 static void without_plugins_the_program_may_register(void)
 {
 	use_device(0);
@@ -205,6 +223,7 @@ void add_tests(Suite *suite)
 			 .settings = "PINALLOC_MIN_SIZE=64k"),
 		SCENARIO(an_early_free_needs_a_hold),
 		SCENARIO(the_heap_is_already_registered),
+		SCENARIO(a_passing_registration_is_not_borrowed),
 		SCENARIO(without_plugins_the_program_may_register,
 			 .settings = "PINALLOC_PLUGINS=none"),
 	};

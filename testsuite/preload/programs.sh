@@ -31,6 +31,14 @@ work=$(mktemp -d) || exit 1
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit 1
 
+# What glibc builds on realloc must lead to the realloc of a program that has its own.
+if ${CC:?} -D_GNU_SOURCE -fno-builtin -o own-malloc "$sources/own-malloc.c"; then
+	LD_PRELOAD=$library ./own-malloc 2>own-malloc.log || fail "own-malloc ended with status $?"
+	grep -q 'comes before ours' own-malloc.log || fail "no warning that own-malloc is not pinned"
+else
+	fail "own-malloc does not compile"
+fi
+
 # Each of these is named after the program that it needs, and starts in an empty folder.
 run_bash() {
 	local -A seen
