@@ -5,6 +5,7 @@
 #include "helpers.h"
 
 #include <linux/mempolicy.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -195,6 +196,13 @@ START_TEST(running_out_of_placements_is_a_clean_error)
 }
 END_TEST
 
+/* qemu-user drops the advice, and so accepts it even for an address that is not mapped. */
+static bool kernel_takes_huge_page_advice(void)
+{
+	return access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0 &&
+	       madvise(NULL, page_size(), MADV_HUGEPAGE) != 0;
+}
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(8 * MIB, "placement"))
@@ -203,8 +211,7 @@ void add_tests(Suite *suite)
 
 	tcase_add_test(tcase, preferred_device_that_is_absent_is_no_error);
 	tcase_add_test(tcase, hugetlb_takes_effect_or_says_why_not);
-	if (runs_if(access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0, "huge-page advice",
-		    "transparent huge pages"))
+	if (runs_if(kernel_takes_huge_page_advice(), "huge-page advice", "transparent huge pages"))
 		tcase_add_loop_test(tcase, huge_pages_are_advised_as_the_trait_says, 0,
 				    COUNT_OF(advice_values));
 
