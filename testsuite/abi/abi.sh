@@ -62,8 +62,9 @@ check_that_a_change_shows()
 	cp "$source/include/pinalloc.h" "$work"
 	build_headers "$work"
 	compare headers >"$work/report" || status=$?
-	((status != 0)) && grep -q device_count "$work/report" ||
+	if ((status == 0)) || ! grep -q device_count "$work/report"; then
 		die "abidiff missed a widened member of struct pin_offer"
+	fi
 }
 
 hash abidw abidiff 2>/dev/null || die "abidiff was not found; install abigail-tools"

@@ -9,7 +9,8 @@ folder=$(dirname "$fuzzer")/$target
 count=0
 mkdir -p "$folder/corpus"
 sed -n "s/^$target\t//p" "$source/testsuite/fuzz/seeds.txt" | while IFS= read -r seed; do
-	printf %s "$seed" >"$folder/corpus/seed-$((++count))"
+	count=$((count + 1))
+	printf %s "$seed" >"$folder/corpus/seed-$count"
 done
 # The words that the parsers know.
 grep -ohE '"[a-z_]+"' "$source"/src/{base/{settings,text},api/traits,omp/environment}.c |

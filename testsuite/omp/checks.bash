@@ -67,6 +67,10 @@ use_compilers() {
 	[[ $(ulimit -l) = unlimited || $(ulimit -l) -ge 8192 ]] ||
 		skip "needs a memlock limit of 8 MiB"
 	follow_sanitizers
+	if [[ ${LDFLAGS:-} == *--coverage* ]]; then
+		[ "$cc" = gcc ] || skip "the library counts its lines in the way of GCC"
+		flags+=(--coverage)
+	fi
 	"$cc" "${flags[@]}" -fPIC -c "$sources/locked.c"
 	"$cc" "${flags[@]}" "$sources/plain.c" locked.o -o probe ||
 		skip "$cc has no OpenMP runtime with the allocators of OpenMP 5.1"

@@ -7,7 +7,7 @@ need valgrind
 [[ ${CFLAGS-} != *-fsanitize=* ]] || skip "the library was built with a sanitizer"
 grep -q 'define HAVE_VALGRIND_MEMCHECK_H' "$build/config.h" ||
 	skip "the library was built without Valgrind's headers"
-build_program
+build_program -O1
 # Valgrind 3.19 gives up on the DWARF 5 that clang writes.
 strip --strip-debug -o libpinalloc.so.0 "$build/.libs/libpinalloc.so"
 export LD_LIBRARY_PATH=$work

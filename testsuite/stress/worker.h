@@ -24,16 +24,16 @@ struct hold {
 
 struct worker {
 	uint64_t seed;
-	int steps_left;
 	uint64_t served;
 	uint64_t refused;
 	struct slot slots[WORKER_SLOTS];
 	pin_allocator_t *allocators[WORKER_ALLOCATORS]; /* the first stays NULL, the default */
 	size_t alignments[WORKER_ALLOCATORS];
-	bool may_be_pageable[WORKER_ALLOCATORS];
 	struct hold holds[WORKER_HOLDS];
 	char *own_pages;
 	size_t registered_bytes; /* of own_pages */
+	int steps_left;
+	bool may_be_pageable[WORKER_ALLOCATORS];
 };
 
 void worker_init(struct worker *worker, uint64_t seed);
