@@ -48,6 +48,8 @@ const struct fault faults[] = {
 	{ "pwrite64", ENOSPC, true },
 	{ "close", EIO, true },
 	{ "fstat", EIO, true },
+	{ "stat", EIO, false },
+	{ "readlink", EIO, false },
 	{ "fcntl", EMFILE, true },
 	{ "flock", ENOLCK, true },
 	{ "ftruncate", EIO, true },
@@ -105,6 +107,7 @@ WRAP(sysinfo, -1, (struct sysinfo * machine), (machine))
 WRAP(prctl, -1, (int option, unsigned long value), (option, value))
 WRAP(access, -1, (const char *path, int mode), (path, mode))
 WRAP(fstat, -1, (int fd, struct stat *status), (fd, status))
+WRAP(stat, -1, (const char *path, struct stat *status), (path, status))
 WRAP(fcntl, -1, (int fd, int command, long value), (fd, command, value))
 WRAP(flock, -1, (int fd, int operation), (fd, operation))
 WRAP(ftruncate, -1, (int fd, off_t size), (fd, size))
@@ -113,6 +116,11 @@ WRAP(pthread_create, errno,
      (thread, attributes, body, arg))
 WRAP(pthread_key_create, errno, (pthread_key_t * key, void (*end)(void *)), (key, end))
 WRAP(pthread_setspecific, errno, (pthread_key_t key, const void *value), (key, value))
+
+WRAPPER(ssize_t, readlink, (const char *path, char *target, size_t size))
+{
+	return is_due("readlink") ? -1 : __real_readlink(path, target, size);
+}
 
 static bool replace_metadata(void *old, void *new)
 {
