@@ -13,8 +13,12 @@ static omp_handle_t runtime_init(int thread, omp_space_t space, int ntraits,
 				 const omp_trait_t list[])
 {
 	if (thread == PIN_OMP_NO_THREAD) {
-		if (!pin_omp_runtime_is_llvm())
+		if (!pin_omp_runtime_is_llvm()) {
+			/* Code that was built for libomp gets here if libgomp came first. */
+			if (space == OMP_LLVM_DEFAULT_MEM_SPACE)
+				space = OMP_DEFAULT_MEM_SPACE;
 			return REAL(omp_init_allocator)(space, ntraits, list);
+		}
 		/* libomp's omp_init_allocator would come back here as __kmpc_init_allocator. */
 		thread = REAL(__kmpc_global_thread_num)(NULL);
 	}

@@ -30,6 +30,14 @@ void GOMP_free(void *block, omp_handle_t handle)
 		REAL(GOMP_free)(block, pin_omp_runtime_owner(handle));
 }
 
+/* Whether clang's code runs in a process where libgomp came first.  Handles and blocks are then
+ * libgomp's, which libomp would misread.  With no thread, libomp calls about a handle of its own.
+ */
+static bool is_for_libgomp(int thread)
+{
+	return thread >= 0 && !pin_omp_runtime_is_llvm();
+}
+
 /* clang 14 passes only the low half of a handle, sign-extended, when it compiles C. */
 static omp_handle_t restore(omp_handle_t handle)
 {
@@ -51,17 +59,23 @@ omp_handle_t __kmpc_init_allocator(int thread, omp_space_t space, int ntraits,
 	 * OMP_ALLOCATOR.  default.c supplies that allocator. */
 	if (thread < 0 && pin_omp_read_setting(&setting))
 		return OMP_DEFAULT_MEM_ALLOC;
-	return pin_omp_init_allocator(thread, space, ntraits, traits);
+	return pin_omp_init_allocator(is_for_libgomp(thread) ? PIN_OMP_NO_THREAD : thread, space,
+				      ntraits, traits);
 }
 
 void __kmpc_destroy_allocator(int thread, omp_handle_t handle)
 {
 	pin_omp_forget(handle);
-	REAL(__kmpc_destroy_allocator)(thread, handle);
+	if (is_for_libgomp(thread))
+		REAL(omp_destroy_allocator)(handle);
+	else
+		REAL(__kmpc_destroy_allocator)(thread, handle);
 }
 
 void *__kmpc_alloc(int thread, size_t size, omp_handle_t handle)
 {
+	if (is_for_libgomp(thread))
+		return GOMP_alloc(1, size, restore(handle));
 	handle = pin_omp_resolve(restore(handle));
 	const struct pin_omp_allocator *allocator = pin_omp_find(handle);
 
@@ -71,6 +85,8 @@ void *__kmpc_alloc(int thread, size_t size, omp_handle_t handle)
 
 void *__kmpc_aligned_alloc(int thread, size_t alignment, size_t size, omp_handle_t handle)
 {
+	if (is_for_libgomp(thread))
+		return GOMP_alloc(alignment ?: 1, size, restore(handle));
 	handle = pin_omp_resolve(restore(handle));
 	const struct pin_omp_allocator *allocator = pin_omp_find(handle);
 
@@ -80,6 +96,8 @@ void *__kmpc_aligned_alloc(int thread, size_t alignment, size_t size, omp_handle
 
 void *__kmpc_calloc(int thread, size_t count, size_t size, omp_handle_t handle)
 {
+	if (is_for_libgomp(thread))
+		return omp_calloc(count, size, handle);
 	handle = pin_omp_resolve(handle);
 	const struct pin_omp_allocator *allocator = pin_omp_find(handle);
 
@@ -96,6 +114,8 @@ void *__kmpc_realloc(int thread, void *block, size_t size, omp_handle_t handle,
 
 void __kmpc_free(int thread, void *block, omp_handle_t handle)
 {
-	if (!pin_omp_release(block))
+	if (is_for_libgomp(thread))
+		GOMP_free(block, restore(handle));
+	else if (!pin_omp_release(block))
 		REAL(__kmpc_free)(thread, block, pin_omp_runtime_owner(restore(handle)));
 }

@@ -264,3 +264,18 @@ check_gcc_objects() {
 	link by-gcc "$cxx" by-gcc.o locked.o
 	expect_quietly locked by-gcc
 }
+
+# As in Python, where each package brings the runtime of its own compiler.
+check_two_runtimes() {
+	local line="pageable locked pageable" wanted
+
+	if ! command -v "$cxx" >/dev/null ||
+		! g++ -fopenmp -fPIC -shared "$sources/clause.cpp" locked.o -o gnu.so; then
+		echo "skipped: two runtimes: needs g++ and $cxx"
+		return
+	fi
+	"$cxx" "${flags[@]}" -fPIC -shared "$sources/clause.cpp" locked.o -o llvm.so
+	wanted=$(printf '%s\n' "$line" "$line" "$line" "$line")
+	expect "$wanted" preloaded ./loader local ./gnu.so ./llvm.so
+	expect "$wanted" preloaded ./loader local ./llvm.so ./gnu.so
+}

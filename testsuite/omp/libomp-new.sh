@@ -11,3 +11,4 @@ flags+=(-isystem "$headers")
 use_compilers clang clang++
 check_c_and_cxx
 check_gcc_objects
+check_two_runtimes

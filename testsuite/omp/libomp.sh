@@ -6,3 +6,4 @@
 use_compilers clang clang++
 check_c_and_cxx
 check_gcc_objects
+check_two_runtimes

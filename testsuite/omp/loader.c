@@ -1,6 +1,6 @@
-/* loader.c - a program with no OpenMP runtime.  It runs the main() of a module, twice.
+/* loader.c - a program with no OpenMP runtime.  It runs the main() of each module, twice.
  *
- * Usage: loader [local|global MODULE] */
+ * Usage: loader [local|global MODULE...] */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,9 +25,13 @@ int main(int argc, char **argv)
 		fprintf(stderr, "%s\n", stale_error ? stale_error : "a runtime is loaded");
 		return 1;
 	}
-	for (int round = 0; argc == 3 && round < 2; round++) {
-		if (run_module(argv[2], strcmp(argv[1], "global") == 0 ? RTLD_GLOBAL : RTLD_LOCAL))
-			return 1;
+	for (int i = 2; i < argc; i++) {
+		int scope = strcmp(argv[1], "global") == 0 ? RTLD_GLOBAL : RTLD_LOCAL;
+
+		for (int round = 0; round < 2; round++) {
+			if (run_module(argv[i], scope))
+				return 1;
+		}
 	}
 	return 0;
 }
