@@ -77,7 +77,10 @@ holds 'method == "driver"'
 info with_fakes FAKE_CUDA_DEVICES=0
 matches '^  cuda +skipped: .+' 'method +mlock'
 info with_fakes FAKE_CUDA_FAIL=cuMemHostRegister_v2:1+ PINALLOC_METHOD=register
-matches 'allocation +failed: .*cuMemHostRegister'
+matches 'allocation +failed: .*cuMemHostRegister' 'can pin +up to 0 B, because of the failure'
+holds 'limited_by == "failure" and pinnable == 0 and remedies == []'
+info env PINALLOC_ALLOCATOR=pool_size=4k
+holds '"pool_size" in allocation["error"] and limited_by != "failure"'
 info env PINALLOC_PLUGINS=$'/no/"such"\\plugin\t\xff.so'
 expect "broken: "
 holds 'plugins[0]["role"] == "broken"' '"/no/\"such\"\\plugin\t\ufffd.so" in plugins[0]["reason"]'

@@ -86,6 +86,10 @@ printf '#!/bin/sh\necho fine\n' >script
 chmod +x script
 ends 0 "$pinalloc" run ./script
 is_quiet
+loader=$(ldd "$plain" | awk '$1 ~ "^/.*/ld" { print $1 }')
+ends 0 "$pinalloc" run "$loader" "$plain" 100
+prints '100 locked'
+is_quiet
 
 echo "== the libraries are those beside the libpinalloc.so in use"
 for folder in moved 'with space'; do

@@ -107,11 +107,11 @@ static void print_test(const struct test_allocation *test)
 
 static void print_verdict(const struct survey *survey)
 {
-	static const char *const limits[] = { [LIMIT_CONFLICT] = "conflict",
-					      [LIMIT_MEMLOCK] = "memlock",
-					      [LIMIT_BUDGET] = "budget",
-					      [LIMIT_CGROUP] = "cgroup",
-					      [LIMIT_MEMORY] = "memory" };
+	static const char *const limits[] = {
+		[LIMIT_CONFLICT] = "conflict", [LIMIT_FAILURE] = "failure",
+		[LIMIT_MEMLOCK] = "memlock",   [LIMIT_BUDGET] = "budget",
+		[LIMIT_CGROUP] = "cgroup",     [LIMIT_MEMORY] = "memory"
+	};
 
 	json_size("pinnable", survey->pinnable);
 	json_text("limited_by", limits[survey->limit]);

@@ -115,6 +115,7 @@ static void print_test(const struct test_allocation *test)
 static void print_verdict(const struct survey *survey)
 {
 	static const char *const limits[] = { [LIMIT_CONFLICT] = "the conflict between plugins",
+					      [LIMIT_FAILURE] = "the failure above",
 					      [LIMIT_MEMLOCK] = "the memlock limit",
 					      [LIMIT_BUDGET] = "the budget",
 					      [LIMIT_CGROUP] = "the cgroup's memory limit",

@@ -78,6 +78,22 @@ static void try_allocation(struct test_allocation *test, size_t pinnable)
 	pin_trim();
 }
 
+/* If even the smallest request fails well within the limits, raising them would not help. */
+static void judge_failure(struct survey *survey)
+{
+	if (!survey->test.error[0] || survey->pinnable < LARGEST_TEST)
+		return;
+
+	void *block = pin_alloc(SMALLEST_TEST, NULL);
+
+	if (!block) {
+		survey->pinnable = 0;
+		survey->limit = LIMIT_FAILURE;
+		survey->remedy_count = 0;
+	}
+	pin_free(block);
+}
+
 static const char *method_name(const struct survey *survey)
 {
 	static const char *const names[] = { [PIN_METHOD_NONE] = "none",
@@ -103,5 +119,6 @@ void take_survey(struct survey *survey)
 			 "a program that allocates would abort because of the conflict");
 	else
 		try_allocation(&survey->test, survey->pinnable);
+	judge_failure(survey);
 	survey->method = method_name(survey);
 }

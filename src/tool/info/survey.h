@@ -23,7 +23,14 @@ struct test_allocation {
 	size_t kernel_locked; /* what it added to VmLck */
 };
 
-enum limit { LIMIT_CONFLICT, LIMIT_MEMLOCK, LIMIT_BUDGET, LIMIT_CGROUP, LIMIT_MEMORY };
+enum limit {
+	LIMIT_CONFLICT,
+	LIMIT_FAILURE,
+	LIMIT_MEMLOCK,
+	LIMIT_BUDGET,
+	LIMIT_CGROUP,
+	LIMIT_MEMORY
+};
 
 struct remedy {
 	const char *where;

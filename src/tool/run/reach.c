@@ -3,11 +3,13 @@
 
 #include "tool/command.h"
 
+#include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -75,6 +77,18 @@ static bool names_a_loader(const char *path, const Elf64_Ehdr *elf)
 	return false;
 }
 
+/* The loader names no loader, but preloads for the program that it is told to run. */
+static bool is_the_loader(const char *path)
+{
+	struct stat program;
+	struct stat ours;
+	Dl_info loader;
+
+	return dladdr((void *)getauxval(AT_BASE), &loader) && stat(loader.dli_fname, &ours) == 0 &&
+	       stat(path, &program) == 0 && program.st_dev == ours.st_dev &&
+	       program.st_ino == ours.st_ino;
+}
+
 static const char *format_obstacle(const char *path, const Elf64_Ehdr *elf, const char *library)
 {
 	Elf64_Ehdr ours;
@@ -84,7 +98,7 @@ static const char *format_obstacle(const char *path, const Elf64_Ehdr *elf, cons
 		return NULL;
 	if (elf->e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] || elf->e_machine != ours.e_machine)
 		return "is built for another architecture, so its memory will not be pinned";
-	if (!names_a_loader(path, elf))
+	if (!names_a_loader(path, elf) && !is_the_loader(path))
 		return "is statically linked, so LD_PRELOAD cannot reach it and its memory will "
 		       "not be pinned";
 	return NULL;
