@@ -348,7 +348,7 @@ void *pin_realloc(void *address, size_t size, pin_allocator_t *allocator)
 	if (resize_in_place(allocator, &block, size))
 		return address;
 	call.credit = block.owner == pin_load(&allocator->owner) ? charge_of(&block) : 0;
-	if (block.extent && size > block.size && size < block.size + block.size / 8)
+	if (block.extent && with_red_zone(size) > block.size && size < block.size + block.size / 8)
 		call.room = block.size + block.size / 4;
 	void *moved = pin_try_alloc(size, allocator) ?: allocate(allocator, &call);
 
