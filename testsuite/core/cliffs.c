@@ -116,6 +116,22 @@ START_TEST(falling_back_at_the_memlock_limit_does_not_retry_each_time)
 }
 END_TEST
 
+START_TEST(pinning_resumes_once_the_memory_is_given_back)
+{
+	void *blocks[200];
+
+	limit_memlock(MIB);
+	capture_warnings();
+	pin_allocator_t *lenient = NEW_ALLOCATOR({ PIN_ATK_FALLBACK, PIN_ATV_DEFAULT_MEM_FB });
+
+	alloc_many(blocks, COUNT_OF(blocks), 16 * KIB, lenient);
+	ck_assert_int_eq(pin_state(blocks[COUNT_OF(blocks) - 1]), PIN_STATE_PAGEABLE);
+	free_many(blocks, COUNT_OF(blocks));
+	assert_nothing_left();
+	assert_locked(must_alloc(1000, lenient), 1000);
+}
+END_TEST
+
 START_TEST(memory_mapped_where_an_unregistered_range_was_is_pinned_anew)
 {
 	size_t half = 8 * page_size();
@@ -164,6 +180,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, reservation_above_cache_max_leaves_the_caches_on);
 	tcase_add_test(tcase, growing_a_block_in_small_steps_copies_linearly);
 	tcase_add_test(tcase, falling_back_at_the_memlock_limit_does_not_retry_each_time);
+	tcase_add_test(tcase, pinning_resumes_once_the_memory_is_given_back);
 	tcase_add_test(tcase, memory_mapped_where_an_unregistered_range_was_is_pinned_anew);
 	tcase_add_test(tcase, cache_max_holds_for_a_plugin_that_is_attached_late);
 }
