@@ -201,10 +201,11 @@ static void small_block(void)
 	take(100, NULL);
 }
 
-/* Large enough to be faulted in by two threads. */
+/* Large enough to be faulted in by two threads, and too large for an ordinary user's mlock. */
 static void large_block(void)
 {
-	take(16 * MIB, NULL);
+	if (driver)
+		take(16 * MIB, NULL);
 }
 
 static void placed_by_driver(void)
