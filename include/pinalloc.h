@@ -178,8 +178,9 @@ PIN_EXPORT pin_allocator_t *pin_init_allocator(int ntraits, const pin_trait_t tr
  * pin_destroy_allocator - free an allocator and its blocks
  *
  * Held blocks stay out of use until their holds end.  A block that the fb_data allocator served
- * belongs to that allocator and lives on.  NULL and the default allocator are ignored.  It searches
- * all the blocks of the pools that the allocator shares, which takes about 1 ms for a million.
+ * belongs to that allocator and lives on.  NULL and the default allocator are ignored.  If the
+ * allocator has served more than 16 requests, this searches all the blocks of the pools that it
+ * shares, which takes about 1 ms for a million.
  */
 PIN_EXPORT void pin_destroy_allocator(pin_allocator_t *allocator);
 
@@ -423,8 +424,9 @@ PIN_EXPORT int pin_register(void *address, size_t size);
 /**
  * pin_unregister - undo one pin_register()
  *
- * The address and size must be those that were registered.  Memory stays pinned while another
- * registration lies inside it, and a page stays locked while a neighbour shares it.
+ * The address and size must be those that were registered.  A range stays pinned, and must stay
+ * mapped, while another registration lies inside it.  A page stays locked while a neighbour shares
+ * it.
  *
  * Return: 0 or an error number.
  *

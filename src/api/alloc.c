@@ -146,6 +146,7 @@ static void *take(struct pin_allocator *allocator, struct pin_pool *pool, const 
 	if (!block || (unlikely(allocator->pool_size || pin_checker_is_present()) &&
 		       !annotate(block, call, is_charged, error)))
 		return NULL;
+	pin_allocator_note_block(allocator, block);
 	return call->wants_zero && !request.is_zero ? memset(block, 0, call->size) : block;
 }
 

@@ -74,9 +74,20 @@ static void install(struct pin_allocator *allocator, const struct pin_traits *tr
 	allocator->next = next;
 	allocator->next_serial = next ? serial_of(next) : 0;
 	allocator->sources = *sources;
+	pin_store(&allocator->block_count, 0);
 	atomic_store_explicit(&allocator->serial, ++last_serial, memory_order_release);
-	if (allocator->alignment == PIN_LEAST_ALIGNMENT && !allocator->pool_size &&
-	    !sources->striped && !sources->nearest && !sources->pool->placement.device.is_required)
+}
+
+void pin_allocator_list_block(struct pin_allocator *allocator, void *block)
+{
+	const struct pin_sources *sources = &allocator->sources;
+	uint32_t index = pin_add(&allocator->block_count, 1);
+
+	if (index < PIN_LISTED_BLOCKS)
+		allocator->first_blocks[index] = block;
+	else if (allocator->alignment == PIN_LEAST_ALIGNMENT && !allocator->pool_size &&
+		 !sources->striped && !sources->nearest &&
+		 !sources->pool->placement.device.is_required)
 		atomic_store_explicit(&allocator->fast_pool, sources->pool->index,
 				      memory_order_release);
 }
@@ -192,6 +203,25 @@ pin_allocator_t *pin_init_allocator(int ntraits, const pin_trait_t list[])
 	return pin_report_null(&error);
 }
 
+static void free_listed_blocks(const struct pin_allocator *allocator)
+{
+	struct pin_block block;
+
+	for (uint32_t i = 0; i < pin_load(&allocator->block_count); i++)
+		if (pin_block_containing(allocator->first_blocks[i], &block) == PIN_BLOCK_LIVE &&
+		    block.owner == pin_load(&allocator->owner))
+			pin_free(block.base);
+}
+
+static void free_all_blocks(const struct pin_allocator *allocator)
+{
+	pin_for_each_pool(pool)
+		if (pin_sources_include(&allocator->sources, pool) ||
+		    (allocator->fallback == PIN_ATV_DEFAULT_MEM_FB &&
+		     pool->placement.kind == PIN_KIND_PAGEABLE))
+			pin_blocks_release_owned(pool, pin_load(&allocator->owner), pin_free);
+}
+
 void pin_destroy_allocator(pin_allocator_t *allocator)
 {
 	if (!allocator || allocator == &pin_default_allocator)
@@ -200,11 +230,10 @@ void pin_destroy_allocator(pin_allocator_t *allocator)
 		pin_fatal("pin_destroy_allocator: allocator %p has been destroyed",
 			  (void *)allocator);
 	pin_store(&allocator->fast_pool, 0);
-	pin_for_each_pool(pool)
-		if (pin_sources_include(&allocator->sources, pool) ||
-		    (allocator->fallback == PIN_ATV_DEFAULT_MEM_FB &&
-		     pool->placement.kind == PIN_KIND_PAGEABLE))
-			pin_blocks_release_owned(pool, pin_load(&allocator->owner), pin_free);
+	if (pin_load(&allocator->block_count) <= PIN_LISTED_BLOCKS)
+		free_listed_blocks(allocator);
+	else
+		free_all_blocks(allocator);
 	pin_sources_drop(&allocator->sources);
 	pin_lock(&lock);
 	keep_spare(allocator);

@@ -4,6 +4,8 @@
 
 #include "api/sources.h"
 
+#define PIN_LISTED_BLOCKS 16
+
 /* Records are never freed, so that the use of a destroyed one can be told. */
 struct pin_allocator {
 	/* The pool's index if a thread cache alone can serve it, or else 0.  Stored last, with
@@ -21,6 +23,11 @@ struct pin_allocator {
 	uint64_t next_serial;
 	struct pin_sources sources;
 	struct pin_allocator *next_spare;
+
+	/* Its first blocks, so that destroying a little-used one need not search whole pools. There
+	 * is no fast path until the count has passed the array's length. */
+	_Atomic uint32_t block_count;
+	void *first_blocks[PIN_LISTED_BLOCKS];
 };
 
 extern struct pin_allocator pin_default_allocator;
@@ -29,6 +36,15 @@ extern struct pin_allocator pin_default_allocator;
  * fatal misuse of `function`. */
 struct pin_allocator *pin_allocator_use(struct pin_allocator *allocator, const char *function,
 					struct pin_error *error);
+
+void pin_allocator_list_block(struct pin_allocator *allocator, void *block);
+
+/* For each new block that did not come by the fast path. */
+static inline void pin_allocator_note_block(struct pin_allocator *allocator, void *block)
+{
+	if (unlikely(pin_load(&allocator->block_count) <= PIN_LISTED_BLOCKS))
+		pin_allocator_list_block(allocator, block);
+}
 
 /* NULL for malloc. */
 struct pin_allocator *pin_allocator_of(uint16_t owner);

@@ -209,6 +209,21 @@ START_TEST(pool_size_is_exact_under_contention)
 }
 END_TEST
 
+/* Either side of the number of blocks that an allocator lists. */
+START_TEST(destroy_spares_an_address_that_another_has_reused)
+{
+	pin_allocator_t *doomed = must_succeed(pin_init_allocator(0, NULL));
+	void *passed_on = must_alloc(64, doomed);
+
+	pin_free(passed_on);
+	ck_assert_ptr_eq(must_alloc(64, NULL), passed_on);
+	for (int i = 0; i < _i; i++)
+		must_alloc(i % 2 ? 64 : 40 * KIB, doomed);
+	pin_destroy_allocator(doomed);
+	assert_live_bytes(pin_usable_size(passed_on));
+}
+END_TEST
+
 START_TEST(destroy_frees_its_blocks_and_no_others)
 {
 	pin_allocator_t *doomed = NEW_ALLOCATOR({ PIN_ATK_POOL_SIZE, _i ? GIB : PIN_ATV_DEFAULT });
@@ -289,6 +304,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, pool_size_follows_realloc, 0, COUNT_OF(sizes));
 	tcase_add_test(tcase, failed_request_is_not_charged_to_pool_size);
 	tcase_add_test(tcase, pool_size_is_exact_under_contention);
+	tcase_add_loop_test(tcase, destroy_spares_an_address_that_another_has_reused, 13, 19);
 	tcase_add_loop_test(tcase, destroy_frees_its_blocks_and_no_others, 0, 2);
 	tcase_add_loop_test(tcase, ten_thousand_allocators_share_a_pool, 0, 2);
 	tcase_add_loop_test(tcase, running_out_of_allocators_is_a_clean_error, 0, 2);
