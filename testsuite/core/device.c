@@ -59,7 +59,8 @@ static int release(void *user_data, struct pin_range *range)
 	return munmap(range->base, range->length) ? errno : 0;
 }
 
-static int register_range(void *user_data, struct pin_range *range)
+__attribute__((no_sanitize_address)) static int register_range(void *user_data,
+							       struct pin_range *range)
 {
 	volatile char *bytes = range->base;
 	size_t step = page_size();
