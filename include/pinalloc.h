@@ -23,7 +23,10 @@ extern "C" {
 /* Plugins that can be in use at once. */
 #define PIN_MAX_PLUGINS 16
 
-#if defined(__GNUC__)
+/* Beside a thread cache, even the jump through the PLT counts. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define PIN_EXPORT __attribute__((__visibility__("default"), __noplt__))
+#elif defined(__GNUC__)
 #define PIN_EXPORT __attribute__((__visibility__("default")))
 #else
 #define PIN_EXPORT

@@ -18,7 +18,7 @@
  * A library that allocates this way links libclass.la.  The allocator is not NULL. */
 PIN_INLINE void *pin_try_alloc(size_t size, pin_allocator_t *allocator)
 {
-	unsigned int pool = atomic_load_explicit(&allocator->fast_pool, memory_order_acquire);
+	size_t pool = atomic_load_explicit(&allocator->fast_pool, memory_order_acquire);
 
 	if (unlikely(size - 1 >= PIN_SMALL_MOST))
 		return NULL;

@@ -81,7 +81,7 @@ PIN_INLINE bool pin_bin_push(struct pin_bin *bin, void *block, pin_state_word *s
 }
 
 /* NULL means that the slow way must be taken.  The size is at most PIN_SMALL_MOST. */
-PIN_INLINE void *pin_cache_try_alloc(unsigned int pool, size_t size, uint16_t owner)
+PIN_INLINE void *pin_cache_try_alloc(size_t pool, size_t size, uint16_t owner)
 {
 	struct pin_cache *cache = pin_own_thread->fast[pool];
 
@@ -89,16 +89,21 @@ PIN_INLINE void *pin_cache_try_alloc(unsigned int pool, size_t size, uint16_t ow
 }
 
 /* `entry` is the pointer's, and of the cache's pool.  Whatever is not a live small block with
- * nothing special about it, and so every misuse, is left to the slow way. */
-PIN_INLINE bool pin_cache_try_push(struct pin_cache *cache, uint64_t entry, void *block)
+ * nothing special about it, and so every misuse, is left to the slow way.  Knowing the pool to be
+ * malloc's only makes the test shorter. */
+PIN_INLINE bool pin_cache_try_push(struct pin_cache *cache, uint64_t entry, void *block,
+				   bool is_mallocs)
 {
 	unsigned int size_class = pin_packed_class(entry);
 	uint32_t reciprocal = pin_classes.reciprocals[size_class];
 	uint64_t product = (uint64_t)pin_packed_offset(entry, block) * reciprocal;
 	pin_state_word *state = (pin_state_word *)pin_packed_record(entry) + (product >> 32);
 
-	if (unlikely((uint32_t)product >= reciprocal) ||
-	    unlikely(!pin_state_is_plain(pin_state_read(state))))
+	if (unlikely((uint32_t)product >= reciprocal))
+		return false;
+	uint16_t found = pin_state_read(state);
+
+	if (unlikely(is_mallocs ? found != PIN_OWNER_MALLOC : !pin_state_is_plain(found)))
 		return false;
 	return pin_bin_push(&cache->bins[size_class], block, state);
 }
@@ -109,7 +114,7 @@ PIN_INLINE bool pin_cache_try_free(void *block)
 	uint64_t entry = pin_map_entry(block);
 	struct pin_cache *cache = pin_own_thread->fast[pin_packed_pool(entry)];
 
-	return likely(cache) && pin_cache_try_push(cache, entry, block);
+	return likely(cache) && pin_cache_try_push(cache, entry, block, false);
 }
 
 /* The slow ways.  The first gives NULL when the central has no block either. */

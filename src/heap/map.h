@@ -43,7 +43,7 @@ PIN_INLINE unsigned int pin_packed_class(uint64_t word)
 	return word & 0xff;
 }
 
-PIN_INLINE unsigned int pin_packed_pool(uint64_t word)
+PIN_INLINE size_t pin_packed_pool(uint64_t word)
 {
 	return word >> 8 & 0xff;
 }

@@ -37,7 +37,7 @@ PIN_INLINE void release(void *block)
 	uint64_t entry = pin_map_entry(block);
 
 	if (likely(pin_packed_pool(entry) == PIN_POOL_MALLOC) && likely(cache) &&
-	    likely(pin_cache_try_push(cache, entry, block)))
+	    likely(pin_cache_try_push(cache, entry, block, true)))
 		return;
 	if (block)
 		pin_route_free(block);
