@@ -26,12 +26,28 @@ omp_handle_t omp_get_default_allocator(void)
 	return pin_omp_default();
 }
 
-void *omp_alloc(size_t size, omp_handle_t handle)
+static PIN_NOINLINE void *allocate_with_any(size_t size, omp_handle_t handle)
 {
 	handle = pin_omp_resolve(handle);
 	const struct pin_omp_allocator *allocator = pin_omp_find(handle);
 
 	return allocator ? pin_omp_allocate(allocator, 0, size) : REAL(omp_alloc)(size, handle);
+}
+
+/* This and omp_free end every way in a jump, so they need no frame. */
+PIN_HOT void *omp_alloc(size_t size, omp_handle_t handle)
+{
+	if (unlikely(handle == OMP_NULL_ALLOCATOR))
+		return allocate_with_any(size, handle);
+	const struct pin_omp_allocator *allocator = pin_omp_table_find(handle);
+
+	if (allocator)
+		return pin_omp_allocate(allocator, 0, size);
+	__typeof__(&omp_alloc) real = REAL_IF_FOUND(omp_alloc);
+
+	if (unlikely(!real) || unlikely(handle == OMP_GNU_PINNED_MEM_ALLOC))
+		return allocate_with_any(size, handle);
+	return real(size, handle);
 }
 
 void *omp_aligned_alloc(size_t alignment, size_t size, omp_handle_t handle)
@@ -66,10 +82,15 @@ void *omp_realloc(void *block, size_t size, omp_handle_t handle, omp_handle_t fr
 	return pin_omp_reallocate(block, size, handle, free_handle);
 }
 
-void omp_free(void *block, omp_handle_t handle)
+static PIN_COLD void free_with_lookup(void *block, omp_handle_t handle)
+{
+	REAL(omp_free)(block, handle);
+}
+
+PIN_HOT void omp_free(void *block, omp_handle_t handle)
 {
 	if (!pin_omp_release(block))
-		REAL(omp_free)(block, pin_omp_runtime_owner(handle));
+		(REAL_IF_FOUND(omp_free) ?: free_with_lookup)(block, pin_omp_runtime_owner(handle));
 }
 
 /* Fortran calls the routines above for allocating and freeing, and these for the rest. */

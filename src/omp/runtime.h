@@ -35,16 +35,22 @@ enum pin_omp_routine { PIN_OMP_ROUTINES(PIN_OMP_ENUMERATOR) PIN_OMP_ROUTINE_COUN
 /* As in REAL(omp_free)(block, handle).  Fatal if no runtime has the routine. */
 #define REAL(name) ((__typeof__(&(name)))pin_omp_routine(PIN_OMP_ROUTINE_##name))
 
+/* NULL until REAL() has been used. */
+#define REAL_IF_FOUND(name) ((__typeof__(&(name)))pin_omp_found_routine(PIN_OMP_ROUTINE_##name))
+
 extern __attribute__((visibility("hidden"))) void *_Atomic pin_omp_routines[PIN_OMP_ROUTINE_COUNT];
 
 __attribute__((cold, returns_nonnull)) void *pin_omp_find_routine(enum pin_omp_routine routine);
 
-static inline void *pin_omp_routine(enum pin_omp_routine routine)
+static inline void *pin_omp_found_routine(enum pin_omp_routine routine)
 {
 	/* Acquire, paired with the release in adopt(): the runtime is loaded and relocated. */
-	void *address = atomic_load_explicit(&pin_omp_routines[routine], memory_order_acquire);
+	return atomic_load_explicit(&pin_omp_routines[routine], memory_order_acquire);
+}
 
-	return address ? address : pin_omp_find_routine(routine);
+static inline void *pin_omp_routine(enum pin_omp_routine routine)
+{
+	return pin_omp_found_routine(routine) ?: pin_omp_find_routine(routine);
 }
 
 /* Whether the omp_ routines are libomp's rather than libgomp's. */
