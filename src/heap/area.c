@@ -35,6 +35,7 @@ static inline struct pin_extent *carve(struct pin_pool *pool, struct pin_extent 
 		pin_store(&extent->state, want->owner);
 		pin_map_set_entry(extent->base, pin_pack(extent, NULL, 0, PIN_ENTRY_LARGE));
 		pool->large_bytes += size;
+		pool->peak_large_bytes = pin_max(pool->peak_large_bytes, pool->large_bytes);
 	}
 	return extent;
 }
@@ -73,6 +74,8 @@ struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want,
 static void count_bytes(struct pin_area *area, ptrdiff_t change)
 {
 	pin_add(&area->pool->bytes, (size_t)change);
+	pin_store(&area->pool->peak_bytes,
+		  pin_max(pin_load(&area->pool->peak_bytes), pin_load(&area->pool->bytes)));
 	if (change < 0)
 		pin_idle_tick(area->pool);
 	if (area->is_shared)
@@ -280,9 +283,26 @@ static void unlock_free_tail(struct pin_pool *pool, struct pin_area *area)
 		curtail(pool, area, start, size);
 }
 
+void pin_pool_tighten(struct pin_pool *pool, size_t coming)
+{
+	pin_lock(&pool->lock);
+	size_t needed = pin_max(pool->peak_large_bytes, pool->large_bytes + coming) +
+			pin_load(&pool->shared_bytes);
+	size_t limit = pin_max(needed + needed / 4, pin_load(&pool->peak_bytes));
+
+	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
+		if (pin_load(&pool->bytes) + coming <= limit)
+			break;
+		if (area->last->size >= PIN_OWN_REGION_FROM)
+			unlock_free_tail(pool, area);
+	}
+	pin_unlock(&pool->lock);
+}
+
 void pin_pool_trim(struct pin_pool *pool, bool ends_reservations)
 {
 	pin_lock(&pool->lock);
+	pool->peak_large_bytes = pool->large_bytes;
 	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
 		if (ends_reservations && area->is_reserved && area->users == 0)
 			pin_idle_begin(area);
@@ -292,6 +312,7 @@ void pin_pool_trim(struct pin_pool *pool, bool ends_reservations)
 	}
 	pin_unlock(&pool->lock);
 	pin_idle_shed(pool, SIZE_MAX);
+	pin_store(&pool->peak_bytes, 0);
 }
 
 static void retire(struct pin_pool *pool, struct pin_area *area)

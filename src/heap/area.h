@@ -57,6 +57,10 @@ void pin_pool_leave(struct pin_area *area);
  * that a device has is only discarded.  Returns its size. */
 size_t pin_area_release_and_unlock(struct pin_area *area);
 
+/* Unlocks free ends of areas, if `coming` more bytes would make a new peak that is over a quarter
+ * above the most that the pool has needed.  Only mlock can. */
+void pin_pool_tighten(struct pin_pool *pool, size_t coming);
+
 /* Gives up every idle area, and unlocks the free ends of others. */
 void pin_pool_trim(struct pin_pool *pool, bool ends_reservations);
 

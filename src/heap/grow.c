@@ -60,15 +60,16 @@ static bool may_advance(const struct pin_pool *pool, const struct pin_want *want
 }
 
 /* A region that is a little too small for the next request must be replaced.  Four sizes to each
- * doubling make that several times rarer, for 2% more pinned memory.  malloc makes that trade,
- * once its pool is large enough not to feel the slack. */
+ * doubling make that several times rarer.  A pool takes them where it stays under its peak, and
+ * malloc's, which is for speed, also where it is large enough not to feel the slack. */
 static size_t rounded_size(const struct pin_pool *pool, size_t size)
 {
 	size_t rounded = pin_round_up(size, (size_t)1 << pin_log2(size) >> 2);
-	bool is_cheap =
-		size <= MOST_ROUNDED && rounded - size <= pin_load(&pool->bytes) / SLACK_SHARE;
+	size_t bytes = pin_load(&pool->bytes);
+	bool is_cheap = bytes + rounded <= pin_load(&pool->peak_bytes) ||
+			(is_malloc(pool) && rounded - size <= bytes / SLACK_SHARE);
 
-	return is_cheap && is_malloc(pool) ? rounded : size;
+	return is_cheap && size <= MOST_ROUNDED && !pool->has_whole_blocks ? rounded : size;
 }
 
 /* Past its first mapping a pool takes whole huge pages, which spare the TLB. */
@@ -218,6 +219,9 @@ static struct pin_extent *pin_or_reclaim(struct pin_pool *pool, struct pin_want 
 {
 	if (has_own_region(pool, want))
 		pin_idle_shed(pool, want->size);
+	if (has_own_region(pool, want) && pool->placement.kind == PIN_KIND_PINNED &&
+	    !pin_active_targets())
+		pin_pool_tighten(pool, want->size);
 	if (pool->placement.kind == PIN_KIND_PINNED)
 		pin_regions_release_discarded(0);
 	struct pin_extent *extent = pin_more(pool, want, AMPLY, error);

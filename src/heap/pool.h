@@ -32,12 +32,14 @@ struct pin_pool {
 
 	_Alignas(PIN_CACHE_LINE) struct pin_lock lock;
 	size_t large_bytes;          /* under lock */
+	size_t peak_large_bytes;     /* under lock; since the last trim */
 	size_t idle_bytes;           /* under lock */
 	struct pin_queue idle;       /* under lock */
 	struct pin_list areas;       /* under lock */
 	struct pin_area *open;       /* under lock; the area that mlock is advancing through */
 	_Atomic size_t bytes;        /* written under lock; ready in areas that are not retired */
 	_Atomic size_t shared_bytes; /* likewise, in those that are shared */
+	_Atomic size_t peak_bytes;   /* the most of `bytes` since the last trim */
 	struct pin_extents extents;
 
 	_Atomic uint32_t is_growing;
