@@ -50,7 +50,7 @@ static void note_call(int signal_number, siginfo_t *info, void *context)
 	(void)signal_number;
 	(void)context;
 	*trapped_call = info->si_syscall;
-	_exit(0);
+	_Exit(0);
 }
 
 long first_call_made_by(void (*prepare)(void), void (*work)(void))
@@ -68,7 +68,7 @@ long first_call_made_by(void (*prepare)(void), void (*work)(void))
 		ck_require(install_filter(SYS_exit_group, SECCOMP_RET_ALLOW, SECCOMP_RET_TRAP),
 			   "seccomp: error %d", errno);
 		work();
-		_exit(0);
+		_Exit(0); /* a coverage build turns _exit into exit, which makes calls */
 	}
 	assert_clean_exit(child);
 	long number = *trapped_call;

@@ -206,6 +206,62 @@ START_TEST(a_registration_that_cannot_be_undone_is_kept_and_reported)
 }
 END_TEST
 
+START_TEST(a_driver_that_lacks_a_function_is_too_old)
+{
+	ck_assert_msg(dlopen(TEST_BUILD_DIR FAKE_EMPTY_CUDA_FILE, RTLD_NOW), "%s", dlerror());
+	assert_error(pin_attach_plugin(cuda_descriptor(), NULL), ENODEV, "too old: it lacks cu");
+	ck_assert_ptr_null(dlerror());
+}
+END_TEST
+
+START_TEST(a_device_that_cannot_be_described_has_no_node)
+{
+	static const char *const calls[] = { "cuDeviceGet", "cuDeviceGetPCIBusId" };
+	pin_device_info_t info = { .struct_size = sizeof(info) };
+
+	set_fake_option("ATTRIBUTE_134", "-2");
+	set_fake_option("BLANK_BUS_ID", "1");
+	load_fake_cuda(BY_REGISTER);
+	assert_ok(pin_init());
+	if (_i < COUNT_OF(calls))
+		fake->fail_from(calls[_i], 1, 0);
+	assert_ok(pin_device_info(0, &info));
+	ck_assert_int_eq(info.node, -1);
+	ck_assert_uint_eq(fake->failures(), _i < COUNT_OF(calls));
+	ck_assert_uint_eq(fake->calls("cuDeviceGetPCIBusId"), _i > 0);
+}
+END_TEST
+
+START_TEST(a_failure_to_borrow_leaves_the_programs_registration)
+{
+	const char *call = _i ? "cuPointerGetAttributes" : "cuMemHostGetDevicePointer_v2";
+	char *own = map_pages(1);
+
+	set_fake_option("ATTRIBUTE_91", "0");
+	load_fake_cuda(BY_REGISTER);
+	use_primary(0);
+	CU(cuMemHostRegister_v2(own, OWN_SIZE, 0));
+	fake->fail_from(call, 1, 0);
+	ck_assert_int_ne(pin_register(own, OWN_SIZE), 0);
+	ck_assert_contains(pin_last_error(), call);
+	ck_assert_int_eq(pin_state(own), PIN_STATE_UNKNOWN);
+	CU(cuMemHostUnregister(own));
+}
+END_TEST
+
+/* The first call looks for an active context, and the second is for starting one. */
+START_TEST(a_device_that_cannot_be_found_is_not_started)
+{
+	load_fake_cuda(BY_REGISTER);
+	assert_ok(pin_init());
+	fake->fail_from("cuDeviceGet", 2, 0);
+	assert_null(pin_alloc(SIZE, NULL), ENOMEM, "cuDeviceGet");
+	ck_assert_int_eq(fake_cuda->contexts_started(), 0);
+	fake->stop_failing();
+	alloc_pinned(SIZE);
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	TCase *tcase = add_case(suite, "faults");
@@ -214,4 +270,8 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, threads_stage_copies_while_calls_fail_at_random, 0, METHODS);
 	tcase_add_loop_test(tcase, a_refused_release_is_tried_again, 0, METHODS);
 	tcase_add_test(tcase, a_registration_that_cannot_be_undone_is_kept_and_reported);
+	tcase_add_test(tcase, a_driver_that_lacks_a_function_is_too_old);
+	tcase_add_loop_test(tcase, a_device_that_cannot_be_described_has_no_node, 0, 3);
+	tcase_add_loop_test(tcase, a_failure_to_borrow_leaves_the_programs_registration, 0, 2);
+	tcase_add_test(tcase, a_device_that_cannot_be_found_is_not_started);
 }

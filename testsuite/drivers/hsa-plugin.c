@@ -4,9 +4,11 @@
  * pools of NUMA nodes that are not there. */
 #include "vendors.h"
 
+#include <fcntl.h>
 #include <pinalloc-plugin.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const struct pin_plugin *plugin;
 static struct pin_offer offer = { .size = sizeof(offer) };
@@ -209,11 +211,23 @@ START_TEST(no_usable_pool_is_an_error)
 }
 END_TEST
 
+/* Whether the kernel's driver is there is up to the test, and not the machine. */
+static bool has_kernel_driver;
+
+__attribute__((visibility("default"))) int access(const char *path, int mode)
+{
+	if (strcmp(path, "/dev/kfd") != 0)
+		return faccessat(AT_FDCWD, path, mode, 0);
+	errno = ENOENT;
+	return has_kernel_driver ? 0 : -1;
+}
+
 START_TEST(a_failed_load_is_not_called_a_lack_of_memory)
 {
+	has_kernel_driver = _i;
 	setenv("FAKE_HSA_NO_KFD", "1", 1);
 	ck_assert_int_eq(start(), ENODEV);
-	ck_assert_contains(reason, "hsa_init");
+	ck_assert_contains(reason, _i ? "hsa_init: the runtime found no" : "hsa_init: cannot open");
 	ck_assert(!strstr(reason, "memory") && !strstr(reason, "RESOURCES"));
 }
 END_TEST
@@ -240,6 +254,6 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, empty_and_closed_pools_are_passed_over);
 	tcase_add_test(tests, a_passive_range_borrows_no_lock);
 	tcase_add_test(tests, no_usable_pool_is_an_error);
-	tcase_add_test(tests, a_failed_load_is_not_called_a_lack_of_memory);
+	tcase_add_loop_test(tests, a_failed_load_is_not_called_a_lack_of_memory, 0, 2);
 	tcase_add_test(tests, a_status_without_a_name_is_given_as_a_number);
 }

@@ -325,6 +325,43 @@ START_TEST(a_block_allocated_while_attaching_does_not_keep_files_from_starting)
 }
 END_TEST
 
+START_TEST(two_plugins_that_only_allocate_are_a_conflict)
+{
+	struct pin_plugin contents = toy_provider("one");
+
+	contents.register_range = contents.unregister_range = NULL;
+	fill_file("one", contents, &one);
+	fill_file("two", contents, &two)->name = "two";
+	use_plugins("one,two");
+	assert_conflict((const char *[]){ "PINALLOC_PLUGINS=one or PINALLOC_PLUGINS=two", NULL });
+}
+END_TEST
+
+START_TEST(without_a_path_a_missing_plugin_is_named_in_the_installed_folder)
+{
+	unsetenv("PINALLOC_PLUGIN_PATH");
+	use_plugins("absent");
+	assert_locked(new_block(100, NULL), 100);
+	ck_assert_contains(captured_warnings(), "/pinalloc/pinalloc-absent.so");
+}
+END_TEST
+
+static void allocate_while_starting(void)
+{
+	assert_locked(new_block(100, NULL), 100);
+}
+
+START_TEST(a_starting_plugin_may_allocate_before_the_default_device_exists)
+{
+	one.on_start = allocate_while_starting;
+	fill_file("one", toy_provider("one"), &one);
+	setenv("PINALLOC_ALLOCATOR", "pin_device=0", 1);
+	use_plugins("one");
+	ck_assert(toy_covers(&one, new_block(100, NULL), 100));
+	ck_assert_str_eq(captured_warnings(), "");
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "files");
@@ -349,4 +386,7 @@ void add_tests(Suite *suite)
 	/* From another thread, pin_init() and pin_device_count() each wait for 30 seconds. */
 	tcase_add_loop_test(tests, a_starting_plugin_may_call_the_allocator, 0, 5);
 	tcase_add_loop_test(tests, a_starting_plugin_may_call_the_allocator, 6, 7);
+	tcase_add_test(tests, two_plugins_that_only_allocate_are_a_conflict);
+	tcase_add_test(tests, without_a_path_a_missing_plugin_is_named_in_the_installed_folder);
+	tcase_add_test(tests, a_starting_plugin_may_allocate_before_the_default_device_exists);
 }

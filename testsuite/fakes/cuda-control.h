@@ -13,6 +13,7 @@
  *                           the device taken, 91=0 gives registered memory
  *                           another address, 99=0 forbids registering, 113=0
  *                           read-only registering, and 134 is the node
+ *   BLANK_BUS_ID=1          a device's PCI address is empty
  *   VERSION=N               what cuDriverGetVersion says; default 13000
  *   MAX_PINNED=bytes        beyond it, CUDA_ERROR_OUT_OF_MEMORY
  *   FRESH_MEMORY=1          host allocations are zero and page-aligned, not
@@ -34,6 +35,8 @@
 
 /* The same fake without the functions that came after CUDA 9.1. */
 #define FAKE_OLD_CUDA_FILE "/testsuite/fakes/old/.libs/libcuda.so.1"
+/* A library of that name with no function at all. */
+#define FAKE_EMPTY_CUDA_FILE "/testsuite/fakes/empty/.libs/libcuda.so.1"
 
 struct CUstream_st;
 

@@ -188,6 +188,8 @@ static CUresult get_bus_id(char *id, int size, CUdevice device)
 	if (!id || size < PCI_ID_SIZE)
 		return CUDA_ERROR_INVALID_VALUE;
 	snprintf(id, (size_t)size, "FA4E:%02X:00.0", 0xA0 + device);
+	if (fake_option("BLANK_BUS_ID", 0))
+		id[0] = '\0';
 	return CUDA_SUCCESS;
 }
 

@@ -9,6 +9,12 @@
 void __gcov_dump(void);
 
 #define abort() (__gcov_dump(), abort())
+
+/* Only exit() reaches the counts of every library, but the product must skip its handlers. */
+#ifdef TEST_BUILD_DIR
 #define _exit(status) exit(status)
+#else
+#define _exit(status) (__gcov_dump(), _exit(status))
+#endif
 
 #endif

@@ -14,8 +14,9 @@ cd build-coverage
 		CFLAGS='-Og -g --coverage -fprofile-update=atomic'
 find . -name '*.gcda' -delete
 "${MAKE:-make}" CPPFLAGS="-include $source/testsuite/stress/coverage.h" all-programs
-# Counting makes system calls and exits of its own, which a few tests object to.
 "${MAKE:-make}" check || echo "Some tests failed; their lines are counted all the same."
-gcovr --root "$source" --filter "$source/src/" --filter "$source/plugins/" \
+# A process that forks or ends while a thread is inside a function can leave a negative count.
+gcovr --gcov-ignore-parse-errors --root "$source" \
+	--filter "$source/src/" --filter "$source/plugins/" \
 	--html-details report.html --txt report.txt --print-summary src plugins
 echo "The lines that never ran are in $PWD/report.txt and report.html."

@@ -4,6 +4,11 @@ set -euo pipefail
 export LC_ALL=C
 cd "${abs_top_srcdir:?}"
 
+if [[ ${LDFLAGS:-} == *--coverage* ]]; then
+	echo "skipped: the code that counts lines makes system calls of its own"
+	exit 77
+fi
+
 # These cannot fail.
 infallible=(clock_gettime getpid gettid)
 

@@ -86,11 +86,6 @@ static bool is_due(const char *call)
 	return true;
 }
 
-#define WRAPPER(type, name, parameters) \
-	type __real_##name parameters;  \
-	type __wrap_##name parameters;  \
-	type __wrap_##name parameters
-
 #define WRAP(name, failure, parameters, arguments)                          \
 	WRAPPER(int, name, parameters)                                      \
 	{                                                                   \

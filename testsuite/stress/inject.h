@@ -4,6 +4,11 @@
 
 #include "core/helpers.h"
 
+#define WRAPPER(type, name, parameters) \
+	type __real_##name parameters;  \
+	type __wrap_##name parameters;  \
+	type __wrap_##name parameters
+
 struct fault {
 	const char *call;
 	int error;

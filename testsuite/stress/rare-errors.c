@@ -1,9 +1,11 @@
 /* rare-errors.c - odd plugins and odd requests, whose handling no other suite reaches. */
+#include "core/device.h"
 #include "core/helpers.h"
 
 #include "fakes/fake.h"
 
 #include <pinalloc-plugin.h>
+#include <stdatomic.h>
 
 #define PLUGIN(...)                  \
 	(&(const struct pin_plugin){ \
@@ -243,6 +245,114 @@ START_TEST(many_ranges_can_end_in_any_order)
 }
 END_TEST
 
+static void offer_many_devices(struct pin_offer *offer)
+{
+	offer->device_count = 150;
+}
+
+START_TEST(placements_run_out)
+{
+	pin_allocator_t *allocator = NULL;
+
+	assert_ok(pin_attach_plugin(PLUGIN("many", .start = start, REGISTERS), offer_many_devices));
+	for (uintptr_t i = 0; i < 300; i++) {
+		allocator = TRY_ALLOCATOR(
+			{ i % 2 ? PIN_ATK_PIN_DEVICE : PIN_ATK_PREFERRED_DEVICE, i / 2 });
+		if (!allocator)
+			break;
+		pin_destroy_allocator(allocator);
+	}
+	ck_assert_ptr_null(allocator);
+	ck_assert_contains(pin_last_error(), "different placements");
+	must_alloc(1, NEW_ALLOCATOR({ PIN_ATK_PIN_DEVICE, 0 }));
+}
+END_TEST
+
+/* A provider that hands out the same addresses again and again, as one may after a reset. */
+static char *arena;
+static atomic_int repeats_left;
+static atomic_int ranges_out;
+static _Atomic uint64_t resets;
+
+static int allocate_again(void *unused, struct pin_range *range)
+{
+	(void)unused;
+	range->base = repeats_left-- > 0 ? arena : arena + 4 * MIB;
+	range->cookie[0] = resets;
+	ranges_out++;
+	return 0;
+}
+
+static int count_release(void *unused, struct pin_range *range)
+{
+	ranges_out--;
+	return do_nothing(unused, range);
+}
+
+static uint64_t count_resets(void *unused)
+{
+	(void)unused;
+	return resets;
+}
+
+static int is_from_before_the_reset(void *unused, const struct pin_range *range)
+{
+	(void)unused;
+	return range->cookie[0] < resets;
+}
+
+static char *lose_a_block(void)
+{
+	arena = map_pages(8 * MIB / page_size());
+	repeats_left = 1;
+	capture_warnings();
+	assert_ok(pin_attach_plugin(PLUGIN("reset", .allocate = allocate_again,
+					   .release = count_release, .count_resets = count_resets,
+					   .is_lost = is_from_before_the_reset),
+				    NULL));
+	attach_test_device(-1);
+	char *block = must_alloc(MIB, NULL);
+
+	ck_assert(test_device_knows(block, MIB));
+	resets++;
+	pin_trim();
+	ck_assert_int_eq(ranges_out, 0);
+	ck_assert_int_eq(test_device_range_count(), 0);
+	return block;
+}
+
+/* A cap of 0 on idle memory leaves it to the helper thread to release regions. */
+START_TEST(new_region_avoids_a_lost_block)
+{
+	if (_i)
+		setenv("PINALLOC_CACHE_MAX", "0", 1);
+	char *lost = lose_a_block();
+
+	repeats_left = 1;
+	char *block = must_alloc(MIB, NULL);
+
+	ck_assert(!ranges_overlap(lost, MIB, block, MIB));
+	ck_assert_int_lt(pin_state(lost), PIN_STATE_LOCKED);
+	pin_free(lost);
+	pin_free(block);
+	pin_trim();
+	ck_assert_int_eq(ranges_out, 0);
+}
+END_TEST
+
+START_TEST(request_fails_while_only_lost_addresses_come_back)
+{
+	char *lost = lose_a_block();
+
+	repeats_left = 1000;
+	assert_null(pin_alloc(MIB, NULL), ENOMEM, "lost in a reset");
+	ck_assert_int_eq(ranges_out, 0);
+	pin_free(lost);
+	pin_trim();
+	must_alloc(MIB, NULL);
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(2 * MIB, "every test"))
@@ -265,4 +375,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, null_fb_data_means_the_default_allocator);
 	tcase_add_test(tcase, method_driver_excludes_huge_pages);
 	tcase_add_test(tcase, many_ranges_can_end_in_any_order);
+	tcase_add_test(tcase, placements_run_out);
+	tcase_add_loop_test(tcase, new_region_avoids_a_lost_block, 0, 2);
+	tcase_add_test(tcase, request_fails_while_only_lost_addresses_come_back);
 }

@@ -1,0 +1,20 @@
+/* machine.h - show the library another machine than the one that the test runs on. */
+#ifndef TEST_STRESS_MACHINE_H
+#define TEST_STRESS_MACHINE_H
+
+#include <stdbool.h>
+
+/* Set before the library's first call. */
+extern struct machine {
+	bool lacks_libnuma;
+	bool has_empty_nodes;
+	int bind_error;    /* what mbind gives; it never has an effect */
+	int landing_node;  /* where every page is found */
+	bool is_impatient; /* every wait with a deadline runs out at once */
+} machine;
+
+/* From now on the library reads `text` in place of that file. */
+void pretend_file(const char *path, const char *text);
+void pretend_two_nodes(void);
+
+#endif
