@@ -177,6 +177,8 @@ check_environment() {
 	expect_message "OMP_ALLOCATOR cannot be honoured"
 	OMP_ALLOCATOR=no_such_space:pinned=true expect_both "$unpinned" defaults
 	expect_message no_such_space
+	OMP_ALLOCATOR=$space:pinned=true,no_such_key=1 expect_both "$unpinned" defaults
+	expect_message no_such_key
 }
 
 check_loading() {
@@ -253,6 +255,29 @@ check_fortran() {
 	expect_quietly locked arrays
 	build arrays-8 gfortran "$sources/arrays.f90" -fdefault-integer-8
 	expect_quietly locked arrays-8
+}
+
+expect_abort() {
+	! "${@:2}" 2>errors || fail "${*:2} did not abort"
+	expect_message "$1"
+}
+
+# For libgomp, whose memory comes from malloc.
+check_shortage() {
+	if [[ $preload != "$library" ]]; then
+		echo "skipped: a failing malloc: a sanitizer owns it"
+		return
+	fi
+	build shortage "$cc" "$sources/shortage.c" -fno-builtin
+	expect good preloaded ./shortage create
+	expect_message "out of memory"
+	expect good preloaded ./shortage move
+	expect_abort "cannot create ompx_gnu_pinned_mem_alloc" preloaded ./shortage predefined
+	# Only some runtimes have high-bandwidth memory.
+	[ "$(preloaded ./shortage space 2>errors)" = good ] || expect_message "no such allocator"
+	"$cc" "${flags[@]/-fopenmp/-pthread}" -DHIDE_RUNTIMES "$sources/shortage.c" -lpinalloc-omp \
+		-o hidden
+	expect_abort "no OpenMP runtime" ./hidden create
 }
 
 # libomp also has GCC's entry points.

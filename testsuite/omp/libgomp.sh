@@ -6,3 +6,4 @@
 use_compilers gcc g++
 check_c_and_cxx
 check_fortran
+check_shortage

@@ -4,6 +4,7 @@
 #include "fakes/fake.h"
 #include "scenario.h"
 
+#include <pinalloc-plugin.h>
 #include <pty.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -448,6 +449,38 @@ static void put_fakes_on_the_path(void)
 	free(path);
 }
 
+/* The helper asks about the holds, as malloc must not call out. */
+static void a_held_block_comes_back(void)
+{
+	static atomic_bool has_ended;
+
+	join_driver();
+	char *block = must_malloc(LARGE);
+
+	assert_ok(pin_hold(block, flag_is_set, &has_ended));
+	heap.free(block);
+	ck_assert_uint_gt(current_stats().held_bytes, 0);
+	has_ended = true;
+	must_malloc(3 * MIB);
+	await(current_stats().held_bytes == 0);
+}
+
+#define BLANK_PLUGIN TEST_BUILD_DIR "/testsuite/drivers/.libs/blank-plugin.so"
+
+static void a_plugin_that_cannot_join_is_left_alone(void)
+{
+	struct pin_plugin *plugin = must_find(must_open(BLANK_PLUGIN, 0), PIN_PLUGIN_SYMBOL);
+
+	*plugin = (struct pin_plugin){ .abi = PIN_PLUGIN_ABI,
+				       .size = sizeof(*plugin),
+				       .name = "shy" };
+	capture_warnings();
+	assert_ok(pin_wait_registered());
+	assert_locked(must_malloc(LARGE), LARGE);
+	ck_assert_int_eq(pin_find_device("shy", 0), 0);
+	ck_assert_str_eq(captured_warnings(), "");
+}
+
 #define QUIET "PINALLOC_QUIET=1 "
 #define NO_IDLE "PINALLOC_CACHE_MAX=0 "
 
@@ -477,6 +510,9 @@ void add_tests(Suite *suite)
 			 .settings = QUIET NO_IDLE OPTION "MALLOC=1048576"),
 		SCENARIO(malloc_does_not_wait_for_a_stuck_driver),
 		SCENARIO(the_program_may_exit_at_any_time, .settings = OPTION "SHUTDOWN_AT_EXIT=1"),
+		SCENARIO(a_held_block_comes_back),
+		SCENARIO(a_plugin_that_cannot_join_is_left_alone,
+			 .settings = "PINALLOC_PLUGINS=" BLANK_PLUGIN),
 		SCENARIO(the_helper_takes_no_signals),
 		SCENARIO(the_helper_does_not_outlive_the_last_thread),
 	};

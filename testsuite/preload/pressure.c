@@ -294,6 +294,17 @@ static void idle_regions_yield_address_space(void)
 	exercise_heap();
 }
 
+static void pinned_blocks_share_the_budget(void)
+{
+	char *pinned = must_alloc(3 * MIB, NULL);
+
+	for (int i = 0; i < 3; i++)
+		ck_assert(!is_ours(must_malloc(2 * MIB)));
+	pin_free(pinned);
+	pin_trim();
+	ck_assert(is_ours(must_malloc(2 * MIB)));
+}
+
 #define QUIET "PINALLOC_QUIET=1 "
 #define STRICT "PINALLOC_STRICT=1 "
 
@@ -305,6 +316,7 @@ void add_tests(Suite *suite)
 		SCENARIO(past_the_budget_goes_to_glibc, .settings = WITH_BUDGET),
 		SCENARIO(a_spent_budget_costs_no_system_calls, .settings = QUIET WITH_BUDGET),
 		SCENARIO(freeing_brings_the_budget_back, .settings = QUIET WITH_BUDGET),
+		SCENARIO(pinned_blocks_share_the_budget, .settings = QUIET WITH_BUDGET),
 		SCENARIO(freed_small_blocks_are_used_again, .settings = QUIET WITH_BUDGET),
 		SCENARIO(realloc_within_the_budget_stays_pinned, .settings = WITH_BUDGET),
 		SCENARIO(the_default_budget_is_half, .settings = QUIET),

@@ -108,6 +108,12 @@ static void plain_blocks(void)
 	expect(pin_get_stats(&stats) == 0);
 }
 
+/* In an empty pool, which has no spare records. */
+static void reservation(void)
+{
+	succeeded(pin_reserve(256 * KIB, NULL));
+}
+
 static void use_allocator(pin_trait_key_t key, uintptr_t value, pin_trait_value_t fallback)
 {
 	pin_allocator_t *allocator = TRY_ALLOCATOR({ key, value }, { PIN_ATK_FALLBACK, fallback });
@@ -229,6 +235,7 @@ static const struct scenario {
 	bool needs_numa;
 } scenarios[] = {
 	{ .run = plain_blocks },
+	{ .run = reservation },
 	{ .run = allocators },
 	{ .run = placements, .needs_numa = true },
 	{ .run = holds },

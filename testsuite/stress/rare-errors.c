@@ -173,6 +173,19 @@ START_TEST(allocator_fails_once_its_pin_device_is_detached)
 }
 END_TEST
 
+START_TEST(fallback_serves_once_the_pin_device_is_detached)
+{
+	capture_warnings();
+	assert_ok(pin_attach_plugin(PLUGIN("guest", REGISTERS), NULL));
+	pin_allocator_t *allocator = NEW_ALLOCATOR({ PIN_ATK_PIN_DEVICE, 0 },
+						   { PIN_ATK_FALLBACK, PIN_ATV_DEFAULT_MEM_FB });
+
+	assert_ok(pin_detach_plugin("guest"));
+	ck_assert_int_eq(pin_state(must_alloc(1, allocator)), PIN_STATE_PAGEABLE);
+	ck_assert_contains(captured_warnings(), "pin_device is gone");
+}
+END_TEST
+
 START_TEST(strict_attach_that_cannot_be_undone_says_so)
 {
 	setenv("PINALLOC_STRICT", "1", 1);
@@ -369,6 +382,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, provider_that_cannot_register_says_what_it_ignores);
 	tcase_add_test(tcase, pin_device_must_be_able_to_pin);
 	tcase_add_test(tcase, allocator_fails_once_its_pin_device_is_detached);
+	tcase_add_test(tcase, fallback_serves_once_the_pin_device_is_detached);
 	tcase_add_test(tcase, strict_attach_that_cannot_be_undone_says_so);
 	tcase_add_test(tcase, strict_refuses_mlock_when_a_driver_failed_to_start);
 	tcase_add_test(tcase, overflow_follows_abort_fb);
