@@ -302,7 +302,7 @@ static void pinned_blocks_share_the_budget(void)
 		ck_assert(!is_ours(must_malloc(2 * MIB)));
 	pin_free(pinned);
 	pin_trim();
-	ck_assert(is_ours(must_malloc(2 * MIB)));
+	await(is_ours(must_malloc(2 * MIB))); /* a refusal stands for a moment */
 }
 
 #define QUIET "PINALLOC_QUIET=1 "

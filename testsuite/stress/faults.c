@@ -18,7 +18,7 @@ int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *)
 
 static bool may_fail;
 static const struct fake_control *driver; /* or NULL, for mlock */
-static char trace_path[4096];
+static const char trace_pattern[] = TEST_BUILD_DIR "/faults-%p.json";
 
 static struct {
 	char *start;
@@ -241,7 +241,7 @@ static const struct scenario {
 	{ .run = holds },
 	{ .run = ranges },
 	{ .run = threads },
-	{ .run = small_block, .variable = "PINALLOC_TRACE", .value = trace_path },
+	{ .run = small_block, .variable = "PINALLOC_TRACE", .value = trace_pattern },
 	{ .run = small_block, .variable = "PINALLOC_DEBUG", .value = "1" },
 	{ .run = small_block, .variable = "PINALLOC_CACHE_MAX", .value = "0", .has_driver = true },
 	{ .run = large_block, .has_driver = true },
@@ -274,12 +274,16 @@ static bool has_open_files_at_most(int count)
 
 static void check_trace_is_whole(void)
 {
+	char trace_path[4096];
+
+	snprintf(trace_path, sizeof(trace_path), TEST_BUILD_DIR "/faults-%d.json", getpid());
 	FILE *file = fopen(trace_path, "r");
 	char end[sizeof("]}\n")] = "";
 
 	if (!file)
 		return;
-	expect(fseek(file, -3, SEEK_END) != 0 ||
+	/* Mending the end of the file takes a write too. */
+	expect(keeps_failing("pwrite64") || fseek(file, -3, SEEK_END) != 0 ||
 	       (fread(end, 1, 3, file) == 3 && strcmp(end, "]}\n") == 0));
 	fclose(file);
 	unlink(trace_path);
@@ -346,7 +350,7 @@ static void run_trial(void *arg)
 	check_nothing_is_left(scenario);
 	if (is_failing("pin_meta_alloc") || is_failing("mmap") || is_failing("mlock"))
 		expect(!leaks_records(scenario));
-	expect(has_open_files_at_most(open_files + (scenario->value == trace_path)));
+	expect(has_open_files_at_most(open_files + (scenario->value == trace_pattern)));
 	check_trace_is_whole();
 }
 
@@ -366,7 +370,6 @@ START_TEST(each_use_fails_in_turn)
 	driver = fake_open(TEST_BUILD_DIR FAKE_CUDA_FILE);
 	ck_assert_msg(driver, "%s", dlerror());
 	capture_warnings();
-	snprintf(trace_path, sizeof(trace_path), TEST_BUILD_DIR "/faults-%d.json", getpid());
 	for (int i = 0; i < COUNT_OF(scenarios); i++)
 		if (machine_has_numa || !scenarios[i].needs_numa)
 			uses += sweep(fault, run_trial, (void *)&scenarios[i]);
