@@ -53,7 +53,7 @@ skips()
 }
 
 skips mmap churn-10k "cannot map"
-skips pread staging "cannot read VmLck"
+skips pread pair "cannot read VmLck"
 skips pthread_create handoff "cannot start a thread"
 skips sched_getaffinity pair "cannot list the CPUs"
 skips sched_setaffinity pair "cannot bind"
