@@ -305,6 +305,24 @@ PIN_HOT void pin_free(void *block)
 		free_slowly(block);
 }
 
+/* A checker must hear of a cut first: once it is made, the tail may be another thread's. */
+static bool resize_checked(struct pin_block *block, size_t old_size, size_t size)
+{
+	if (likely(!pin_checker_is_present()))
+		return pin_block_resize(block, size);
+	bool is_cut = !block->slab && !block->is_held && size < old_size;
+
+	if (is_cut)
+		pin_checker_resized(block->base, old_size, size);
+	bool is_resized = pin_block_resize(block, with_red_zone(size));
+
+	if (is_cut && !is_resized)
+		pin_checker_resized(block->base, size, old_size);
+	else if (!is_cut && is_resized)
+		pin_checker_resized(block->base, old_size, size);
+	return is_resized;
+}
+
 /* A fallback block, or one that a move of the thread has left on a far node, is not resized:
  * a new one may be what the allocator stands for. */
 static bool resize_in_place(struct pin_allocator *allocator, struct pin_block *block, size_t size)
@@ -318,14 +336,12 @@ static bool resize_in_place(struct pin_allocator *allocator, struct pin_block *b
 	    pin_block_area(block)->pool != pin_sources_pick(&allocator->sources, size) ||
 	    (more && !charge(allocator, more, 0, &ignored)))
 		return false;
-	bool is_resized = pin_block_resize(block, with_red_zone(size));
+	bool is_resized = resize_checked(block, old_size, size);
 
 	if (allocator->pool_size)
 		pin_sub(&allocator->used, is_resized ? pin_excess(old_charge, size) : more);
 	if (is_resized && has_note(block))
 		pin_block_set_note(block, make_note(size, old_charge != 0));
-	if (is_resized && pin_checker_is_present())
-		pin_checker_resized(block->base, old_size, size);
 	return is_resized;
 }
 
@@ -349,7 +365,7 @@ void *pin_realloc(void *address, size_t size, pin_allocator_t *allocator)
 	if (resize_in_place(allocator, &block, size))
 		return address;
 	call.credit = block.owner == pin_load(&allocator->owner) ? charge_of(&block) : 0;
-	if (block.extent && with_red_zone(size) > block.size && size < block.size + block.size / 8)
+	if (!block.slab && with_red_zone(size) > block.size && size < block.size + block.size / 8)
 		call.room = block.size + block.size / 4;
 	void *moved = pin_try_alloc(size, allocator) ?: allocate(allocator, &call);
 

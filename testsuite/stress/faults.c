@@ -282,8 +282,7 @@ static void check_trace_is_whole(void)
 
 	if (!file)
 		return;
-	/* Mending the end of the file takes a write too. */
-	expect(keeps_failing("pwrite64") || fseek(file, -3, SEEK_END) != 0 ||
+	expect(fseek(file, -3, SEEK_END) != 0 ||
 	       (fread(end, 1, 3, file) == 3 && strcmp(end, "]}\n") == 0));
 	fclose(file);
 	unlink(trace_path);
