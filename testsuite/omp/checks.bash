@@ -177,7 +177,10 @@ check_environment() {
 	expect_message "OMP_ALLOCATOR cannot be honoured"
 	OMP_ALLOCATOR=no_such_space:pinned=true expect_both "$unpinned" defaults
 	expect_message no_such_space
-	OMP_ALLOCATOR=$space:pinned=true,no_such_key=1 expect_both "$unpinned" defaults
+	# The runtime decides: libgomp drops the whole value, and libomp only the unknown trait.
+	local verdict=$unpinned
+	[[ $cc != *clang* ]] || verdict="locked locked locked pageable locked locked"
+	OMP_ALLOCATOR=$space:pinned=true,no_such_key=1 expect_both "$verdict" defaults
 	expect_message no_such_key
 }
 
