@@ -175,9 +175,31 @@ PIN_INLINE void *allocate(size_t alignment, size_t size, bool wants_zero, const 
 							   : ask_glibc(alignment, size, wants_zero);
 }
 
-void *pin_route_malloc(size_t size, const void *caller)
+static PIN_NOINLINE void *allocate_plain(size_t size, const void *caller)
 {
 	return allocate(PIN_LEAST_ALIGNMENT, size, false, caller);
+}
+
+static PIN_COLD void *ask_glibc_again(size_t size)
+{
+	return make_room_for_glibc(size) ? __libc_malloc(size) : NULL;
+}
+
+/* What is known to be glibc's goes there with as little in the way as can be. */
+void *pin_route_malloc(size_t size, const void *caller)
+{
+	size_t threshold = pin_load(&min_size);
+
+	if (unlikely(pin_load(&pin_watch_due)))
+		return allocate_plain(size, caller);
+	if (size >= threshold) {
+		if (size > PIN_SMALL_MOST || refusal.small_requests == 0 || threshold > 0 ||
+		    pin_malloc_cache != pin_own_thread->fast[PIN_POOL_MALLOC])
+			return allocate_plain(size, caller);
+		refusal.small_requests--;
+		pin_downgrade_again(refusal.cause);
+	}
+	return __libc_malloc(size) ?: ask_glibc_again(size);
 }
 
 void *pin_route_calloc(size_t size, const void *caller)
