@@ -20,6 +20,15 @@ is_quiet
 ends 0 with_fakes "$pinalloc" "${quick[@]}" churn-10k server crowd state
 matches "^churn-10k$time$time " "^server$time$time " "^crowd$time$time " "^state$time +- "
 
+# However many processes give a warning, it is heard once.
+ends 0 env PINALLOC_MAX=lots "$pinalloc" "${quick[@]}" --rounds 2 pair
+complains PINALLOC_MAX lots
+ends 0 env PINALLOC_MAX=0 PINALLOC_ALLOCATOR=fallback=default_mem_fb "$pinalloc" "${quick[@]}" pair
+complains "the budget is 0 B"
+ends 1 env PINALLOC_MAX=lots PINALLOC_ALLOCATOR=pinned=false "$pinalloc" "${quick[@]}" state
+matches '^state +skipped: a live block does not read as pinned$'
+complains PINALLOC_MAX
+
 if can_limit_memlock; then
 	ends 0 with_memlock 1048576 "$pinalloc" "${quick[@]}" pair staging cold
 	matches "^pair$time" '^staging +skipped: .*memlock' '^cold +skipped: '

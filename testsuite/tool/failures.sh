@@ -58,3 +58,6 @@ skips pthread_create handoff "cannot start a thread"
 skips sched_getaffinity pair "cannot list the CPUs"
 skips sched_setaffinity pair "cannot bind"
 TEST_REFUSE_KILLS=1 skips sched_setaffinity pair Killed
+# An earlier warning is not why it died.
+PINALLOC_MAX=lots TEST_REFUSE_KILLS=1 skips sched_setaffinity pair Killed
+complains PINALLOC_MAX

@@ -1,10 +1,12 @@
 /* isolate.c - do a measurement in a process of its own. */
 #include "tool/bench/isolate.h"
 
+#include "tool/bench/display.h"
 #include "tool/command.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +15,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Reads to the end, and keeps the last line that is not empty. */
+/* Every child would repeat the same warning.  No malloc: the next child inherits that heap. */
+static void pass_on_once(const char *line)
+{
+	static char heard[8192];
+	size_t used = strlen(heard);
+
+	if (strstr(heard, line))
+		return;
+	snprintf(heard + used, sizeof(heard) - used, "%s\n", line);
+	clear_progress();
+	fprintf(stderr, "%s\n", line);
+}
+
+/* Reads to the end, keeps the last line that is not empty, and passes the others on. */
 static void read_last_line(int input, char *line, size_t size)
 {
 	size_t length = 0;
@@ -24,15 +39,28 @@ static void read_last_line(int input, char *line, size_t size)
 		if (c == '\n') {
 			length = 0;
 		} else if (length + 1 < size) {
+			if (length == 0)
+				pass_on_once(line);
 			line[length++] = c;
 			line[length] = '\0';
 		}
 	}
 }
 
+/* A child that gives up or aborts has just said why.  Any other's last line is a mere warning. */
+static const char *judge_ending(int status, const char *last_line)
+{
+	bool was_killed = WIFSIGNALED(status) && (WTERMSIG(status) != SIGABRT || !last_line[0]);
+
+	if (status != 0 && !was_killed)
+		return last_line;
+	pass_on_once(last_line);
+	return was_killed ? strsignal(WTERMSIG(status)) : NULL;
+}
+
 const char *run_isolated(void (*job)(void *data), void *data, size_t size)
 {
-	static char reason[1024];
+	static char last_line[1024];
 	void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	int messages[2];
 	int status = 0;
@@ -53,13 +81,11 @@ const char *run_isolated(void (*job)(void *data), void *data, size_t size)
 		_exit(EXIT_SUCCESS);
 	}
 	close(messages[1]);
-	read_last_line(messages[0], reason, sizeof(reason));
+	read_last_line(messages[0], last_line, sizeof(last_line));
 	close(messages[0]);
 	waitpid(child, &status, 0);
 	if (status == 0)
 		memcpy(data, shared, size);
 	munmap(shared, size);
-	if (WIFSIGNALED(status) && reason[0] == '\0')
-		return strsignal(WTERMSIG(status));
-	return status == 0 ? NULL : reason;
+	return judge_ending(status, last_line);
 }

@@ -8,7 +8,8 @@
 #include <stddef.h>
 
 /* Runs job(data) in a child and copies its `size` bytes of data back.  Returns
- * NULL, or why the child failed, in text that lasts until the next call. */
+ * NULL, or why the child failed, in text that lasts until the next call.
+ * Whatever else it prints to stderr is passed on, unless an earlier child said it. */
 const char *run_isolated(void (*job)(void *data), void *data, size_t size);
 
 #endif
