@@ -34,6 +34,14 @@ holds 'method == "mlock" and conflict is None and plugins == devices == []' \
 	"limits['memory'] == $total * 1024" '0 < pinnable <= limits["budget"] < limits["memory"]'
 if [[ -d /sys/devices/system/node/node0 ]]; then
 	holds "nodes[0]['node'] == 0 and nodes[0]['cpus'] == '$(</sys/devices/system/node/node0/cpulist)'"
+	# Some servers deal their CPUs out to the nodes in turn, which makes for a long list.
+	if can_preload; then
+		cpus=$(seq -s , 0 2 510)
+		ends 0 env LD_PRELOAD="$mocks/pretend.so" TEST_CPUS="$cpus" "$pinalloc" info
+		matches "; CPUs $cpus\$"
+		ends 0 env LD_PRELOAD="$mocks/pretend.so" TEST_CPUS=$'\n' "$pinalloc" info
+		matches '; CPUs none$'
+	fi
 fi
 if [[ -r /sys/kernel/mm/transparent_hugepage/enabled ]]; then
 	holds "f\"[{huge_pages['transparent']}]\" in '$(</sys/kernel/mm/transparent_hugepage/enabled)'"

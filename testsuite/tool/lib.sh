@@ -7,9 +7,9 @@ source "${abs_top_srcdir:?}/testsuite/packaging/lib.sh"
 # The program itself, without libtool's script, which would be preloaded and traced too.
 export LD_LIBRARY_PATH=$build/.libs
 pinalloc=$build/.libs/pinalloc
-[[ -x $pinalloc ]] || skip "the shared libraries were not built"
 subject=$build/testsuite/tool/subject
 plain=$build/testsuite/tool/plain
+mocks=$build/testsuite/tool/.libs
 
 # ends STATUS COMMAND... - what it printed is left in $output and $errors.
 ends()

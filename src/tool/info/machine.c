@@ -10,33 +10,34 @@
 
 #define NODE_FOLDER "/sys/devices/system/node/node%d"
 
-/* Copies the rest of the first line that contains `key`; "" if there is none. */
-static void read_after(const char *path, const char *key, char *rest, size_t size)
+/* A copy of the rest of the first line that contains `key`; NULL if there is no such text. */
+static char *read_after(const char *path, const char *key)
 {
 	FILE *file = fopen(path, "re");
-	char line[512];
+	const char *found = NULL;
+	char *line = NULL;
+	size_t room = 0;
 
-	rest[0] = '\0';
 	if (!file)
-		return;
-	while (fgets(line, sizeof(line), file)) {
-		const char *found = strstr(line, key);
-
-		if (found) {
-			found += strlen(key);
-			snprintf(rest, size, "%.*s", (int)strcspn(found, "]\n"), found);
-			break;
-		}
-	}
+		return NULL;
+	while (!found && getline(&line, &room, file) > 0)
+		found = strstr(line, key);
 	fclose(file);
+
+	size_t length = found ? strcspn(found + strlen(key), "]\n") : 0;
+	char *rest = length > 0 ? strndup(found + strlen(key), length) : NULL;
+
+	free(line);
+	return rest;
 }
 
 static size_t read_number(const char *path, const char *key)
 {
-	char text[64];
+	char *text = read_after(path, key);
+	size_t number = text ? strtoull(text, NULL, 10) : 0;
 
-	read_after(path, key, text, sizeof(text));
-	return strtoull(text, NULL, 10);
+	free(text);
+	return number;
 }
 
 size_t read_locked_bytes(void)
@@ -75,13 +76,10 @@ static void read_memlock(struct machine *machine)
 
 static void read_huge_pages(struct machine *machine)
 {
-	char *mode = machine->transparent_huge_pages;
-	size_t room = sizeof(machine->transparent_huge_pages);
+	const char *mode = read_after("/sys/kernel/mm/transparent_hugepage/enabled", "[");
 	size_t page = pin_hugetlb_page_size();
 
-	read_after("/sys/kernel/mm/transparent_hugepage/enabled", "[", mode, room);
-	if (mode[0] == '\0')
-		snprintf(mode, room, "unavailable");
+	machine->transparent_huge_pages = mode ? mode : "unavailable";
 	machine->hugetlb_total = read_number("/proc/meminfo", "HugePages_Total:") * page;
 	machine->hugetlb_free = read_number("/proc/meminfo", "HugePages_Free:") * page;
 }
@@ -97,7 +95,7 @@ static bool read_node(int number, struct numa_node *node)
 	node->memory = read_number(path, "MemTotal:") * PIN_KIB;
 	node->free = read_number(path, "MemFree:") * PIN_KIB;
 	snprintf(path, sizeof(path), NODE_FOLDER "/cpulist", number);
-	read_after(path, "", node->cpus, sizeof(node->cpus));
+	node->cpus = read_after(path, "");
 	return true;
 }
 

@@ -6,7 +6,7 @@
 
 struct numa_node {
 	int number;
-	char cpus[128]; /* such as "0-15,32-47"; empty if it has none */
+	const char *cpus; /* such as "0-15,32-47" or "0,2,4,6"; NULL if it has none */
 	size_t memory;
 	size_t free;
 };
@@ -17,7 +17,7 @@ struct machine {
 	size_t memlock_hard;
 	bool memlock_is_lifted; /* by CAP_IPC_LOCK */
 	struct pin_memory memory;
-	char transparent_huge_pages[32]; /* the kernel's mode, or "unavailable" */
+	const char *transparent_huge_pages; /* the kernel's mode, or "unavailable" */
 	size_t hugetlb_total;
 	size_t hugetlb_free;
 	int node_count;

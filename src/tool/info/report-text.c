@@ -84,7 +84,7 @@ static void print_pages(const struct machine *machine)
 		const struct numa_node *node = &machine->nodes[i];
 
 		printf("  %-12d %s, with %s free; CPUs %s\n", node->number, PIN_SIZE(node->memory),
-		       PIN_SIZE(node->free), node->cpus[0] ? node->cpus : "none");
+		       PIN_SIZE(node->free), node->cpus ? node->cpus : "none");
 	}
 	if (machine->node_count == 0)
 		puts("  none that the kernel shows");
