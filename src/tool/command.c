@@ -60,7 +60,7 @@ char *format_text(const char *format, ...)
 
 	va_end(args);
 	if (length < 0)
-		fail(EXIT_FAILURE, "out of memory");
+		fail(STATUS_OUR_FAILURE, "out of memory");
 	return text;
 }
 

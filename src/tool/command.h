@@ -7,6 +7,11 @@
 
 #define STATUS_USAGE 2
 
+/* Those of `run`, as env(1) uses them.  They stay clear of the program's own. */
+#define STATUS_OUR_FAILURE 125
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND 127
+
 struct command {
 	const char *name;
 	const char *summary;
@@ -23,7 +28,7 @@ extern const struct command bench_command;
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 __attribute__((noreturn, format(printf, 2, 3))) void fail(int status, const char *format, ...);
 
-/* As asprintf(), but ends the program when memory runs out. */
+/* As asprintf(), but ends the program with STATUS_OUR_FAILURE when memory runs out. */
 __attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...);
 
 /* Gives `status`, or 1 if some output could not be written. */

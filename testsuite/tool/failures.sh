@@ -34,13 +34,15 @@ complains "splits paths"
 echo "== the C library"
 without()
 {
-	env LD_PRELOAD="$build/testsuite/tool/.libs/refuse.so" TEST_REFUSE="$1" "${@:2}"
+	env LD_PRELOAD="$mocks/refuse.so" TEST_REFUSE="$1" "${@:2}"
 }
 
 ends 125 without setenv "$pinalloc" run true
 complains "cannot set LD_PRELOAD"
 ends 125 without dladdr "$pinalloc" run true
 complains "cannot tell where"
+ends 125 without vasprintf "$pinalloc" run true
+complains "out of memory"
 ends 0 without fopen "$pinalloc" info
 expect unavailable
 ends 1 without fork "${quick[@]}" pair

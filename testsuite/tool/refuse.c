@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +36,7 @@ static bool is_refused(const char *name)
 	}
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+REFUSE(int, access, -1, (const char *path, int mode), (path, mode))
 REFUSE(pid_t, fork, -1, (void), ())
 REFUSE(FILE *, fopen, NULL, (const char *path, const char *mode), (path, mode))
 REFUSE(void *, mmap, flags &MAP_SHARED ? real(hint, size, rights, flags, fd, at) : MAP_FAILED,
@@ -49,3 +51,14 @@ REFUSE(int, sched_getaffinity, -1, (pid_t task, size_t size, cpu_set_t *cpus), (
 REFUSE(int, sched_setaffinity, -1, (pid_t task, size_t size, const cpu_set_t *cpus),
        (task, size, cpus))
 REFUSE(int, setenv, -1, (const char *name, const char *value, int replace), (name, value, replace))
+REFUSE(int, vasprintf, -1, (char **text, const char *format, va_list args), (text, format, args))
+
+/* What a program calls instead under _FORTIFY_SOURCE. */
+int __vasprintf_chk(char **text, int level, const char *format, va_list args);
+
+__attribute__((visibility("default"))) int __vasprintf_chk(char **text, int level,
+							   const char *format, va_list args)
+{
+	(void)level;
+	return vasprintf(text, format, args);
+}

@@ -27,9 +27,12 @@ ends 0 "$pinalloc" run --stats "$plain" 100
 output=$errors expect "pinalloc: " peak
 
 echo "== a relative trace stays where it was asked for"
-mkdir elsewhere
-ends 0 "$pinalloc" run --trace 'trace-%p.json' sh -c 'echo $$; cd elsewhere; exec "$0" 100' "$plain"
-[[ -s trace-${output%%$'\n'*}.json && -z $(ls elsewhere) ]] || fail "the trace is misplaced"
+mkdir elsewhere 100% 100%pinned
+ends 0 env -C 100% "$pinalloc" run --trace 'trace-%p.json' \
+	sh -c 'echo $$; cd ../elsewhere; exec "$0" 100' "$plain"
+[[ -s 100%/trace-${output%%$'\n'*}.json && -z $(ls elsewhere) ]] || fail "the trace is misplaced"
+ends 0 env -C 100%pinned "$pinalloc" run --trace trace.json "$plain" 100
+[[ -s 100%pinned/trace.json ]] || fail "the folder's name was taken for a pattern"
 
 echo "== LD_PRELOAD"
 ends 0 "$pinalloc" run printenv LD_PRELOAD

@@ -14,11 +14,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* As env(1) uses them. */
-#define STATUS_OUR_FAILURE 125
-#define STATUS_CANNOT_RUN 126
-#define STATUS_NOT_FOUND 127
-
 static void set_variable(const char *name, const char *value)
 {
 	if (setenv(name, value, 1) != 0)
@@ -34,7 +29,8 @@ static void put_first(const char *name, const char *entry)
 	free(list);
 }
 
-/* Made absolute, since the program and its children may change folder. */
+/* Made absolute, since the program and its children may change folder; but not if the folder's
+ * name has a %p, which the library would expand. */
 static void set_trace_file(const char *file)
 {
 	char folder[PATH_MAX];
@@ -42,7 +38,7 @@ static void set_trace_file(const char *file)
 	if (*file == '\0')
 		fail(STATUS_USAGE, "--trace needs a file name");
 
-	char *path = *file != '/' && getcwd(folder, sizeof(folder)) && !strchr(folder, '%')
+	char *path = *file != '/' && getcwd(folder, sizeof(folder)) && !strstr(folder, "%p")
 			     ? format_text("%s/%s", folder, file)
 			     : NULL;
 
