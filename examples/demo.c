@@ -119,10 +119,10 @@ int main(void)
 	if (locked) {
 		puts("\nThe kernel confirms it: the block is locked in RAM.");
 	} else if (info.method == PIN_METHOD_DRIVER || info.method == PIN_METHOD_REGISTER) {
-		puts("\nA GPU driver pins pages without mlock, so these figures cannot show its "
-		     "pin:\n"
-		     "that rests on the driver's word.  With PINALLOC_PLUGINS=none, mlock is "
-		     "used.");
+		puts("\nA GPU driver pins pages without mlock, "
+		     "so these figures cannot show its pin:\n"
+		     "that rests on the driver's word.  "
+		     "With PINALLOC_PLUGINS=none, mlock is used.");
 	} else {
 		puts("\nThe kernel does not show the block as locked.");
 		return EXIT_FAILURE;

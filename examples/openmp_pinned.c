@@ -1,4 +1,4 @@
-/* openmp_pinned.c - a plain OpenMP program that asks for pinned memory and checks that it got it.
+/* openmp_pinned.c - a plain OpenMP program that asks for pinned memory and shows what is locked.
  *
  *     cc -fopenmp openmp_pinned.c -o openmp_pinned
  *     ./openmp_pinned

@@ -58,13 +58,3 @@ need_memlock()
 	[[ $limit == unlimited ]] || ((EUID == 0 || limit >= 4096)) ||
 		skip "this needs a memlock limit of 4 MiB"
 }
-
-# Prints the name of an interpreter that has NumPy, or fails.
-python_with_numpy()
-{
-	local python
-	for python in python3 /usr/bin/python3; do
-		"$python" -c 'import numpy' 2>/dev/null && echo "$python" && return
-	done
-	return 1
-}

@@ -3,7 +3,9 @@
 source "${abs_top_srcdir:?}/testsuite/packaging/lib.sh"
 need_memlock
 [[ ${CFLAGS-} != *-fsanitize=* ]] || skip "Python cannot load a library built with a sanitizer"
-python=$(python_with_numpy) || skip "NumPy is not installed"
+python=python3
+"$python" -c 'import numpy' 2>/dev/null || python=/usr/bin/python3
+"$python" -c 'import numpy' 2>/dev/null || skip "NumPy is not installed"
 library=$build/.libs/libpinalloc.so
 
 run "$python" "$source/examples/numpy_array.py" "$library"

@@ -99,8 +99,8 @@ static const char *format_obstacle(const char *path, const Elf64_Ehdr *elf, cons
 	if (elf->e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] || elf->e_machine != ours.e_machine)
 		return "is built for another architecture, so its memory will not be pinned";
 	if (!names_a_loader(path, elf) && !is_the_loader(path))
-		return "is statically linked, so LD_PRELOAD cannot reach it and its memory will "
-		       "not be pinned";
+		return "is statically linked, so LD_PRELOAD cannot reach it "
+		       "and its memory will not be pinned";
 	return NULL;
 }
 
@@ -115,8 +115,8 @@ static const char *privilege_obstacle(const char *path)
 	if ((status.st_mode & S_ISGID) && (status.st_mode & S_IXGRP))
 		return "is setgid; its memory will not be pinned when that changes the group";
 	if (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
-		return "has file capabilities, so the loader ignores LD_PRELOAD and its memory "
-		       "will not be pinned";
+		return "has file capabilities, so the loader ignores LD_PRELOAD "
+		       "and its memory will not be pinned";
 	return NULL;
 }
 
