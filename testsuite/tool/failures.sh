@@ -12,16 +12,30 @@ echo "not a library" >broken/libcuda.so.1
 ends 1 env LD_LIBRARY_PATH="$PWD/broken:$LD_LIBRARY_PATH" "${quick[@]}" gpu
 matches '^gpu +skipped: no CUDA driver'
 blank=PINALLOC_PLUGINS=$build/testsuite/drivers/.libs/blank-plugin.so
-if [[ -f ${blank#*=} ]]; then
-	ends 1 env "$blank" "${quick[@]}" pair
-	matches '^pair +skipped: .*ABI'
-	ends 0 with_fakes "$blank" "${quick[@]}" gpu
-	matches '^pinalloc driver +skipped: .*ABI'
-fi
+ends 1 env "$blank" "${quick[@]}" pair
+matches '^pair +skipped: .*ABI'
+ends 0 with_fakes "$blank" "${quick[@]}" gpu
+matches '^pinalloc driver +skipped: .*ABI'
 ends 0 with_fakes PINALLOC_MAX=1k "${quick[@]}" gpu
 matches '^pinalloc driver +skipped: .*PINALLOC_MAX'
+if [[ -e $fakes/libhsa-runtime64.so.1 ]]; then
+	ends 0 with_fakes PINALLOC_PLUGINS=hsa,cuda FAKE_CUDA_FAIL=cuMemHostRegister_v2:1+ "${quick[@]}" gpu
+	matches '^pinalloc driver +skipped: plugin cuda .* does not know the memory'
+else
+	echo "skipped in part: the HSA plugin was not built"
+fi
+mkdir hollow
+ln -s "$mocks/hollow-cuda.so" hollow/libcuda.so.1
+ends 1 env LD_LIBRARY_PATH="$PWD/hollow:$LD_LIBRARY_PATH" "${quick[@]}" gpu
+matches '^pageable +skipped: byte 0 came back from the device changed$'
 
 can_preload || exit 0
+
+echo "== more than malloc can give"
+ends 1 env LD_LIBRARY_PATH="$PWD/hollow:$LD_LIBRARY_PATH" "${quick[@]}" --size 1000T gpu
+matches '^pageable +skipped: malloc failed$'
+ends 1 prlimit --as=$((512 << 20)) "$build/bench/worker-malloc" malloc cold
+output=$errors matches '^malloc failed$'
 
 echo "== a folder that the loader cannot be told of"
 mkdir 'a;b c'
@@ -45,6 +59,8 @@ ends 125 without vasprintf "$pinalloc" run true
 complains "out of memory"
 ends 0 without fopen "$pinalloc" info
 expect unavailable
+ends 0 without access "$pinalloc" info
+expect "none that the kernel shows"
 ends 1 without fork "${quick[@]}" pair
 complains "cannot start a process"
 

@@ -80,6 +80,9 @@ matches '^  cuda +provider' '^  1 +cuda 1: .*near node 0' 'method +register, thr
 holds '[(p["name"], p["role"], p["reason"]) for p in plugins] == [("cuda", "provider", None)]' \
 	'[d["ordinal"] for d in devices] == [0, 1] and devices[1]["node"] == 0' \
 	'allocation["state"] == "device" and allocation["plugins"] == ["cuda"]'
+info with_fakes FAKE_CUDA_ATTRIBUTE_134=-2 FAKE_CUDA_BLANK_BUS_ID=1
+matches '^  0 +cuda 0: .*, node unknown$'
+holds 'devices[0]["node"] is None'
 info with_fakes PINALLOC_METHOD=driver
 holds 'method == "driver"'
 info with_fakes FAKE_CUDA_DEVICES=0

@@ -26,6 +26,23 @@ ends 1 python3 "$source/bench/chart.py" chart.svg other.svg
 ends 0 "$build/bench/launcher" 0.001 '' "$subject" alloc 1048576
 [[ $output != *locked* ]] || matches '^locked 1[0-9]{6}$'
 
+# The patterns that need gigabytes run on glibc's malloc, which pins none of it.
+worker=$build/bench/worker-malloc
+ends 0 "$worker" malloc cold
+matches "^live $((1 << 30))\$" '^locked 0$'
+ends 0 "$worker" malloc staging 0.001 0.000001
+matches '^live [0-9]{9,10}$' '^locked 0$' '^cut_short 1$'
+ends 1 "$worker" malloc state
+output=$errors expect 'the heap "malloc" cannot look addresses up'
+
+# No run of the OpenMP worker gives a figure unless it has made a pinned allocator first.
+if [[ -x $build/bench/worker-omp ]]; then
+	ends 0 "${quick[@]}" -w 'pair*' -c omp
+	matches "^pair +ns$figure\$" "^pair-unpinned +ns$figure\$"
+else
+	echo "skipped in part: there is no libgomp with omp_alloc"
+fi
+
 # A contestant that ought to pin and does not gives no figure.
 ends 0 env PINALLOC_ALLOCATOR=pinned=false "${quick[@]}" -w pair -c pin,glibc
 matches '^skipped: pin: its blocks were not locked'

@@ -85,9 +85,25 @@ if "${cc[@]}" -static -o elsewhere/static "$source/testsuite/tool/plain.c"; then
 else
 	echo "skipped in part: there is no static C library"
 fi
-printf '#!/bin/sh\necho fine\n' >script
-chmod +x script
-ends 0 "$pinalloc" run ./script
+ends 0 env LD_PRELOAD="$mocks/pretend.so" "$pinalloc" run "$plain"
+complains "$plain has file capabilities"
+
+# run_script LINE - a script that begins so must run.  If the kernel refuses it, execvp calls sh.
+run_script()
+{
+	printf '%s\necho fine\n' "$1" >script
+	chmod +x script
+	ends 0 "$pinalloc" run ./script
+	prints fine
+}
+
+cp "$plain" foreign
+printf '\0\0' | dd of=foreign bs=1 seek=18 conv=notrunc status=none # e_machine
+run_script "#!$work/foreign"
+complains "$work/foreign is built for another architecture"
+run_script '#!/bin/sh'
+is_quiet
+run_script '# neither ELF nor a script to the kernel'
 is_quiet
 loader=$(ldd "$plain" | awk '$1 ~ "^/.*/ld" { print $1 }')
 ends 0 "$pinalloc" run "$loader" "$plain" 100
