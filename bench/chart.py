@@ -129,7 +129,7 @@ def main() -> None:
         options.svg.write_text("\n".join(draw(panels)) + "\n", encoding="utf-8")
     except OSError as error:
         sys.exit(str(error))
-    except (KeyError, ValueError):
+    except (KeyError, TypeError, ValueError):
         sys.exit(f"{options.tsv} is not the benchmark's TSV")
 
 

@@ -20,7 +20,12 @@ output=$(<results.tsv) matches $'^pair\tns\tpreload\t[0-9.]+\t[0-9.]+\t[0-9.]+\t
 ends 0 python3 "$source/bench/chart.py" results.tsv chart.svg
 ends 0 python3 -c 'import xml.etree.ElementTree as x; print(*x.parse("chart.svg").getroot().itertext())'
 expect "pair" "pin_alloc" "glibc"
-ends 1 python3 "$source/bench/chart.py" chart.svg other.svg
+head -n 2 results.tsv | cut -f 1-6 >narrow.tsv
+sed '2s/\t[0-9].*//' results.tsv >torn.tsv
+for bad in chart.svg narrow.tsv torn.tsv; do
+	ends 1 python3 "$source/bench/chart.py" $bad other.svg
+	output=$errors expect "$bad is not the benchmark's TSV"
+done
 
 # The launcher sees what a program has locked, unless it may not trace it.
 ends 0 "$build/bench/launcher" 0.001 '' "$subject" alloc 1048576
@@ -34,6 +39,8 @@ ends 0 "$worker" malloc staging 0.001 0.000001
 matches '^live [0-9]{9,10}$' '^locked 0$' '^cut_short 1$'
 ends 1 "$worker" malloc state
 output=$errors expect 'the heap "malloc" cannot look addresses up'
+ends 2 "$worker" malloc nonsense
+output=$errors expect usage: churn-10k
 
 # No run of the OpenMP worker gives a figure unless it has made a pinned allocator first.
 if [[ -x $build/bench/worker-omp ]]; then
