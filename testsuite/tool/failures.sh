@@ -24,10 +24,15 @@ if [[ -e $fakes/libhsa-runtime64.so.1 ]]; then
 else
 	echo "skipped in part: the HSA plugin was not built"
 fi
+ulimit -c 0
+ends 1 env PINALLOC_MAX=0 PINALLOC_ALLOCATOR=fallback=abort_fb "${quick[@]}" pair
+matches '^pair +skipped: .*aborting'
+is_quiet
 mkdir hollow
 ln -s "$mocks/hollow-cuda.so" hollow/libcuda.so.1
 ends 1 env LD_LIBRARY_PATH="$PWD/hollow:$LD_LIBRARY_PATH" "${quick[@]}" gpu
-matches '^pageable +skipped: byte 0 came back from the device changed$'
+matches '^pageable +skipped: byte 0 came back from the device changed$' \
+	'^cuMemHostAlloc +skipped: cuMemHostAlloc failed: error \(1\)$'
 
 can_preload || exit 0
 
@@ -61,6 +66,8 @@ ends 0 without fopen "$pinalloc" info
 expect unavailable
 ends 0 without access "$pinalloc" info
 expect "none that the kernel shows"
+ends 0 without setrlimit "$pinalloc" info --json
+expect '"memlock_lifted": false'
 ends 1 without fork "${quick[@]}" pair
 complains "cannot start a process"
 

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static bool is_refused(const char *name)
@@ -51,6 +52,7 @@ REFUSE(int, sched_getaffinity, -1, (pid_t task, size_t size, cpu_set_t *cpus), (
 REFUSE(int, sched_setaffinity, -1, (pid_t task, size_t size, const cpu_set_t *cpus),
        (task, size, cpus))
 REFUSE(int, setenv, -1, (const char *name, const char *value, int replace), (name, value, replace))
+REFUSE(int, setrlimit, -1, (__rlimit_resource_t kind, const struct rlimit *limit), (kind, limit))
 REFUSE(int, vasprintf, -1, (char **text, const char *format, va_list args), (text, format, args))
 
 /* What a program calls instead under _FORTIFY_SOURCE. */

@@ -65,6 +65,10 @@ complains no-such-program "No such file"
 touch not-executable
 ends 126 "$pinalloc" run ./not-executable
 complains not-executable "Permission denied"
+printf '#!%s\n' "$work/endless" >endless
+chmod +x endless
+ends 126 "$pinalloc" run ./endless
+complains endless "Too many levels"
 
 echo "== programs out of reach"
 cp "$plain" privileged
@@ -96,6 +100,18 @@ run_script()
 	ends 0 "$pinalloc" run ./script
 	prints fine
 }
+
+# A program that cannot be read gets the benefit of the doubt.  Root must give up reading everything.
+install -m 111 "$plain" unreadable
+drop=()
+((EUID != 0)) || drop=(setpriv --bounding-set '-dac_override,-dac_read_search')
+if ! "${drop[@]}" true || "${drop[@]}" cat unreadable >/dev/null 2>&1; then
+	echo "skipped in part: no file is unreadable to this user"
+else
+	ends 0 "${drop[@]}" "$pinalloc" run ./unreadable 100
+	prints '100 locked'
+	is_quiet
+fi
 
 cp "$plain" foreign
 printf '\0\0' | dd of=foreign bs=1 seek=18 conv=notrunc status=none # e_machine

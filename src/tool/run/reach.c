@@ -23,11 +23,14 @@ union file_start {
 	char text[FIRST_LINE_BYTES + 1];
 };
 
-static bool is_executable(const char *path)
+/* 0 unless it is a file that we may execute. */
+static mode_t executable_mode(const char *path)
 {
 	struct stat status;
 
-	return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+	if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || access(path, X_OK) != 0)
+		return 0;
+	return status.st_mode;
 }
 
 /* The caller frees the result. */
@@ -41,7 +44,7 @@ static char *search_path(const char *program)
 		int length = (int)strcspn(folder, ":");
 		char *path = format_text("%.*s%s%s", length, folder, length ? "/" : "", program);
 
-		if (is_executable(path))
+		if (executable_mode(path) != 0)
 			return path;
 		free(path);
 		folder += length;
@@ -104,15 +107,11 @@ static const char *format_obstacle(const char *path, const Elf64_Ehdr *elf, cons
 	return NULL;
 }
 
-static const char *privilege_obstacle(const char *path)
+static const char *privilege_obstacle(const char *path, mode_t mode)
 {
-	struct stat status;
-
-	if (stat(path, &status) != 0)
-		return NULL;
-	if (status.st_mode & S_ISUID)
+	if (mode & S_ISUID)
 		return "is setuid; its memory will not be pinned when that changes the user";
-	if ((status.st_mode & S_ISGID) && (status.st_mode & S_IXGRP))
+	if ((mode & S_ISGID) && (mode & S_IXGRP))
 		return "is setgid; its memory will not be pinned when that changes the group";
 	if (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
 		return "has file capabilities, so the loader ignores LD_PRELOAD "
@@ -123,8 +122,9 @@ static const char *privilege_obstacle(const char *path)
 static void inspect(const char *path, const char *library, int depth)
 {
 	union file_start start = { .text = "" };
+	mode_t mode = executable_mode(path);
 
-	if (depth > MAX_SCRIPT_DEPTH || !is_executable(path))
+	if (depth > MAX_SCRIPT_DEPTH || mode == 0)
 		return;
 	read_part(path, 0, &start, FIRST_LINE_BYTES);
 	if (strncmp(start.text, "#!", 2) == 0) {
@@ -138,7 +138,7 @@ static void inspect(const char *path, const char *library, int depth)
 	const char *obstacle = format_obstacle(path, &start.elf, library);
 
 	if (!obstacle)
-		obstacle = privilege_obstacle(path);
+		obstacle = privilege_obstacle(path, mode);
 	if (obstacle)
 		complain("warning: %s %s", path, obstacle);
 }
