@@ -1,8 +1,6 @@
 /* cuda-faults.c - every driver call of a whole session fails in turn. */
 #include "cuda-support.h"
 
-#include <sys/mman.h>
-
 enum { SIZE = 1000, OWN_SIZE = 100 };
 
 static const struct scenario {
@@ -97,10 +95,8 @@ static void run_attempt(void *arg)
 
 START_TEST(any_call_may_fail)
 {
-	struct attempt *attempt = mmap(NULL, sizeof(*attempt), PROT_READ | PROT_WRITE,
-				       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct attempt *attempt = map_shared(sizeof(*attempt));
 
-	ck_assert_ptr_ne(attempt, MAP_FAILED);
 	attempt->scenario = &scenarios[_i];
 	set_fake_option("ATTRIBUTE_91", attempt->scenario->keeps_failing ? "1" : "0");
 	load_fake_cuda(attempt->scenario->method);

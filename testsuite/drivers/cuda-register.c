@@ -145,7 +145,7 @@ END_TEST
 START_TEST(shared_memory_is_pinned)
 {
 	set_up(BY_REGISTER);
-	char *shared = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	char *shared = map_shared(page);
 
 	assert_ok(pin_register(shared, page));
 	assert_pinned(shared, page);

@@ -1,8 +1,6 @@
 /* hsa-failures.c - HSA calls that fail give clean errors and leave nothing behind. */
 #include "vendors.h"
 
-#include <sys/mman.h>
-
 static const char *const orders[] = { "hsa", "cuda,hsa", "hsa,cuda" };
 enum { ORDER_COUNT = COUNT_OF(orders), BLOCKS = 3 };
 
@@ -72,10 +70,8 @@ static void run_trial(void *arg)
 
 START_TEST(each_call_fails_in_turn)
 {
-	struct trial *trial = mmap(NULL, sizeof(*trial), PROT_READ | PROT_WRITE,
-				   MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct trial *trial = map_shared(sizeof(*trial));
 
-	ck_assert_ptr_ne(trial, MAP_FAILED);
 	use_method(_i % METHOD_COUNT);
 	*trial = (struct trial){ .plugins = orders[_i / METHOD_COUNT % ORDER_COUNT],
 				 .persists = _i >= METHOD_COUNT * ORDER_COUNT };

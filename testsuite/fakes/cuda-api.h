@@ -16,7 +16,6 @@
 	X(CUDA_ERROR_INVALID_HANDLE, 400)                             \
 	X(CUDA_ERROR_ILLEGAL_STATE, 401)                              \
 	X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                            \
-	X(CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803)                     \
 	X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                 \
 	X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901)                 \
 	X(CUDA_ERROR_CAPTURED_EVENT, 907)                             \
@@ -35,20 +34,14 @@
 	X(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)            \
 	X(CU_MEMORYTYPE_DEVICE, 2)                                    \
 	X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)                            \
-	X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                     \
-	X(CU_POINTER_ATTRIBUTE_HOST_POINTER, 4)                       \
-	X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                        \
 	X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                           \
 	X(CU_MEM_LOCATION_TYPE_DEVICE, 1)
 
 #define CUDA_MORE_FUNCTIONS(X)                                                 \
-	X(cuDriverGetVersion, (int *))                                         \
-	X(cuGetErrorString, (CUresult, const char **))                         \
 	X(cuDevicePrimaryCtxReset_v2, (CUdevice))                              \
 	X(cuCtxDestroy_v2, (CUcontext))                                        \
 	X(cuCtxSetCurrent, (CUcontext))                                        \
 	X(cuCtxSynchronize, (void))                                            \
-	X(cuMemAllocHost_v2, (void **, size_t))                                \
 	X(cuMemHostGetFlags, (unsigned int *, void *))                         \
 	X(cuPointerGetAttribute, (void *, CUpointer_attribute, CUdeviceptr))   \
 	X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                              \
@@ -57,14 +50,11 @@
 	X(cuMemcpyDtoH_v2, (void *, CUdeviceptr, size_t))                      \
 	X(cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void *, size_t, CUstream)) \
 	X(cuMemcpyDtoHAsync_v2, (void *, CUdeviceptr, size_t, CUstream))       \
-	X(cuMemcpyAsync, (CUdeviceptr, CUdeviceptr, size_t, CUstream))         \
 	X(cuStreamCreate, (CUstream *, unsigned int))                          \
 	X(cuStreamDestroy_v2, (CUstream))                                      \
 	X(cuStreamQuery, (CUstream))                                           \
 	X(cuStreamSynchronize, (CUstream))                                     \
-	X(cuStreamWaitEvent, (CUstream, CUevent, unsigned int))                \
 	X(cuLaunchHostFunc, (CUstream, void (*)(void *), void *))              \
-	X(cuEventSynchronize, (CUevent))                                       \
 	X(cuStreamBeginCapture_v2, (CUstream, CUstreamCaptureMode))            \
 	X(cuStreamEndCapture, (CUstream, CUgraph *))                           \
 	X(cuGraphDestroy, (CUgraph))
@@ -72,19 +62,13 @@
 /* Also missing from old drivers. */
 #define CUDA_POOL_FUNCTIONS(X)                                                           \
 	X(cuMemPoolCreate, (CUmemoryPool *, const struct CUmemPoolProps_st *))           \
-	X(cuMemPoolDestroy, (CUmemoryPool))                                              \
 	X(cuMemPoolSetAttribute, (CUmemoryPool, CUmemPool_attribute, void *))            \
 	X(cuMemPoolSetAccess, (CUmemoryPool, const struct CUmemAccessDesc_st *, size_t)) \
-	X(cuMemPoolTrimTo, (CUmemoryPool, size_t))                                       \
 	X(cuMemAllocFromPoolAsync, (CUdeviceptr *, size_t, CUmemoryPool, CUstream))      \
 	X(cuMemFreeAsync, (CUdeviceptr, CUstream))
 
-/* Drivers export these, but only some versions of cuda.h declare each. */
-#define CUDA_VERSIONED_FUNCTIONS(X)                                                             \
-	X(cuCtxCreate_v2, (CUcontext *, unsigned int, CUdevice))                                \
-	X(cuCtxCreate_v4, (CUcontext *, struct CUctxCreateParams_st *, unsigned int, CUdevice)) \
-	X(cuEventElapsedTime, (float *, CUevent, CUevent))                                      \
-	X(cuEventElapsedTime_v2, (float *, CUevent, CUevent))
+/* Drivers export it, but only some versions of cuda.h declare it. */
+#define CUDA_VERSIONED_FUNCTIONS(X) X(cuCtxCreate_v2, (CUcontext *, unsigned int, CUdevice))
 
 #ifndef CUDA_VERSION
 CUDA_MORE_TYPES(CUDA_AS_TYPEDEF)
@@ -93,7 +77,6 @@ enum { CUDA_MORE_CONSTANTS(CUDA_AS_ENUMERATOR) };
 #define CU_STREAM_PER_THREAD ((CUstream)0x2)
 struct CUmemPoolProps_st;
 struct CUmemAccessDesc_st;
-struct CUctxCreateParams_st;
 #endif
 
 #endif

@@ -207,14 +207,6 @@ CUresult cuCtxCreate_v2(CUcontext *context, unsigned int flags, CUdevice device)
 	return CUDA_CALL(NEEDS_HEALTH, create(context, device));
 }
 
-CUresult cuCtxCreate_v4(CUcontext *context, struct CUctxCreateParams_st *parameters,
-			unsigned int flags, CUdevice device)
-{
-	(void)parameters;
-	(void)flags;
-	return CUDA_CALL(NEEDS_HEALTH, create(context, device));
-}
-
 static CUresult destroy(CUcontext context)
 {
 	check_context_handle(context);

@@ -3,6 +3,7 @@
  * Queued work runs on a thread of the fake, and only once somebody has asked
  * about it, waited for it or queued a callback.  So a copy from pinned memory
  * is still pending when its call returns, and the first query says so.
+ * Host allocations are dirty, and aligned to 256 bytes only.
  *
  * cuInit reads these variables, each with the prefix FAKE_CUDA_.  Most choose
  * between behaviours that a real driver may have.
@@ -14,20 +15,15 @@
  *                           another address, 99=0 forbids registering, 113=0
  *                           read-only registering, and 134 is the node
  *   BLANK_BUS_ID=1          a device's PCI address is empty
- *   VERSION=N               what cuDriverGetVersion says; default 13000
  *   MAX_PINNED=bytes        beyond it, CUDA_ERROR_OUT_OF_MEMORY
- *   FRESH_MEMORY=1          host allocations are zero and page-aligned, not
- *                           dirty and aligned to 256 only
- *   DONTFORK=1              a child cannot reach them, instead of sharing them
+ *   DONTFORK=1              a child cannot reach host allocations, instead of
+ *                           sharing them
  *   SHUTDOWN_UNMAPS=1       they vanish when the driver shuts down
  *   SURVIVE_RESET=1         portable ranges outlive their context
  *   REUSE_HANDLES=1         a new context gets a destroyed one's handle
  *   PAGE_CONFLICTS=1        registrations may not share a page
  *   WHOLE_PAGES=1           a registration grows to page boundaries
- *   BASE_POINTERS_ONLY=1    no device pointer for an interior address
- *   FREE_WAITS=1            unpinning waits for queued work, where a pending
- *                           copy is otherwise a violation
- *   FORGIVE_CALLBACKS=1     a call in a callback fails, and is no violation */
+ *   BASE_POINTERS_ONLY=1    no device pointer for an interior address */
 #ifndef FAKE_CUDA_CONTROL_H
 #define FAKE_CUDA_CONTROL_H
 

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum place { HOST = 1, DEVICE = 2, EITHER = HOST | DEVICE };
+enum place { HOST, DEVICE };
 
 struct end {
 	char *address;
@@ -17,12 +17,12 @@ static bool locate(struct end *end, CUdeviceptr pointer, size_t size, enum place
 {
 	end->range = range_at(pointer, &end->address);
 	if (!end->range)
-		return pointer && place & HOST && !fake_range_overlapping(end->address, size);
+		return pointer && place == HOST && !fake_range_overlapping(end->address, size);
 	if (!fake_range_contains(end->range, end->address, size))
 		return false;
 	if (place == DEVICE)
 		return pointer - (uintptr_t)end->range->device_base < end->range->length;
-	return place == EITHER || end->range->kind != FAKE_DEVICE_MEMORY;
+	return end->range->kind != FAKE_DEVICE_MEMORY;
 }
 
 static CUresult copy(CUdeviceptr to, enum place to_place, CUdeviceptr from, enum place from_place,
@@ -66,12 +66,6 @@ CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream 
 {
 	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
 			 copy((uintptr_t)to, HOST, from, DEVICE, size, stream));
-}
-
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
-{
-	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
-			 copy(to, EITHER, from, EITHER, size, stream));
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size)

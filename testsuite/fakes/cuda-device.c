@@ -19,11 +19,8 @@ static CUresult sticky_error;
 
 CUresult admit(enum needs needs)
 {
-	if (is_in_callback()) {
-		if (!options.forgive_callbacks)
-			fake_violation("a stream callback called the driver");
-		return CUDA_ERROR_NOT_PERMITTED;
-	}
+	if (is_in_callback())
+		fake_violation("a stream callback called the driver");
 	if (fake_is_shut_down())
 		return CUDA_ERROR_DEINITIALIZED;
 	if (!is_initialized)
@@ -62,7 +59,6 @@ static void read_options(void)
 	options = (struct options){
 		.devices = (int)fake_option("DEVICES", 1),
 		.max_pinned = (size_t)fake_option("MAX_PINNED", -1),
-		.fresh_memory = fake_option("FRESH_MEMORY", 0),
 		.dontfork = fake_option("DONTFORK", 0),
 		.shutdown_unmaps = fake_option("SHUTDOWN_UNMAPS", 0),
 		.survive_reset = fake_option("SURVIVE_RESET", 0),
@@ -70,8 +66,6 @@ static void read_options(void)
 		.page_conflicts = fake_option("PAGE_CONFLICTS", 0),
 		.whole_pages = fake_option("WHOLE_PAGES", 0),
 		.base_pointers_only = fake_option("BASE_POINTERS_ONLY", 0),
-		.free_waits = fake_option("FREE_WAITS", 0),
-		.forgive_callbacks = fake_option("FORGIVE_CALLBACKS", 0),
 	};
 	if (options.devices < 0 || options.devices > MAX_DEVICES)
 		fake_violation("FAKE_CUDA_DEVICES must be from 0 to %d", MAX_DEVICES);
@@ -116,16 +110,6 @@ static CUresult name_error(CUresult error, const char **name)
 CUresult cuGetErrorName(CUresult error, const char **name)
 {
 	return FAKE_CALL(name_error(error, name));
-}
-
-CUresult cuGetErrorString(CUresult error, const char **text)
-{
-	return FAKE_CALL(name_error(error, text));
-}
-
-CUresult cuDriverGetVersion(int *version)
-{
-	return FAKE_CALL(GIVE(version, (int)fake_option("VERSION", 13000)));
 }
 
 CUresult check_device(CUdevice device)

@@ -19,8 +19,7 @@ static CUresult create(CUevent *event, unsigned int flags)
 	if (!event || flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING))
 		return CUDA_ERROR_INVALID_VALUE;
 	*event = fake_new(sizeof(**event));
-	**event =
-		(struct CUevent_st){ .next = events, .context = current_context(), .flags = flags };
+	**event = (struct CUevent_st){ .next = events, .context = current_context() };
 	events = *event;
 	live++;
 	fake_count_objects(1);
@@ -64,7 +63,7 @@ static CUresult record(CUevent event, CUstream stream)
 	if (event->context != stream->context)
 		return CUDA_ERROR_INVALID_HANDLE;
 	event->is_captured = stream->capture != CU_STREAM_CAPTURE_STATUS_NONE;
-	event->ticket = queue_work(stream, (struct work){ .event = event });
+	event->ticket = queue_work(stream, (struct work){});
 	return CUDA_SUCCESS;
 }
 
@@ -82,52 +81,4 @@ static CUresult query(CUevent event)
 CUresult cuEventQuery(CUevent event)
 {
 	return CUDA_CALL(NEEDS_HEALTH | NEEDS_NO_CAPTURE, query(event));
-}
-
-static CUresult synchronize(CUevent event)
-{
-	CUresult result = query(event);
-
-	return result == CUDA_ERROR_NOT_READY ? queue_wait(event->ticket) : result;
-}
-
-CUresult cuEventSynchronize(CUevent event)
-{
-	return CUDA_CALL(NEEDS_HEALTH | NEEDS_NO_CAPTURE, synchronize(event));
-}
-
-static CUresult await(CUstream stream, CUevent event, unsigned int flags)
-{
-	check_handle(event);
-	if (flags != 0)
-		return CUDA_ERROR_INVALID_VALUE;
-	queue_work(stream, (struct work){ .awaited_ticket = event->ticket });
-	return CUDA_SUCCESS;
-}
-
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int flags)
-{
-	return CUDA_CALL(NEEDS_HEALTH,
-			 resolve_stream_for_work(&stream) ?: await(stream, event, flags));
-}
-
-static CUresult elapsed(float *milliseconds, CUevent start, CUevent end)
-{
-	CUresult result = query(start) ?: query(end);
-
-	if (result != CUDA_SUCCESS)
-		return result;
-	if (!start->ticket || !end->ticket || (start->flags | end->flags) & CU_EVENT_DISABLE_TIMING)
-		return CUDA_ERROR_INVALID_HANDLE;
-	return GIVE(milliseconds, (float)(end->reached_ms - start->reached_ms));
-}
-
-CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
-{
-	return CUDA_CALL(NEEDS_HEALTH, elapsed(milliseconds, start, end));
-}
-
-CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end)
-{
-	return CUDA_CALL(NEEDS_HEALTH, elapsed(milliseconds, start, end));
 }

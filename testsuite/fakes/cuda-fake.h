@@ -59,10 +59,8 @@ struct CUstream_st {
 struct CUevent_st {
 	CUevent next;
 	CUcontext context; /* NULL once destroyed */
-	unsigned int flags;
 	bool is_captured;
 	uint64_t ticket; /* of its last record */
-	double reached_ms;
 };
 
 /* One queued operation; with no field set it only marks a place. */
@@ -70,8 +68,6 @@ struct work {
 	struct work *next;
 	uint64_t ticket;
 	CUstream stream;
-	uint64_t awaited_ticket;
-	CUevent event;
 	void (*callback)(void *arg);
 	void *arg;
 	bool is_internal; /* the callback is the fake's, and runs under the lock */
@@ -85,8 +81,8 @@ struct work {
 extern struct options {
 	int devices;
 	size_t max_pinned;
-	bool fresh_memory, dontfork, shutdown_unmaps, survive_reset, reuse_handles;
-	bool page_conflicts, whole_pages, base_pointers_only, free_waits, forgive_callbacks;
+	bool dontfork, shutdown_unmaps, survive_reset, reuse_handles;
+	bool page_conflicts, whole_pages, base_pointers_only;
 } options;
 CUresult admit(enum needs needs);
 CUresult check_device(CUdevice device);

@@ -53,20 +53,19 @@ static void set_flags_of_newest(unsigned int flags, bool has_other_address)
 CUresult allocate_memory(void **address, size_t size, enum fake_kind kind, CUcontext owner)
 {
 	bool is_host = kind == FAKE_ALLOCATED;
-	size_t offset = options.fresh_memory ? 0 : POOR_ALIGNMENT;
 
 	if (!address || size == 0)
 		return CUDA_ERROR_INVALID_VALUE;
 	if (size > PTRDIFF_MAX || (is_host && !has_room(size)))
 		return CUDA_ERROR_OUT_OF_MEMORY;
-	char *mapping = mmap(NULL, offset + size, PROT_READ | PROT_WRITE,
+	char *mapping = mmap(NULL, POOR_ALIGNMENT + size, PROT_READ | PROT_WRITE,
 			     MAP_ANONYMOUS | (is_host ? MAP_SHARED : MAP_PRIVATE), -1, 0);
 
 	if (mapping == MAP_FAILED)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	if (options.dontfork)
-		madvise(mapping, offset + size, MADV_DONTFORK);
-	*address = memset(mapping + offset, options.fresh_memory ? 0 : DIRT, size);
+		madvise(mapping, POOR_ALIGNMENT + size, MADV_DONTFORK);
+	*address = memset(mapping + POOR_ALIGNMENT, DIRT, size);
 	add_range(*address, size, kind, owner);
 	fake_count_objects(!is_host);
 	return CUDA_SUCCESS;
@@ -132,11 +131,6 @@ CUresult cuMemHostAlloc(void **address, size_t size, unsigned int flags)
 	return CUDA_CALL(NEEDS_ALL, allocate_host(address, size, flags));
 }
 
-CUresult cuMemAllocHost_v2(void **address, size_t size)
-{
-	return CUDA_CALL(NEEDS_ALL, allocate_host(address, size, 0));
-}
-
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 {
 	void *memory = NULL;
@@ -148,7 +142,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 
 static CUresult give_up(const char *address, enum fake_kind kind)
 {
-	if (options.free_waits || kind == FAKE_DEVICE_MEMORY)
+	if (kind == FAKE_DEVICE_MEMORY)
 		queue_drain(NULL);
 	struct fake_range *range = fake_range_overlapping(address, 1);
 	bool is_rounded = options.whole_pages && kind == FAKE_REGISTERED;
@@ -235,18 +229,13 @@ static const struct fake_range *host_range_at(const void *address)
 	return range && range->kind != FAKE_DEVICE_MEMORY ? range : NULL;
 }
 
-static CUdeviceptr device_address(const struct fake_range *range, const char *address)
-{
-	return (uintptr_t)range->device_base + (size_t)(address - range->base);
-}
-
 static CUresult get_device_pointer(CUdeviceptr *result, const char *address, unsigned int flags)
 {
 	const struct fake_range *range = host_range_at(address);
 
 	if (!range || flags != 0 || (options.base_pointers_only && address != range->base))
 		return CUDA_ERROR_INVALID_VALUE;
-	return GIVE(result, device_address(range, address));
+	return GIVE(result, (uintptr_t)range->device_base + (size_t)(address - range->base));
 }
 
 CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *result, void *address, unsigned int flags)
@@ -269,8 +258,6 @@ static CUresult describe(void *value, CUpointer_attribute attribute, CUdeviceptr
 	const struct fake_range *range = range_at(pointer, &address) ?: &unknown;
 	bool is_host = host_range_at(address);
 
-	if (!range->kind)
-		address = NULL;
 	switch (attribute) {
 	case CU_POINTER_ATTRIBUTE_CONTEXT:
 		return GIVE((CUcontext *)value, range->owner);
@@ -278,17 +265,10 @@ static CUresult describe(void *value, CUpointer_attribute attribute, CUdeviceptr
 		return GIVE((unsigned int *)value, is_host       ? CU_MEMORYTYPE_HOST
 						   : range->kind ? CU_MEMORYTYPE_DEVICE
 								 : 0);
-	case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-		return check_current_context()
-			       ?: GIVE((CUdeviceptr *)value, device_address(range, address));
-	case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-		return GIVE((void **)value, is_host ? address : NULL);
 	case CU_POINTER_ATTRIBUTE_BUFFER_ID:
 		return GIVE((unsigned long long *)value, range->id);
 	case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
 		return GIVE((CUdeviceptr *)value, (uintptr_t)range->base);
-	case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-		return GIVE((size_t *)value, range->length);
 	default:
 		return CUDA_ERROR_INVALID_VALUE;
 	}

@@ -14,7 +14,6 @@ struct CUmemPoolProps_st {
 struct CUmemPoolHandle_st {
 	CUmemoryPool next;
 	enum fake_kind kind;
-	bool is_destroyed;
 };
 
 static CUmemoryPool pools;
@@ -25,7 +24,7 @@ static CUresult check_pool(CUmemoryPool pool)
 
 	while (known && known != pool)
 		known = known->next;
-	return known && !known->is_destroyed ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+	return known ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUresult create(CUmemoryPool *pool, const struct CUmemPoolProps_st *properties)
@@ -51,18 +50,6 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const struct CUmemPoolProps_st *pro
 	return CUDA_CALL(NEEDS_HEALTH, create(pool, properties));
 }
 
-static CUresult destroy(CUmemoryPool pool)
-{
-	pool->is_destroyed = true;
-	fake_count_objects(-1);
-	return CUDA_SUCCESS;
-}
-
-CUresult cuMemPoolDestroy(CUmemoryPool pool)
-{
-	return CUDA_CALL(NEEDS_NOTHING, check_pool(pool) ?: destroy(pool));
-}
-
 CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value)
 {
 	return CUDA_CALL(NEEDS_NOTHING,
@@ -73,12 +60,6 @@ CUresult cuMemPoolSetAccess(CUmemoryPool pool, const struct CUmemAccessDesc_st *
 {
 	return CUDA_CALL(NEEDS_NOTHING,
 			 list && count ? check_pool(pool) : CUDA_ERROR_INVALID_VALUE);
-}
-
-CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t bytes_to_keep)
-{
-	(void)bytes_to_keep;
-	return CUDA_CALL(NEEDS_NOTHING, check_pool(pool));
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool,

@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static struct work *queue;
 static struct work *running_callback;
@@ -32,8 +31,7 @@ static bool are_ordered(CUstream one, CUstream other)
 static bool can_run(const struct work *work)
 {
 	for (const struct work *earlier = queue; earlier != work; earlier = earlier->next)
-		if (are_ordered(earlier->stream, work->stream) ||
-		    earlier->ticket == work->awaited_ticket)
+		if (are_ordered(earlier->stream, work->stream))
 			return false;
 	return !work->stream->is_paused;
 }
@@ -64,16 +62,12 @@ static void call_back(struct work *work)
 
 static void run(struct work *work)
 {
-	struct timespec now;
-
 	if (work->size)
 		memmove(work->destination, work->source, work->size);
 	if (work->is_internal)
 		work->callback(work->arg);
 	else if (work->callback)
 		call_back(work);
-	if (work->event && clock_gettime(CLOCK_MONOTONIC, &now) == 0)
-		work->event->reached_ms = (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 	discard(work);
 }
 

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -115,18 +114,13 @@ long fake_option(const char *name, long fallback)
 }
 
 /* Keeps no descriptor open, since tests look for those that pinalloc leaves. */
-__attribute__((format(printf, 2, 3))) static void append(const char *path, const char *format, ...)
+static void log_call(const char *name, int result)
 {
-	int file = strcmp(path, "-") == 0
-			   ? dup(STDERR_FILENO)
-			   : open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
-	va_list arguments;
+	int file = open(log_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
 
 	if (file < 0)
 		return;
-	va_start(arguments, format);
-	vdprintf(file, format, arguments);
-	va_end(arguments);
+	dprintf(file, "%s %d\n", name, result);
 	close(file);
 }
 
@@ -284,7 +278,7 @@ int fake_enter(const char *name, bool can_fail)
 int fake_leave(const char *name, int result)
 {
 	if (log_path && !is_exempt)
-		append(log_path, "%s %d\n", name, result);
+		log_call(name, result);
 	fake_unlock();
 	/* No driver promises to keep errno. */
 	errno = is_exempt ? callers_errno : EILSEQ;
@@ -484,29 +478,15 @@ __attribute__((constructor)) static void read_orders(void)
 	log_path = text_option("LOG");
 	churn.bytes = (size_t)fake_option("MALLOC", 0);
 	failing.error = (int)fake_option("ERROR", 0);
-	failing.seed = (uint64_t)fake_option("SEED", 1);
-	failing.permille = (unsigned int)fake_option("FAIL_PERMILLE", 0);
 	if (failure && *failure)
 		order_failure_from_text(failure);
 	pthread_atfork(fake_lock, fake_unlock, resume_in_child);
 }
 
-__attribute__((destructor)) static void report(void)
+__attribute__((destructor)) static void audit_at_exit(void)
 {
-	const char *path = text_option("REPORT");
-	size_t bytes;
-
 	fake_lock();
-	if (!started_in || started_in == getpid()) {
-		size_t count = fake_count_ranges(NULL, SIZE_MAX, &bytes);
-
+	if (started_in == getpid())
 		fake_audit_ranges(SIZE_MAX);
-		if (path)
-			append(path,
-			       "fake %s: started=%d calls=%" PRIu64
-			       " ranges=%zu bytes=%zu objects=%ld\n",
-			       fake_driver.name, started_in != 0, sum_calls(NULL), count, bytes,
-			       objects);
-	}
 	fake_unlock();
 }

@@ -7,13 +7,10 @@
  *
  *   FAIL=[name:]N[+]    fail the Nth call, and with + all later ones
  *   ERROR=code          what a failed call returns
- *   FAIL_PERMILLE=N     fail N calls in a thousand, chosen by SEED=N
  *   MALLOC=bytes        as allocate_under_lock()
  *   SHUTDOWN_AT_EXIT=1  shut down in an exit handler that starting installs
  *   CHILD_ERROR=code    what calls in a forked child return, instead of aborting
  *   LOG=file            append "name result" for every call
- *   REPORT=file         append at exit, or print if the file is "-":
- *       "fake cuda: started=1 calls=9 ranges=1 bytes=4096 objects=0"
  *
  * A broken rule prints "fake cuda: violation: ..." and aborts. */
 #ifndef FAKE_H

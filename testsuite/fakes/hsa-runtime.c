@@ -130,20 +130,12 @@ hsa_status_t hsa_system_get_info(hsa_system_info_t attribute, void *value)
 
 static long references(void)
 {
-	fake_lock();
-	long count = runtime.references;
-
-	fake_unlock();
-	return count;
+	return FAKE_LOCKED(runtime.references);
 }
 
 static hsa_agent_t handle_of_kind(hsa_device_type_t kind, int ordinal)
 {
-	fake_lock();
-	hsa_agent_t handle = agent_handle(agent_of_kind(kind, ordinal));
-
-	fake_unlock();
-	return handle;
+	return FAKE_LOCKED(agent_handle(agent_of_kind(kind, ordinal)));
 }
 
 static hsa_agent_t gpu(int ordinal)
@@ -158,20 +150,12 @@ static hsa_agent_t cpu(int node)
 
 static hsa_amd_memory_pool_t pool(hsa_agent_t agent, uint32_t flags)
 {
-	fake_lock();
-	hsa_amd_memory_pool_t handle = pool_handle(pool_with_flags(find_agent(agent), flags));
-
-	fake_unlock();
-	return handle;
+	return FAKE_LOCKED(pool_handle(pool_with_flags(find_agent(agent), flags)));
 }
 
 static void *resolve(int ordinal, const void *agent_address, size_t size)
 {
-	fake_lock();
-	void *host = resolve_for_gpu(ordinal, agent_address, size);
-
-	fake_unlock();
-	return host;
+	return FAKE_LOCKED(resolve_for_gpu(ordinal, agent_address, size));
 }
 
 static bool describe(const void *address, struct fake_hsa_memory *memory)

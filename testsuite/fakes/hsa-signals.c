@@ -5,7 +5,6 @@
 #include "hsa-driver.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,7 +41,6 @@ static struct copy *copies;
 static struct handler *handlers;
 static uint64_t last_handle = 0x516000;
 static bool has_event_thread;
-static __thread bool is_event_thread;
 
 static struct signal **link_to(hsa_signal_t signal)
 {
@@ -216,23 +214,6 @@ static bool meets(hsa_signal_value_t value, hsa_signal_condition_t condition,
 	}
 }
 
-/* Returns early at the first event of any kind, and at once if given a timeout. */
-hsa_signal_value_t hsa_signal_wait_scacquire(hsa_signal_t signal, hsa_signal_condition_t condition,
-					     hsa_signal_value_t other, uint64_t timeout,
-					     hsa_wait_state_t wait_state)
-{
-	(void)wait_state;
-	fake_enter(__func__, false);
-	if (is_event_thread)
-		fake_violation("a signal handler must not wait");
-	if (timeout == UINT64_MAX && !meets(live(signal)->value, condition, other))
-		fake_wait();
-	hsa_signal_value_t value = live(signal)->value;
-
-	fake_leave(__func__, (int)value);
-	return value;
-}
-
 static void add_handler(struct handler *handler)
 {
 	handler->next = handlers;
@@ -268,7 +249,6 @@ static void run_handler(struct handler *handler)
 
 static void *run_handlers(void *unused)
 {
-	is_event_thread = true;
 	fake_lock();
 	while (handlers) {
 		struct handler *handler = take_due_handler();
@@ -285,18 +265,13 @@ static void *run_handlers(void *unused)
 
 static hsa_status_t watch(struct handler wanted)
 {
-	pthread_t thread;
-
 	if (!*link_to(wanted.signal))
 		return HSA_STATUS_ERROR_INVALID_SIGNAL;
 	if (!wanted.function)
 		return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-	if (!has_event_thread) {
-		if (pthread_create(&thread, NULL, run_handlers, NULL) != 0)
-			return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
-		pthread_detach(thread);
-		has_event_thread = true;
-	}
+	if (!has_event_thread)
+		fake_start_thread(run_handlers);
+	has_event_thread = true;
 	add_handler(memcpy(fake_new(sizeof(wanted)), &wanted, sizeof(wanted)));
 	fake_wake();
 	return HSA_STATUS_SUCCESS;

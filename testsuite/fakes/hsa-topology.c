@@ -6,7 +6,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #define FINE HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED
 #define COARSE HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED
@@ -233,13 +232,6 @@ static hsa_status_t pool_info(const struct pool *pool, int attribute, void *valu
 		return ANSWER(size_t, pool->size);
 	case HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED:
 		return ANSWER(bool, pool->segment == HSA_AMD_SEGMENT_GLOBAL);
-	case HSA_AMD_MEMORY_POOL_INFO_ACCESSIBLE_BY_ALL:
-		return ANSWER(bool, pool->owner->kind == HSA_DEVICE_TYPE_CPU && !closed_nodes);
-	case HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE:
-	case HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALIGNMENT:
-		return ANSWER(size_t, (size_t)sysconf(_SC_PAGESIZE));
-	case HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE:
-		return ANSWER(size_t, runtime.max_allocation);
 	default:
 		return HSA_STATUS_ERROR_INVALID_ARGUMENT;
 	}
