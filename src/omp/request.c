@@ -55,8 +55,8 @@ static void *ask_runtime(omp_handle_t handle, const struct request *request)
 	size_t alignment = request->alignment;
 	size_t size = request->size;
 
-	/* libomp adds its header to the size unchecked, and would return a tiny block. */
-	if (size > PTRDIFF_MAX)
+	/* libomp adds up size, alignment and header unchecked, and would make a tiny block. */
+	if (size > PTRDIFF_MAX || alignment > PTRDIFF_MAX)
 		return NULL;
 	if (alignment > RUNTIME_ALIGNMENT) {
 		size = pin_round_up(size, alignment);
@@ -107,8 +107,8 @@ static void *serve(const struct pin_omp_allocator *allocator, struct request *re
 		if (allocator->fallback == PIN_ATV_DEFAULT_MEM_FB)
 			return ask_default_memory(request);
 		if (allocator->fallback == PIN_ATV_ABORT_FB)
-			pin_fatal("an OpenMP allocator with fallback=abort_fb cannot give %zu "
-				  "bytes: %s",
+			pin_fatal("an OpenMP allocator with fallback=abort_fb "
+				  "cannot give %zu bytes: %s",
 				  request->size, pin_last_error());
 		omp_handle_t next = allocator->fb_data;
 

@@ -67,12 +67,15 @@ START_TEST(impossible_requests_give_null)
 	omp_allocator_handle_t pinned = pinned_allocator();
 	volatile size_t huge = SIZE_MAX - 7;
 	volatile size_t odd = 48;
+	volatile size_t top_bit = SIZE_MAX / 2 + 1;
 	void *block = omp_alloc(64, pinned);
 
 	capture_warnings();
 	fill(block, 64);
 	ck_assert_ptr_null(omp_alloc(huge, pinned));
 	ck_assert_ptr_null(omp_calloc(huge / 4 + 4, 4, pinned));
+	ck_assert_ptr_null(omp_aligned_alloc(top_bit, 1, pinned));
+	ck_assert_ptr_null(omp_aligned_alloc(top_bit / 2, top_bit - 1, pinned));
 	ck_assert_ptr_null(omp_aligned_alloc(odd, 96, pinned));
 	ck_assert_contains(captured_warnings(), "alignment 48 is not a power of two");
 	ck_assert_ptr_null(omp_realloc(block, huge, pinned, pinned));
@@ -210,6 +213,16 @@ START_TEST(teams_and_tasks_inherit_the_default)
 }
 END_TEST
 
+START_TEST(setting_a_null_default_gives_default_memory)
+{
+	setenv("OMP_ALLOCATOR", "ompx_gnu_pinned_mem_alloc", 1);
+	ck_assert(default_is_locked());
+	omp_set_default_allocator(omp_null_allocator);
+	ck_assert_uint_eq(omp_get_default_allocator(), omp_default_mem_alloc);
+	ck_assert(!default_is_locked());
+}
+END_TEST
+
 START_TEST(every_routine_takes_the_default)
 {
 	omp_allocator_handle_t pinned = pinned_allocator();
@@ -294,6 +307,7 @@ void add_routine_tests(Suite *suite)
 	tcase_add_test(tcase, blocks_of_pin_alloc_are_accepted);
 	tcase_add_test(tcase, the_predefined_allocator_locks);
 	tcase_add_test(tcase, teams_and_tasks_inherit_the_default);
+	tcase_add_test(tcase, setting_a_null_default_gives_default_memory);
 	tcase_add_test(tcase, every_routine_takes_the_default);
 	tcase_add_test(tcase, handles_come_and_go_on_many_threads);
 	tcase_add_test(tcase, a_double_free_aborts);
