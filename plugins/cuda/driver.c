@@ -5,14 +5,14 @@
 
 #define SYMBOL(name, parameters) { #name, offsetof(struct cuda_driver, name), false },
 #define NEWER_SYMBOL(name, parameters) { #name, offsetof(struct cuda_driver, name), true },
+#define ALL_SYMBOLS CUDA_FUNCTIONS(SYMBOL) CUDA_NEWER_FUNCTIONS(NEWER_SYMBOL)
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 struct cuda_driver cuda;
 
 int cuda_load(const struct pin_host *host, bool is_joining)
 {
-	static const struct plugin_symbol symbols[] = { CUDA_FUNCTIONS(SYMBOL) CUDA_NEWER_FUNCTIONS(
-		NEWER_SYMBOL) };
+	static const struct plugin_symbol symbols[] = { ALL_SYMBOLS };
 	static bool is_loaded;
 
 	cuda.host = host;
@@ -113,11 +113,11 @@ static int nearest_node(CUdevice device)
 
 	if (!cuda_get_attribute(device, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, &node).code && node >= 0)
 		return node;
-	if (CALL(cuDeviceGetPCIBusId, (address, sizeof(address) - 1, device), "device %d -> %s",
-		 device, address)
-		    .code)
-		return -1;
-	return plugin_pci_node(address);
+	struct cuda_status status =
+		CALL(cuDeviceGetPCIBusId, (address, sizeof(address) - 1, device), "device %d -> %s",
+		     device, address);
+
+	return status.code ? -1 : plugin_pci_node(address);
 }
 
 int cuda_describe_device(void *user_data, int ordinal, struct pin_plugin_device *description)

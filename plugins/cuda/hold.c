@@ -19,15 +19,14 @@ static int refuse_if_capturing(CUstream stream)
 		CALL(cuStreamIsCapturing, (stream, &capture), "%p -> %d", (void *)stream, capture);
 
 	if (status.code == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
-		return cuda.host->fail(ENOTSUP,
-				       "the default stream cannot be used while a blocking "
-				       "stream is capturing a graph");
+		return cuda.host->fail(ENOTSUP, "the default stream cannot be used "
+						"while a blocking stream is capturing a graph");
 	if (status.code)
 		return cuda_fail(EIO, status);
 	if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
 		return cuda.host->fail(ENOTSUP,
-				       "stream %p is capturing a graph; keep the block until the "
-				       "graph is destroyed",
+				       "stream %p is capturing a graph; "
+				       "keep the block until the graph is destroyed",
 				       (void *)stream);
 	return 0;
 }

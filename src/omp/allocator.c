@@ -54,8 +54,7 @@ static omp_handle_t create_handle(int thread, omp_space_t space,
 	omp_handle_t handle = runtime_init(thread, space, count, list);
 
 	if (handle == OMP_NULL_ALLOCATOR)
-		pin_warn(PIN_OMP_REFUSED "the OpenMP runtime has no such "
-					 "allocator in memory space %" PRIuPTR,
+		pin_warn(PIN_OMP_REFUSED "the runtime has no such allocator in space %" PRIuPTR,
 			 space);
 	return handle;
 }

@@ -16,9 +16,8 @@ static omp_handle_t allocator_of_environment(void)
 
 	if (!pin_omp_read_setting(&setting)) {
 		if (setting.mistake)
-			pin_warn("OMP_ALLOCATOR is left to the OpenMP runtime: it is not of the "
-				 "form "
-				 "space:trait=value,... at \"%s\"",
+			pin_warn("OMP_ALLOCATOR is left to the OpenMP runtime: "
+				 "it is not of the form space:trait=value,... at \"%s\"",
 				 *setting.mistake ? setting.mistake : "its end");
 		return OMP_NULL_ALLOCATOR;
 	}
@@ -28,8 +27,8 @@ static omp_handle_t allocator_of_environment(void)
 						     setting.ntraits, setting.traits);
 
 	if (handle == OMP_NULL_ALLOCATOR)
-		pin_warn(
-			"OMP_ALLOCATOR cannot be honoured, so the default allocator is not pinned");
+		pin_warn("OMP_ALLOCATOR cannot be honoured, "
+			 "so the default allocator is not pinned");
 	return handle;
 }
 
@@ -61,6 +60,7 @@ void pin_omp_set_default(omp_handle_t handle)
 	pin_omp_choose_default();
 	if (handle == OMP_NULL_ALLOCATOR) /* as both runtimes do */
 		handle = OMP_DEFAULT_MEM_ALLOC;
-	REAL(omp_set_default_allocator)
-	(handle == pin_omp_renaming.initial ? pin_omp_renaming.alias : handle);
+	if (handle == pin_omp_renaming.initial)
+		handle = pin_omp_renaming.alias;
+	REAL(omp_set_default_allocator)(handle);
 }

@@ -31,8 +31,8 @@ void GOMP_free(void *block, omp_handle_t handle)
 }
 
 /* Whether clang's code runs in a process where libgomp came first.  Handles and blocks are then
- * libgomp's, which libomp would misread.  With no thread, libomp calls about a handle of its own.
- */
+ * libgomp's, which libomp would misread.  With no thread, libomp calls about a handle of its
+ * own. */
 static bool is_for_libgomp(int thread)
 {
 	return thread >= 0 && !pin_omp_runtime_is_llvm();

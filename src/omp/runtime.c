@@ -69,7 +69,7 @@ static void adopt(void *library)
 	for (int routine = 0; routine < PIN_OMP_ROUTINE_COUNT; routine++) {
 		void *missing = NULL;
 
-		/* Release, paired with the acquire in pin_omp_routine(). */
+		/* Release, paired with the acquire in pin_omp_found_routine(). */
 		atomic_compare_exchange_strong_explicit(
 			&pin_omp_routines[routine], &missing,
 			find_symbol(library, routine_names[routine]), memory_order_release,
@@ -111,16 +111,11 @@ static int copy_candidate(struct dl_phdr_info *object, size_t size, void *arg)
 	return 1;
 }
 
-static void *known(enum pin_omp_routine routine)
-{
-	return atomic_load_explicit(&pin_omp_routines[routine], memory_order_acquire);
-}
-
 /* RTLD_NEXT misses a runtime that came with an RTLD_LOCAL module.  Each candidate is opened
  * after the walk, since dlopen() from within would take the loader's locks in reverse. */
 static void adopt_loaded(enum pin_omp_routine routine)
 {
-	for (int candidate = 0; !known(routine); candidate++) {
+	for (int candidate = 0; !pin_omp_found_routine(routine); candidate++) {
 		struct search search = { .skip = candidate };
 
 		if (!dl_iterate_phdr(copy_candidate, &search))
@@ -136,7 +131,7 @@ static void adopt_installed(enum pin_omp_routine routine)
 					     "libiomp5.so" };
 	size_t first = strstr(routine_names[routine], "kmpc") ? 1 : 0;
 
-	for (size_t i = first; i < PIN_COUNT_OF(names) && !known(routine); i++)
+	for (size_t i = first; i < PIN_COUNT_OF(names) && !pin_omp_found_routine(routine); i++)
 		adopt(open_library(names[i], RTLD_LOCAL));
 }
 
@@ -144,13 +139,13 @@ void *pin_omp_find_routine(enum pin_omp_routine routine)
 {
 	adopt_next(routine_names[routine]);
 	adopt_loaded(routine);
-	if (!known(PIN_OMP_ROUTINE_omp_init_allocator))
+	if (!pin_omp_found_routine(PIN_OMP_ROUTINE_omp_init_allocator))
 		adopt_installed(routine);
-	if (!known(routine))
+	if (!pin_omp_found_routine(routine))
 		pin_fatal("no OpenMP runtime in this process has %s; link the program with the "
 			  "flags of pinalloc-omp.pc and -fopenmp",
 			  routine_names[routine]);
-	return known(routine);
+	return pin_omp_found_routine(routine);
 }
 
 bool pin_omp_runtime_is_llvm(void)

@@ -35,7 +35,7 @@ enum pin_omp_routine { PIN_OMP_ROUTINES(PIN_OMP_ENUMERATOR) PIN_OMP_ROUTINE_COUN
 /* As in REAL(omp_free)(block, handle).  Fatal if no runtime has the routine. */
 #define REAL(name) ((__typeof__(&(name)))pin_omp_routine(PIN_OMP_ROUTINE_##name))
 
-/* NULL until REAL() has been used. */
+/* Looks nothing up, so it is NULL until the runtime has been found. */
 #define REAL_IF_FOUND(name) ((__typeof__(&(name)))pin_omp_found_routine(PIN_OMP_ROUTINE_##name))
 
 extern __attribute__((visibility("hidden"))) void *_Atomic pin_omp_routines[PIN_OMP_ROUTINE_COUNT];

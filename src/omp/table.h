@@ -17,8 +17,8 @@ struct pin_omp_entry {
 	struct pin_omp_entry *next;                  /* constant once the entry is listed */
 };
 
-extern __attribute__((visibility(
-	"hidden"))) struct pin_omp_entry *_Atomic pin_omp_buckets[1 << PIN_OMP_BUCKET_BITS];
+extern struct pin_omp_entry *_Atomic pin_omp_buckets[1 << PIN_OMP_BUCKET_BITS]
+	__attribute__((visibility("hidden")));
 
 /* Hashes the low half only, so that a key can be found by that half. */
 static inline struct pin_omp_entry *_Atomic *pin_omp_bucket(uintptr_t key)
