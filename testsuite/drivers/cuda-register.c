@@ -62,9 +62,11 @@ START_TEST(a_driver_that_works_in_pages_refuses_a_neighbour)
 	set_fake_option(_i ? "WHOLE_PAGES" : "PAGE_CONFLICTS", "1");
 	set_up(BY_REGISTER);
 	assert_ok(pin_register(pages + 8, 100));
+	assert_ok(pin_register(pages + page, page)); /* so that the neighbour is not the newest */
 	assert_error(pin_register(pages + 200, 100), EEXIST, "overlap");
 	assert_pinned(pages + 8, 100);
 	assert_ok(pin_unregister(pages + 8, 100));
+	assert_ok(pin_unregister(pages + page, page));
 	ck_assert_uint_eq(fake->range_count(), 0);
 }
 END_TEST

@@ -109,11 +109,13 @@ END_TEST
 START_TEST(memory_of_another_device_is_left_alone)
 {
 	set_up(_i, 0);
+	char *doomed = alloc_pinned(LARGE);
+
 	use_primary(0);
 	char *block = alloc_pinned(100);
 
 	use_primary(1);
-	pin_free(alloc_pinned(LARGE));
+	pin_free(doomed);
 	reset_and_let_it_be_noticed(0);
 	assert_pinned(block, 100);
 	ck_assert_uint_eq(fake->range_count(), 1);

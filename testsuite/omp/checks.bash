@@ -67,10 +67,6 @@ use_compilers() {
 	[[ $(ulimit -l) = unlimited || $(ulimit -l) -ge 8192 ]] ||
 		skip "needs a memlock limit of 8 MiB"
 	follow_sanitizers
-	if [[ ${LDFLAGS:-} == *--coverage* ]]; then
-		[ "$cc" = gcc ] || skip "the library counts its lines in the way of GCC"
-		flags+=(--coverage)
-	fi
 	"$cc" "${flags[@]}" -fPIC -c "$sources/locked.c"
 	"$cc" "${flags[@]}" "$sources/plain.c" locked.o -o probe ||
 		skip "$cc has no OpenMP runtime with the allocators of OpenMP 5.1"
@@ -127,6 +123,8 @@ check_suite() {
 
 	read -ra compile_flags <<<"${CHECK_CFLAGS:-}"
 	read -ra link_flags <<<"${CHECK_LIBS:--lcheck}"
+	# libsupport.a counts its lines in the way of GCC, whichever compiler links it.
+	[[ ${LDFLAGS:-} != *--coverage* ]] || link_flags+=("$(gcc -print-file-name=libgcov.a)")
 	for part in suite routines directives traits fallback devices; do
 		"$cc" "${flags[@]}" "${compile_flags[@]}" -c "$sources/$part.c" \
 			-I"$sources/.." -I"$abs_top_srcdir/include"
@@ -196,12 +194,8 @@ check_loading() {
 		expect $'locked\nlocked' preloaded ./loader $scope ./module.so
 		expect $'locked\nlocked' ./loader $scope ./module.so-linked
 	done
-
-	# The library finds an installed runtime for a program that was linked without one.
-	if [ "$cc" = gcc ]; then
-		"$cc" "${plain_flags[@]}" plain.o locked.o -lpinalloc-omp -o no-runtime
-		expect locked ./no-runtime
-	fi
+	"$cc" "${flags[@]}" -fPIC -shared "$sources/direct.c" -o direct.so -ldl
+	expect $'freed\nfreed' preloaded ./loader local ./direct.so
 }
 
 check_pkg_config() {
@@ -265,6 +259,28 @@ expect_abort() {
 	expect_message "$1"
 }
 
+# without RUNTIME...: run the program "no-runtime" where these cannot be loaded.
+without() {
+	local folder
+
+	folder=$(mktemp -d -p "$work")
+	(cd "$folder" && touch "$@")
+	LD_LIBRARY_PATH=$folder:$LD_LIBRARY_PATH ./no-runtime
+}
+
+# A program that was linked without a runtime gets the first installed one that loads.
+check_installed_runtime() {
+	local gnu=(libgomp.so.1) llvm=(libomp.so.5 libomp.so libiomp5.so)
+
+	"$cc" "${flags[@]/-fopenmp/-pthread}" plain.o locked.o -lpinalloc-omp -o no-runtime
+	if [ "$cc" = gcc ]; then
+		expect locked without "${llvm[@]}"
+	else
+		expect locked without "${gnu[@]}"
+	fi
+	expect_abort "no OpenMP runtime" without "${gnu[@]}" "${llvm[@]}"
+}
+
 # For libgomp, whose memory comes from malloc.
 check_shortage() {
 	if [[ $preload != "$library" ]]; then
@@ -278,9 +294,6 @@ check_shortage() {
 	expect_abort "cannot create ompx_gnu_pinned_mem_alloc" preloaded ./shortage predefined
 	# Only some runtimes have high-bandwidth memory.
 	[ "$(preloaded ./shortage space 2>errors)" = good ] || expect_message "no such allocator"
-	"$cc" "${flags[@]/-fopenmp/-pthread}" -DHIDE_RUNTIMES "$sources/shortage.c" -lpinalloc-omp \
-		-o hidden
-	expect_abort "no OpenMP runtime" ./hidden create
 }
 
 # libomp also has GCC's entry points.
@@ -306,4 +319,7 @@ check_two_runtimes() {
 	wanted=$(printf '%s\n' "$line" "$line" "$line" "$line")
 	expect "$wanted" preloaded ./loader local ./gnu.so ./llvm.so
 	expect "$wanted" preloaded ./loader local ./llvm.so ./gnu.so
+	"$cc" "${flags[@]}" -fPIC -shared "$sources/kmpc.c" locked.o -o kmpc.so
+	wanted=$(printf '%s\n' "$line" "$line" "pageable locked" "pageable locked")
+	expect "$wanted" preloaded ./loader local ./gnu.so ./kmpc.so
 }

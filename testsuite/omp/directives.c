@@ -1,4 +1,5 @@
 /* directives.c - the allocate clause and directive put variables in locked memory. */
+#include "kmpc.h"
 #include "suite.h"
 
 enum { THREADS = 3, ELEMENTS = 2048 };
@@ -86,15 +87,6 @@ END_TEST
 #endif
 
 #ifdef KMP_VERSION_MAJOR
-/* Entry points of libomp that only some compilers, or only target regions, use. */
-int __kmpc_global_thread_num(void *location);
-uintptr_t __kmpc_init_allocator(int thread, uintptr_t space, int ntraits, omp_alloctrait_t *traits);
-void __kmpc_destroy_allocator(int thread, uintptr_t allocator);
-void *__kmpc_aligned_alloc(int thread, size_t alignment, size_t size, uintptr_t allocator);
-void *__kmpc_calloc(int thread, size_t count, size_t size, uintptr_t allocator);
-void *__kmpc_realloc(int thread, void *block, size_t size, uintptr_t to, uintptr_t from);
-void __kmpc_free(int thread, void *block, uintptr_t allocator);
-
 START_TEST(the_other_entry_points_of_libomp_lock)
 {
 	omp_alloctrait_t trait = { omp_atk_pinned, omp_atv_true };

@@ -7,3 +7,4 @@ use_runtime LIBGOMP_DIR libgomp.so.1
 use_compilers gcc g++
 check_c_and_cxx
 check_fortran
+check_installed_runtime

@@ -6,4 +6,5 @@
 use_compilers gcc g++
 check_c_and_cxx
 check_fortran
+check_installed_runtime
 check_shortage

@@ -5,5 +5,6 @@
 
 use_compilers clang clang++
 check_c_and_cxx
+check_installed_runtime
 check_gcc_objects
 check_two_runtimes

@@ -1,4 +1,4 @@
-/* shortage.c - what the library does when malloc fails it or the runtime, or there is no runtime.
+/* shortage.c - what the library does when malloc fails it or the runtime.
  *
  * The argument names the case. */
 #define _GNU_SOURCE 1
@@ -34,15 +34,6 @@ void *realloc(void *block, size_t size)
 {
 	return is_due(__builtin_return_address(0)) ? NULL : __libc_realloc(block, size);
 }
-
-#ifdef HIDE_RUNTIMES
-void *dlopen(const char *name, int flags)
-{
-	(void)name;
-	(void)flags;
-	return NULL;
-}
-#endif
 
 static void fail_call(const char *library, int nth)
 {

@@ -23,7 +23,9 @@ static const trait_t accepted[] = {
 	{ omp_atk_partition, omp_atv_blocked },
 	{ KEY_PART_SIZE, 100 },
 	{ KEY_PREFERRED_DEVICE, 5 },
-	{ KEY_TARGET_ACCESS, 21 },
+	{ KEY_TARGET_ACCESS, VALUE_MULTIPLE },
+	{ KEY_ATOMIC_SCOPE, PIN_ATV_DEVICE },
+	{ KEY_ATOMIC_SCOPE, PIN_ATV_ALL },
 };
 
 START_TEST(a_valid_trait_is_accepted)
@@ -51,6 +53,9 @@ static const struct {
 	{ { omp_atk_fallback, 99 }, "trait 5 with value 99" },
 	{ { omp_atk_fallback, omp_atv_allocator_fb }, "fb_data" },
 	{ { KEY_PIN_DEVICE, 77 }, "device" },
+	{ { KEY_DEVICE_ACCESS, 0 }, "trait 11" },
+	{ { KEY_TARGET_ACCESS, omp_atv_thread }, "trait 12 with value 8" },
+	{ { KEY_ATOMIC_SCOPE, omp_atv_thread }, "trait 13 with value 8" },
 	{ { 15, 1 }, "trait 15" },
 	{ { -4, 1 }, "trait -4" },
 };

@@ -1,0 +1,46 @@
+/* vendors-nodes.c - both plugins find a device's NUMA node in sysfs, by its PCI address. */
+#include "vendors.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static const struct {
+	const char *text;
+	int cuda_node;
+	int hsa_node; /* where sysfs does not know, the runtime says 0 */
+} answers[] = { { "3\n", 3, 3 }, { "-1\n", -1, 0 }, { "", -1, 0 } };
+
+static const char *answer;
+
+/* Under a C name of its own, as the headers may define open() inline. */
+__attribute__((visibility("default"))) int open_or_pretend(const char *path, int flags,
+							   mode_t mode) __asm__("open");
+
+/* Gives the first device of each fake its file. */
+int open_or_pretend(const char *path, int flags, mode_t mode)
+{
+	if (strcmp(path, "/sys/bus/pci/devices/fa4e:a0:00.0/numa_node") != 0 &&
+	    strcmp(path, "/sys/bus/pci/devices/fa4e:01:00.0/numa_node") != 0)
+		return openat(AT_FDCWD, path, flags, mode);
+	int file = memfd_create("numa_node", 0);
+
+	ck_assert_int_eq(pwrite(file, answer, strlen(answer), 0), strlen(answer));
+	return file;
+}
+
+START_TEST(the_node_comes_from_sysfs)
+{
+	answer = answers[_i].text;
+	setenv("FAKE_CUDA_ATTRIBUTE_134", "-2", 1); /* a driver too old to say */
+	load_vendors("cuda,hsa");
+	ck_assert_int_eq(query_device(0).node, answers[_i].cuda_node);
+	ck_assert_int_eq(query_device(1).node, answers[_i].hsa_node);
+}
+END_TEST
+
+void add_tests(Suite *suite)
+{
+	tcase_add_loop_test(add_case(suite, "nodes"), the_node_comes_from_sysfs, 0,
+			    COUNT_OF(answers));
+}
