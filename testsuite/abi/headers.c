@@ -6,7 +6,7 @@
 
 #define VALUE_OF(macro) VALUE_OF_##macro = (macro)
 
-PIN_EXPORT enum macros {
+PIN_PLUGIN_EXPORT enum macros {
 	VALUE_OF(PIN_MAX_PLUGINS),
 	VALUE_OF(PIN_PLUGIN_ABI),
 	VALUE_OF(PIN_OFFER_ALLOCATE),
@@ -15,7 +15,8 @@ PIN_EXPORT enum macros {
 	VALUE_OF(PIN_RANGE_READ_ONLY),
 	VALUE_OF(PIN_RANGE_BORROWED),
 	VALUE_OF(PIN_RANGE_LOST),
+	VALUE_OF(PIN_RANGE_PASSIVE),
 } macros;
 
-PIN_EXPORT pin_trait_value_t trait_value;
+PIN_PLUGIN_EXPORT pin_trait_value_t trait_value;
 PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = { 0 };
