@@ -15,7 +15,7 @@
 #include "target/start.h"
 
 /* The fast paths.  Each may decline, with nothing changed, in favour of pin_alloc or pin_free.
- * A library that allocates this way links libclass.la.  The allocator is not NULL. */
+ * The allocator is not NULL. */
 PIN_INLINE void *pin_try_alloc(size_t size, pin_allocator_t *allocator)
 {
 	size_t pool = atomic_load_explicit(&allocator->fast_pool, memory_order_acquire);

@@ -12,9 +12,7 @@
 
 #define PIN_INLINE static inline __attribute__((always_inline))
 #define PIN_NOINLINE __attribute__((noinline))
-#define PIN_HOT                                                                           \
-	__attribute__((hot, aligned(64))) /* a fast path, in as few cache lines as can be \
-					   */
+#define PIN_HOT __attribute__((hot, aligned(64))) /* in as few cache lines as can be */
 #define PIN_COLD __attribute__((cold, noinline))
 #define PIN_PRINTF(text, first) __attribute__((format(printf, text, first)))
 

@@ -180,11 +180,6 @@ bool pin_pool_add_reserved(struct pin_pool *pool, struct pin_area *area)
 	return is_added;
 }
 
-static uint64_t without_pool(uint64_t entry)
-{
-	return entry ^ pin_pack(NULL, NULL, pin_packed_pool(entry), 0);
-}
-
 void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, uint64_t entry)
 {
 	struct pin_area *area = extent->area;
@@ -193,7 +188,7 @@ void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, uin
 	extent->kind = PIN_EXTENT_SLAB;
 	extent->slab = slab;
 	pin_map_set_entries(extent->base, extent->size,
-			    pin_load(&area->is_retired) ? without_pool(entry) : entry);
+			    pin_load(&area->is_retired) ? entry : entry | PIN_ENTRY_CACHEABLE);
 	area->slabs++;
 	pin_idle_recount_slabs(area);
 	pin_unlock(&area->pool->lock);
@@ -326,7 +321,8 @@ static void retire(struct pin_pool *pool, struct pin_area *area)
 	for (const struct pin_extent *extent = area->first; extent; extent = extent->after)
 		if (extent->kind == PIN_EXTENT_SLAB)
 			pin_map_set_entries(extent->base, extent->size,
-					    without_pool(pin_map_entry(extent->base)));
+					    pin_map_entry(extent->base) &
+						    ~(uint64_t)PIN_ENTRY_CACHEABLE);
 }
 
 static struct pin_area *find_unused_retired(const struct pin_pool *pool)

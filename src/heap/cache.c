@@ -16,7 +16,8 @@ static struct pin_thread not_yet; /* for a thread that has not needed one */
 static struct pin_thread no_more; /* for one that is exiting */
 
 PIN_TLS struct pin_thread *pin_own_thread = &not_yet;
-PIN_TLS struct pin_cache *pin_malloc_cache;
+struct pin_cache pin_no_cache;
+PIN_TLS struct pin_cache *pin_malloc_cache = &pin_no_cache;
 
 static struct pin_lock threads_lock;
 static struct pin_list threads;       /* under threads_lock */
@@ -28,7 +29,7 @@ static atomic_bool has_opened;
 
 static struct pin_slot *end_of(const struct pin_cache *cache, unsigned int size_class)
 {
-	return cache->bottoms[size_class] + BATCHES_IN_BIN * cache->bins[size_class].batch;
+	return cache->bottoms[size_class] + BATCHES_IN_BIN * cache->batches[size_class];
 }
 
 static void close_cache(struct pin_cache *cache)
@@ -37,8 +38,8 @@ static void close_cache(struct pin_cache *cache)
 		return;
 	cache->state = PIN_CACHE_ROBBED;
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		pin_store(&cache->bins[size_class].floor, end_of(cache, size_class));
-		pin_store(&cache->bins[size_class].ceiling, cache->bottoms[size_class]);
+		pin_store(&cache->bins[size_class + PIN_FLOOR], end_of(cache, size_class));
+		pin_store(&cache->bins[size_class + PIN_CEILING], cache->bottoms[size_class]);
 	}
 }
 
@@ -47,8 +48,8 @@ static void open_cache(struct pin_cache *cache)
 	cache->state = PIN_CACHE_OPEN;
 	pin_store(&has_opened, true);
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		pin_store(&cache->bins[size_class].floor, cache->bottoms[size_class]);
-		pin_store(&cache->bins[size_class].ceiling, end_of(cache, size_class));
+		pin_store(&cache->bins[size_class + PIN_FLOOR], cache->bottoms[size_class]);
+		pin_store(&cache->bins[size_class + PIN_CEILING], end_of(cache, size_class));
 	}
 }
 
@@ -56,7 +57,7 @@ static void open_cache(struct pin_cache *cache)
 static size_t count_in(const struct pin_cache *cache, unsigned int size_class)
 {
 	struct pin_slot *top =
-		atomic_load_explicit(&cache->bins[size_class].top, memory_order_acquire);
+		atomic_load_explicit(&cache->bins[size_class + PIN_TOP], memory_order_acquire);
 
 	return top > cache->unrobbed[size_class] ? (size_t)(top - cache->unrobbed[size_class]) : 0;
 }
@@ -83,7 +84,7 @@ static void empty(struct pin_cache *cache, give_function *give)
 	hand_over(cache, give);
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
 		cache->unrobbed[size_class] = cache->bottoms[size_class];
-		pin_store(&cache->bins[size_class].top, cache->bottoms[size_class]);
+		pin_store(&cache->bins[size_class + PIN_TOP], cache->bottoms[size_class]);
 	}
 	cache->state = PIN_CACHE_CLOSED;
 }
@@ -114,7 +115,7 @@ static void keep_as_spare(struct pin_thread *thread)
 static void on_thread_exit(void *thread)
 {
 	pin_own_thread = &no_more;
-	pin_malloc_cache = NULL;
+	pin_malloc_cache = &pin_no_cache;
 	empty_all(thread, true);
 	pin_lock(&threads_lock);
 	keep_as_spare(thread);
@@ -157,16 +158,19 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 	if (!cache)
 		return NULL;
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		struct pin_bin *bin = &cache->bins[size_class];
 		struct pin_slot *bottom =
 			size_class ? end_of(cache, size_class - 1) : cache->slots + 1;
 
-		bin->batch = pin_batch_size(size_class);
+		cache->reciprocals[PIN_ENTRY_CACHEABLE | size_class] =
+			(uint32_t)(UINT32_MAX / pin_class_size(size_class) + 1);
+		cache->batches[size_class] = (uint8_t)pin_batch_size(size_class);
 		cache->bottoms[size_class] = cache->unrobbed[size_class] = bottom;
-		pin_store(&bin->top, bottom);
-		pin_store(&bin->floor, end_of(cache, size_class));
-		pin_store(&bin->ceiling, bottom);
+		pin_store(&cache->bins[size_class + PIN_TOP], bottom);
+		pin_store(&cache->bins[size_class + PIN_FLOOR], end_of(cache, size_class));
+		pin_store(&cache->bins[size_class + PIN_CEILING], bottom);
 	}
+	memcpy(cache->classes_by_size, pin_classes_by_size, sizeof(pin_classes_by_size));
+	cache->size_limit = PIN_SMALL_MOST + 1;
 	cache->pool = pool;
 	cache->next = thread->caches;
 	pin_lock(&thread->lock);
@@ -214,8 +218,7 @@ static bool lock_open(struct pin_cache *cache)
 void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t owner)
 {
 	struct pin_cache *cache = own_cache(pool);
-	struct pin_bin *bin = cache ? &cache->bins[size_class] : NULL;
-	void *block = cache ? pin_bin_pop(bin, owner) : NULL;
+	void *block = cache ? pin_bin_pop(&cache->bins[size_class], owner) : NULL;
 	struct pin_slot slot;
 
 	if (block)
@@ -223,9 +226,10 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 	if (cache && lock_open(cache)) {
 		struct pin_slot *bottom = cache->bottoms[size_class];
 
-		pin_store(&bin->top,
-			  bottom + pin_central_take(pool, size_class, bottom, bin->batch));
-		block = pin_bin_pop(bin, owner);
+		pin_store(&cache->bins[size_class + PIN_TOP],
+			  bottom + pin_central_take(pool, size_class, bottom,
+						    cache->batches[size_class]));
+		block = pin_bin_pop(&cache->bins[size_class], owner);
 		pin_unlock(&pin_own_thread->lock);
 		return block;
 	}
@@ -238,26 +242,31 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 /* Those at the bottom have waited longest, so the processor's cache has least of them. */
 static void make_room(struct pin_cache *cache, unsigned int size_class)
 {
-	struct pin_bin *bin = &cache->bins[size_class];
 	struct pin_slot *bottom = cache->bottoms[size_class];
+	pin_bin *top = &cache->bins[size_class + PIN_TOP];
+	size_t batch = cache->batches[size_class];
 
-	if (pin_load(&bin->top) < end_of(cache, size_class))
+	if (pin_load(top) < end_of(cache, size_class))
 		return;
-	pin_central_give(cache->pool, size_class, bottom, bin->batch);
-	memmove(bottom, bottom + bin->batch, (BATCHES_IN_BIN - 1) * bin->batch * sizeof(*bottom));
-	pin_store(&bin->top, end_of(cache, size_class) - bin->batch);
+	pin_central_give(cache->pool, size_class, bottom, batch);
+	memmove(bottom, bottom + batch, (BATCHES_IN_BIN - 1) * batch * sizeof(*bottom));
+	pin_store(top, end_of(cache, size_class) - batch);
+}
+
+static bool is_cacheable(const void *block)
+{
+	return pin_map_entry(block) & PIN_ENTRY_CACHEABLE;
 }
 
 void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_slot slot)
 {
-	struct pin_cache *cache =
-		pin_packed_pool(pin_map_entry(slot.block)) ? own_cache(pool) : NULL;
+	struct pin_cache *cache = is_cacheable(slot.block) ? own_cache(pool) : NULL;
 
 	if (cache && pin_bin_push(&cache->bins[size_class], slot.block, slot.state))
 		return;
 	if (cache && lock_open(cache)) {
 		/* Looked at again: the area may have been retired before we had the lock. */
-		bool may_keep = pin_packed_pool(pin_map_entry(slot.block)) != 0;
+		bool may_keep = is_cacheable(slot.block);
 
 		make_room(cache, size_class);
 		may_keep =

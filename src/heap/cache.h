@@ -10,22 +10,31 @@
 
 #include "heap/pool.h"
 
-struct pin_bin {
-	_Atomic(struct pin_slot *) top;     /* written by the owner alone */
-	_Atomic(struct pin_slot *) floor;   /* these two under the thread's lock; while */
-	_Atomic(struct pin_slot *) ceiling; /* the cache is closed, they stop everything */
-	size_t batch;
-};
-
 enum pin_cache_state {
 	PIN_CACHE_CLOSED, /* and empty */
 	PIN_CACHE_OPEN,
 	PIN_CACHE_ROBBED /* closed; what is left must go back to its slabs */
 };
 
-/* One thread's cache for one pool. */
+/* A bin is three pointers: its top, which the owner alone writes, and its floor and ceiling,
+ * which are under the thread's lock and in a closed cache stop everything.  They lie far apart,
+ * so that bins are one word apart and are reached with no multiplication. */
+typedef _Atomic(struct pin_slot *) pin_bin;
+enum { PIN_TOP = 0, PIN_FLOOR = PIN_CLASS_COUNT, PIN_CEILING = 2 * PIN_CLASS_COUNT };
+
+/* One thread's cache for one pool.  It has copies of the tables that the fast paths read, which
+ * so need no address but the cache's. */
 struct pin_cache {
-	struct pin_bin bins[PIN_CLASS_COUNT];
+	pin_bin bins[3 * PIN_CLASS_COUNT];
+	size_t size_limit; /* above the largest size that it serves */
+
+	/* By an entry's low byte, and 0 unless that is cacheable.  For an offset into the slab, the
+	 * upper half of offset * reciprocal is the block's index, and the lower half is below the
+	 * reciprocal exactly when a block starts there. */
+	uint32_t reciprocals[UINT8_MAX + 1];
+	uint8_t classes_by_size[PIN_SIZE_STEPS];
+
+	uint8_t batches[PIN_CLASS_COUNT];
 	struct pin_slot *bottoms[PIN_CLASS_COUNT];
 	struct pin_slot *unrobbed[PIN_CLASS_COUNT]; /* under the thread's lock */
 	enum pin_cache_state state;                 /* under the thread's lock */
@@ -46,18 +55,20 @@ struct pin_thread {
 /* Never NULL: a thread without one points to a shared one that has no caches. */
 extern PIN_PRIVATE PIN_TLS struct pin_thread *pin_own_thread;
 
-/* For the malloc replacement: a shortcut to its cache, which it sets when it likes. */
+/* For the malloc replacement: a shortcut to its cache, which it sets when it likes.  Never NULL
+ * either: pin_no_cache declines every size and every pointer. */
 extern PIN_PRIVATE PIN_TLS struct pin_cache *pin_malloc_cache;
+extern PIN_PRIVATE struct pin_cache pin_no_cache;
 
-PIN_INLINE void *pin_bin_pop(struct pin_bin *bin, uint16_t owner)
+PIN_INLINE void *pin_bin_pop(pin_bin *bin, uint16_t owner)
 {
-	struct pin_slot *top = pin_load(&bin->top) - 1;
+	struct pin_slot *top = pin_load(&bin[PIN_TOP]) - 1;
 
 	/* Release, here and below, paired with the robber's acquire: publishes the slots. */
-	atomic_store_explicit(&bin->top, top, memory_order_release);
+	atomic_store_explicit(&bin[PIN_TOP], top, memory_order_release);
 	atomic_signal_fence(memory_order_seq_cst);
-	if (unlikely(top < pin_load(&bin->floor))) {
-		atomic_store_explicit(&bin->top, top + 1, memory_order_release);
+	if (unlikely(top < pin_load(&bin[PIN_FLOOR]))) {
+		atomic_store_explicit(&bin[PIN_TOP], top + 1, memory_order_release);
 		return NULL;
 	}
 	void *block = top->block;
@@ -68,44 +79,52 @@ PIN_INLINE void *pin_bin_pop(struct pin_bin *bin, uint16_t owner)
 	return block;
 }
 
-PIN_INLINE bool pin_bin_push(struct pin_bin *bin, void *block, pin_state_word *state)
+PIN_INLINE bool pin_bin_push(pin_bin *bin, void *block, pin_state_word *state)
 {
-	struct pin_slot *top = pin_load(&bin->top);
+	struct pin_slot *top = pin_load(&bin[PIN_TOP]);
 
-	if (unlikely(top >= pin_load(&bin->ceiling)))
+	if (unlikely(top >= pin_load(&bin[PIN_CEILING])))
 		return false;
 	pin_store(state, 0);
 	*top = (struct pin_slot){ block, state };
-	atomic_store_explicit(&bin->top, top + 1, memory_order_release);
+	atomic_store_explicit(&bin[PIN_TOP], top + 1, memory_order_release);
 	return true;
 }
 
-/* NULL means that the slow way must be taken.  The size is at most PIN_SMALL_MOST. */
+/* NULL means that the slow way must be taken.  The size is below the cache's limit. */
+PIN_INLINE void *pin_cache_try_pop(struct pin_cache *cache, size_t size, uint16_t owner)
+{
+	return pin_bin_pop(&cache->bins[cache->classes_by_size[pin_size_step(size)]], owner);
+}
+
+/* The size is at most PIN_SMALL_MOST. */
 PIN_INLINE void *pin_cache_try_alloc(size_t pool, size_t size, uint16_t owner)
 {
 	struct pin_cache *cache = pin_own_thread->fast[pool];
 
-	return likely(cache) ? pin_bin_pop(&cache->bins[pin_class_of(size)], owner) : NULL;
+	return likely(cache) ? pin_cache_try_pop(cache, size, owner) : NULL;
 }
 
-/* `entry` is the pointer's, and of the cache's pool.  Whatever is not a live small block with
- * nothing special about it, and so every misuse, is left to the slow way.  Knowing the pool to be
- * malloc's only makes the test shorter. */
+/* `entry` is the pointer's.  Whatever is not a live small block with nothing special about it,
+ * and so every misuse, is left to the slow way.  The cache is that of the entry's pool, or with
+ * `is_mallocs` malloc's: only that pool's blocks can have that owner. */
 PIN_INLINE bool pin_cache_try_push(struct pin_cache *cache, uint64_t entry, void *block,
 				   bool is_mallocs)
 {
-	unsigned int size_class = pin_packed_class(entry);
-	uint32_t reciprocal = pin_classes.reciprocals[size_class];
+	size_t kind = (uint8_t)entry;
+	uint32_t reciprocal = cache->reciprocals[kind];
 	uint64_t product = (uint64_t)pin_packed_offset(entry, block) * reciprocal;
-	pin_state_word *state = (pin_state_word *)pin_packed_record(entry) + (product >> 32);
 
 	if (unlikely((uint32_t)product >= reciprocal))
 		return false;
+	/* It is the next to be handed out, and its next user will write to it. */
+	__builtin_prefetch(block, 1);
+	pin_state_word *state = (pin_state_word *)pin_packed_record(entry) + (product >> 32);
 	uint16_t found = pin_state_read(state);
 
 	if (unlikely(is_mallocs ? found != PIN_OWNER_MALLOC : !pin_state_is_plain(found)))
 		return false;
-	return pin_bin_push(&cache->bins[size_class], block, state);
+	return pin_bin_push(&cache->bins[kind - PIN_ENTRY_CACHEABLE], block, state);
 }
 
 /* Takes any pointer. */

@@ -1,4 +1,4 @@
-/* class.c - the tables of size classes. */
+/* class.c - the class of each size. */
 #include "heap/class.h"
 
 /* clang-format off */
@@ -11,10 +11,6 @@
 
 #define UNITS(size_class) (PIN_CLASS_SIZE(size_class) / PIN_LEAST_ALIGNMENT)
 #define SIZES(size_class) [UNITS((size_class) - 1) + 1 ... UNITS(size_class)] = (size_class)
-#define RECIPROCAL(size_class) (uint32_t)(UINT32_MAX / PIN_CLASS_SIZE(size_class) + 1)
 
-const struct pin_class_tables pin_classes = {
-	.reciprocals = { EIGHT(RECIPROCAL, 0), FROM_EIGHT_UP(RECIPROCAL) },
-	.by_size = { 0, 0, 1, 2, 3, 4, 5, 6, 7, FROM_EIGHT_UP(SIZES) },
-};
+const uint8_t pin_classes_by_size[] = { 0, 0, 1, 2, 3, 4, 5, 6, 7, FROM_EIGHT_UP(SIZES) };
 /* clang-format on */

@@ -15,19 +15,18 @@
 		 ? ((size_class) + 1) * PIN_LEAST_ALIGNMENT \
 		 : ((size_class) % 8 + 9) * (PIN_LEAST_ALIGNMENT / 2) << (size_class) / 8)
 
-struct pin_class_tables {
-	/* For an offset into a slab, the upper half of offset * reciprocal is the block's index,
-	 * and the lower half is below the reciprocal exactly when a block starts there. */
-	uint32_t reciprocals[PIN_CLASS_COUNT];
-	uint8_t by_size[PIN_SMALL_MOST / PIN_LEAST_ALIGNMENT + 1]; /* in units of 16 bytes */
-};
+#define PIN_SIZE_STEPS (PIN_SMALL_MOST / PIN_LEAST_ALIGNMENT + 1)
 
-/* Each library with a fast path has its own copy. */
-extern __attribute__((visibility("hidden"))) const struct pin_class_tables pin_classes;
+extern const uint8_t pin_classes_by_size[PIN_SIZE_STEPS];
 
-PIN_INLINE unsigned int pin_class_of(size_t size)
+PIN_INLINE size_t pin_size_step(size_t size)
 {
-	return pin_classes.by_size[(size + PIN_LEAST_ALIGNMENT - 1) / PIN_LEAST_ALIGNMENT];
+	return (size + PIN_LEAST_ALIGNMENT - 1) / PIN_LEAST_ALIGNMENT;
+}
+
+static inline unsigned int pin_class_of(size_t size)
+{
+	return pin_classes_by_size[pin_size_step(size)];
 }
 
 static inline size_t pin_class_size(unsigned int size_class)

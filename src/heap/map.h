@@ -23,11 +23,13 @@ struct pin_map_leaf {
 extern PIN_PRIVATE _Atomic(struct pin_map_leaf *) pin_map_root[PIN_ROOT_LEAVES];
 
 /* Either word is 0, or packs all that a free needs:
- *   bits 0 to 7    a slab's size class, or PIN_ENTRY_LARGE
- *   bits 8 to 15   a pool's index; in an entry, 0 unless thread caches may take the blocks
+ *   bits 0 to 6    a slab's size class, or PIN_ENTRY_LARGE
+ *   bit 7          PIN_ENTRY_CACHEABLE: thread caches may take the slab's blocks
+ *   bits 8 to 15   a pool's index
  *   bits 16 to 20  the low bits of the number of a slab's first granule
  *   bits 21 to 63  a record's address, without its five low bits, which are 0 */
-#define PIN_ENTRY_LARGE 0xff
+#define PIN_ENTRY_LARGE 0x7f
+#define PIN_ENTRY_CACHEABLE 0x80
 #define PIN_SLAB_MOST (32 * PIN_GRANULE)
 
 static inline uint64_t pin_pack(const void *record, const void *start, unsigned int pool,
@@ -40,7 +42,7 @@ static inline uint64_t pin_pack(const void *record, const void *start, unsigned 
 
 PIN_INLINE unsigned int pin_packed_class(uint64_t word)
 {
-	return word & 0xff;
+	return word % PIN_ENTRY_CACHEABLE;
 }
 
 PIN_INLINE size_t pin_packed_pool(uint64_t word)

@@ -26,20 +26,14 @@ PIN_INLINE void *try_malloc(size_t size)
 {
 	struct pin_cache *cache = pin_malloc_cache;
 
-	if (unlikely(size > PIN_SMALL_MOST) || unlikely(!cache))
-		return NULL;
-	return pin_bin_pop(&cache->bins[pin_class_of(size)], PIN_OWNER_MALLOC);
+	return likely(size < cache->size_limit) ? pin_cache_try_pop(cache, size, PIN_OWNER_MALLOC)
+						: NULL;
 }
 
 PIN_INLINE void release(void *block)
 {
-	struct pin_cache *cache = pin_malloc_cache;
-	uint64_t entry = pin_map_entry(block);
-
-	if (likely(pin_packed_pool(entry) == PIN_POOL_MALLOC) && likely(cache) &&
-	    likely(pin_cache_try_push(cache, entry, block, true)))
-		return;
-	if (block)
+	if (unlikely(!pin_cache_try_push(pin_malloc_cache, pin_map_entry(block), block, true)) &&
+	    block)
 		pin_route_free(block);
 }
 

@@ -113,7 +113,7 @@ PIN_INLINE bool open_shortcut(void)
 {
 	if (pin_load(&min_size) > 0 || pin_load(&pin_watch_due))
 		return false;
-	pin_malloc_cache = pin_own_thread->fast[PIN_POOL_MALLOC];
+	pin_malloc_cache = pin_own_thread->fast[PIN_POOL_MALLOC] ?: &pin_no_cache;
 	return true;
 }
 

@@ -51,7 +51,8 @@ void pin_watch_scan(void)
 	if (!found)
 		return;
 	atomic_fetch_or(&pin_watch_due, found);
-	pin_malloc_cache = NULL; /* so that this thread's very next call tells the helper */
+	/* So that this thread's very next call tells the helper. */
+	pin_malloc_cache = &pin_no_cache;
 }
 
 void pin_watch_scan_for_loader(const void *caller)
