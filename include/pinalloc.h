@@ -387,6 +387,8 @@ PIN_EXPORT int pin_hold(const void *address, int (*is_done)(void *arg), void *ar
  * ENOENT: no live block contains the address.
  * ENODEV: the plugin is not in use.
  * ENOTSUP: the plugin has no holds, or the stream is capturing a graph.
+ * EINVAL: the plugin rejects work, as "hsa" does a handle of 0.
+ * ENOMEM: the hold could not be recorded.
  * EIO: the driver failed.
  */
 PIN_EXPORT int pin_hold_device(const void *address, const char *plugin, uintptr_t work);
@@ -500,7 +502,7 @@ PIN_EXPORT int pin_find_device(const char *plugin, int ordinal);
  * Starts the plugin at once and registers the existing regions with it.  Every callback receives
  * user_data.  The descriptor is copied.  A plugin attached before the targets start comes before
  * those of PINALLOC_PLUGINS, replaces a default one of the same name, and may become the
- * provider.  One attached later must be able to register.
+ * provider.  One attached later that allocates must also be able to register.
  *
  * Return: 0 or an error number.
  *
@@ -508,8 +510,10 @@ PIN_EXPORT int pin_find_device(const char *plugin, int ordinal);
  * EINVAL: the descriptor is malformed or has another ABI.
  * EEXIST: a plugin of that name is in use.
  * ENODEV: the plugin found no device.
- * ENOTSUP: it cannot register, and the provider has been chosen.
+ * ENOTSUP: it allocates but cannot register, and the provider has been chosen.
  * ENOSPC: there are too many plugins.
+ * ENOMEM: the plugin could not be recorded.
+ * EDEADLK: the caller is a plugin that is starting or stopping.
  * EIO: under PINALLOC_STRICT, it failed to register an existing region.
  */
 PIN_EXPORT int pin_attach_plugin(const struct pin_plugin *descriptor, void *user_data);
@@ -524,6 +528,7 @@ PIN_EXPORT int pin_attach_plugin(const struct pin_plugin *descriptor, void *user
  * Errors:
  * ENOENT: no plugin of that name is attached.
  * EBUSY: it has holds pending, or is the provider of memory that is still in use.
+ * EDEADLK: the caller is a plugin that is starting or stopping.
  * EIO: it failed to unregister a region, and stays attached.
  */
 PIN_EXPORT int pin_detach_plugin(const char *name);

@@ -5,6 +5,7 @@
 #include "api/frontend.h"
 #include "base/meta.h"
 #include "heap/block.h"
+#include "heap/owned.h"
 
 #include <errno.h>
 

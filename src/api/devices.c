@@ -5,6 +5,7 @@
 #include "heap/hold.h"
 #include "heap/upkeep.h"
 #include "region/share.h"
+#include "target/attach.h"
 #include "target/call.h"
 
 #include <errno.h>

@@ -7,6 +7,7 @@
 #include "api/allocator.h"
 #include "base/diag.h"
 #include "base/memory.h"
+#include "base/pagesize.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "heap/cache.h"

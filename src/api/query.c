@@ -1,5 +1,5 @@
 /* query.c - answer questions about an address.  None of it calls a driver. */
-#include "api/alloc.h"
+#include "api/charge.h"
 #include "api/fail.h"
 #include "api/frontend.h"
 #include "heap/hold.h"

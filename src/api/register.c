@@ -1,6 +1,6 @@
 /* register.c - the exported functions that pin the caller's own memory. */
 #include "api/fail.h"
-#include "base/memory.h"
+#include "base/pagesize.h"
 #include "base/settings.h"
 #include "heap/block.h"
 #include "heap/upkeep.h"

@@ -1,8 +1,8 @@
 /* sources.c - turn traits into placements, and those into pools. */
 #include "api/sources.h"
 
-#include "base/memory.h"
 #include "base/meta.h"
+#include "base/pagesize.h"
 #include "heap/upkeep.h"
 #include "region/obtain.h"
 #include "region/topology.h"
@@ -63,7 +63,7 @@ static bool choose_device(struct pin_placement *placement, const struct pin_trai
 		       pin_fail(error, ENODEV,
 				"trait pin_device: there is no device %d; there are %d",
 				(int)device, pin_target_count_devices());
-	bool takes_regions = target->offer.flags & (PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
+	bool takes_regions = pin_target_takes_regions(target);
 
 	pin_call_describe(target, ordinal, &description);
 	*node = description.node;
@@ -148,9 +148,8 @@ static bool find_placed(struct pin_sources *sources, const struct pin_placement 
 		sources->pool = pool_on_node(*placement, (int)traits->numa_node, false, error);
 	else
 		pin_fail(error, ENODEV,
-			 "trait numa_node: node %d does not exist, has no memory, or is outside "
-			 "this "
-			 "thread's cpuset or membind",
+			 "trait numa_node: node %d does not exist, has no memory, "
+			 "or is outside this thread's cpuset or membind",
 			 (int)traits->numa_node);
 	return sources->pool != NULL;
 }

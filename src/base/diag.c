@@ -75,6 +75,17 @@ void pin_debug(const char *format, ...)
 	va_end(args);
 }
 
+void pin_warn_directly(const char *format, ...)
+{
+	va_list args;
+
+	if (pin_settings()->quiet)
+		return;
+	va_start(args, format);
+	print_line(STDERR_FILENO, format, args);
+	va_end(args);
+}
+
 void pin_warn(const char *format, ...)
 {
 	va_list args;

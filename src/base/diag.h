@@ -13,7 +13,8 @@ PIN_PRIVATE void pin_warn(const char *format, ...) PIN_PRINTF(1, 2);
 PIN_PRIVATE __attribute__((noreturn, cold)) void pin_fatal(const char *format, ...)
 	PIN_PRINTF(1, 2);
 
-/* These two go straight to a descriptor, and are safe under a lock. */
+/* These go straight to a descriptor, and are safe under a lock. */
+void pin_warn_directly(const char *format, ...) PIN_PRINTF(1, 2);
 void pin_debug(const char *format, ...) PIN_PRINTF(1, 2);
 void pin_print(int fd, const char *format, ...) PIN_PRINTF(2, 3);
 

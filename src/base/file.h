@@ -21,6 +21,7 @@ bool pin_read_lines(const char *path, bool (*visit)(char *line, void *arg), void
 /* Reads the sum of the numbers that follow any of `keys`, a list that ends with
  * NULL.  The empty key matches every line.  Returns false if none was found. */
 bool pin_read_sum(const char *path, const char *const keys[], size_t *sum);
+#define PIN_KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /* A descriptor that outlives the call that opened it.  The program may close it
  * and reuse its number, so it is checked before each use. */

@@ -4,53 +4,13 @@
 #ifndef PIN_KERNEL_H
 #define PIN_KERNEL_H
 
-#include "base/compiler.h"
+#include "base/nodes.h"
 
 #include <sys/mman.h>
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif
-
-#define PIN_MAX_NODES 1024
-
-struct pin_nodes {
-	unsigned long bits[PIN_MAX_NODES / 64];
-};
-
-static inline void pin_nodes_add(struct pin_nodes *nodes, int node)
-{
-	nodes->bits[node / 64] |= 1UL << node % 64;
-}
-
-static inline bool pin_nodes_has(const struct pin_nodes *nodes, int node)
-{
-	return node >= 0 && node < PIN_MAX_NODES && (nodes->bits[node / 64] >> node % 64 & 1);
-}
-
-static inline void pin_nodes_keep(struct pin_nodes *nodes, const struct pin_nodes *only)
-{
-	for (size_t i = 0; i < PIN_COUNT_OF(nodes->bits); i++)
-		nodes->bits[i] &= only->bits[i];
-}
-
-/* The lowest node above `node`, or -1. */
-static inline int pin_nodes_next(const struct pin_nodes *nodes, int node)
-{
-	while (++node < PIN_MAX_NODES)
-		if (pin_nodes_has(nodes, node))
-			return node;
-	return -1;
-}
-
-static inline int pin_nodes_count(const struct pin_nodes *nodes)
-{
-	int count = 0;
-
-	for (size_t i = 0; i < PIN_COUNT_OF(nodes->bits); i++)
-		count += __builtin_popcountl(nodes->bits[i]);
-	return count;
-}
 
 /* A thread's memory policy. */
 struct pin_policy {

@@ -4,12 +4,8 @@
 #include "base/file.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/sysinfo.h>
-
-#define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 enum { PATH_SIZE = 512 };
 
@@ -101,10 +97,10 @@ static void apply_group_limit(const struct cgroup *group, struct pin_memory *mem
 	size_t usage = 0;
 	size_t file_cache = 0;
 
-	if (!read_group_file(group, group->files->limit, KEYS(""), &limit) ||
+	if (!read_group_file(group, group->files->limit, PIN_KEYS(""), &limit) ||
 	    limit >= memory->machine_total)
 		return;
-	read_group_file(group, group->files->usage, KEYS(""), &usage);
+	read_group_file(group, group->files->usage, PIN_KEYS(""), &usage);
 	read_group_file(group, "memory.stat", group->files->file_cache_keys, &file_cache);
 	memory->cgroup_limit = pin_min(memory->cgroup_limit, limit);
 	memory->cgroup_available =
@@ -140,7 +136,7 @@ void pin_read_memory(struct pin_memory *memory)
 	*memory = (struct pin_memory){ SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX };
 	if (sysinfo(&machine) == 0)
 		memory->machine_total = (size_t)machine.totalram * machine.mem_unit;
-	if (pin_read_sum("/proc/meminfo", KEYS("MemAvailable:"), &kib))
+	if (pin_read_sum("/proc/meminfo", PIN_KEYS("MemAvailable:"), &kib))
 		memory->machine_available = kib * PIN_KIB;
 	apply_cgroup_limits(memory);
 }
@@ -155,121 +151,4 @@ size_t pin_usable_memory(void)
 		pin_store(&usable, pin_min(memory.machine_total, memory.cgroup_limit));
 	}
 	return pin_load(&usable);
-}
-
-/* "0-2,5" */
-static bool add_node_list(char *list, void *nodes)
-{
-	for (char *range; (range = strsep(&list, ","));) {
-		unsigned long node = strtoul(range, &range, 10);
-		unsigned long last = *range == '-' ? strtoul(range + 1, NULL, 10) : node;
-
-		for (; node <= last && node < PIN_MAX_NODES; node++)
-			pin_nodes_add(nodes, (int)node);
-	}
-	return false;
-}
-
-static bool add_allowed_nodes(char *line, void *nodes)
-{
-	static const char key[] = "Mems_allowed_list:";
-
-	return strncmp(line, key, strlen(key)) != 0 || add_node_list(line + strlen(key), nodes);
-}
-
-bool pin_cpuset_confines(struct pin_nodes *allowed)
-{
-	struct pin_nodes with_memory = { 0 };
-
-	*allowed = with_memory;
-	pin_read_lines("/sys/devices/system/node/has_memory", add_node_list, &with_memory);
-	if (pin_nodes_count(&with_memory) <= 1)
-		return false;
-	pin_read_lines("/proc/self/status", add_allowed_nodes, allowed);
-	pin_nodes_keep(allowed, &with_memory);
-	return pin_nodes_count(allowed) > 0 &&
-	       pin_nodes_count(allowed) < pin_nodes_count(&with_memory);
-}
-
-struct watermarks {
-	long node;
-	bool is_in_node;
-	size_t pages;
-};
-
-/* "Node 0, zone Normal", and later "high 1234" */
-static bool add_watermark(char *line, void *arg)
-{
-	struct watermarks *marks = arg;
-	const char *word = line + strspn(line, " ");
-
-	if (strncmp(line, "Node ", strlen("Node ")) == 0)
-		marks->is_in_node = strtol(line + strlen("Node "), NULL, 10) == marks->node;
-	else if (marks->is_in_node && strncmp(word, "high ", strlen("high ")) == 0)
-		marks->pages += strtoull(word + strlen("high "), NULL, 10);
-	return true;
-}
-
-/* The kernel keeps its watermarks free, and kills rather than give them up. */
-size_t pin_node_available(int node)
-{
-	char path[sizeof("/sys/devices/system/node/node-2147483648/meminfo")];
-	size_t kib;
-
-	snprintf(path, sizeof(path), "/sys/devices/system/node/node%d/meminfo", node);
-	if (!pin_read_sum(path, KEYS("MemFree:", "Active(file):", "Inactive(file):"), &kib))
-		return SIZE_MAX;
-	struct watermarks marks = { .node = node };
-
-	pin_read_lines("/proc/zoneinfo", add_watermark, &marks);
-	return pin_excess(kib * PIN_KIB, marks.pages * pin_page_size());
-}
-
-size_t pin_page_size(void)
-{
-	static _Atomic size_t size;
-
-	if (pin_load(&size) == 0)
-		pin_store(&size, getauxval(AT_PAGESZ));
-	return pin_load(&size);
-}
-
-static size_t read_size_once(_Atomic size_t *cached, const char *path, const char *key, size_t unit)
-{
-	size_t value;
-
-	if (pin_load(cached) == 0) {
-		bool is_known = pin_read_sum(path, KEYS(key), &value) && pin_is_power_of_two(value);
-
-		pin_store(cached, is_known ? value * unit : 2 * PIN_MIB);
-	}
-	return pin_load(cached);
-}
-
-size_t pin_huge_page_size(void)
-{
-	static _Atomic size_t size;
-
-	return read_size_once(&size, "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", "", 1);
-}
-
-size_t pin_hugetlb_page_size(void)
-{
-	static _Atomic size_t size;
-
-	return read_size_once(&size, "/proc/meminfo", "Hugepagesize:", PIN_KIB);
-}
-
-static bool note_enabled(char *line, void *enabled)
-{
-	*(bool *)enabled = !strstr(line, "[never]");
-	return false;
-}
-
-bool pin_huge_pages_enabled(void)
-{
-	bool enabled = false;
-
-	pin_read_lines("/sys/kernel/mm/transparent_hugepage/enabled", note_enabled, &enabled);
-	return enabled;
 }

@@ -1,4 +1,4 @@
-/* settings.c - read the PINALLOC_ variables. */
+/* settings.c - read the PINALLOC_ variables, and open the files that they ask for. */
 #include "base/settings.h"
 
 #include "base/diag.h"
@@ -110,8 +110,11 @@ static void read_environment(struct pin_settings *settings, bool complain)
 
 		if (!pin_slice_drop_prefix(&rest, PREFIX))
 			continue;
-		snprintf(name, sizeof(name), "%.*s", (int)(strlen(PREFIX) + rest.length), *entry);
-		const char *value = secure_getenv(name);
+		size_t length = strlen(PREFIX) + rest.length;
+
+		snprintf(name, sizeof(name), "%.*s", (int)length, *entry);
+		/* A name that was cut short cannot be looked up, and is no setting either. */
+		const char *value = length < sizeof(name) ? secure_getenv(name) : "";
 
 		if (value && !pin_settings_apply(settings, name, value, &error) && complain)
 			pin_warn("%s", error.text);

@@ -130,8 +130,8 @@ static void record(const char *event)
 	if (pin_load(&pin_tracing) &&
 	    !((file.is_open ? pin_kept_file_is_intact(&file) : open_file()) && append(event))) {
 		pin_store(&pin_tracing, false);
-		pin_print(STDERR_FILENO, "PINALLOC_TRACE: cannot write %s: %s; the trace ends here",
-			  path, pin_strerror(errno));
+		pin_warn_directly("PINALLOC_TRACE: cannot write %s: %s; the trace ends here", path,
+				  pin_strerror(errno));
 	}
 	pin_unlock(&lock);
 	errno = saved;

@@ -1,7 +1,7 @@
 /* area.c - add areas to a pool, hand out and take back their extents, and give them up. */
 #include "heap/area.h"
 
-#include "base/memory.h"
+#include "base/pagesize.h"
 #include "heap/checker.h"
 #include "heap/helper.h"
 #include "heap/idle.h"

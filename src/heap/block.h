@@ -55,7 +55,4 @@ PIN_PRIVATE bool pin_block_resize(struct pin_block *block, size_t size);
 bool pin_block_set_note(const struct pin_block *block, size_t note);
 size_t pin_block_note(const struct pin_block *block);
 
-/* Passes every live block of an owner in a pool to `release`, with no lock held. */
-void pin_blocks_release_owned(struct pin_pool *pool, uint16_t owner, void (*release)(void *));
-
 #endif

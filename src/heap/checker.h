@@ -17,6 +17,12 @@ static inline bool pin_is_checked(const struct pin_pool *pool)
 	return pool->index != PIN_POOL_MALLOC && unlikely(pin_checker_is_present());
 }
 
+static inline size_t pin_with_red_zone(size_t size)
+{
+	return unlikely(pin_checker_is_present()) && size < PIN_LARGEST ? size + PIN_RED_ZONE
+									: size;
+}
+
 /* Bytes that enter the heap, and bytes that leave it. */
 void pin_checker_close(const struct pin_pool *pool, void *base, size_t size);
 void pin_checker_forget(const struct pin_pool *pool, void *base, size_t size);

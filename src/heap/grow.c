@@ -6,7 +6,7 @@
 #include "heap/grow.h"
 
 #include "base/diag.h"
-#include "base/memory.h"
+#include "base/pagesize.h"
 #include "base/settings.h"
 #include "heap/cache.h"
 #include "heap/helper.h"
@@ -88,11 +88,14 @@ static size_t step_for(const struct pin_pool *pool, const struct pin_want *want,
 			      SHARED_REGION);
 }
 
+/* malloc must not call a driver, so it leaves that to the helper. */
 static void give_up(struct pin_region *region)
 {
+	bool is_mallocs = region->placement->kind == PIN_KIND_MALLOC;
+
 	if (pin_region_discard(region))
 		return;
-	if (pin_helper_is_running())
+	if (is_mallocs)
 		pin_helper_ring();
 	else
 		pin_regions_release_discarded(0);

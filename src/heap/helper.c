@@ -7,8 +7,8 @@
 #include "base/diag.h"
 #include "heap/hold.h"
 #include "heap/upkeep.h"
-#include "region/prefault.h"
 #include "region/share.h"
+#include "region/thread.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -57,8 +57,7 @@ static void join_watched(void)
 		if (!plugin || pin_targets_join(plugin))
 			continue;
 		atomic_store(&watched[i], NULL);
-		/* Again, so that we stop before the exit handlers of the driver that has started.
-		 */
+		/* Again, so that we stop before the new driver's exit handlers run. */
 		atexit(pause_helper);
 	}
 }
@@ -134,9 +133,8 @@ void pin_helper_start(void)
 	if (!pin_start_thread(&thread, &attributes, run, NULL)) {
 		atomic_store(&is_running, false);
 		if (!atomic_exchange(&has_warned, true))
-			pin_warn("cannot start a thread (see `ulimit -u`); call "
-				 "pin_wait_registered and "
-				 "pin_trim to do its work");
+			pin_warn("cannot start a thread (see `ulimit -u`); "
+				 "call pin_wait_registered and pin_trim to do its work");
 	}
 	pthread_attr_destroy(&attributes);
 	errno = saved;

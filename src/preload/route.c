@@ -55,9 +55,8 @@ static void warn_if_hidden(void)
 	if (dladdr(&malloc_pool, &ours) &&
 	    dladdr1(dlsym(RTLD_DEFAULT, "malloc"), &winner, (void **)&symbol, RTLD_DL_SYMENT) &&
 	    winner.dli_fbase != ours.dli_fbase && symbol && symbol->st_shndx != SHN_UNDEF)
-		pin_warn("the malloc of %s comes before ours, so its blocks are not pinned; build "
-			 "without "
-			 "it, or put pinalloc first in LD_PRELOAD",
+		pin_warn("the malloc of %s comes before ours, so its blocks are not pinned; "
+			 "build without it, or put pinalloc first in LD_PRELOAD",
 			 winner.dli_fname);
 }
 
@@ -108,12 +107,27 @@ static PIN_NOINLINE void *grow_or_refuse(struct pin_request *request)
 	return NULL;
 }
 
+PIN_INLINE struct pin_cache *own_cache(void)
+{
+	return pin_own_thread->fast[PIN_POOL_MALLOC] ?: &pin_no_cache;
+}
+
 /* With a smallest size, or news for the helper, every call has to come by here. */
 PIN_INLINE bool open_shortcut(void)
 {
 	if (pin_load(&min_size) > 0 || pin_load(&pin_watch_due))
 		return false;
-	pin_malloc_cache = pin_own_thread->fast[PIN_POOL_MALLOC] ?: &pin_no_cache;
+	pin_malloc_cache = own_cache();
+	return true;
+}
+
+/* Counts the request as refused if so. */
+PIN_INLINE bool is_in_small_respite(void)
+{
+	if (likely(refusal.small_requests == 0))
+		return false;
+	refusal.small_requests--;
+	pin_downgrade_again(refusal.cause);
 	return true;
 }
 
@@ -123,13 +137,9 @@ PIN_INLINE void *take_small(struct pin_request *request)
 
 	if (!open_shortcut() && request->alignment == PIN_LEAST_ALIGNMENT)
 		block = pin_cache_try_alloc(PIN_POOL_MALLOC, request->size, PIN_OWNER_MALLOC);
-	if (block)
+	if (block || is_in_small_respite())
 		return block;
-	if (likely(refusal.small_requests == 0))
-		return pin_block_try_alloc(request) ?: grow_or_refuse(request);
-	refusal.small_requests--;
-	pin_downgrade_again(refusal.cause);
-	return NULL;
+	return pin_block_try_alloc(request) ?: grow_or_refuse(request);
 }
 
 PIN_INLINE void *take(struct pin_request *request)
@@ -192,13 +202,11 @@ void *pin_route_malloc(size_t size, const void *caller)
 
 	if (unlikely(pin_load(&pin_watch_due)))
 		return allocate_plain(size, caller);
-	if (size >= threshold) {
-		if (size > PIN_SMALL_MOST || refusal.small_requests == 0 || threshold > 0 ||
-		    pin_malloc_cache != pin_own_thread->fast[PIN_POOL_MALLOC])
-			return allocate_plain(size, caller);
-		refusal.small_requests--;
-		pin_downgrade_again(refusal.cause);
-	}
+	bool has_tried_cache =
+		size <= PIN_SMALL_MOST && threshold == 0 && pin_malloc_cache == own_cache();
+
+	if (size >= threshold && !(has_tried_cache && is_in_small_respite()))
+		return allocate_plain(size, caller);
 	return __libc_malloc(size) ?: ask_glibc_again(size);
 }
 

@@ -5,8 +5,8 @@
  * turns, since each depends on its neighbours.  Nothing else waits for that turn. */
 #include "region/foreign.h"
 
-#include "base/memory.h"
 #include "base/meta.h"
+#include "base/pagesize.h"
 #include "region/budget.h"
 #include "region/pagelock.h"
 #include "region/share.h"
@@ -26,6 +26,7 @@ struct entry {
 
 static const struct pin_placement placement = { .kind = PIN_KIND_FOREIGN };
 
+/* Held across driver calls, so fork does not wait for it; the child starts with it free. */
 static struct pin_lock turn;
 
 /* Entries by start. */
@@ -209,9 +210,14 @@ static bool become_owner(struct entry *entry, struct pin_error *error)
 	return false;
 }
 
+static struct entry *find_any_host(const char *start, size_t size)
+{
+	return find_host(&owners, start, size) ?: find_host(&references, start, size);
+}
+
 static bool add(char *start, size_t size, bool is_pinned, struct pin_error *error)
 {
-	struct entry *host = is_pinned ? NULL : find_host(&owners, start, size) ?: find_host(&references, start, size);
+	struct entry *host = is_pinned ? NULL : find_any_host(start, size);
 	struct table *table = is_pinned || host ? &references : &owners;
 	struct entry *entry = make_room(table) ? pin_meta_alloc(sizeof(*entry)) : NULL;
 

@@ -5,7 +5,7 @@
 #include "region/obtain.h"
 
 #include "base/diag.h"
-#include "base/memory.h"
+#include "base/pagesize.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "region/budget.h"

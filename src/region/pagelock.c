@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/kernel.h"
-#include "base/memory.h"
 #include "base/meta.h"
+#include "base/pagesize.h"
 #include "region/memlock.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* placement.c - put a region's pages on their nodes, before they are first touched. */
 #include "region/placement.h"
 
-#include "base/memory.h"
+#include "base/pagesize.h"
 #include "base/text.h"
 #include "region/prefault.h"
 

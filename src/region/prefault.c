@@ -5,11 +5,11 @@
 #include "region/prefault.h"
 
 #include "base/kernel.h"
-#include "base/memory.h"
+#include "base/pagesize.h"
+#include "region/thread.h"
 #include "region/topology.h"
 
 #include <errno.h>
-#include <signal.h>
 
 /* A thread costs as much to start as 1 MiB does to clear, and a few saturate a node's memory. */
 #define BYTES_PER_THREAD (8 * PIN_MIB)
@@ -43,20 +43,6 @@ static void *work(void *arg)
 		if (!populate(job->base + start, pin_min(job->piece, job->size - start)))
 			pin_store(&job->has_failed, true);
 	return NULL;
-}
-
-bool pin_start_thread(pthread_t *thread, pthread_attr_t *attributes, void *(*run)(void *),
-		      void *arg)
-{
-	sigset_t all;
-	sigset_t saved;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	int code = pthread_create(thread, attributes, run, arg);
-
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	return code == 0;
 }
 
 /* Our own CPU is left out: the scheduler is slow to move a new thread off it. */

@@ -2,8 +2,8 @@
 #include "region/region.h"
 
 #include "base/diag.h"
-#include "base/memory.h"
 #include "base/meta.h"
+#include "base/pagesize.h"
 #include "base/text.h"
 #include "region/budget.h"
 #include "region/memlock.h"

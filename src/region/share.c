@@ -53,12 +53,6 @@ static void end_call(struct pin_region *region, struct pin_share *share, enum pi
 		pin_region_update(region, region->ready);
 }
 
-/* A plugin that neither allocates nor registers is there for its holds or its devices. */
-static bool wants_regions(const struct pin_target *target)
-{
-	return target->offer.flags & (PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
-}
-
 static struct pin_share *claim(struct pin_region *region, int slot)
 {
 	struct pin_share *share = &region->shares[slot];
@@ -67,7 +61,7 @@ static struct pin_share *claim(struct pin_region *region, int slot)
 
 	if (!target)
 		return NULL;
-	if (!wants_regions(target)) {
+	if (!pin_target_takes_regions(target)) {
 		pin_target_put(target, PIN_USE_CALL);
 		return NULL;
 	}

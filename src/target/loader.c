@@ -87,8 +87,8 @@ static enum pin_file_state load(struct pin_plugin_file *file, struct pin_slice e
 	}
 	if (file->why.code == ENOEXEC && pin_plugins_are_named()) {
 		pin_explain(&file->why,
-			    "cannot use plugin %s (rebuild it, or take it out of "
-			    "PINALLOC_PLUGINS): ",
+			    "cannot use plugin %s "
+			    "(rebuild it, or take it out of PINALLOC_PLUGINS): ",
 			    file->path);
 		return PIN_FILE_CONFLICT;
 	}
@@ -108,9 +108,8 @@ int pin_load_plugins(struct pin_plugin_file files[PIN_MAX_PLUGINS])
 		if (entry.length == 0 || pin_slice_is(entry, "none"))
 			continue;
 		if (count == PIN_MAX_PLUGINS) {
-			pin_warn("PINALLOC_PLUGINS names more than %d plugins; ignoring \"%.*s\" "
-				 "and "
-				 "the rest",
+			pin_warn("PINALLOC_PLUGINS names more than %d plugins; "
+				 "ignoring \"%.*s\" and the rest",
 				 PIN_MAX_PLUGINS, PIN_SLICE(entry));
 			break;
 		}

@@ -1,21 +1,12 @@
-/* start.c - start, join, attach and detach plugins, and choose the provider.
- *
- * These take turns.  The turn is not a lock: its owner calls drivers, fork does
- * not wait for it, and allocation waits for it only until the first start. */
+/* start.c - start the plugin files, once, or join the drivers that already run. */
 #include "target/start.h"
 
 #include "base/diag.h"
+#include "base/text.h"
 #include "target/call.h"
+#include "target/provider.h"
 
 #include <errno.h>
-#include <string.h>
-
-/* Plugins attached before the start, then files, then plugins attached later. */
-enum { FILE_RANK = 1 << 29, LATE_RANK = 1 << 30 };
-
-static _Atomic uint32_t turn;
-static PIN_TLS bool has_turn;
-static atomic_bool may_call_back; /* the plugin that is starting is not one of ours */
 
 /* Written during a turn, and constant once `is_started`. */
 static atomic_bool is_started;
@@ -24,67 +15,16 @@ static int file_count;
 static bool are_files_loaded;
 static struct pin_error conflict;
 static const struct pin_error *failure;
-static int attached_count;
 
-static bool take_turn(uint64_t deadline)
-{
-	if (has_turn)
-		return false;
-	while (atomic_exchange_explicit(&turn, 1, memory_order_acquire))
-		if (!pin_wait_while(&turn, 1, deadline))
-			return false;
-	has_turn = true;
-	return true;
-}
-
-static void end_turn(void)
-{
-	has_turn = false;
-	atomic_store_explicit(&turn, 0, memory_order_release);
-	pin_wake_all(&turn);
-}
-
-static bool started(void)
+bool pin_targets_have_started(void)
 {
 	/* Acquire, paired with the release in start_all(): publishes its results. */
 	return atomic_load_explicit(&is_started, memory_order_acquire);
 }
 
-static bool can(const struct pin_target *target, uint32_t ability)
+static bool is_named(const struct pin_plugin_file *file, const char *name)
 {
-	return target->offer.flags & ability;
-}
-
-static bool is_in_use(const char *name)
-{
-	const struct pin_target *target = pin_target_get_named(name, PIN_USE_CALL);
-
-	if (target)
-		pin_target_put(target, PIN_USE_CALL);
-	return target != NULL;
-}
-
-static bool start_one(struct pin_target *target, struct pin_error *error)
-{
-	const char *name = target->ops.name;
-
-	pin_store(&may_call_back,
-		  target->is_attached || (strcmp(name, "cuda") != 0 && strcmp(name, "hsa") != 0));
-	bool has_started = pin_call_start(target, error);
-
-	pin_store(&may_call_back, false);
-	return has_started;
-}
-
-/* The short patience is for a plugin that may be waiting for us.  A slow driver is waited for. */
-static bool await_turn(uint64_t patience)
-{
-	uint64_t last_chance = pin_now() + PIN_START_PATIENCE;
-
-	while (!take_turn(pin_now() + patience))
-		if (has_turn || pin_load(&may_call_back) || pin_now() >= last_chance)
-			return false;
-	return true;
+	return pin_slice_is(pin_slice_of(name), file->name);
 }
 
 static void report_broken(struct pin_plugin_file *file)
@@ -107,7 +47,7 @@ static void load_files(void)
 			report_broken(file);
 		for (const struct pin_plugin_file *earlier = files; earlier < file; earlier++) {
 			if (file->state != PIN_FILE_LOADED || earlier->state != PIN_FILE_LOADED ||
-			    strcasecmp(earlier->name, file->name) != 0)
+			    !is_named(earlier, file->name))
 				continue;
 			file->state = PIN_FILE_CONFLICT;
 			pin_fail(&file->why, EINVAL,
@@ -120,7 +60,7 @@ static void load_files(void)
 
 static void yield_to_attached(struct pin_plugin_file *file)
 {
-	if (file->state != PIN_FILE_LOADED || !is_in_use(file->name))
+	if (file->state != PIN_FILE_LOADED || !pin_target_exists(file->name))
 		return;
 	file->state = pin_plugins_are_named() ? PIN_FILE_CONFLICT : PIN_FILE_SKIPPED;
 	if (file->state == PIN_FILE_SKIPPED)
@@ -146,7 +86,7 @@ static void note_outcome(struct pin_plugin_file *file, bool has_started)
 
 static void activate(struct pin_plugin_file *file)
 {
-	if (pin_target_add(&file->target, FILE_RANK + (int)(file - files), &file->why)) {
+	if (pin_target_add(&file->target, PIN_FILE_RANK + (int)(file - files), &file->why)) {
 		file->state = PIN_FILE_ACTIVE;
 		pin_debug("plugin %s: using %d device(s)", file->name,
 			  file->target.offer.device_count);
@@ -154,51 +94,6 @@ static void activate(struct pin_plugin_file *file)
 	}
 	pin_call_stop(&file->target);
 	note_outcome(file, false);
-}
-
-/* Offers `target`, next in plugin order, for the role.  Returns false on a conflict. */
-static bool consider(const struct pin_target *target, const struct pin_target **provider,
-		     struct pin_error *error)
-{
-	if (!can(target, PIN_OFFER_ALLOCATE) || (*provider && can(target, PIN_OFFER_REGISTER)))
-		return true;
-	if (!*provider) {
-		*provider = target;
-		return true;
-	}
-	const char *first = (*provider)->ops.name;
-	const char *second = target->ops.name;
-
-	if ((*provider)->is_attached)
-		pin_fail(error, EINVAL, "detach one of them, or leave %s out of PINALLOC_PLUGINS",
-			 second);
-	else if (can(*provider, PIN_OFFER_REGISTER))
-		pin_fail(error, EINVAL, "set PINALLOC_PLUGINS=%s,%s so that %s provides it instead",
-			 second, first, second);
-	else
-		pin_fail(error, EINVAL, "set PINALLOC_PLUGINS=%s or PINALLOC_PLUGINS=%s to use one",
-			 first, second);
-	return pin_explain(
-		error,
-		"plugins %s and %s conflict: %s provides the pinned memory, and %s cannot "
-		"register memory that it did not allocate, so its devices could never use "
-		"it; ",
-		first, second, first, second);
-}
-
-/* No target can be removed while we have the turn, so the pointers stay valid. */
-static bool consider_attached(const struct pin_target **provider)
-{
-	int order[PIN_MAX_PLUGINS];
-	bool agree = true;
-
-	for (int i = 0, count = pin_target_order(order); agree && i < count; i++) {
-		const struct pin_target *target = pin_target_get(order[i]);
-
-		agree = !target->is_attached || consider(target, provider, &conflict);
-		pin_target_put(target, PIN_USE_CALL);
-	}
-	return agree;
 }
 
 static bool start_files(const struct pin_target **provider)
@@ -212,11 +107,11 @@ static bool start_files(const struct pin_target **provider)
 	}
 	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
 		if (file->state == PIN_FILE_LOADED)
-			note_outcome(file, start_one(&file->target, &file->why));
+			note_outcome(file, pin_turn_start_plugin(&file->target, &file->why));
 		if (file->state == PIN_FILE_SKIPPED)
 			pin_debug("plugin %s: skipped: %s", file->name, file->why.text);
 		if ((file->state == PIN_FILE_STARTED || file->state == PIN_FILE_ACTIVE) &&
-		    !consider(&file->target, provider, &conflict)) {
+		    !pin_provider_consider(&file->target, provider, &conflict)) {
 			if (file->state == PIN_FILE_STARTED)
 				pin_call_stop(&file->target);
 			file->state = PIN_FILE_CONFLICT;
@@ -227,24 +122,12 @@ static bool start_files(const struct pin_target **provider)
 	return true;
 }
 
-static void appoint(const struct pin_target *choice)
-{
-	const struct pin_target *provider =
-		choice ? pin_target_get_named(choice->ops.name, PIN_USE_CALL) : NULL;
-
-	pin_debug("the provider is %s", provider ? provider->ops.name : "none; using mlock");
-	if (provider) {
-		pin_target_set_provider(provider);
-		pin_target_put(provider, PIN_USE_CALL);
-	}
-}
-
 static void start_all(void)
 {
 	const struct pin_target *provider = NULL;
 
 	load_files();
-	bool agree = consider_attached(&provider) && start_files(&provider);
+	bool agree = pin_provider_consider_attached(&provider, &conflict) && start_files(&provider);
 
 	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
 		if (file->state != PIN_FILE_STARTED)
@@ -258,7 +141,7 @@ static void start_all(void)
 		}
 	}
 	if (agree)
-		appoint(provider);
+		pin_provider_appoint();
 	else
 		conflict.code = EINVAL;
 	atomic_store_explicit(&is_started, true, memory_order_release);
@@ -268,14 +151,14 @@ enum pin_start_result pin_targets_start(uint64_t patience, struct pin_error *err
 {
 	enum pin_start_result result = PIN_STARTED_BEFORE;
 
-	if (!started()) {
-		if (!await_turn(patience))
+	if (!pin_targets_have_started()) {
+		if (!pin_turn_await(patience))
 			return PIN_STILL_STARTING;
-		if (!started()) {
+		if (!pin_targets_have_started()) {
 			start_all();
 			result = PIN_STARTED_NOW;
 		}
-		end_turn();
+		pin_turn_end();
 	}
 	if (conflict.code == 0)
 		return result;
@@ -285,12 +168,12 @@ enum pin_start_result pin_targets_start(uint64_t patience, struct pin_error *err
 
 bool pin_targets_are_starting_here(void)
 {
-	return has_turn && !started();
+	return pin_turn_is_ours() && !pin_targets_have_started();
 }
 
 const struct pin_error *pin_targets_failure(void)
 {
-	return started() ? failure : NULL;
+	return pin_targets_have_started() ? failure : NULL;
 }
 
 static bool join(struct pin_plugin_file *file)
@@ -309,83 +192,24 @@ bool pin_targets_join(const char *name)
 {
 	bool is_awaited = false;
 
-	if (started())
+	if (pin_targets_have_started())
 		return false;
-	if (!take_turn(PIN_FOREVER))
+	if (!pin_turn_take(PIN_FOREVER))
 		return true;
 	load_files();
-	for (struct pin_plugin_file *file = files; !started() && file < files + file_count; file++)
-		if (file->state == PIN_FILE_LOADED && (!name || strcmp(name, file->name) == 0) &&
-		    !is_in_use(file->name))
+	for (struct pin_plugin_file *file = files;
+	     !pin_targets_have_started() && file < files + file_count; file++)
+		if (file->state == PIN_FILE_LOADED && (!name || is_named(file, name)) &&
+		    !pin_target_exists(file->name))
 			is_awaited |= !join(file);
-	end_turn();
+	pin_turn_end();
 	return is_awaited;
-}
-
-static bool attach(struct pin_target *target, struct pin_error *error)
-{
-	if (is_in_use(target->ops.name))
-		return pin_fail(error, EEXIST, "a plugin of that name is in use");
-	if (!start_one(target, error))
-		return false;
-	if (started() && can(target, PIN_OFFER_ALLOCATE) && !can(target, PIN_OFFER_REGISTER))
-		pin_fail(error, ENOTSUP,
-			 "it cannot register memory, and the provider has been chosen; attach it "
-			 "before the first allocation");
-	else if (pin_target_add(target, (started() ? LATE_RANK : 0) + attached_count++, error))
-		return true;
-	pin_call_stop(target);
-	return false;
-}
-
-static bool take_turn_or_fail(struct pin_error *error)
-{
-	return take_turn(PIN_FOREVER) ||
-	       pin_fail(error, EDEADLK,
-			"a plugin that is starting or stopping cannot attach or "
-			"detach another");
-}
-
-bool pin_targets_attach(const struct pin_plugin *descriptor, void *user_data,
-			struct pin_error *error)
-{
-	struct pin_target target = { .is_attached = true };
-
-	if (!pin_copy_descriptor(&target.ops, descriptor, error)) {
-		error->code = EINVAL;
-		return pin_explain(error, "cannot attach the plugin: ");
-	}
-	target.ops.user_data = user_data;
-	if (!take_turn_or_fail(error))
-		return false;
-	bool is_attached = attach(&target, error);
-
-	end_turn();
-	return is_attached || pin_explain(error, "cannot attach plugin %s: ", target.ops.name);
-}
-
-bool pin_targets_detach(const char *name,
-			bool (*drain)(const struct pin_target *, struct pin_error *),
-			struct pin_error *error)
-{
-	if (!take_turn_or_fail(error))
-		return false;
-	const struct pin_target *target = pin_target_close(name, error);
-	bool is_drained = target && drain(target, error);
-
-	if (is_drained) {
-		pin_call_stop(target);
-		pin_target_remove(target);
-	} else if (target) {
-		pin_target_reopen(target);
-	}
-	end_turn();
-	return is_drained;
 }
 
 const struct pin_plugin_file *pin_plugin_file(int index)
 {
-	return started() && index >= 0 && index < file_count ? &files[index] : NULL;
+	return pin_targets_have_started() && index >= 0 && index < file_count ? &files[index]
+									      : NULL;
 }
 
 void pin_targets_forbid_files(void)
@@ -397,7 +221,7 @@ void pin_targets_forbid_files(void)
 bool pin_targets_may_join(const char *name)
 {
 	for (const struct pin_plugin_file *file = files; file < files + file_count; file++)
-		if (file->state == PIN_FILE_LOADED && strcmp(name, file->name) == 0)
+		if (file->state == PIN_FILE_LOADED && is_named(file, name))
 			return true;
 	return !are_files_loaded;
 }
@@ -407,9 +231,8 @@ void pin_targets_start_fork(enum pin_fork_phase phase)
 	if (phase != PIN_FORK_CHILD)
 		return;
 	/* Whoever had the turn may have been half way into a driver. */
-	if (pin_load(&turn))
+	if (pin_turn_reset_in_child())
 		pin_targets_forbid_files();
-	pin_store(&turn, has_turn);
 	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
 		if (file->state == PIN_FILE_ACTIVE || file->why.code == EINPROGRESS) {
 			file->state = PIN_FILE_SKIPPED;

@@ -122,6 +122,15 @@ void pin_target_put(const struct pin_target *target, enum pin_target_use use)
 	pin_unlock(&lock);
 }
 
+bool pin_target_exists(const char *name)
+{
+	pin_lock(&lock);
+	bool exists = find_named(name) != NULL;
+
+	pin_unlock(&lock);
+	return exists;
+}
+
 bool pin_target_is_active(int slot, uint64_t serial)
 {
 	return pin_load(&slots[slot].active_serial) == serial;

@@ -22,6 +22,17 @@ struct pin_target {
 	uint64_t serial; /* tells it from others that have had the slot */
 };
 
+static inline bool pin_target_offers(const struct pin_target *target, uint32_t flags)
+{
+	return target->offer.flags & flags;
+}
+
+/* A plugin that neither allocates nor registers is there for its holds or its devices. */
+static inline bool pin_target_takes_regions(const struct pin_target *target)
+{
+	return pin_target_offers(target, PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
+}
+
 enum pin_target_use { PIN_USE_CALL, PIN_USE_PROVIDER, PIN_USE_HOLD, PIN_USE_COUNT };
 
 /* Bit n is set while slot n takes new users. */
@@ -34,6 +45,7 @@ const struct pin_target *pin_target_get_provider(void);
 const struct pin_target *pin_target_get_device(int device, int *ordinal);
 void pin_target_put(const struct pin_target *target, enum pin_target_use use);
 
+bool pin_target_exists(const char *name);
 bool pin_target_is_active(int slot, uint64_t serial);
 bool pin_target_is_provider(const struct pin_target *target);
 
@@ -47,7 +59,10 @@ int pin_target_find_device(const char *name, int ordinal);
 uint64_t pin_target_resets(const struct pin_target *target);
 void pin_target_note_resets(const struct pin_target *target, uint64_t count);
 
-/* For start.c, which calls these only while it has its turn. */
+/* Plugins attached before the start come first, then files, then plugins attached later. */
+enum { PIN_FILE_RANK = 1 << 29, PIN_LATE_RANK = 1 << 30 };
+
+/* The rest is called only during a turn; see turn.h. */
 const struct pin_target *pin_target_add(const struct pin_target *started, int rank,
 					struct pin_error *error);
 void pin_target_set_provider(const struct pin_target *target);

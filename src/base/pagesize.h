@@ -1,0 +1,16 @@
+/* pagesize.h - the sizes of pages, which are known only at run time. */
+#ifndef PIN_PAGESIZE_H
+#define PIN_PAGESIZE_H
+
+#include "base/compiler.h"
+
+PIN_PRIVATE size_t pin_page_size(void);
+
+/* Of transparent huge pages, and of the default hugetlb pages. */
+PIN_PRIVATE size_t pin_huge_page_size(void);
+PIN_PRIVATE size_t pin_hugetlb_page_size(void);
+
+/* Whether the kernel gives transparent huge pages to those who ask. */
+bool pin_huge_pages_enabled(void);
+
+#endif
