@@ -68,8 +68,6 @@ AC_MSG_RESULT([${CUDA_STUB:-no}])
 AC_SUBST([CUDA_CPPFLAGS])
 AC_SUBST([CUDA_STUB])
 
-# The OpenMP library
-
 # The command, examples and packaging
 AS_IF([test "$enable_shared" != yes],
   [AC_MSG_ERROR([the plugins and the drop-in libraries need shared libraries])])

@@ -1,6 +1,6 @@
 /* allocators.c - making and destroying allocators, and what their traits do. */
 #include "device.h"
-#include "helpers.h"
+#include "support/helpers.h"
 
 enum { MAX_ALLOCATORS = 32000, MAX_COUNTED_ALLOCATORS = 16000 };
 

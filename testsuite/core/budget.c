@@ -1,6 +1,6 @@
 /* budget.c - PINALLOC_MAX, PINALLOC_CACHE_MAX and the memory that is really there. */
 #include "device.h"
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
@@ -120,7 +120,7 @@ START_TEST(more_than_the_machine_has_fails_untouched)
 	setenv("PINALLOC_MAX", "1000T", 1);
 	size_t resident = status_bytes("VmHWM");
 
-	assert_null(pin_alloc(machine, NULL), ENOMEM, "");
+	assert_null(pin_alloc(machine, NULL), ENOMEM, "cannot pin");
 	ck_assert_msg(strstr(pin_last_error(), "available") || strstr(pin_last_error(), "cgroup"),
 		      "%s", pin_last_error());
 	ck_assert_uint_lt(status_bytes("VmHWM"), resident + 16 * MIB);

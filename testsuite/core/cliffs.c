@@ -1,6 +1,6 @@
 /* cliffs.c - ordinary patterns of use that must not multiply memory, copies or system calls. */
 #include "device.h"
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

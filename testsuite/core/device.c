@@ -4,7 +4,7 @@
  * policy, and what it allocates is neither zeroed nor aligned beyond a page. */
 #include "device.h"
 
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <sys/mman.h>
 

@@ -5,6 +5,11 @@
 #include <pinalloc-plugin.h>
 #include <stdbool.h>
 
+/* The descriptor of a plugin: its name, then its callbacks. */
+#define PLUGIN(...)                  \
+	(&(const struct pin_plugin){ \
+		.abi = PIN_PLUGIN_ABI, .size = sizeof(struct pin_plugin), .name = __VA_ARGS__ })
+
 #define TEST_DEVICE_NAME "test"
 
 /* Attaches it as a provider with both methods, near `node`.  Returns its device number. */

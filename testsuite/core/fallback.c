@@ -1,5 +1,5 @@
 /* fallback.c - what each fallback trait does, for each reason that a request can fail. */
-#include "helpers.h"
+#include "support/helpers.h"
 
 enum cause { MEMLOCK, BUDGET, POOL_SIZE, CAUSES };
 

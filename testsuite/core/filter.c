@@ -1,7 +1,7 @@
 /* filter.c - seccomp filters that a test puts on its own process. */
 #include "filter.h"
 
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>

@@ -1,5 +1,5 @@
 /* fork.c - a child keeps a private, pageable copy of mlock memory and locks fresh regions. */
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <stdatomic.h>
 #include <sys/resource.h>

@@ -1,6 +1,6 @@
 /* heap.c - freed memory is found again: best fit, coalescing, and no call to the kernel. */
 #include "filter.h"
-#include "helpers.h"
+#include "support/helpers.h"
 
 START_TEST(best_fit_takes_the_smallest_hole)
 {

@@ -1,5 +1,5 @@
 /* holds.c - a freed block stays out of use until its callbacks report completion. */
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -225,16 +225,16 @@ START_TEST(bad_holds_are_refused)
 
 	assert_ok(pin_register(pages, 1));
 	assert_error(pin_hold(block, NULL, NULL), EINVAL, "is_done");
-	assert_error(pin_hold(NULL, poll_work, &work), ENOENT, "");
-	assert_error(pin_hold(&work, poll_work, &work), ENOENT, "");
-	assert_error(pin_hold(pages, poll_work, &work), ENOENT, "");
+	assert_error(pin_hold(NULL, poll_work, &work), ENOENT, "no live block");
+	assert_error(pin_hold(&work, poll_work, &work), ENOENT, "no live block");
+	assert_error(pin_hold(pages, poll_work, &work), ENOENT, "no live block");
 	pin_free(block);
-	assert_error(pin_hold(block, poll_work, &work), ENOENT, "");
+	assert_error(pin_hold(block, poll_work, &work), ENOENT, "no live block");
 	assert_ok(pin_wait_holds());
 	ck_assert_int_eq(work.polls, 0);
 
 	block = freed_under_hold(sizes[_i], NULL, &work);
-	assert_error(pin_hold(block, poll_work, &work), ENOENT, "");
+	assert_error(pin_hold(block, poll_work, &work), ENOENT, "no live block");
 	assert_ok(pin_unregister(pages, 1));
 	finish(&work);
 }
@@ -246,7 +246,7 @@ static int use_the_library(void *block)
 	pin_free(must_alloc(MIB, NULL));
 	pin_free(block);
 	pin_trim();
-	assert_error(pin_wait_holds(), EDEADLK, "");
+	assert_error(pin_wait_holds(), EDEADLK, "hold's callback");
 	return 1;
 }
 

@@ -1,5 +1,5 @@
 /* locking.c - how much mlock takes, and what happens at the memlock limit. */
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

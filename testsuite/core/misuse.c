@@ -1,7 +1,7 @@
 /* misuse.c - every kind of bad free aborts with its own message.
  *
  * Each misuse runs from start to end in a child, so that no block in it is an inherited one. */
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

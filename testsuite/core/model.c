@@ -1,7 +1,7 @@
 /* model.c - random operations on the heap, held against a simple model of it. */
 #include "model.h"
 
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -40,7 +40,7 @@ static uint64_t roll(struct model *model, uint64_t sides)
 static void judge(const struct model *model, const struct slot *slot)
 {
 	if (model->options->check_block)
-		model->options->check_block(slot->block, slot->size, model->options->arg);
+		model->options->check_block(slot->block, slot->size);
 }
 
 static void check_description(struct model *model, const struct slot *slot)

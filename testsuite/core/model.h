@@ -13,8 +13,7 @@ struct model_options {
 
 	/* An outside judge, or NULL.  It sees the usable bytes of each new or resized block, and of
 	 * every live or held block after a trim.  It fails the test itself. */
-	void (*check_block)(const void *block, size_t size, void *arg);
-	void *arg;
+	void (*check_block)(const void *block, size_t size);
 };
 
 /* Allocates, resizes, holds, frees, reserves, trims, and makes and destroys allocators.  Fails

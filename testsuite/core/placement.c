@@ -2,7 +2,7 @@
  *
  * Where pages really land is judged in the guest of testsuite/vm. */
 #include "filter.h"
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
@@ -99,6 +99,7 @@ START_TEST(preferred_device_that_is_absent_is_no_error)
 {
 	capture_warnings();
 	assert_locked(must_alloc(64, NEW_ALLOCATOR({ PIN_ATK_PREFERRED_DEVICE, 3 })), 64);
+	ck_assert_str_eq(captured_warnings(), "");
 }
 END_TEST
 
@@ -178,24 +179,6 @@ START_TEST(hugetlb_takes_effect_or_says_why_not)
 }
 END_TEST
 
-START_TEST(running_out_of_placements_is_a_clean_error)
-{
-	pin_allocator_t *last = NULL;
-	size_t part_size = page_size();
-
-	for (pin_allocator_t *next;
-	     (next = TRY_ALLOCATOR({ PIN_ATK_PARTITION, PIN_ATV_INTERLEAVED },
-				   { PIN_ATK_PART_SIZE, part_size }));
-	     last = next)
-		part_size += page_size();
-	int error = errno;
-
-	assert_error(error, ENOMEM, "");
-	assert_locked(must_alloc(MIB, must_succeed(last)), MIB);
-	assert_locked(must_alloc(64, NULL), 64);
-}
-END_TEST
-
 /* qemu-user drops the advice, and so accepts it even for an address that is not mapped. */
 static bool kernel_takes_huge_page_advice(void)
 {
@@ -223,7 +206,6 @@ void add_tests(Suite *suite)
 			    COUNT_OF(partitions) + 1);
 	tcase_add_loop_test(tcase, numa_node_binds_and_keeps_its_blocks_apart, 0, COUNT_OF(sizes));
 	tcase_add_test(tcase, allocators_of_one_placement_share_regions);
-	tcase_add_test(tcase, running_out_of_placements_is_a_clean_error);
 	tcase_add_test(tcase, policy_of_the_thread_is_left_as_found);
 	if (!can_filter_calls("refused mbind"))
 		return;

@@ -1,5 +1,5 @@
 /* queries.c - pin_state, pin_query, the counters, and the device calls with no device. */
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <stdio.h>
 
@@ -14,7 +14,7 @@ START_TEST(any_address_has_a_state)
 
 	for (int i = 0; i < COUNT_OF(wild); i++) {
 		ck_assert_int_eq(pin_state((void *)wild[i]), PIN_STATE_UNKNOWN);
-		assert_error(pin_query((void *)wild[i], &info), ENOENT, "");
+		assert_error(pin_query((void *)wild[i], &info), ENOENT, "no live block");
 	}
 	/* A table that ignored the high bits would take this for the block. */
 	ck_assert_int_eq(pin_state(block + ((size_t)1 << 55)), PIN_STATE_UNKNOWN);
@@ -68,8 +68,8 @@ START_TEST(freed_block_is_not_found_but_still_has_a_state)
 	char *block = must_alloc(sizes[_i], NULL);
 
 	pin_free(block);
-	assert_error(pin_query(block, &info), ENOENT, "");
-	assert_error(pin_query(block + 17, &info), ENOENT, "");
+	assert_error(pin_query(block, &info), ENOENT, "no live block");
+	assert_error(pin_query(block + 17, &info), ENOENT, "no live block");
 	assert_locked(block, sizes[_i]);
 	pin_trim();
 	ck_assert_int_eq(pin_state(block), PIN_STATE_UNKNOWN);
@@ -83,9 +83,9 @@ START_TEST(struct_sizes_are_checked)
 	pin_info_t info = { .struct_size = 0 };
 	pin_stats_t stats = { .struct_size = 0 };
 
-	assert_error(pin_query(block, NULL), EINVAL, "");
+	assert_error(pin_query(block, NULL), EINVAL, "struct is null");
 	assert_error(pin_query(block, &info), EINVAL, "struct_size");
-	assert_error(pin_get_stats(NULL), EINVAL, "");
+	assert_error(pin_get_stats(NULL), EINVAL, "struct is null");
 	assert_error(pin_get_stats(&stats), EINVAL, "struct_size");
 }
 END_TEST
@@ -141,15 +141,15 @@ START_TEST(having_no_device_is_no_error)
 	assert_ok(pin_init());
 	ck_assert_uint_eq(locked_bytes(), 0);
 	ck_assert_int_eq(pin_device_count(), 0);
-	assert_error(pin_device_info(0, &device), ENODEV, "");
-	assert_error(pin_device_info(-1, &device), ENODEV, "");
+	assert_error(pin_device_info(0, &device), ENODEV, "no device");
+	assert_error(pin_device_info(-1, &device), ENODEV, "no device");
 	ck_assert_int_eq(pin_find_device("cuda", 0), -1);
 
 	char *block = must_alloc(64, NULL);
 
-	assert_null(pin_device_pointer(block, NULL), ENODEV, "");
+	assert_null(pin_device_pointer(block, NULL), ENODEV, "no plugin knows");
 	assert_null(pin_device_pointer(block, "cuda"), ENODEV, "cuda");
-	assert_null(pin_device_pointer(&device, NULL), ENOENT, "");
+	assert_null(pin_device_pointer(&device, NULL), ENOENT, "does not manage");
 	assert_error(pin_hold_device(block, "cuda", 0), ENODEV, "cuda");
 	assert_error(pin_detach_plugin("cuda"), ENOENT, "cuda");
 	assert_ok(pin_wait_registered());

@@ -1,18 +1,16 @@
 /* random.c - the seeded model on mlock and on an attached provider. */
 #include "device.h"
-#include "helpers.h"
 #include "model.h"
+#include "support/helpers.h"
 
-static void check_locked(const void *block, size_t size, void *arg)
+static void check_locked(const void *block, size_t size)
 {
-	(void)arg;
 	ck_require(page_is_locked(block) && page_is_locked((const char *)block + size - 1),
 		   "%zu bytes at %p are not locked", size, block);
 }
 
-static void check_registered(const void *block, size_t size, void *arg)
+static void check_registered(const void *block, size_t size)
 {
-	(void)arg;
 	ck_require(test_device_knows(block, size), "%zu bytes at %p are not in one registration",
 		   size, block);
 }

@@ -1,5 +1,5 @@
 /* register.c - pin_register with mlock, where locks do not nest and cover whole pages. */
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -48,8 +48,8 @@ START_TEST(range_is_locked_in_place_and_given_back)
 
 	ck_assert(info.block == start && info.block_size == size && !info.allocator);
 	ck_assert_int_eq(info.method, PIN_METHOD_MLOCK);
-	assert_error(pin_query(start - 1, &info), ENOENT, "");
-	assert_error(pin_query(start + size, &info), ENOENT, "");
+	assert_error(pin_query(start - 1, &info), ENOENT, "no live block");
+	assert_error(pin_query(start + size, &info), ENOENT, "no live block");
 
 	ck_assert_uint_eq(pin_trim(), 0);
 	assert_pages(".LLL....");
@@ -88,7 +88,7 @@ START_TEST(inner_range_only_counts_a_reference)
 		assert_ok(pin_unregister(pages, 4 * page));
 	} else {
 		assert_ok(pin_unregister(pages, 4 * page));
-		assert_error(pin_unregister(pages, 4 * page), ENOENT, "");
+		assert_error(pin_unregister(pages, 4 * page), ENOENT, "not registered");
 		assert_locked(inner, 100);
 		assert_ok(pin_unregister(inner, 100));
 	}
@@ -171,7 +171,7 @@ START_TEST(range_in_a_block_only_counts_a_reference)
 	ck_assert_ptr_eq(query_block(block + 15).block, block);
 	assert_ok(pin_unregister(block, size));
 	assert_ok(pin_unregister(block + 10, 20));
-	assert_error(pin_unregister(block, size), ENOENT, "");
+	assert_error(pin_unregister(block, size), ENOENT, "not registered");
 	assert_locked(block, size);
 	pin_free(block);
 	assert_nothing_left();
@@ -210,13 +210,13 @@ END_TEST
 START_TEST(bad_ranges_change_nothing)
 {
 	assert_ok(pin_register(pages, page));
-	assert_error(pin_register(pages, 0), EINVAL, "");
-	assert_error(pin_register(pages, SIZE_MAX), EINVAL, "");
-	assert_error(pin_register(NULL, page), EFAULT, "");
-	assert_error(pin_unregister(pages, page - 1), ENOENT, "");
-	assert_error(pin_unregister(pages + 1, page - 1), ENOENT, "");
-	assert_error(pin_unregister(pages + page, page), ENOENT, "");
-	assert_error(pin_unregister(NULL, 0), ENOENT, "");
+	assert_error(pin_register(pages, 0), EINVAL, "is empty");
+	assert_error(pin_register(pages, SIZE_MAX), EINVAL, "overflows");
+	assert_error(pin_register(NULL, page), EFAULT, "not mapped");
+	assert_error(pin_unregister(pages, page - 1), ENOENT, "not registered");
+	assert_error(pin_unregister(pages + 1, page - 1), ENOENT, "not registered");
+	assert_error(pin_unregister(pages + page, page), ENOENT, "not registered");
+	assert_error(pin_unregister(NULL, 0), ENOENT, "not registered");
 	assert_pages("L.......");
 }
 END_TEST
@@ -229,10 +229,10 @@ START_TEST(hole_in_the_range_changes_nothing)
 	ck_assert_int_eq(_i ? munmap(pages + 5 * page, page)
 			    : mprotect(pages + 5 * page, page, PROT_NONE),
 			 0);
-	assert_error(pin_register(pages, PAGES * page), EFAULT, "");
+	assert_error(pin_register(pages, PAGES * page), EFAULT, "part of it is not");
 	assert_pages("L.L.....");
 	ck_assert_uint_eq(current_stats().pinned_bytes, page);
-	assert_error(pin_unregister(pages, PAGES * page), ENOENT, "");
+	assert_error(pin_unregister(pages, PAGES * page), ENOENT, "not registered");
 }
 END_TEST
 

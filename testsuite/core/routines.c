@@ -1,5 +1,5 @@
 /* routines.c - the allocation routines: sizes, alignments, zeroing, realloc and bad arguments. */
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <stdio.h>
 
@@ -149,16 +149,16 @@ START_TEST(impossible_sizes_fail)
 	size_t size = huge_sizes[_i];
 	pin_allocator_t *counted = NEW_ALLOCATOR({ PIN_ATK_POOL_SIZE, SIZE_MAX - 1 });
 
-	assert_null(pin_alloc(size, NULL), ENOMEM, "");
-	assert_null(pin_alloc(size, counted), ENOMEM, "");
+	assert_null(pin_alloc(size, NULL), ENOMEM, "too large");
+	assert_null(pin_alloc(size, counted), ENOMEM, size == SIZE_MAX ? "pool_size" : "too large");
 	use_small_blocks(); /* so that a size which wraps around would find a cached block */
-	assert_null(pin_calloc(1, size, NULL), ENOMEM, "");
-	assert_null(pin_aligned_alloc(64, size, NULL), ENOMEM, "");
-	assert_null(pin_aligned_calloc(4096, 1, size, NULL), ENOMEM, "");
-	assert_null(pin_aligned_alloc(2 * MIB, size, NULL), ENOMEM, "");
-	assert_null(pin_aligned_alloc(SIZE_MAX / 2 + 1, size, NULL), ENOMEM, "");
-	assert_error(pin_reserve(size, NULL), ENOMEM, "");
-	assert_null(pin_alloc(size, NEW_ALLOCATOR({ PIN_ATK_PINNED, false })), ENOMEM, "");
+	assert_null(pin_calloc(1, size, NULL), ENOMEM, "too large");
+	assert_null(pin_aligned_alloc(64, size, NULL), ENOMEM, "too large");
+	assert_null(pin_aligned_calloc(4096, 1, size, NULL), ENOMEM, "too large");
+	assert_null(pin_aligned_alloc(2 * MIB, size, NULL), ENOMEM, "too large");
+	assert_null(pin_aligned_alloc(SIZE_MAX / 2 + 1, size, NULL), ENOMEM, "too large");
+	assert_error(pin_reserve(size, NULL), ENOMEM, "too large");
+	assert_null(pin_alloc(size, NEW_ALLOCATOR({ PIN_ATK_PINNED, false })), ENOMEM, "too large");
 	assert_null(pin_alloc(size, NEW_ALLOCATOR({ PIN_ATK_FALLBACK, PIN_ATV_DEFAULT_MEM_FB })),
 		    ENOMEM, "");
 	assert_nothing_left();
@@ -185,7 +185,7 @@ START_TEST(bad_alignments_fail)
 		assert_null(pin_aligned_alloc(alignments[i], 64, NULL), EINVAL, "power of two");
 		assert_null(pin_aligned_calloc(alignments[i], 1, 64, NULL), EINVAL, "alignment");
 	}
-	assert_null(pin_aligned_alloc(SIZE_MAX / 2 + 1, 64, NULL), ENOMEM, "");
+	assert_null(pin_aligned_alloc(SIZE_MAX / 2 + 1, 64, NULL), ENOMEM, "too large");
 }
 END_TEST
 
@@ -265,7 +265,7 @@ START_TEST(failed_realloc_keeps_the_block)
 	fill_pattern(block, usable, 5);
 	assert_null(pin_realloc(block, 3 * MIB, NULL), ENOMEM, "PINALLOC_MAX");
 	for (int i = 0; i < COUNT_OF(huge_sizes); i++)
-		assert_null(pin_realloc(block, huge_sizes[i], NULL), ENOMEM, "");
+		assert_null(pin_realloc(block, huge_sizes[i], NULL), ENOMEM, "too large");
 	ck_assert_uint_eq(pin_usable_size(block), usable);
 	ck_assert(has_pattern(block, usable, 5));
 	assert_locked(block, usable);

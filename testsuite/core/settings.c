@@ -1,7 +1,10 @@
 /* settings.c - the PINALLOC_ variables, typed as people type them. */
 #include "device.h"
-#include "helpers.h"
+#include "support/helpers.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static const struct {
@@ -127,6 +130,42 @@ START_TEST(unknown_name_gives_one_message_on_stderr)
 }
 END_TEST
 
+START_TEST(long_unknown_name_is_reported_too)
+{
+	char name[KIB] = "PINALLOC_";
+
+	memset(name + strlen(name), 'X', sizeof(name) - sizeof("PINALLOC_"));
+	setenv(name, "1", 1);
+	capture_warnings();
+	use_small_blocks();
+	assert_one_warning_naming("PINALLOC_XXXX");
+}
+END_TEST
+
+static void lock_a_new_region(void)
+{
+	must_alloc(MIB, NULL);
+}
+
+START_TEST(end_of_a_trace_is_reported_unless_quiet)
+{
+	int file = memfd_create("trace", MFD_ALLOW_SEALING);
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%%p/fd/%d", file);
+	setenv("PINALLOC_TRACE", path, 1);
+	setenv("PINALLOC_QUIET", _i ? "1" : "0", 1);
+	use_small_blocks();
+	ck_assert_int_eq(fcntl(file, F_ADD_SEALS, F_SEAL_GROW), 0);
+	const char *output = stderr_of(lock_a_new_region);
+
+	if (_i)
+		ck_assert_str_eq(output, "");
+	else
+		ck_assert_contains(output, "the trace ends here");
+}
+END_TEST
+
 static void suffer_a_downgrade(void)
 {
 	must_alloc(2, NEW_ALLOCATOR({ PIN_ATK_POOL_SIZE, 1 },
@@ -231,6 +270,8 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, every_setting_reports_a_bad_value, 0, 2 * COUNT_OF(names));
 	tcase_add_loop_test(tcase, unknown_name_gives_one_message_on_stderr, 0,
 			    COUNT_OF(unknown_names));
+	tcase_add_test(tcase, long_unknown_name_is_reported_too);
+	tcase_add_loop_test(tcase, end_of_a_trace_is_reported_unless_quiet, 0, 2);
 	tcase_add_loop_test(tcase, quiet_hides_warnings_but_still_counts, 0, COUNT_OF(on_words));
 	tcase_add_loop_test(tcase, quiet_can_be_turned_off, 0, COUNT_OF(off_words));
 	tcase_add_loop_test(tcase, debug_explains_and_the_default_is_silence, 0, 2);

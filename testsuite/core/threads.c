@@ -1,5 +1,5 @@
 /* threads.c - thread caches: exit, frees from other threads, and trims from outside. */
-#include "helpers.h"
+#include "support/helpers.h"
 
 #include <limits.h>
 #include <sched.h>

@@ -124,12 +124,6 @@ START_TEST(a_refused_request_follows_the_fallback)
 }
 END_TEST
 
-static void check_block(const void *block, size_t size, void *unused)
-{
-	(void)unused;
-	assert_pinned(block, size);
-}
-
 START_TEST(the_model_finds_every_block_inside_one_driver_range)
 {
 	load_fake_cuda(_i);
@@ -138,7 +132,7 @@ START_TEST(the_model_finds_every_block_inside_one_driver_range)
 					   .steps = 5000,
 					   .max_size = 3 * MIB,
 					   .max_live = 24 * MIB,
-					   .check_block = check_block });
+					   .check_block = assert_pinned });
 	fake->allocate_under_lock(0);
 	assert_all_given_back();
 }

@@ -2,9 +2,9 @@
 #ifndef TEST_CUDA_SUPPORT_H
 #define TEST_CUDA_SUPPORT_H
 
-#include "core/helpers.h"
 #include "fakes/cuda-api.h"
 #include "fakes/cuda-control.h"
+#include "support/helpers.h"
 
 #include <pinalloc-plugin.h>
 

@@ -2,7 +2,7 @@
 #ifndef TEST_MULTI_H
 #define TEST_MULTI_H
 
-#include "core/helpers.h"
+#include "support/helpers.h"
 
 /* The values of PINALLOC_METHOD, for loop tests. */
 enum { BY_REGISTER, BY_DRIVER, METHOD_COUNT };

@@ -70,9 +70,8 @@ START_TEST(both_know_every_block)
 }
 END_TEST
 
-static void check_with_both(const void *block, size_t size, void *unused)
+static void check_with_both(const void *block, size_t size)
 {
-	(void)unused;
 	ck_require(cuda->covers(block, size) && hsa->covers(block, size) &&
 			   hsa_extras->resolve(0, pin_device_pointer(block, "hsa"), size) == block,
 		   "a driver lacks the %zu bytes at %p", size, block);

@@ -70,6 +70,11 @@
 /* Drivers export it, but only some versions of cuda.h declare it. */
 #define CUDA_VERSIONED_FUNCTIONS(X) X(cuCtxCreate_v2, (CUcontext *, unsigned int, CUdevice))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a declarator. */
+#define CUDA_AS_PROTOTYPE(name, parameters) \
+	__attribute__((visibility("default"))) CUresult name parameters;
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 #ifndef CUDA_VERSION
 CUDA_MORE_TYPES(CUDA_AS_TYPEDEF)
 enum { CUDA_MORE_CONSTANTS(CUDA_AS_ENUMERATOR) };

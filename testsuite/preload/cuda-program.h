@@ -5,12 +5,10 @@
 #include "fakes/cuda-api.h"
 #include "fakes/cuda-control.h"
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are declarators. */
-#define AS_PROTOTYPE(name, parameters) CUresult name parameters;
-CUDA_FUNCTIONS(AS_PROTOTYPE)
-CUDA_NEWER_FUNCTIONS(AS_PROTOTYPE)
-CUDA_MORE_FUNCTIONS(AS_PROTOTYPE)
-CUDA_VERSIONED_FUNCTIONS(AS_PROTOTYPE)
+CUDA_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_NEWER_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_VERSIONED_FUNCTIONS(CUDA_AS_PROTOTYPE)
 
 #define assert_cuda(call) ck_require((call) == CUDA_SUCCESS, "%s failed", #call)
 

@@ -107,6 +107,27 @@ static void another_context_needs_pin_wait_registered(void)
 	ck_assert_int_eq(fake_cuda_control.contexts_started(), 1);
 }
 
+/* The helper cannot see this context, so the hold itself must find the plugin and join it. */
+static void a_hold_joins_the_plugin_whatever_the_case(void)
+{
+	CUcontext context;
+
+	assert_cuda(cuInit(0));
+	assert_cuda(cuCtxCreate_v2(&context, 0, 0));
+	assert_ok(pin_hold_device(must_malloc(KIB), "CUDA", 0));
+	assert_ok(pin_wait_holds());
+}
+
+/* Only the helper may unregister a region, so malloc waits for it to free the budget. */
+static void registered_regions_make_room_in_the_budget(void)
+{
+	use_device(0);
+	capture_warnings();
+	for (size_t size = 9 * MIB; size <= 13 * MIB; size += 2 * MIB)
+		heap.free(new_registered(size));
+	ck_assert_str_eq(captured_warnings(), "");
+}
+
 struct upload {
 	CUstream stream;
 	CUdeviceptr target;
@@ -219,6 +240,9 @@ void add_tests(Suite *suite)
 		SCENARIO(the_heap_is_registered_again_after_a_reset),
 		SCENARIO(a_reset_device_is_not_started_again),
 		SCENARIO(another_context_needs_pin_wait_registered),
+		SCENARIO(a_hold_joins_the_plugin_whatever_the_case),
+		SCENARIO(registered_regions_make_room_in_the_budget,
+			 .settings = "PINALLOC_MAX=16M"),
 		SCENARIO(an_early_overwrite_is_safe_only_while_pageable,
 			 .settings = "PINALLOC_MIN_SIZE=64k"),
 		SCENARIO(an_early_free_needs_a_hold),

@@ -6,7 +6,7 @@
 #ifndef TEST_PRELOAD_SCENARIO_H
 #define TEST_PRELOAD_SCENARIO_H
 
-#include "core/helpers.h"
+#include "support/helpers.h"
 
 #define MODULE_FILE TEST_BUILD_DIR "/testsuite/preload/.libs/module.so"
 

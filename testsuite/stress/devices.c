@@ -8,9 +8,8 @@
 #include <pinalloc-plugin.h>
 #include <stdatomic.h>
 
-#define DECLARE(name, parameters) __attribute__((visibility("default"))) CUresult name parameters;
-CUDA_FUNCTIONS(DECLARE)
-CUDA_MORE_FUNCTIONS(DECLARE)
+CUDA_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)
 extern const struct fake_cuda_control fake_cuda_control;
 
 /* The test's own driver call, which must not be among those that fail. */

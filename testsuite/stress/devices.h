@@ -2,7 +2,7 @@
 #ifndef TEST_STRESS_DEVICES_H
 #define TEST_STRESS_DEVICES_H
 
-#include "core/helpers.h"
+#include "support/helpers.h"
 
 /* Starts pinalloc with these of "cuda" and "hsa", the provider first, or with "none". */
 void start_devices(const char *plugins);

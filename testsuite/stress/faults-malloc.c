@@ -85,9 +85,36 @@ START_TEST(each_use_fails_in_turn)
 }
 END_TEST
 
+/* Nothing has needed the default allocator yet. */
+static void move_to_default_allocator(void *unused)
+{
+	(void)unused;
+	char *block = must_succeed(malloc(100));
+
+	fill_pattern(block, 100, 1);
+	begin_failing();
+	char *moved = pin_realloc(block, 200, NULL);
+
+	expect(moved || (errno == ENOMEM && last_error_mentions("out of memory")));
+	end_failing();
+	expect(has_pattern(moved ?: block, 100, 1));
+	free(moved ?: block);
+}
+
+START_TEST(block_survives_a_move_that_lacks_any_record)
+{
+	static const struct fault no_record = { "pin_meta_alloc", ENOMEM, true };
+
+	ck_assert_int_gt(sweep(&no_record, move_to_default_allocator, NULL), 1);
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
-	if (can_lock(7 * MIB, "every test"))
-		tcase_add_loop_test(add_case(suite, "malloc"), each_use_fails_in_turn, 0,
-				    fault_count);
+	if (!can_lock(7 * MIB, "every test"))
+		return;
+	TCase *tcase = add_case(suite, "malloc");
+
+	tcase_add_loop_test(tcase, each_use_fails_in_turn, 0, fault_count);
+	tcase_add_test(tcase, block_survives_a_move_that_lacks_any_record);
 }

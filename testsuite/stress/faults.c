@@ -272,6 +272,7 @@ static bool has_open_files_at_most(int count)
 	return false;
 }
 
+/* A trace that could not be started is missing or empty, but not in silence. */
 static void check_trace_is_whole(void)
 {
 	char trace_path[4096];
@@ -280,11 +281,12 @@ static void check_trace_is_whole(void)
 	FILE *file = fopen(trace_path, "r");
 	char end[sizeof("]}\n")] = "";
 
-	if (!file)
-		return;
-	expect(fseek(file, -3, SEEK_END) != 0 ||
-	       (fread(end, 1, 3, file) == 3 && strcmp(end, "]}\n") == 0));
-	fclose(file);
+	if (file && fseek(file, -3, SEEK_END) == 0)
+		expect(fread(end, 1, 3, file) == 3 && strcmp(end, "]}\n") == 0);
+	else
+		expect(strstr(captured_warnings(), "PINALLOC_TRACE"));
+	if (file)
+		fclose(file);
 	unlink(trace_path);
 }
 
@@ -350,7 +352,8 @@ static void run_trial(void *arg)
 	if (is_failing("pin_meta_alloc") || is_failing("mmap") || is_failing("mlock"))
 		expect(!leaks_records(scenario));
 	expect(has_open_files_at_most(open_files + (scenario->value == trace_pattern)));
-	check_trace_is_whole();
+	if (scenario->value == trace_pattern)
+		check_trace_is_whole();
 }
 
 static bool has_numa(void)

@@ -152,8 +152,21 @@ WRAPPER(int, munmap, (void *base, size_t size))
 	return __real_munmap(base, size);
 }
 
+static void (*awaited_action)(void);
+
+void before_next_record(void (*action)(void))
+{
+	awaited_action = action;
+}
+
 WRAPPER(void *, pin_meta_alloc, (size_t size))
 {
+	void (*action)(void) = awaited_action;
+
+	if (action) {
+		awaited_action = NULL;
+		action();
+	}
 	void *record = is_due("pin_meta_alloc") ? NULL : __real_pin_meta_alloc(size);
 
 	records += record != NULL;

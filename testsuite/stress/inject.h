@@ -2,7 +2,7 @@
 #ifndef TEST_STRESS_INJECT_H
 #define TEST_STRESS_INJECT_H
 
-#include "core/helpers.h"
+#include "support/helpers.h"
 
 #define WRAPPER(type, name, parameters) \
 	type __real_##name parameters;  \
@@ -31,6 +31,9 @@ bool keeps_failing(const char *call);
 /* What the library has mapped for regions, and not unmapped. */
 size_t mapped_region_bytes(void);
 long records_in_use(void);
+
+/* Runs action() once, in place of another thread, when a record is next asked for. */
+void before_next_record(void (*action)(void));
 
 /* Asks the kernel, in a way that never fails on purpose. */
 bool is_page_locked(const void *address);

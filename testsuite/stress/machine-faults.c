@@ -1,5 +1,6 @@
 /* machine-faults.c - failures that only another machine, or a long wait, would bring about. */
 #include "core/device.h"
+#include "fakes/fake.h"
 #include "inject.h"
 #include "machine.h"
 
@@ -8,12 +9,6 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define PLUGIN(...)                                                     \
-	(&(const struct pin_plugin){ .abi = PIN_PLUGIN_ABI,             \
-				     .size = sizeof(struct pin_plugin), \
-				     .name = "slow",                    \
-				     __VA_ARGS__ })
 
 static const struct fault no_record = { "pin_meta_alloc", ENOMEM, true };
 
@@ -98,6 +93,85 @@ START_TEST(any_record_of_two_nodes_may_be_missing)
 }
 END_TEST
 
+static int *outcomes; /* shared with the trials: how many went the way in question */
+
+static void start_two_vendors(void *unused)
+{
+	(void)unused;
+	begin_failing();
+	pin_init();
+	end_failing();
+	if (pin_find_device("cuda", 0) >= 0 || pin_find_device("hsa", 0) < 0)
+		return;
+	const char *provider = query_block(must_alloc(100, NULL)).provider;
+
+	expect(provider && strcmp(provider, "hsa") == 0);
+	++*outcomes;
+}
+
+START_TEST(next_plugin_provides_when_the_first_cannot_be_recorded)
+{
+	outcomes = map_shared(sizeof(*outcomes));
+	ck_assert(fake_open(TEST_BUILD_DIR FAKE_CUDA_FILE) &&
+		  fake_open(TEST_BUILD_DIR FAKE_HSA_FILE));
+	setenv("PINALLOC_PLUGINS", "cuda,hsa", 1);
+	capture_warnings();
+	sweep(&no_record, start_two_vendors, NULL);
+	ck_assert_int_gt(*outcomes, 0);
+}
+END_TEST
+
+static int allocate_and_start(void *unused, const struct pin_host *host, struct pin_offer *offer)
+{
+	(void)unused;
+	(void)host;
+	(void)offer;
+	begin_failing();
+	char *block = pin_alloc(100, NULL);
+
+	expect(block || (errno == ENOMEM && last_error_mentions("out of memory")));
+	end_failing();
+	pin_free(block);
+	pin_free(must_alloc(100, NULL));
+	return 0;
+}
+
+static void attach_plugin_that_allocates(void *unused)
+{
+	(void)unused;
+	expect(pin_attach_plugin(PLUGIN("hungry", .start = allocate_and_start), NULL) == 0);
+}
+
+START_TEST(any_record_of_a_starting_plugins_block_may_be_missing)
+{
+	setenv("PINALLOC_ALLOCATOR", "alignment=64", 1);
+	ck_assert_int_gt(sweep(&no_record, attach_plugin_that_allocates, NULL), 1);
+}
+END_TEST
+
+static pin_allocator_t *counted;
+static char *rivals_block;
+
+static void allocate_as_rival(void)
+{
+	rivals_block = must_alloc(64, counted);
+}
+
+/* A slab gets its table of charges with its first counted block. */
+START_TEST(two_threads_that_charge_a_new_slab_share_one_table)
+{
+	counted = NEW_ALLOCATOR({ PIN_ATK_POOL_SIZE, 128 });
+	must_alloc(64, NULL);
+	before_next_record(allocate_as_rival);
+	char *block = must_alloc(64, counted);
+
+	assert_null(pin_alloc(1, counted), ENOMEM, "pool_size");
+	pin_free(block);
+	pin_free(must_succeed(rivals_block));
+	must_alloc(128, counted);
+}
+END_TEST
+
 static atomic_int allocating;
 
 /* The pause lets the other thread find the machine too full for both. */
@@ -129,8 +203,8 @@ START_TEST(request_that_is_crowded_out_waits_for_the_other)
 {
 	pretend_file("/proc/meminfo", "MemAvailable: 8192 kB");
 	sem_init(&has_entered, 0, 0);
-	assert_ok(pin_attach_plugin(PLUGIN(.allocate = allocate_slowly, .release = keep_range),
-				    NULL));
+	assert_ok(pin_attach_plugin(
+		PLUGIN("slow", .allocate = allocate_slowly, .release = keep_range), NULL));
 	pthread_t other = start_thread(allocate_large, NULL);
 
 	sem_wait(&has_entered);
@@ -152,7 +226,7 @@ static int start_slowly(void *unused, const struct pin_host *host, struct pin_of
 
 static void *attach_slow_plugin(void *unused)
 {
-	assert_ok(pin_attach_plugin(PLUGIN(.start = start_slowly), NULL));
+	assert_ok(pin_attach_plugin(PLUGIN("slow", .start = start_slowly), NULL));
 	return unused;
 }
 
@@ -218,6 +292,11 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, placement_needs_libnuma_and_a_node_with_memory, 0, 2);
 	tcase_add_loop_test(tcase, misplaced_memory_is_a_downgrade_or_an_error, 0, 4);
 	tcase_add_loop_test(tcase, any_record_of_two_nodes_may_be_missing, 0, 2);
+	if (runs_if(access(TEST_BUILD_DIR FAKE_HSA_FILE, R_OK) == 0, "two vendors", "HSA's header"))
+		tcase_add_test(tcase, next_plugin_provides_when_the_first_cannot_be_recorded);
+	tcase_add_test(tcase, any_record_of_a_starting_plugins_block_may_be_missing);
+	if (runs_if(!has_red_zones(), "a slab's first charge", "blocks without notes"))
+		tcase_add_test(tcase, two_threads_that_charge_a_new_slab_share_one_table);
 	tcase_add_test(tcase, request_that_is_crowded_out_waits_for_the_other);
 	tcase_add_test(tcase, waiting_for_a_stuck_plugin_ends);
 	if (runs_if(has_one_thread(), "a failing readlink", "a process with no hidden thread"))

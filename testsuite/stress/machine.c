@@ -73,7 +73,7 @@ WRAPPER(int, pin_sys_get_policy, (struct pin_policy * policy))
 WRAPPER(int, pin_sys_node_of, (const void *address))
 {
 	(void)address;
-	return machine.landing_node;
+	return 0;
 }
 
 WRAPPER(bool, pin_wait_while, (_Atomic uint32_t *word, uint32_t value, uint64_t deadline))

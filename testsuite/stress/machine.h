@@ -9,12 +9,11 @@ extern struct machine {
 	bool lacks_libnuma;
 	bool has_empty_nodes;
 	int bind_error;    /* what mbind gives; it never has an effect */
-	int landing_node;  /* where every page is found */
 	bool is_impatient; /* every wait with a deadline runs out at once */
 } machine;
 
 /* From now on the library reads `text` in place of that file. */
 void pretend_file(const char *path, const char *text);
-void pretend_two_nodes(void);
+void pretend_two_nodes(void); /* every page is found on the first */
 
 #endif

@@ -1,5 +1,5 @@
 /* plugin-malloc.c - fail each of the plugins' own calls to calloc and realloc in turn. */
-#include "core/helpers.h"
+#include "support/helpers.h"
 
 #include "fakes/fake.h"
 

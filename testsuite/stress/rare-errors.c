@@ -1,15 +1,12 @@
 /* rare-errors.c - odd plugins and odd requests, whose handling no other suite reaches. */
 #include "core/device.h"
-#include "core/helpers.h"
+#include "support/helpers.h"
 
 #include "fakes/fake.h"
 
 #include <pinalloc-plugin.h>
 #include <stdatomic.h>
 
-#define PLUGIN(...)                  \
-	(&(const struct pin_plugin){ \
-		.abi = PIN_PLUGIN_ABI, .size = sizeof(struct pin_plugin), .name = __VA_ARGS__ })
 #define ALLOCATES .allocate = allocate, .release = release
 #define REGISTERS .register_range = do_nothing, .unregister_range = do_nothing
 

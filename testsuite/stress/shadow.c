@@ -4,7 +4,7 @@
  * what the allocator has failed to order. */
 #include "shadow.h"
 
-#include "core/helpers.h"
+#include "support/helpers.h"
 
 #include <stdatomic.h>
 #include <sys/mman.h>

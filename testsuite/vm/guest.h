@@ -8,7 +8,7 @@
 #ifndef TEST_VM_GUEST_H
 #define TEST_VM_GUEST_H
 
-#include "core/helpers.h"
+#include "support/helpers.h"
 
 enum { NODE_COUNT = 4, MEMORYLESS_NODE = 1, CPULESS_NODE = 3 };
 

@@ -4,8 +4,6 @@
 
 #include "../../fakes/cuda-api.h"
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a declarator. */
-#define CUDA_AS_PROTOTYPE(name, parameters) CUresult name parameters;
 CUDA_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_NEWER_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)

@@ -6,7 +6,7 @@ import multiprocessing
 TABLE = [str(number) * 20 for number in range(100000)]
 
 
-def digest(step):
+def digest(step: int) -> str:
     return hashlib.sha256("".join(TABLE[::step]).encode()).hexdigest()
 
 

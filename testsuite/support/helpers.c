@@ -1,4 +1,4 @@
-/* helpers.c - shorthands for the suites that test the core through its public header. */
+/* helpers.c - shorthands for the suites that go through the public header. */
 #include "helpers.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
-/* helpers.h - shorthands for the suites that test the core through its public header. */
-#ifndef TEST_CORE_HELPERS_H
-#define TEST_CORE_HELPERS_H
+/* helpers.h - shorthands for the suites that go through the public header. */
+#ifndef TEST_HELPERS_H
+#define TEST_HELPERS_H
 
 #include "support/support.h"
 
