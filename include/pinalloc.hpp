@@ -168,8 +168,7 @@ private:
 	pin_allocator_t *handle_;
 };
 
-/* The resource of the default allocator.  It is never destroyed, so static containers may use it.
- */
+/* The default allocator's resource.  It is never destroyed, so static containers may use it. */
 inline memory_resource *default_resource() noexcept
 {
 	alignas(memory_resource) static unsigned char storage[sizeof(memory_resource)];
