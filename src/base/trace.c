@@ -78,9 +78,8 @@ static bool append(const char *text)
 	int saved = errno;
 
 	/* Part of the event may be there. */
-	if (closing_offset > 0 && pin_write_at(file.fd, CLOSING, strlen(CLOSING), closing_offset) &&
-	    ftruncate(file.fd, (off_t)(closing_offset + strlen(CLOSING))) != 0)
-		saved = errno;
+	if (closing_offset > 0 && pin_write_at(file.fd, CLOSING, strlen(CLOSING), closing_offset))
+		(void)!ftruncate(file.fd, (off_t)(closing_offset + strlen(CLOSING)));
 	errno = saved;
 	return false;
 }

@@ -199,15 +199,17 @@ static void every_free_frees_and_keeps_errno(void)
 {
 	void (*sized)(void *, size_t) = must_find(RTLD_DEFAULT, "free_sized");
 	void (*aligned)(void *, size_t, size_t) = must_find(RTLD_DEFAULT, "free_aligned_sized");
+	void (*obsolete)(void *) = must_find(RTLD_DEFAULT, "cfree");
 
 	for (size_t size = 64; size <= 2 * MIB; size *= 8) {
 		void *blocks[] = { must_malloc(size), must_malloc(size),
-				   heap.aligned_alloc(64, size) };
+				   heap.aligned_alloc(64, size), must_malloc(size) };
 
 		errno = EDOM;
 		heap.free(blocks[0]);
 		sized(blocks[1], size);
 		aligned(blocks[2], 64, size);
+		obsolete(blocks[3]);
 		ck_require(errno == EDOM, "errno became %d", errno);
 		for (int i = 0; i < COUNT_OF(blocks); i++)
 			ck_require(!is_live(blocks[i]), "free number %d of %zu bytes", i, size);

@@ -279,14 +279,27 @@ static void realloc_is_linear_past_the_budget(void)
 	ck_assert_uint_gt(current_stats().downgrades_budget, 0);
 }
 
-static void idle_regions_yield_address_space(void)
+static void leave_address_space(size_t bytes)
 {
 	struct rlimit limit;
 
-	limit_memlock(0);
 	ck_assert_int_eq(getrlimit(RLIMIT_AS, &limit), 0);
-	limit.rlim_cur = status_bytes("VmSize") + 100 * MIB;
+	limit.rlim_cur = status_bytes("VmSize") + bytes;
 	ck_assert_int_eq(setrlimit(RLIMIT_AS, &limit), 0);
+}
+
+static void idle_regions_yield_to_small_requests(void)
+{
+	limit_memlock(0);
+	heap.free(must_malloc(50 * MIB));
+	leave_address_space(MIB);
+	ck_assert(!is_ours(must_malloc(9 * MIB)));
+}
+
+static void idle_regions_yield_address_space(void)
+{
+	limit_memlock(0);
+	leave_address_space(100 * MIB);
 	for (size_t size = 50 * MIB; size <= 90 * MIB; size += 10 * MIB)
 		heap.free(must_malloc(size));
 	errno = 0;
@@ -330,6 +343,8 @@ void add_tests(Suite *suite)
 		SCENARIO(realloc_is_linear, .settings = QUIET),
 		SCENARIO(realloc_is_linear_past_memlock, .settings = QUIET),
 		SCENARIO(realloc_is_linear_past_the_budget, .settings = QUIET WITH_BUDGET),
+		SCENARIO(idle_regions_yield_to_small_requests,
+			 .settings = QUIET "PINALLOC_MIN_SIZE=10M"),
 		SCENARIO(idle_regions_yield_address_space, .settings = QUIET "PINALLOC_MAX=65M"),
 	};
 

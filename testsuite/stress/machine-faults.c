@@ -1,4 +1,5 @@
 /* machine-faults.c - failures that only another machine, or a long wait, would bring about. */
+#include "api/frontend.h"
 #include "core/device.h"
 #include "fakes/fake.h"
 #include "inject.h"
@@ -172,6 +173,16 @@ START_TEST(two_threads_that_charge_a_new_slab_share_one_table)
 }
 END_TEST
 
+/* A front end falls back after whatever error came last. */
+START_TEST(fallback_after_an_error_without_a_cause_is_counted)
+{
+	capture_warnings();
+	assert_null(pin_alloc(SIZE_MAX, NULL), ENOMEM, "too large");
+	pin_note_fallback();
+	ck_assert_uint_eq(current_stats().downgrades_budget, 1);
+}
+END_TEST
+
 static atomic_int allocating;
 
 /* The pause lets the other thread find the machine too full for both. */
@@ -297,6 +308,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, any_record_of_a_starting_plugins_block_may_be_missing);
 	if (runs_if(!has_red_zones(), "a slab's first charge", "blocks without notes"))
 		tcase_add_test(tcase, two_threads_that_charge_a_new_slab_share_one_table);
+	tcase_add_test(tcase, fallback_after_an_error_without_a_cause_is_counted);
 	tcase_add_test(tcase, request_that_is_crowded_out_waits_for_the_other);
 	tcase_add_test(tcase, waiting_for_a_stuck_plugin_ends);
 	if (runs_if(has_one_thread(), "a failing readlink", "a process with no hidden thread"))

@@ -197,6 +197,26 @@ START_TEST(strict_attach_that_cannot_be_undone_says_so)
 }
 END_TEST
 
+START_TEST(waiting_for_registration_reports_a_refusal)
+{
+	capture_warnings();
+	assert_ok(pin_attach_plugin(
+		PLUGIN("picky", .register_range = give_minus_one, .unregister_range = do_nothing),
+		NULL));
+	ck_assert_pstr_eq(query_block(must_alloc(1, NULL)).refused[0], "picky");
+	assert_error(pin_wait_registered(), EIO, "failed to register");
+}
+END_TEST
+
+START_TEST(idle_region_that_cannot_be_extended_is_still_released)
+{
+	setenv("PINALLOC_MAX", "256k", 1);
+	pin_free(must_alloc(64 * KIB, NULL));
+	assert_null(pin_alloc(512 * KIB, NULL), ENOMEM, "PINALLOC_MAX");
+	assert_nothing_left();
+}
+END_TEST
+
 START_TEST(strict_refuses_mlock_when_a_driver_failed_to_start)
 {
 	const struct fake_control *cuda = fake_open(TEST_BUILD_DIR FAKE_CUDA_FILE);
@@ -381,6 +401,8 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, allocator_fails_once_its_pin_device_is_detached);
 	tcase_add_test(tcase, fallback_serves_once_the_pin_device_is_detached);
 	tcase_add_test(tcase, strict_attach_that_cannot_be_undone_says_so);
+	tcase_add_test(tcase, waiting_for_registration_reports_a_refusal);
+	tcase_add_test(tcase, idle_region_that_cannot_be_extended_is_still_released);
 	tcase_add_test(tcase, strict_refuses_mlock_when_a_driver_failed_to_start);
 	tcase_add_test(tcase, overflow_follows_abort_fb);
 	tcase_add_test(tcase, null_fb_data_means_the_default_allocator);
