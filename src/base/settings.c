@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #define PREFIX "PINALLOC_"
@@ -103,6 +104,9 @@ bool pin_settings_apply(struct pin_settings *settings, const char *name, const c
 
 static void read_environment(struct pin_settings *settings, bool complain)
 {
+	/* A setuid program must not obey, nor print, what its caller has set. */
+	if (getauxval(AT_SECURE))
+		return;
 	for (char **entry = environ; entry && *entry; entry++) {
 		struct pin_slice rest = { *entry, strcspn(*entry, "=") };
 		struct pin_error error;
@@ -114,7 +118,7 @@ static void read_environment(struct pin_settings *settings, bool complain)
 
 		snprintf(name, sizeof(name), "%.*s", (int)length, *entry);
 		/* A name that was cut short cannot be looked up, and is no setting either. */
-		const char *value = length < sizeof(name) ? secure_getenv(name) : "";
+		const char *value = length < sizeof(name) ? getenv(name) : "";
 
 		if (value && !pin_settings_apply(settings, name, value, &error) && complain)
 			pin_warn("%s", error.text);

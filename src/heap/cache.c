@@ -14,10 +14,10 @@ enum { BATCHES_IN_BIN = 2 };
 
 static struct pin_thread not_yet; /* for a thread that has not needed one */
 static struct pin_thread no_more; /* for one that is exiting */
+static struct pin_cache no_cache;
 
 PIN_TLS struct pin_thread *pin_own_thread = &not_yet;
-struct pin_cache pin_no_cache;
-PIN_TLS struct pin_cache *pin_malloc_cache = &pin_no_cache;
+PIN_TLS struct pin_shortcut pin_malloc_shortcut = { .cache = &no_cache };
 
 static struct pin_lock threads_lock;
 static struct pin_list threads;       /* under threads_lock */
@@ -26,6 +26,11 @@ static pthread_key_t exit_key;        /* under threads_lock */
 static bool has_exit_key;             /* under threads_lock */
 static _Atomic unsigned int bypasses;
 static atomic_bool has_opened;
+
+void pin_close_shortcut(void)
+{
+	pin_malloc_shortcut = (struct pin_shortcut){ .cache = &no_cache };
+}
 
 static struct pin_slot *end_of(const struct pin_cache *cache, unsigned int size_class)
 {
@@ -115,7 +120,7 @@ static void keep_as_spare(struct pin_thread *thread)
 static void on_thread_exit(void *thread)
 {
 	pin_own_thread = &no_more;
-	pin_malloc_cache = &pin_no_cache;
+	pin_close_shortcut();
 	empty_all(thread, true);
 	pin_lock(&threads_lock);
 	keep_as_spare(thread);
@@ -170,7 +175,6 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 		pin_store(&cache->bins[size_class + PIN_CEILING], bottom);
 	}
 	memcpy(cache->classes_by_size, pin_classes_by_size, sizeof(pin_classes_by_size));
-	cache->size_limit = PIN_SMALL_MOST + 1;
 	cache->pool = pool;
 	cache->next = thread->caches;
 	pin_lock(&thread->lock);

@@ -26,7 +26,6 @@ enum { PIN_TOP = 0, PIN_FLOOR = PIN_CLASS_COUNT, PIN_CEILING = 2 * PIN_CLASS_COU
  * so need no address but the cache's. */
 struct pin_cache {
 	pin_bin bins[3 * PIN_CLASS_COUNT];
-	size_t size_limit; /* above the largest size that it serves */
 
 	/* By an entry's low byte, and 0 unless that is cacheable.  For an offset into the slab, the
 	 * upper half of offset * reciprocal is the block's index, and the lower half is below the
@@ -52,13 +51,18 @@ struct pin_thread {
 	bool is_orphan; /* its thread did not survive a fork */
 };
 
-/* Never NULL: a thread without one points to a shared one that has no caches. */
+/* A thread without one points to a shared one that has no caches.  NULL only while the loader is
+ * relocating the program: thread-local data is all zeroes then, and a resolver may call malloc. */
 extern PIN_PRIVATE PIN_TLS struct pin_thread *pin_own_thread;
 
-/* For the malloc replacement: a shortcut to its cache, which it sets when it likes.  Never NULL
- * either: pin_no_cache declines every size and every pointer. */
-extern PIN_PRIVATE PIN_TLS struct pin_cache *pin_malloc_cache;
-extern PIN_PRIVATE struct pin_cache pin_no_cache;
+/* For the malloc replacement: a shortcut to its cache, which it opens when it likes. */
+struct pin_shortcut {
+	size_t size_limit;       /* above the largest size that it serves; 0 while closed */
+	struct pin_cache *cache; /* while closed, one that declines every pointer */
+};
+
+extern PIN_PRIVATE PIN_TLS struct pin_shortcut pin_malloc_shortcut;
+PIN_PRIVATE void pin_close_shortcut(void);
 
 PIN_INLINE void *pin_bin_pop(pin_bin *bin, uint16_t owner)
 {
@@ -91,13 +95,12 @@ PIN_INLINE bool pin_bin_push(pin_bin *bin, void *block, pin_state_word *state)
 	return true;
 }
 
-/* NULL means that the slow way must be taken.  The size is below the cache's limit. */
+/* NULL means that the slow way must be taken.  The size is at most PIN_SMALL_MOST. */
 PIN_INLINE void *pin_cache_try_pop(struct pin_cache *cache, size_t size, uint16_t owner)
 {
 	return pin_bin_pop(&cache->bins[cache->classes_by_size[pin_size_step(size)]], owner);
 }
 
-/* The size is at most PIN_SMALL_MOST. */
 PIN_INLINE void *pin_cache_try_alloc(size_t pool, size_t size, uint16_t owner)
 {
 	struct pin_cache *cache = pin_own_thread->fast[pool];

@@ -76,13 +76,16 @@ PIN_INLINE size_t pin_map_index(const void *address)
 }
 
 /* Acquire, paired with the release in pin_map_set_*(): publishes the record. */
+PIN_INLINE uint64_t pin_leaf_entry(struct pin_map_leaf *leaf, const void *address)
+{
+	return atomic_load_explicit(&leaf->entries[pin_map_index(address)], memory_order_acquire);
+}
+
 PIN_INLINE uint64_t pin_map_entry(const void *address)
 {
 	struct pin_map_leaf *leaf = pin_map_leaf(address);
 
-	if (unlikely(!leaf))
-		return 0;
-	return atomic_load_explicit(&leaf->entries[pin_map_index(address)], memory_order_acquire);
+	return likely(leaf) ? pin_leaf_entry(leaf, address) : 0;
 }
 
 PIN_INLINE uint64_t pin_map_area(const void *address)

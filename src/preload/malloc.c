@@ -24,16 +24,23 @@ static void (*const volatile programs_free)(void *) = free;
 
 PIN_INLINE void *try_malloc(size_t size)
 {
-	struct pin_cache *cache = pin_malloc_cache;
+	if (unlikely(size >= pin_malloc_shortcut.size_limit))
+		return NULL;
+	return pin_cache_try_pop(pin_malloc_shortcut.cache, size, PIN_OWNER_MALLOC);
+}
 
-	return likely(size < cache->size_limit) ? pin_cache_try_pop(cache, size, PIN_OWNER_MALLOC)
-						: NULL;
+/* There is no leaf before thread-local data has its values, so the shortcut has a cache. */
+PIN_INLINE bool try_free(void *block)
+{
+	struct pin_map_leaf *leaf = pin_map_leaf(block);
+
+	return likely(leaf) && pin_cache_try_push(pin_malloc_shortcut.cache,
+						  pin_leaf_entry(leaf, block), block, true);
 }
 
 PIN_INLINE void release(void *block)
 {
-	if (unlikely(!pin_cache_try_push(pin_malloc_cache, pin_map_entry(block), block, true)) &&
-	    block)
+	if (unlikely(!try_free(block)) && block)
 		pin_route_free(block);
 }
 

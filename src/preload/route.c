@@ -107,17 +107,17 @@ static PIN_NOINLINE void *grow_or_refuse(struct pin_request *request)
 	return NULL;
 }
 
-PIN_INLINE struct pin_cache *own_cache(void)
-{
-	return pin_own_thread->fast[PIN_POOL_MALLOC] ?: &pin_no_cache;
-}
-
 /* With a smallest size, or news for the helper, every call has to come by here. */
 PIN_INLINE bool open_shortcut(void)
 {
 	if (pin_load(&min_size) > 0 || pin_load(&pin_watch_due))
 		return false;
-	pin_malloc_cache = own_cache();
+	struct pin_cache *cache = pin_own_thread->fast[PIN_POOL_MALLOC];
+
+	if (likely(cache))
+		pin_malloc_shortcut = (struct pin_shortcut){ PIN_SMALL_MOST + 1, cache };
+	else
+		pin_close_shortcut();
 	return true;
 }
 
@@ -152,7 +152,8 @@ PIN_INLINE void *take(struct pin_request *request)
 /* When address space is what has run out, our idle regions may be holding it. */
 static PIN_COLD bool make_room_for_glibc(size_t size)
 {
-	bool has_released = size < PIN_LARGEST && pin_heap_reclaim(false, false) > 0;
+	bool has_released =
+		size < PIN_LARGEST && pin_load(&malloc_pool) && pin_heap_reclaim(false, false) > 0;
 
 	errno = ENOMEM;
 	return has_released;
@@ -195,6 +196,13 @@ static PIN_COLD void *ask_glibc_again(size_t size)
 	return make_room_for_glibc(size) ? __libc_malloc(size) : NULL;
 }
 
+/* The shortcut has been tried, or there is no cache to try. */
+PIN_INLINE bool has_tried_cache(size_t size)
+{
+	return size < pin_malloc_shortcut.size_limit ||
+	       (size <= PIN_SMALL_MOST && pin_own_thread && !pin_own_thread->fast[PIN_POOL_MALLOC]);
+}
+
 /* What is known to be glibc's goes there with as little in the way as can be. */
 void *pin_route_malloc(size_t size, const void *caller)
 {
@@ -202,10 +210,7 @@ void *pin_route_malloc(size_t size, const void *caller)
 
 	if (unlikely(pin_load(&pin_watch_due)))
 		return allocate_plain(size, caller);
-	bool has_tried_cache =
-		size <= PIN_SMALL_MOST && threshold == 0 && pin_malloc_cache == own_cache();
-
-	if (size >= threshold && !(has_tried_cache && is_in_small_respite()))
+	if (size >= threshold && !(has_tried_cache(size) && is_in_small_respite()))
 		return allocate_plain(size, caller);
 	return __libc_malloc(size) ?: ask_glibc_again(size);
 }
@@ -214,7 +219,7 @@ void *pin_route_calloc(size_t size, const void *caller)
 {
 	/* This may be pthread_setspecific making a table, which would overwrite the one that we
 	 * made for it in setting up a thread cache. */
-	bool may_be_key_table = size == KEY_TABLE_SIZE && !pin_own_thread->caches;
+	bool may_be_key_table = size == KEY_TABLE_SIZE && pin_own_thread && !pin_own_thread->caches;
 
 	if (may_be_key_table)
 		pin_caches_begin_bypass();

@@ -52,7 +52,7 @@ void pin_watch_scan(void)
 		return;
 	atomic_fetch_or(&pin_watch_due, found);
 	/* So that this thread's very next call tells the helper. */
-	pin_malloc_cache = &pin_no_cache;
+	pin_close_shortcut();
 }
 
 void pin_watch_scan_for_loader(const void *caller)

@@ -46,24 +46,30 @@ list_what_is_private()
 	printf '[suppress_type]\nname = pin_allocator\ndrop = yes\n'
 }
 
-# New functions and enumerators pass.
+enumerators()
+{
+	sed -n 's/^ *<enumerator \(.*\)\/>$/\1/p' "$1" | sort -u
+}
+
+# New functions and enumerators pass.  abidiff overlooks an enumerator that takes a fellow's value.
 compare()
 {
 	describe "$1" >"$work/$1.abi"
-	abidiff --no-default-suppression --no-added-syms "$records/$1.abi" "$work/$1.abi"
+	abidiff --no-default-suppression --no-added-syms "$records/$1.abi" "$work/$1.abi" || return
+	! comm -23 <(enumerators "$records/$1.abi") <(enumerators "$work/$1.abi") |
+		sed 's/^/no longer holds: /' | grep .
 }
 
-# A comparison that has stopped seeing types would pass for ever.
+# check_that_a_change_shows NAME SED_SCRIPT.  A comparison that has gone blind would pass for ever.
 check_that_a_change_shows()
 {
-	local status=0
-	sed 's/int device_count;/long device_count;/' "$source/include/pinalloc-plugin.h" \
-		>"$work/pinalloc-plugin.h"
-	cp "$source/include/pinalloc.h" "$work"
+	local header
+	for header in pinalloc.h pinalloc-plugin.h; do
+		sed "$2" "$source/include/$header" >"$work/$header"
+	done
 	build_headers "$work"
-	compare headers >"$work/report" || status=$?
-	if ((status == 0)) || ! grep -q device_count "$work/report"; then
-		die "abidiff missed a widened member of struct pin_offer"
+	if compare headers >"$work/report" || ! grep -q "$1" "$work/report"; then
+		die "abidiff missed a change to $1"
 	fi
 }
 
@@ -83,7 +89,11 @@ check)
 			die "The ABI of $library has changed.  If it was meant to, run \`make record-abi'."
 		echo "$library: compatible"
 	done
-	check_that_a_change_shows
+	check_that_a_change_shows device_count 's/int device_count;/long device_count;/'
+	check_that_a_change_shows PIN_PLUGIN_ABI 's/define PIN_PLUGIN_ABI .*/define PIN_PLUGIN_ABI 0/'
+	check_that_a_change_shows PIN_RANGE_LOST 's/PIN_RANGE_LOST 0x4u/PIN_RANGE_LOST 0x8u/'
+	check_that_a_change_shows PIN_ATV_DEFAULT 's/DEFAULT UINTPTR_MAX/DEFAULT (UINTPTR_MAX - 1)/'
+	check_that_a_change_shows pinalloc_plugin 's/"pinalloc_plugin"/"renamed"/'
 	;;
 *) die "usage: $0 check|record" ;;
 esac

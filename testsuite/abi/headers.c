@@ -16,7 +16,9 @@ PIN_PLUGIN_EXPORT enum macros {
 	VALUE_OF(PIN_RANGE_BORROWED),
 	VALUE_OF(PIN_RANGE_LOST),
 	VALUE_OF(PIN_RANGE_PASSIVE),
+	INVERSE_OF_PIN_ATV_DEFAULT = ~(uintptr_t)PIN_ATV_DEFAULT,
 } macros;
 
 PIN_PLUGIN_EXPORT pin_trait_value_t trait_value;
 PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = { 0 };
+PIN_PLUGIN_EXPORT char symbol __asm__("named_" PIN_PLUGIN_SYMBOL);

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 static const struct {
-	const char *text;
+	const char *text; /* NULL makes the read fail */
 	int cuda_node;
 	int hsa_node; /* where sysfs does not know, the runtime says 0 */
-} answers[] = { { "3\n", 3, 3 }, { "-1\n", -1, 0 }, { "", -1, 0 } };
+} answers[] = { { "3\n", 3, 3 }, { "-1\n", -1, 0 }, { "", -1, 0 }, { NULL, -1, 0 } };
 
 static const char *answer;
 
@@ -23,6 +23,8 @@ int open_or_pretend(const char *path, int flags, mode_t mode)
 	if (strcmp(path, "/sys/bus/pci/devices/fa4e:a0:00.0/numa_node") != 0 &&
 	    strcmp(path, "/sys/bus/pci/devices/fa4e:01:00.0/numa_node") != 0)
 		return openat(AT_FDCWD, path, flags, mode);
+	if (!answer)
+		return openat(AT_FDCWD, "/", O_RDONLY);
 	int file = memfd_create("numa_node", 0);
 
 	ck_assert_int_eq(pwrite(file, answer, strlen(answer), 0), strlen(answer));

@@ -264,6 +264,17 @@ static void takes_blocks_of_pin_alloc(void)
 	}
 }
 
+static void a_block_of_pin_alloc_stays_out_of_mallocs_cache(void)
+{
+	for (int round = 0; round < 10; round++) {
+		char *foreign = must_alloc(100, NULL);
+
+		heap.free(must_malloc(100));
+		heap.free(foreign);
+		ck_require(must_malloc(100) != foreign, "malloc gave a block of pin_alloc's pool");
+	}
+}
+
 static void assert_kept_out_of_use(const char *held, size_t size)
 {
 	char *others[4];
@@ -360,6 +371,7 @@ void add_tests(Suite *suite)
 		SCENARIO(serves_new_and_delete),
 		SCENARIO(foreign_pointers_go_to_glibc),
 		SCENARIO(takes_blocks_of_pin_alloc, .settings = "PINALLOC_PLUGINS=none"),
+		SCENARIO(a_block_of_pin_alloc_stays_out_of_mallocs_cache),
 		SCENARIO(holds_outlast_free_and_realloc),
 		SCENARIO(malloc_collects_ended_holds),
 		SCENARIO(misuse_is_named),

@@ -39,6 +39,12 @@ else
 	fail "own-malloc does not compile"
 fi
 
+if $CC -fno-builtin -o resolver "$sources/resolver.c"; then
+	LD_PRELOAD=$library ./resolver || fail "resolver ended with status $?"
+else
+	fail "resolver does not compile"
+fi
+
 # Each of these is named after the program that it needs, and starts in an empty folder.
 run_bash() {
 	local -A seen

@@ -16,6 +16,17 @@ static const struct fault no_record = { "pin_meta_alloc", ENOMEM, true };
 static sem_t has_entered;
 static sem_t may_leave;
 
+START_TEST(setuid_program_ignores_the_environment)
+{
+	machine.is_setuid = true;
+	setenv("PINALLOC_MAX", "1", 1);
+	setenv("PINALLOC_A_NAME_THAT_IS_FAR_LONGER_THAN_THAT_OF_ANY_SETTING_THAT_THERE_IS", "1", 1);
+	capture_warnings();
+	ck_assert_uint_gt(current_stats().budget_bytes, MIB);
+	ck_assert_str_eq(captured_warnings(), "");
+}
+END_TEST
+
 START_TEST(transparent_huge_pages_may_be_turned_off)
 {
 	pretend_file("/sys/kernel/mm/transparent_hugepage/enabled", "always madvise [never]");
@@ -277,10 +288,11 @@ static void lean_on_the_helper(void *unused)
 
 START_TEST(helper_stays_when_it_cannot_tell_whether_it_is_alone)
 {
-	static const struct fault unreadable = { "readlink", EIO, true };
+	static const struct fault unreadable[] = { { "stat", EIO, true },
+						   { "readlink", EIO, true } };
 
 	setenv("PINALLOC_CACHE_MAX", "0", 1);
-	ck_assert_int_gt(sweep(&unreadable, lean_on_the_helper, NULL), 0);
+	ck_assert_int_gt(sweep(&unreadable[_i], lean_on_the_helper, NULL), 0);
 }
 END_TEST
 
@@ -298,6 +310,7 @@ void add_tests(Suite *suite)
 		return;
 	TCase *tcase = add_case(suite, "machine");
 
+	tcase_add_test(tcase, setuid_program_ignores_the_environment);
 	tcase_add_test(tcase, transparent_huge_pages_may_be_turned_off);
 	tcase_add_test(tcase, full_cgroup_refuses_before_the_kernel_would_kill);
 	tcase_add_loop_test(tcase, placement_needs_libnuma_and_a_node_with_memory, 0, 2);
@@ -311,6 +324,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, fallback_after_an_error_without_a_cause_is_counted);
 	tcase_add_test(tcase, request_that_is_crowded_out_waits_for_the_other);
 	tcase_add_test(tcase, waiting_for_a_stuck_plugin_ends);
-	if (runs_if(has_one_thread(), "a failing readlink", "a process with no hidden thread"))
-		tcase_add_test(tcase, helper_stays_when_it_cannot_tell_whether_it_is_alone);
+	if (runs_if(has_one_thread(), "an unreadable /proc", "a process with no hidden thread"))
+		tcase_add_loop_test(tcase, helper_stays_when_it_cannot_tell_whether_it_is_alone, 0,
+				    2);
 }

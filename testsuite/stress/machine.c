@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -81,6 +82,11 @@ WRAPPER(bool, pin_wait_while, (_Atomic uint32_t *word, uint32_t value, uint64_t 
 	bool runs_out = machine.is_impatient && deadline != PIN_FOREVER;
 
 	return __real_pin_wait_while(word, value, runs_out ? 0 : deadline);
+}
+
+WRAPPER(unsigned long, getauxval, (unsigned long type))
+{
+	return type == AT_SECURE ? machine.is_setuid : __real_getauxval(type);
 }
 
 /* The program itself is the libnuma. */

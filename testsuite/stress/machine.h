@@ -8,6 +8,7 @@
 extern struct machine {
 	bool lacks_libnuma;
 	bool has_empty_nodes;
+	bool is_setuid;
 	int bind_error;    /* what mbind gives; it never has an effect */
 	bool is_impatient; /* every wait with a deadline runs out at once */
 } machine;

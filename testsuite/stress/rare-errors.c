@@ -211,7 +211,9 @@ END_TEST
 START_TEST(idle_region_that_cannot_be_extended_is_still_released)
 {
 	setenv("PINALLOC_MAX", "256k", 1);
+	setenv("PINALLOC_CACHE_MAX", "256k", 1);
 	pin_free(must_alloc(64 * KIB, NULL));
+	ck_assert_uint_gt(current_stats().idle_bytes, 0);
 	assert_null(pin_alloc(512 * KIB, NULL), ENOMEM, "PINALLOC_MAX");
 	assert_nothing_left();
 }
