@@ -6,6 +6,7 @@
 #include "worker.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -24,7 +25,7 @@ static const struct scenario {
 };
 
 /* The highest of each that an audit saw in one period, in KiB or as a count. */
-enum gauge { LIVE, PINNED, METADATA, RESIDENT, MAPPINGS, GAUGES };
+enum gauge { LIVE, PINNED, METADATA, RESIDENT_AT_REST, MAPPINGS, GAUGES };
 
 struct period {
 	size_t peaks[GAUGES];
@@ -106,6 +107,12 @@ static void check_pinned_bytes(const struct scenario *scenario)
 	ck_assert_uint_le(provider_bytes(), stats.pinned_bytes + slack);
 }
 
+static void note_reading(struct period *period, enum gauge gauge, size_t reading)
+{
+	if (period->peaks[gauge] < reading)
+		period->peaks[gauge] = reading;
+}
+
 static void audit(struct period *period)
 {
 	pin_stats_t stats = current_stats();
@@ -119,13 +126,21 @@ static void audit(struct period *period)
 	ck_assert_uint_eq(stats.held_bytes, 0);
 	ck_assert_uint_le(stats.peak_pinned_bytes, stats.budget_bytes);
 
-	const size_t readings[GAUGES] = { live / KIB, stats.pinned_bytes / KIB,
-					  stats.metadata_bytes / KIB, status_bytes("VmRSS") / KIB,
-					  count_mappings() };
+	note_reading(period, LIVE, live / KIB);
+	note_reading(period, PINNED, stats.pinned_bytes / KIB);
+	note_reading(period, METADATA, stats.metadata_bytes / KIB);
+	note_reading(period, MAPPINGS, count_mappings());
+}
 
-	for (int gauge = 0; gauge < GAUGES; gauge++)
-		if (period->peaks[gauge] < readings[gauge])
-			period->peaks[gauge] = readings[gauge];
+/* With no block left, since the blocks of the moment would hide a leak of megabytes. */
+static void rest(struct period *period)
+{
+	for (int i = 0; i < THREADS; i++)
+		worker_free_blocks(&workers[i]);
+	mailboxes_empty();
+	pin_trim();
+	malloc_trim(0);
+	note_reading(period, RESIDENT_AT_REST, status_bytes("VmRSS") / KIB);
 }
 
 static void report(double seconds, int rounds, const struct period *period)
@@ -150,7 +165,7 @@ static size_t peak_of(const struct period *periods, int count, enum gauge gauge)
 /* A steady leak would double the peak.  Sanitizers keep freed memory of their own. */
 static void check_flat(const struct period periods[PERIODS])
 {
-	for (enum gauge gauge = METADATA; gauge < (has_sanitizer() ? RESIDENT : GAUGES); gauge++)
+	for (enum gauge gauge = METADATA; gauge <= (has_sanitizer() ? METADATA : MAPPINGS); gauge++)
 		ck_assert_uint_le(peak_of(periods + PERIODS / 2, PERIODS / 2, gauge),
 				  peak_of(periods, PERIODS / 2, gauge) * 5 / 4);
 }
@@ -165,7 +180,7 @@ static void run_rounds(const struct scenario *scenario, uint64_t seed)
 	int rounds = 0;
 
 	printf("%8s %10s %10s %10s %10s %10s %10s\n", "seconds", "steps", "live KiB", "pinned KiB",
-	       "meta KiB", "RSS KiB", "mappings");
+	       "meta KiB", "rest KiB", "mappings");
 	for (int period = 0; period < period_count; period++) {
 		do {
 			run_round(&seed);
@@ -173,6 +188,7 @@ static void run_rounds(const struct scenario *scenario, uint64_t seed)
 			if (++rounds % 2 == 0)
 				check_pinned_bytes(scenario);
 		} while (rounds < least_rounds || now() - start < seconds * (period + 1) / PERIODS);
+		rest(&periods[period]);
 		report(now() - start, rounds, &periods[period]);
 	}
 	if (seconds >= SECONDS_TO_JUDGE_GROWTH)

@@ -405,12 +405,17 @@ void worker_init(struct worker *worker, uint64_t seed)
 		worker->holds[i].work = new_work(i % 2);
 }
 
+void worker_free_blocks(struct worker *worker)
+{
+	for (int i = 0; i < WORKER_SLOTS; i++)
+		empty_slot(&worker->slots[i]);
+}
+
 void worker_finish(struct worker *worker)
 {
 	for (int owner = 1; owner < WORKER_ALLOCATORS; owner++)
 		destroy_allocator(worker, owner);
-	for (int i = 0; i < WORKER_SLOTS; i++)
-		empty_slot(&worker->slots[i]);
+	worker_free_blocks(worker);
 	for (int i = 0; i < WORKER_HOLDS; i++)
 		if (worker->holds[i].work.plugin)
 			delete_work(&worker->holds[i].work);

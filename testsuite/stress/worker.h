@@ -43,6 +43,7 @@ void *worker_run(void *worker);
 
 /* The rest are for when no worker runs, and pin_wait_holds() has returned. */
 void worker_forget_holds(struct worker *worker);
+void worker_free_blocks(struct worker *worker);
 void worker_finish(struct worker *worker);
 
 /* These check every block, and return the usable bytes of all. */
