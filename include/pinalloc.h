@@ -419,7 +419,7 @@ PIN_EXPORT int pin_wait_holds(void);
  * Errors:
  * EINVAL: the range is empty, wraps around, or covers pinalloc's memory without lying in one block.
  * EFAULT: part of the range is not mapped or not readable.
- * EEXIST: it overlaps part of a registration, and the driver cannot serve that.
+ * EEXIST: it overlaps part of a registration, or one that a driver has failed to end.
  * ENOTSUP: a driver cannot register this memory.
  * ENOMEM: a limit or the driver refused it.
  * EIO: the driver failed.

@@ -13,6 +13,7 @@
 
 struct pin_lock pin_regions_lock;
 struct pin_list pin_regions;
+uint64_t pin_foreign_discards;
 
 static struct pin_region_totals totals; /* under the lock */
 static _Atomic size_t discarded_count;  /* and dying; written under the lock */
@@ -186,10 +187,29 @@ bool pin_region_discard(struct pin_region *region)
 
 	region->phase = is_shared ? PIN_REGION_DISCARDED : PIN_REGION_DYING;
 	pin_add(&discarded_count, 1);
+	pin_foreign_discards += region->placement->kind == PIN_KIND_FOREIGN;
 	pin_unlock(&pin_regions_lock);
 	if (!is_shared)
 		destroy(region);
 	return !is_shared;
+}
+
+static bool starts_before_end(const struct pin_region *one, const struct pin_region *other)
+{
+	return (uintptr_t)pin_align_down(one->base, pin_page_size()) <
+	       (uintptr_t)other->base + other->size;
+}
+
+bool pin_region_meets_leftover(const struct pin_region *region, int slot)
+{
+	if (pin_load(&discarded_count) == 0)
+		return false;
+	pin_list_for_each(struct pin_region, other, &pin_regions, link)
+		if (other->phase >= PIN_REGION_DISCARDED &&
+		    other->shares[slot].state >= PIN_SHARE_CLAIMED &&
+		    starts_before_end(region, other) && starts_before_end(other, region))
+			return true;
+	return false;
 }
 
 static bool give_back(struct pin_region *region, enum pin_share_state which)

@@ -70,6 +70,7 @@ struct pin_region_totals {
 /* For the files of this folder. */
 extern struct pin_lock pin_regions_lock;
 extern struct pin_list pin_regions;
+extern uint64_t pin_foreign_discards; /* under the lock; of ranges given to pin_register */
 
 /* A new record of `record_size` bytes that begins with a region, listed as being built. */
 struct pin_region *pin_region_new(const struct pin_placement *placement, size_t record_size,
@@ -85,6 +86,9 @@ static inline bool pin_share_is_held(const struct pin_share *share)
 {
 	return share->state >= PIN_SHARE_REGISTERED;
 }
+
+/* With the lock held: whether that target still has a discarded region in this one's pages. */
+bool pin_region_meets_leftover(const struct pin_region *region, int slot);
 
 /* Locks at least `least` and up to `most` more bytes.  Returns how many; 0 with no error code
  * means that the region has no room.  Calls no driver, and may be called under a pool's lock. */

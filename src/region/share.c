@@ -88,6 +88,45 @@ static struct pin_share *claim_next(struct pin_region *region, uint32_t skipped)
 	return share;
 }
 
+static bool may_call_about(const struct pin_region *region, const struct pin_share *share)
+{
+	return (region->phase == PIN_REGION_LIVE || region->phase == PIN_REGION_DISCARDED) &&
+	       pin_share_is_held(share) && !share->is_busy;
+}
+
+/* Called and returns with the lock held.  After a failure, the share stays. */
+static bool unregister(struct pin_region *region, struct pin_share *share, struct pin_error *error)
+{
+	begin_call(share);
+	bool is_done = pin_call_range(share->target, PIN_UNREGISTER, &share->range, error);
+
+	end_call(region, share, is_done ? PIN_SHARE_NONE : PIN_SHARE_REGISTERED);
+	return is_done;
+}
+
+/* With the lock held.  What a plugin fails to give up is asked for again on release. */
+static void unregister_flagged(struct pin_region *region, uint32_t flags)
+{
+	struct pin_error ignored;
+
+	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
+	     share++)
+		if (may_call_about(region, share) && (share->range.flags & flags) == flags)
+			unregister(region, share, &ignored);
+}
+
+/* A leftover may end at any moment, and the pages at its addresses may be new ones by now. */
+static bool check_not_borrowed(struct pin_share *share, struct pin_error *error)
+{
+	if (!(share->range.flags & PIN_RANGE_BORROWED) ||
+	    !pin_call_range(share->target, PIN_UNREGISTER, &share->range, error))
+		return true;
+	pin_fail(error, EEXIST, "plugin %s has not let go of an earlier registration at %p",
+		 share->target->ops.name, share->range.base);
+	error->cause = PIN_CAUSE_DRIVER;
+	return false;
+}
+
 /* The driver will fault in what malloc left untouched. */
 static bool call_register(const struct pin_region *region, struct pin_share *share,
 			  bool is_unfaulted, struct pin_error *error)
@@ -110,9 +149,12 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 			     struct pin_error *error)
 {
 	bool is_unfaulted = region->is_unfaulted;
+	bool meets_leftover = pin_region_meets_leftover(region, share->target->slot);
+	uint64_t discards = pin_foreign_discards;
 
 	begin_call(share);
-	bool is_registered = call_register(region, share, is_unfaulted, error);
+	bool is_registered = call_register(region, share, is_unfaulted, error) &&
+			     (!meets_leftover || check_not_borrowed(share, error));
 
 	if (!is_registered && error->code == EAGAIN && (share->range.flags & PIN_RANGE_PASSIVE)) {
 		end_call(region, share, PIN_SHARE_NONE);
@@ -128,6 +170,10 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 	region->is_unfaulted &= !is_registered;
 	share->may_retry =
 		!is_registered && error->code == EEXIST && (share->range.flags & PIN_RANGE_PASSIVE);
+	/* A lender that ended meanwhile passed over this busy share.  The caller claims it again.
+	 */
+	if (is_registered && discards != pin_foreign_discards)
+		unregister_flagged(region, PIN_RANGE_BORROWED);
 	return is_registered;
 }
 
@@ -256,33 +302,6 @@ bool pin_regions_catch_up_fully(uint64_t deadline, struct pin_error *error)
 bool pin_regions_have_refusal(void)
 {
 	return any_live_share(is_refused);
-}
-
-static bool may_call_about(const struct pin_region *region, const struct pin_share *share)
-{
-	return (region->phase == PIN_REGION_LIVE || region->phase == PIN_REGION_DISCARDED) &&
-	       pin_share_is_held(share) && !share->is_busy;
-}
-
-/* Called and returns with the lock held.  After a failure, the share stays. */
-static bool unregister(struct pin_region *region, struct pin_share *share, struct pin_error *error)
-{
-	begin_call(share);
-	bool is_done = pin_call_range(share->target, PIN_UNREGISTER, &share->range, error);
-
-	end_call(region, share, is_done ? PIN_SHARE_NONE : PIN_SHARE_REGISTERED);
-	return is_done;
-}
-
-/* With the lock held.  What a plugin fails to give up is asked for again on release. */
-static void unregister_flagged(struct pin_region *region, uint32_t flags)
-{
-	struct pin_error ignored;
-
-	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
-	     share++)
-		if (may_call_about(region, share) && (share->range.flags & flags) == flags)
-			unregister(region, share, &ignored);
 }
 
 void pin_region_renew_borrowed(struct pin_region *region)

@@ -214,6 +214,24 @@ START_TEST(a_gpus_own_memory_is_refused)
 }
 END_TEST
 
+/* The lock that a failed unlock leaves behind ends as soon as a retry succeeds. */
+START_TEST(a_lock_that_is_left_over_is_not_borrowed)
+{
+	char *buffer = map_pages(2);
+
+	load_vendors(orders[_i]);
+	capture_warnings();
+	assert_ok(pin_register(buffer, 2 * page_size()));
+	hsa->fail_from("hsa_amd_memory_unlock", 1, 0);
+	assert_ok(pin_unregister(buffer, 2 * page_size()));
+	assert_error(pin_register(buffer, page_size()), EEXIST, "earlier registration");
+	hsa->stop_failing();
+	assert_ok(pin_register(buffer, page_size()));
+	pin_trim();
+	assert_both_have(buffer, page_size());
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "both vendors");
@@ -224,6 +242,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tests, an_overlap_that_cuda_cannot_serve_changes_nothing, 0, 2);
 	tcase_add_loop_test(tests, a_failure_of_either_driver_changes_nothing, 0, 4);
 	tcase_add_loop_test(tests, read_only_memory_works_where_the_runtime_allows_it, 0, 2);
+	tcase_add_loop_test(tests, a_lock_that_is_left_over_is_not_borrowed, 0, 2);
 
 	tests = add_case(suite, "hsa alone");
 	tcase_add_test(tests, hsa_serves_an_overlap_unless_it_has_the_same_start);
