@@ -52,6 +52,8 @@ follow_sanitizers() {
 	*libasan*)
 		[ "$cc" = gcc ] || skip "the library was built with the sanitizers of GCC"
 		flags+=("-fsanitize=address,undefined")
+		# The runtime passes impossible sizes on to malloc, which must refuse them as usual.
+		export ASAN_OPTIONS=allocator_may_return_null=1:${ASAN_OPTIONS:-}
 		preload=$(awk '/libasan/ { print $3 }' <<<"$needed"):$library
 		;;
 	*) [[ ${CFLAGS:-} != *-fsanitize=* ]] || skip "the sanitizer's runtime is not a library" ;;

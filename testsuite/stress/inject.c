@@ -289,6 +289,8 @@ static bool is_reached(int nth, bool persists, void (*trial)(void *), void *arg)
 
 int sweep(const struct fault *fault, void (*trial)(void *), void *arg)
 {
+	/* Each process is dear under ThreadSanitizer, and lasting failures add no threads. */
+	bool tries_lasting = has_red_zones() || !has_sanitizer();
 	int reached = 0;
 
 	order.fault = fault;
@@ -296,7 +298,7 @@ int sweep(const struct fault *fault, void (*trial)(void *), void *arg)
 	while (is_reached(reached + 1, false, trial, arg)) {
 		reached++;
 		/* What is interrupted is retried, so that would never end. */
-		if (*most_uses > reached && fault->error != EINTR)
+		if (tries_lasting && *most_uses > reached && fault->error != EINTR)
 			is_reached(reached, true, trial, arg);
 	}
 	return reached;
