@@ -92,7 +92,11 @@ static void resize_inherited(void *block)
 START_TEST(realloc_in_the_child_gives_locked_memory)
 {
 	size = sizes[_i];
-	in_child(resize_inherited, patterned_block());
+	char *block = patterned_block();
+
+	in_child(resize_inherited, block);
+	size -= size / 4;
+	in_child(resize_inherited, block);
 }
 END_TEST
 

@@ -1,11 +1,16 @@
 /* faults-malloc.c - fail each system call in turn under the malloc replacement, which is linked in.
  *
  * glibc's own calls do not fail, so malloc must not either. */
+#include "core/device.h"
 #include "inject.h"
+#include "region/share.h"
 
 #include <malloc.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
+static const struct fault no_record = { "pin_meta_alloc", ENOMEM, true };
 static const size_t sizes[] = { 24, 5000, 100 * KIB, 2 * MIB + 1, 64, 300 * KIB };
 
 static pin_stats_t read_stats(void)
@@ -103,9 +108,61 @@ static void move_to_default_allocator(void *unused)
 
 START_TEST(block_survives_a_move_that_lacks_any_record)
 {
-	static const struct fault no_record = { "pin_meta_alloc", ENOMEM, true };
-
 	ck_assert_int_gt(sweep(&no_record, move_to_default_allocator, NULL), 1);
+}
+END_TEST
+
+static _Thread_local bool is_in_malloc;
+static atomic_int large_ranges;
+
+static int note_range(void *unused, struct pin_range *range)
+{
+	(void)unused;
+	large_ranges += range->length >= 3 * MIB;
+	return 0;
+}
+
+static int forget_range(void *unused, struct pin_range *range)
+{
+	(void)unused;
+	expect(!is_in_malloc);
+	large_ranges -= range->length >= 3 * MIB;
+	return 0;
+}
+
+static void register_as_the_helper_might(void)
+{
+	struct pin_error error;
+
+	pin_regions_catch_up(&error);
+	before_next_record(register_as_the_helper_might);
+}
+
+static void lose_a_registered_region(void *unused)
+{
+	(void)unused;
+	assert_ok(pin_attach_plugin(
+		PLUGIN("eager", .register_range = note_range, .unregister_range = forget_range),
+		NULL));
+	before_next_record(register_as_the_helper_might);
+	begin_failing();
+	is_in_malloc = true;
+	char *block = must_succeed(malloc(3 * MIB));
+
+	is_in_malloc = false;
+	end_failing();
+	before_next_record(NULL);
+	for (int naps = 0; pin_state(block) == PIN_STATE_UNKNOWN && large_ranges > 0; naps++) {
+		expect(naps < 10000);
+		usleep(1000);
+	}
+	free(block);
+}
+
+START_TEST(helper_releases_a_registered_region_that_malloc_could_not_record)
+{
+	capture_warnings();
+	ck_assert_int_gt(sweep(&no_record, lose_a_registered_region, NULL), 1);
 }
 END_TEST
 
@@ -117,4 +174,5 @@ void add_tests(Suite *suite)
 
 	tcase_add_loop_test(tcase, each_use_fails_in_turn, 0, fault_count);
 	tcase_add_test(tcase, block_survives_a_move_that_lacks_any_record);
+	tcase_add_test(tcase, helper_releases_a_registered_region_that_malloc_could_not_record);
 }

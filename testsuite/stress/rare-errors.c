@@ -212,9 +212,13 @@ START_TEST(idle_region_that_cannot_be_extended_is_still_released)
 {
 	setenv("PINALLOC_MAX", "256k", 1);
 	setenv("PINALLOC_CACHE_MAX", "256k", 1);
+	char *page = map_pages(128 * KIB / page_size());
+
+	assert_ok(pin_register(page, 128 * KIB));
 	pin_free(must_alloc(64 * KIB, NULL));
 	ck_assert_uint_gt(current_stats().idle_bytes, 0);
-	assert_null(pin_alloc(512 * KIB, NULL), ENOMEM, "PINALLOC_MAX");
+	assert_null(pin_alloc(192 * KIB, NULL), ENOMEM, "PINALLOC_MAX");
+	assert_ok(pin_unregister(page, 128 * KIB));
 	assert_nothing_left();
 }
 END_TEST
@@ -274,6 +278,22 @@ START_TEST(many_ranges_can_end_in_any_order)
 		assert_ok(pin_unregister(page, size));
 	}
 	ck_assert_uint_eq(locked_bytes(), 0);
+}
+END_TEST
+
+START_TEST(leftover_is_no_obstacle_to_a_plugin_that_does_not_borrow)
+{
+	char *page = map_pages(1);
+
+	capture_warnings();
+	assert_ok(pin_attach_plugin(
+		PLUGIN("stuck", .register_range = do_nothing, .unregister_range = give_minus_one),
+		NULL));
+	assert_ok(pin_register(page, 100));
+	assert_ok(pin_unregister(page, 100));
+	ck_assert_contains(captured_warnings(), "try again later");
+	assert_ok(pin_register(page, 100));
+	ck_assert_int_eq(pin_state(page), PIN_STATE_DEVICE);
 }
 END_TEST
 
@@ -440,6 +460,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, null_fb_data_means_the_default_allocator);
 	tcase_add_test(tcase, method_driver_excludes_huge_pages);
 	tcase_add_test(tcase, many_ranges_can_end_in_any_order);
+	tcase_add_test(tcase, leftover_is_no_obstacle_to_a_plugin_that_does_not_borrow);
 	tcase_add_test(tcase, range_that_borrows_from_one_that_is_ending_is_registered_again);
 	tcase_add_test(tcase, placements_run_out);
 	tcase_add_loop_test(tcase, new_region_avoids_a_lost_block, 0, 2);
