@@ -19,7 +19,7 @@ static bool is_hold_pending[HOLDS];
 static struct span ranges[RANGES];
 static pin_allocator_t *allocators[ALLOCATORS]; /* the first stays NULL */
 static char arena[ARENA_SIZE];
-static size_t plugin_bytes;
+static _Atomic size_t plugin_bytes; /* the helper thread unregisters too */
 static bool is_attached;
 
 static size_t take_index(struct input *input, size_t count)
