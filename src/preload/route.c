@@ -28,13 +28,14 @@ static _Atomic(struct pin_pool *) malloc_pool;
 static _Atomic size_t min_size; /* stored before malloc_pool */
 static atomic_bool is_constructed;
 
-/* The loader can call malloc before libc has the environment that holds our settings. */
+/* The loader can call malloc before libc has the environment that holds our settings, and before
+ * thread-local data has its initial values. */
 static PIN_COLD struct pin_pool *set_up(void)
 {
 	static const struct pin_placement placement = { .kind = PIN_KIND_MALLOC };
 	struct pin_error ignored;
 
-	if (!environ && !pin_load(&is_constructed))
+	if (!pin_own_thread || (!environ && !pin_load(&is_constructed)))
 		return NULL;
 	pin_glibc_set_up();
 	pin_watch_scan();

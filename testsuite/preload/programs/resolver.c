@@ -32,6 +32,8 @@ static __attribute__((used)) int (*resolve(void))(void)
 	void *impossible = malloc((size_t)1 << 46);
 
 	free(impossible);
+	if (setenv("RESOLVED", "1", 1) != 0)
+		return fail;
 	for (size_t size = 64; size <= (size_t)1 << 21; size *= 8)
 		if (!serves(size))
 			return fail;
