@@ -126,7 +126,8 @@ struct pin_plugin {
 	 * by someone else covers it all, set PIN_RANGE_BORROWED, succeed, and leave
 	 * that registration alone in unregister_range.  EEXIST means a partial
 	 * overlap that the driver cannot serve.  After unregister_range fails, the
-	 * host asks again later and keeps the memory mapped until then. */
+	 * host asks again later and keeps its own memory mapped until then; a
+	 * range from pin_register() may be unmapped sooner. */
 	int (*register_range)(void *user_data, struct pin_range *range);
 	int (*unregister_range)(void *user_data, struct pin_range *range);
 

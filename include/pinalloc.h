@@ -419,7 +419,7 @@ PIN_EXPORT int pin_wait_holds(void);
  * Errors:
  * EINVAL: the range is empty, wraps around, or covers pinalloc's memory without lying in one block.
  * EFAULT: part of the range is not mapped or not readable.
- * EEXIST: it overlaps part of a registration, or one that a driver has failed to end.
+ * EEXIST: a driver cannot serve its overlap with a registration, or has yet to end one there.
  * ENOTSUP: a driver cannot register this memory.
  * ENOMEM: a limit or the driver refused it.
  * EIO: the driver failed.
@@ -431,7 +431,8 @@ PIN_EXPORT int pin_register(void *address, size_t size);
  *
  * The address and size must be those that were registered.  A range stays pinned, and must stay
  * mapped, while another registration lies inside it.  A page stays locked while a neighbour shares
- * it.
+ * it.  If a driver fails to end the registration, this still returns 0: pinalloc warns the first
+ * time and tries again later, as in pin_trim().  The driver has the pages until then.
  *
  * Return: 0 or an error number.
  *

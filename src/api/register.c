@@ -5,6 +5,7 @@
 #include "heap/block.h"
 #include "heap/upkeep.h"
 #include "region/foreign.h"
+#include "region/release.h"
 #include "region/share.h"
 
 #include <errno.h>

@@ -15,6 +15,7 @@
 #include "heap/upkeep.h"
 #include "region/budget.h"
 #include "region/obtain.h"
+#include "region/release.h"
 #include "target/start.h"
 
 #include <errno.h>

@@ -7,6 +7,7 @@
 #include "base/diag.h"
 #include "heap/hold.h"
 #include "heap/upkeep.h"
+#include "region/release.h"
 #include "region/share.h"
 #include "region/thread.h"
 

@@ -8,6 +8,7 @@
 #include "heap/hold.h"
 #include "heap/idle.h"
 #include "region/budget.h"
+#include "region/release.h"
 #include "region/share.h"
 
 #include <errno.h>

@@ -9,6 +9,7 @@
 #include "base/pagesize.h"
 #include "region/budget.h"
 #include "region/pagelock.h"
+#include "region/release.h"
 #include "region/share.h"
 
 #include <errno.h>
@@ -244,31 +245,13 @@ bool pin_foreign_add(char *start, size_t size, bool is_pinned, struct pin_error 
 	return is_added;
 }
 
-/* A driver that works in pages may have let a neighbour borrow the registration that ended. */
-static void renew_neighbours(const struct pin_pages *pages)
-{
-	size_t index = index_above(&owners, (uintptr_t)pages->start + pin_pages_bytes(pages) - 1);
-	struct pin_error ignored;
-	bool has_neighbours = false;
-
-	for (struct entry *entry;
-	     (entry = next_reaching(&owners, &index, (uintptr_t)pages->start));) {
-		pin_region_renew_borrowed(entry->region);
-		has_neighbours = true;
-	}
-	if (has_neighbours)
-		pin_regions_catch_up(&ignored);
-}
-
 static void drop_if_unused(struct entry *entry)
 {
 	if (entry->is_registered || entry->guests > 0)
 		return;
 	unlist(entry->region ? &owners : &references, entry);
-	if (entry->region) {
+	if (entry->region)
 		unpin(entry);
-		renew_neighbours(&entry->pages);
-	}
 	pin_meta_free(entry, sizeof(*entry));
 }
 

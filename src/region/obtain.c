@@ -11,6 +11,7 @@
 #include "region/budget.h"
 #include "region/memlock.h"
 #include "region/prefault.h"
+#include "region/release.h"
 #include "region/share.h"
 #include "target/call.h"
 #include "target/start.h"

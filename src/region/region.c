@@ -1,19 +1,16 @@
-/* region.c - list regions, keep their state and totals, and release them. */
+/* region.c - list regions, and keep their state and totals. */
 #include "region/region.h"
 
-#include "base/diag.h"
 #include "base/meta.h"
 #include "base/pagesize.h"
 #include "base/text.h"
 #include "region/budget.h"
 #include "region/memlock.h"
-#include "target/call.h"
 
 #include <errno.h>
 
 struct pin_lock pin_regions_lock;
 struct pin_list pin_regions;
-uint64_t pin_foreign_discards;
 
 static struct pin_region_totals totals; /* under the lock */
 static _Atomic size_t discarded_count;  /* and dying; written under the lock */
@@ -45,6 +42,11 @@ static bool has_share(const struct pin_region *region, enum pin_share_state at_l
 	return false;
 }
 
+static bool serves(const struct pin_share *share)
+{
+	return pin_share_is_held(share) && !share->is_void;
+}
+
 static size_t *total_for(const struct pin_region *region)
 {
 	return pin_load(&region->state) == PIN_STATE_PAGEABLE ? &totals.pageable : &totals.pinned;
@@ -62,8 +64,9 @@ void pin_region_update(struct pin_region *region, size_t ready)
 {
 	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
 
-	if (!region->is_lost && has_share(region, PIN_SHARE_REGISTERED))
-		state = PIN_STATE_DEVICE;
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
+		if (!region->is_lost && serves(&region->shares[slot]))
+			state = PIN_STATE_DEVICE;
 	*total_for(region) -= pages_in_use(region);
 	/* The owner reads `ready` without the lock, and only it ever changes the value. */
 	if (region->ready != ready)
@@ -153,9 +156,8 @@ void pin_region_guard_addresses(struct pin_region *region)
 	pin_unlock(&pin_regions_lock);
 }
 
-/* The region is dying and no plugin has it.  It stays listed until its pages are gone, so that
- * whoever waits for it finds the room. */
-static void destroy(struct pin_region *region)
+/* It stays listed until its pages are gone, so that whoever waits for it finds the room. */
+void pin_region_destroy(struct pin_region *region)
 {
 	int saved = errno;
 
@@ -187,10 +189,9 @@ bool pin_region_discard(struct pin_region *region)
 
 	region->phase = is_shared ? PIN_REGION_DISCARDED : PIN_REGION_DYING;
 	pin_add(&discarded_count, 1);
-	pin_foreign_discards += region->placement->kind == PIN_KIND_FOREIGN;
 	pin_unlock(&pin_regions_lock);
 	if (!is_shared)
-		destroy(region);
+		pin_region_destroy(region);
 	return !is_shared;
 }
 
@@ -200,94 +201,9 @@ static bool starts_before_end(const struct pin_region *one, const struct pin_reg
 	       (uintptr_t)other->base + other->size;
 }
 
-bool pin_region_meets_leftover(const struct pin_region *region, int slot)
+bool pin_regions_meet(const struct pin_region *one, const struct pin_region *other)
 {
-	if (pin_load(&discarded_count) == 0)
-		return false;
-	pin_list_for_each(struct pin_region, other, &pin_regions, link)
-		if (other->phase >= PIN_REGION_DISCARDED &&
-		    other->shares[slot].state >= PIN_SHARE_CLAIMED &&
-		    starts_before_end(region, other) && starts_before_end(other, region))
-			return true;
-	return false;
-}
-
-static bool give_back(struct pin_region *region, enum pin_share_state which)
-{
-	static atomic_bool has_warned;
-	bool is_clear = true;
-
-	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
-	     share++) {
-		struct pin_error error;
-
-		pin_lock(&pin_regions_lock);
-		const struct pin_target *target = share->state == which ? share->target : NULL;
-
-		pin_unlock(&pin_regions_lock);
-		if (!target)
-			continue;
-		if (!pin_call_range(target,
-				    which == PIN_SHARE_ALLOCATED ? PIN_RELEASE : PIN_UNREGISTER,
-				    &share->range, &error)) {
-			if (!atomic_exchange(&has_warned, true))
-				pin_warn("%s; keeping it, to try again later", error.text);
-			is_clear = false;
-			continue;
-		}
-		pin_lock(&pin_regions_lock);
-		share->state = PIN_SHARE_NONE;
-		pin_unlock(&pin_regions_lock);
-		pin_target_put(target, PIN_USE_CALL);
-	}
-	return is_clear;
-}
-
-static bool is_busy(const struct pin_region *region)
-{
-	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
-		if (region->shares[slot].is_busy)
-			return true;
-	return false;
-}
-
-/* Returns whether other threads are still at work on some. */
-static bool release_what_is_free(void)
-{
-	struct pin_region *dying = NULL;
-	bool are_others_busy = false;
-
-	pin_lock(&pin_regions_lock);
-	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
-		if (region->phase == PIN_REGION_DISCARDED && !is_busy(region)) {
-			region->phase = PIN_REGION_DYING;
-			region->next_dying = dying;
-			dying = region;
-		} else if (region->phase >= PIN_REGION_DISCARDED) {
-			are_others_busy = true;
-		}
-	}
-	pin_unlock(&pin_regions_lock);
-	while (dying) {
-		struct pin_region *region = dying;
-
-		dying = region->next_dying;
-		if (give_back(region, PIN_SHARE_REGISTERED) &&
-		    give_back(region, PIN_SHARE_ALLOCATED)) {
-			destroy(region);
-			continue;
-		}
-		pin_lock(&pin_regions_lock);
-		region->phase = PIN_REGION_DISCARDED;
-		pin_unlock(&pin_regions_lock);
-	}
-	return are_others_busy;
-}
-
-void pin_regions_release_discarded(uint64_t deadline)
-{
-	while (pin_load(&discarded_count) > 0 && release_what_is_free() && pin_now() < deadline)
-		pin_sleep(200 * PIN_MICROSECOND);
+	return starts_before_end(one, other) && starts_before_end(other, one);
 }
 
 bool pin_regions_have_discarded(void)
@@ -320,9 +236,9 @@ void pin_region_describe(const struct pin_region *region, pin_info_t *info)
 	for (int i = 0, count = pin_target_order(order); i < count && !region->is_lost; i++) {
 		const struct pin_share *share = &region->shares[order[i]];
 
-		if (pin_share_is_held(share))
+		if (serves(share))
 			info->plugins[info->plugin_count++] = share->target->ops.name;
-		else if (share->state == PIN_SHARE_REFUSED)
+		else if (share->state == PIN_SHARE_REFUSED || share->is_void)
 			info->refused[info->refused_count++] = share->target->ops.name;
 	}
 	pin_unlock(&pin_regions_lock);
@@ -338,7 +254,7 @@ void *pin_region_device_pointer(const struct pin_region *region, const void *add
 	for (int i = 0, count = pin_target_order(order); i < count && !found; i++) {
 		const struct pin_share *share = &region->shares[order[i]];
 
-		if (pin_share_is_held(share) && !region->is_lost &&
+		if (serves(share) && !region->is_lost &&
 		    (!plugin || pin_slice_is(pin_slice_of(plugin), share->target->ops.name)))
 			found = (char *)(share->range.device_base ?: share->range.base) +
 				((const char *)address - (const char *)share->range.base);

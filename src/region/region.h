@@ -22,6 +22,8 @@ struct pin_share {
 	enum pin_share_state state;
 	bool is_busy;   /* a thread is calling the plugin about it; nobody else may */
 	bool may_retry; /* refused only because someone else had the range pinned just then */
+	bool is_stale;  /* a registration that it may have borrowed, or run into, has ended */
+	bool is_void;   /* stale and borrowed, and the plugin has failed to end it */
 	const struct pin_target *target;
 	uint64_t resets; /* the target's count when the range was last known to be good */
 	struct pin_range range;
@@ -70,7 +72,6 @@ struct pin_region_totals {
 /* For the files of this folder. */
 extern struct pin_lock pin_regions_lock;
 extern struct pin_list pin_regions;
-extern uint64_t pin_foreign_discards; /* under the lock; of ranges given to pin_register */
 
 /* A new record of `record_size` bytes that begins with a region, listed as being built. */
 struct pin_region *pin_region_new(const struct pin_placement *placement, size_t record_size,
@@ -87,8 +88,8 @@ static inline bool pin_share_is_held(const struct pin_share *share)
 	return share->state >= PIN_SHARE_REGISTERED;
 }
 
-/* With the lock held: whether that target still has a discarded region in this one's pages. */
-bool pin_region_meets_leftover(const struct pin_region *region, int slot);
+/* Whether the two have a page in common. */
+bool pin_regions_meet(const struct pin_region *one, const struct pin_region *other);
 
 /* Locks at least `least` and up to `most` more bytes.  Returns how many; 0 with no error code
  * means that the region has no room.  Calls no driver, and may be called under a pool's lock. */
@@ -107,8 +108,8 @@ void pin_region_guard_addresses(struct pin_region *region);
  * case it stays pinned until pin_regions_release_discarded(). */
 bool pin_region_discard(struct pin_region *region);
 
-/* Calls drivers.  Waits until the deadline for regions that other threads are releasing. */
-void pin_regions_release_discarded(uint64_t deadline);
+/* Unmaps and forgets a dying region that no plugin has. */
+void pin_region_destroy(struct pin_region *region);
 
 bool pin_regions_have_discarded(void);
 

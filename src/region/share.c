@@ -7,6 +7,7 @@
 #include "base/diag.h"
 #include "base/settings.h"
 #include "region/budget.h"
+#include "region/release.h"
 #include "target/call.h"
 
 #include <errno.h>
@@ -47,8 +48,10 @@ static void end_call(struct pin_region *region, struct pin_share *share, enum pi
 	pin_lock(&pin_regions_lock);
 	share->is_busy = false;
 	share->state = state;
-	if (!pin_share_is_held(share))
+	if (!pin_share_is_held(share)) {
+		share->is_void = false;
 		pin_target_put(share->target, PIN_USE_CALL);
+	}
 	if (region->phase != PIN_REGION_BUILDING)
 		pin_region_update(region, region->ready);
 }
@@ -67,6 +70,7 @@ static struct pin_share *claim(struct pin_region *region, int slot)
 	}
 	pin_region_seal(region);
 	share->state = PIN_SHARE_CLAIMED;
+	share->is_stale = false;
 	share->target = target;
 	share->resets = pin_target_resets(target);
 	share->range = pin_range_for(region, target);
@@ -105,26 +109,61 @@ static bool unregister(struct pin_region *region, struct pin_share *share, struc
 }
 
 /* With the lock held.  What a plugin fails to give up is asked for again on release. */
-static void unregister_flagged(struct pin_region *region, uint32_t flags)
+static void unregister_all(struct pin_region *region)
 {
 	struct pin_error ignored;
 
 	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
 	     share++)
-		if (may_call_about(region, share) && (share->range.flags & flags) == flags)
+		if (may_call_about(region, share))
 			unregister(region, share, &ignored);
 }
 
-/* A leftover may end at any moment, and the pages at its addresses may be new ones by now. */
-static bool check_not_borrowed(struct pin_share *share, struct pin_error *error)
+/* With the lock held: empties the stale shares that must be claimed again.  A busy one is left to
+ * its thread, which comes here next. */
+static void drop_stale(struct pin_region *region)
 {
-	if (!(share->range.flags & PIN_RANGE_BORROWED) ||
-	    !pin_call_range(share->target, PIN_UNREGISTER, &share->range, error))
-		return true;
-	pin_fail(error, EEXIST, "plugin %s has not let go of an earlier registration at %p",
-		 share->target->ops.name, share->range.base);
-	error->cause = PIN_CAUSE_DRIVER;
+	struct pin_error ignored;
+
+	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
+	     share++) {
+		if (!share->is_stale || share->is_busy)
+			continue;
+		if (share->state == PIN_SHARE_REFUSED && !pin_load(&region->is_spoiled))
+			share->state = PIN_SHARE_NONE;
+		share->is_void = pin_share_is_held(share) &&
+				 (share->range.flags & PIN_RANGE_BORROWED) &&
+				 !unregister(region, share, &ignored);
+		share->is_stale = share->is_void;
+		if (share->is_void)
+			pin_region_update(region, region->ready);
+	}
+}
+
+/* With the lock held.  A leftover is a discarded region that the target still has.  Its pages may
+ * have been unmapped since, so only a range that was there before may borrow it. */
+static bool must_not_borrow(const struct pin_region *region, int slot)
+{
+	if (!pin_regions_have_discarded() ||
+	    (region->phase == PIN_REGION_LIVE && region->placement->kind == PIN_KIND_FOREIGN))
+		return false;
+	pin_list_for_each(struct pin_region, other, &pin_regions, link)
+		if (other->phase >= PIN_REGION_DISCARDED &&
+		    other->shares[slot].state >= PIN_SHARE_CLAIMED &&
+		    pin_regions_meet(region, other))
+			return true;
 	return false;
+}
+
+/* Returns whether the plugin let go of what it has borrowed. */
+static bool refuse_borrowing(struct pin_share *share, struct pin_error *error)
+{
+	bool is_undone = pin_call_range(share->target, PIN_UNREGISTER, &share->range, error);
+
+	pin_fail(error, EEXIST, "plugin %s has not let go of an earlier registration in its pages",
+		 share->target->ops.name);
+	error->cause = PIN_CAUSE_DRIVER;
+	return is_undone;
 }
 
 /* The driver will fault in what malloc left untouched. */
@@ -149,13 +188,16 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 			     struct pin_error *error)
 {
 	bool is_unfaulted = region->is_unfaulted;
-	bool meets_leftover = pin_region_meets_leftover(region, share->target->slot);
-	uint64_t discards = pin_foreign_discards;
+	bool may_borrow = !must_not_borrow(region, share->target->slot);
 
 	begin_call(share);
-	bool is_registered = call_register(region, share, is_unfaulted, error) &&
-			     (!meets_leftover || check_not_borrowed(share, error));
+	bool is_registered = call_register(region, share, is_unfaulted, error);
+	bool is_held = is_registered;
 
+	if (is_registered && !may_borrow && (share->range.flags & PIN_RANGE_BORROWED)) {
+		is_registered = false;
+		is_held = !refuse_borrowing(share, error);
+	}
 	if (!is_registered && error->code == EAGAIN && (share->range.flags & PIN_RANGE_PASSIVE)) {
 		end_call(region, share, PIN_SHARE_NONE);
 		share->may_retry = false;
@@ -166,14 +208,10 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 		pin_downgrade(error, "its devices will treat those blocks as pageable (pin_query "
 				     "lists them; PINALLOC_STRICT makes this an error)");
 	}
-	end_call(region, share, is_registered ? PIN_SHARE_REGISTERED : PIN_SHARE_REFUSED);
+	end_call(region, share, is_held ? PIN_SHARE_REGISTERED : PIN_SHARE_REFUSED);
 	region->is_unfaulted &= !is_registered;
 	share->may_retry =
 		!is_registered && error->code == EEXIST && (share->range.flags & PIN_RANGE_PASSIVE);
-	/* A lender that ended meanwhile passed over this busy share.  The caller claims it again.
-	 */
-	if (is_registered && discards != pin_foreign_discards)
-		unregister_flagged(region, PIN_RANGE_BORROWED);
 	return is_registered;
 }
 
@@ -185,12 +223,22 @@ static bool is_essential(const struct pin_region *region, const struct pin_share
 	       (device->is_required && device->serial == share->target->serial);
 }
 
+/* With the lock held, for a region in that phase.  It may have left the phase on return. */
+static struct pin_share *next_to_register(struct pin_region *region, enum pin_region_phase phase,
+					  uint32_t skipped)
+{
+	if (region->phase == phase)
+		drop_stale(region);
+	return region->phase == phase ? claim_next(region, skipped) : NULL;
+}
+
 bool pin_region_share(struct pin_region *region, bool needs_all, struct pin_error *error)
 {
 	bool is_good = true;
 
 	pin_lock(&pin_regions_lock);
-	for (struct pin_share *share; is_good && (share = claim_next(region, 0));) {
+	for (struct pin_share *share;
+	     is_good && (share = next_to_register(region, PIN_REGION_BUILDING, 0));) {
 		bool is_optional = !needs_all && !is_essential(region, share);
 
 		is_good = register_claimed(region, share, is_optional, error) || is_optional;
@@ -223,36 +271,41 @@ void pin_regions_forget_passing_refusals(void)
 	pin_unlock(&pin_regions_lock);
 }
 
+/* With the lock held.  `postponed` collects the slots that have put off one of malloc's. */
+static bool catch_up(struct pin_region *region, uint32_t *postponed, struct pin_error *error)
+{
+	bool is_passive = region->placement->kind == PIN_KIND_MALLOC;
+	bool is_complete = true;
+	struct pin_share *share;
+	struct pin_error latest;
+
+	while ((share = next_to_register(region, PIN_REGION_LIVE, is_passive ? *postponed : 0))) {
+		bool must_succeed = is_essential(region, share);
+
+		if (register_claimed(region, share, true, &latest) || share->is_stale)
+			continue;
+		if (share->state == PIN_SHARE_NONE) {
+			*postponed |= 1U << (share - region->shares);
+			continue;
+		}
+		if (must_succeed)
+			spoil(region);
+		*error = latest;
+		is_complete = false;
+	}
+	return is_complete;
+}
+
 bool pin_regions_catch_up(struct pin_error *error)
 {
-	struct pin_error latest;
 	uint32_t postponed = 0;
 	bool is_complete = true;
 
 	if (!pin_active_targets())
 		return true;
 	pin_lock(&pin_regions_lock);
-	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
-		struct pin_share *share;
-
-		while (region->phase == PIN_REGION_LIVE &&
-		       (share = claim_next(region, region->placement->kind == PIN_KIND_MALLOC
-							   ? postponed
-							   : 0))) {
-			bool must_succeed = is_essential(region, share);
-
-			if (register_claimed(region, share, true, &latest))
-				continue;
-			if (share->state == PIN_SHARE_NONE) {
-				postponed |= 1U << (share - region->shares);
-				continue;
-			}
-			if (must_succeed)
-				spoil(region);
-			*error = latest;
-			is_complete = false;
-		}
-	}
+	pin_list_for_each(struct pin_region, region, &pin_regions, link)
+		is_complete &= catch_up(region, &postponed, error);
 	pin_store(&has_postponed, postponed != 0);
 	pin_unlock(&pin_regions_lock);
 	pin_regions_release_discarded(0);
@@ -266,13 +319,13 @@ bool pin_regions_are_postponed(void)
 
 static bool is_claimed(const struct pin_share *share)
 {
-	return share->state == PIN_SHARE_CLAIMED;
+	return share->state == PIN_SHARE_CLAIMED || (share->is_stale && share->is_busy);
 }
 
 /* Also while another thread is trying it again. */
 static bool is_refused(const struct pin_share *share)
 {
-	return share->state == PIN_SHARE_REFUSED || share->may_retry;
+	return share->state == PIN_SHARE_REFUSED || share->may_retry || share->is_void;
 }
 
 static bool any_live_share(bool (*matches)(const struct pin_share *))
@@ -304,11 +357,38 @@ bool pin_regions_have_refusal(void)
 	return any_live_share(is_refused);
 }
 
-void pin_region_renew_borrowed(struct pin_region *region)
+/* With the lock held.  A null `gone` meets every region.  malloc's borrow nothing, and have their
+ * own retries.  The state comes first, as a region's maker sets its bounds without the lock. */
+static bool mark_stale(struct pin_region *region, const struct pin_region *gone, uint32_t slots)
 {
+	bool is_marked = false;
+
+	if (region->phase > PIN_REGION_LIVE || region->placement->kind == PIN_KIND_MALLOC)
+		return false;
+	for (; slots; slots &= slots - 1) {
+		struct pin_share *share = &region->shares[__builtin_ctz(slots)];
+
+		if (share->state != PIN_SHARE_NONE && (!gone || pin_regions_meet(region, gone)))
+			is_marked = share->is_stale = true;
+	}
+	return is_marked;
+}
+
+bool pin_region_renew_neighbours(const struct pin_region *gone, uint32_t slots)
+{
+	struct pin_error already_reported;
+	uint32_t postponed = 0;
+	bool has_neighbours = false;
+
 	pin_lock(&pin_regions_lock);
-	unregister_flagged(region, PIN_RANGE_BORROWED);
+	pin_list_for_each(struct pin_region, region, &pin_regions, link) {
+		if (!mark_stale(region, gone, slots))
+			continue;
+		has_neighbours = true;
+		catch_up(region, &postponed, &already_reported);
+	}
 	pin_unlock(&pin_regions_lock);
+	return has_neighbours;
 }
 
 static bool withdraw_once(const struct pin_target *target, struct pin_error *error)
@@ -324,6 +404,10 @@ static bool withdraw_once(const struct pin_target *target, struct pin_error *err
 		else if (share->state <= PIN_SHARE_REFUSED)
 			*share = (struct pin_share){ .state = PIN_SHARE_NONE };
 	}
+	/* The target stays after all, and some lenders are gone already. */
+	if (!is_good)
+		pin_list_for_each(struct pin_region, region, &pin_regions, link)
+			mark_stale(region, NULL, 1U << target->slot);
 	pin_unlock(&pin_regions_lock);
 	return is_good;
 }
@@ -362,7 +446,7 @@ static void check_after_reset(struct pin_region *region, struct pin_share *share
 	}
 	end_call(region, share, is_lost ? PIN_SHARE_NONE : state);
 	share->resets = resets;
-	atomic_fetch_add(&dropped_count, is_lost);
+	atomic_fetch_add(&dropped_count, is_lost || share->is_stale);
 	if (is_lost && state == PIN_SHARE_ALLOCATED) {
 		region->is_lost = true;
 		region->is_mapped = pin_sys_occupy(region->base, region->size) == 0;
@@ -370,7 +454,7 @@ static void check_after_reset(struct pin_region *region, struct pin_share *share
 		region->charged = 0;
 		pin_region_update(region, region->ready);
 		spoil(region);
-		unregister_flagged(region, 0);
+		unregister_all(region);
 	}
 }
 

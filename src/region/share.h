@@ -28,8 +28,9 @@ void pin_regions_forget_passing_refusals(void);
 /* Whether a target has refused a live region. */
 bool pin_regions_have_refusal(void);
 
-/* Drops the registrations that a region only borrowed, so that they are made again. */
-void pin_region_renew_borrowed(struct pin_region *region);
+/* After the registrations of `gone` have ended in those slots, registers again the regions that
+ * borrowed one or were refused beside one.  Returns whether there were neighbours. */
+bool pin_region_renew_neighbours(const struct pin_region *gone, uint32_t slots);
 
 /* Takes every region from a closed target, and waits until it has no users. */
 bool pin_regions_withdraw(const struct pin_target *target, struct pin_error *error);

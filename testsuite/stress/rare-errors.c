@@ -297,36 +297,6 @@ START_TEST(leftover_is_no_obstacle_to_a_plugin_that_does_not_borrow)
 }
 END_TEST
 
-/* A driver that works in pages, with two ranges of 100 bytes in one. */
-static char *lender;
-static int own_registrations;
-
-static int borrow_while_lender_ends(void *unused, struct pin_range *range)
-{
-	if (registrations++ == 1) {
-		range->flags |= PIN_RANGE_BORROWED;
-		assert_ok(pin_unregister(lender, 100));
-		return 0;
-	}
-	lender = range->base;
-	own_registrations++;
-	return do_nothing(unused, range);
-}
-
-START_TEST(range_that_borrows_from_one_that_is_ending_is_registered_again)
-{
-	char *page = map_pages(1);
-
-	assert_ok(pin_register(page, 100));
-	assert_ok(pin_register(page + 100, 100));
-	assert_ok(pin_attach_plugin(PLUGIN("paged", .register_range = borrow_while_lender_ends,
-					   .unregister_range = do_nothing),
-				    NULL));
-	ck_assert_int_eq(own_registrations, 2);
-	ck_assert_int_eq(pin_state(lender), PIN_STATE_DEVICE);
-}
-END_TEST
-
 static void offer_many_devices(struct pin_offer *offer)
 {
 	offer->device_count = 150;
@@ -461,7 +431,6 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, method_driver_excludes_huge_pages);
 	tcase_add_test(tcase, many_ranges_can_end_in_any_order);
 	tcase_add_test(tcase, leftover_is_no_obstacle_to_a_plugin_that_does_not_borrow);
-	tcase_add_test(tcase, range_that_borrows_from_one_that_is_ending_is_registered_again);
 	tcase_add_test(tcase, placements_run_out);
 	tcase_add_loop_test(tcase, new_region_avoids_a_lost_block, 0, 2);
 	tcase_add_test(tcase, request_fails_while_only_lost_addresses_come_back);

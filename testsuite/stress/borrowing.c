@@ -1,0 +1,247 @@
+/* borrowing.c - ranges that share a page, under a driver that registers each page only once. */
+#include "core/device.h"
+#include "support/helpers.h"
+
+#include <pinalloc-plugin.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { PAGES = 2, PART = 100, THREADS = 4, STEPS = 500 };
+
+static char *pages;
+static atomic_bool is_pinned[PAGES];
+static atomic_int register_calls;
+static atomic_int own_failure_rate; /* in percent, of unregister calls */
+static atomic_int borrowed_failure_rate;
+static _Atomic(char *) lender;
+static void (*while_registering)(const struct pin_range *range);
+
+static atomic_bool *page_of(const struct pin_range *range)
+{
+	return &is_pinned[(size_t)((char *)range->base - pages) / page_size()];
+}
+
+static int pin_page(void *unused, struct pin_range *range)
+{
+	(void)unused;
+	register_calls++;
+	if (atomic_exchange(page_of(range), true))
+		range->flags |= PIN_RANGE_BORROWED;
+	else
+		lender = range->base;
+	if (while_registering)
+		while_registering(range);
+	return 0;
+}
+
+static int unpin_page(void *unused, struct pin_range *range)
+{
+	static atomic_uint calls;
+	bool is_borrowed = range->flags & PIN_RANGE_BORROWED;
+
+	(void)unused;
+	if ((int)(calls++ * 37 % 100) < (is_borrowed ? borrowed_failure_rate : own_failure_rate))
+		return EIO;
+	if (!is_borrowed)
+		*page_of(range) = false;
+	return 0;
+}
+
+static void attach(void)
+{
+	assert_ok(pin_attach_plugin(
+		PLUGIN("paged", .register_range = pin_page, .unregister_range = unpin_page), NULL));
+}
+
+static void set_up(void)
+{
+	pages = map_pages(PAGES);
+	capture_warnings();
+}
+
+static void register_two_parts(void)
+{
+	assert_ok(pin_register(pages, PART));
+	assert_ok(pin_register(pages + PART, PART));
+}
+
+static void assert_driver_has(const char *address)
+{
+	ck_assert(is_pinned[0]);
+	ck_assert_int_eq(pin_state(address), PIN_STATE_DEVICE);
+	assert_ok(pin_wait_registered());
+}
+
+START_TEST(borrower_takes_over_when_a_failed_unregister_is_made_good)
+{
+	attach();
+	register_two_parts();
+	own_failure_rate = 100;
+	assert_ok(pin_unregister(pages, PART));
+	ck_assert_contains(captured_warnings(), "try again later");
+	assert_driver_has(pages + PART);
+	own_failure_rate = 0;
+	pin_trim();
+	ck_assert_ptr_eq(lender, pages + PART);
+	assert_driver_has(pages + PART);
+}
+END_TEST
+
+static void end_lender(const struct pin_range *range)
+{
+	if (range->flags & PIN_RANGE_BORROWED)
+		assert_ok(pin_unregister(lender, PART));
+}
+
+START_TEST(borrower_takes_over_from_a_lender_that_ends_during_the_call)
+{
+	register_two_parts();
+	while_registering = end_lender;
+	attach();
+	ck_assert_int_eq(register_calls, 3);
+	assert_driver_has(lender);
+}
+END_TEST
+
+static void use_other_page(const struct pin_range *range)
+{
+	if (!(range->flags & PIN_RANGE_BORROWED) || register_calls > 10)
+		return;
+	assert_ok(pin_register(pages + page_size(), PART));
+	assert_ok(pin_unregister(pages + page_size(), PART));
+}
+
+START_TEST(borrower_is_left_alone_when_another_page_ends)
+{
+	register_two_parts();
+	while_registering = use_other_page;
+	attach();
+	ck_assert_int_eq(register_calls, 3);
+}
+END_TEST
+
+START_TEST(new_range_does_not_borrow_a_leftover)
+{
+	attach();
+	assert_ok(pin_register(pages, PART));
+	own_failure_rate = 100;
+	borrowed_failure_rate = _i * 100;
+	assert_ok(pin_unregister(pages, PART));
+	assert_error(pin_register(pages, PART), EEXIST, "earlier registration");
+	own_failure_rate = borrowed_failure_rate = 0;
+	assert_ok(pin_register(pages, PART));
+	assert_driver_has(pages);
+}
+END_TEST
+
+START_TEST(borrower_that_cannot_take_over_is_reported_until_it_can)
+{
+	attach();
+	register_two_parts();
+	borrowed_failure_rate = 100;
+	assert_ok(pin_unregister(pages, PART));
+	assert_error(pin_wait_registered(), EIO, "failed to register");
+	ck_assert_int_eq(pin_state(pages + PART), PIN_STATE_LOCKED);
+	ck_assert_int_eq(query_block(pages + PART).refused_count, 1);
+	ck_assert_ptr_null(pin_device_pointer(pages + PART, "paged"));
+	borrowed_failure_rate = 0;
+	assert_ok(pin_wait_registered());
+	assert_driver_has(pages + PART);
+}
+END_TEST
+
+START_TEST(borrower_takes_over_from_a_leftover_that_a_failed_detach_ended)
+{
+	register_two_parts();
+	attach();
+	char *borrower = lender == pages ? pages + PART : pages;
+
+	own_failure_rate = borrowed_failure_rate = 100;
+	assert_ok(pin_unregister(lender, PART));
+	own_failure_rate = 0;
+	assert_error(pin_detach_plugin("paged"), EIO, "failed to unregister");
+	borrowed_failure_rate = 0;
+	assert_ok(pin_wait_registered());
+	assert_driver_has(borrower);
+}
+END_TEST
+
+static int refuse_shared_page(void *unused, struct pin_range *range)
+{
+	return *page_of(range) ? EEXIST : pin_page(unused, range);
+}
+
+START_TEST(refused_range_is_offered_again_when_its_neighbour_ends)
+{
+	register_two_parts();
+	assert_ok(pin_attach_plugin(PLUGIN("exclusive", .register_range = refuse_shared_page,
+					   .unregister_range = unpin_page),
+				    NULL));
+	char *refused = lender == pages ? pages + PART : pages;
+
+	ck_assert_int_eq(pin_state(refused), PIN_STATE_LOCKED);
+	assert_ok(pin_unregister(lender, PART));
+	assert_driver_has(refused);
+}
+END_TEST
+
+static void *use_own_part(void *part)
+{
+	unsigned int seed = (unsigned int)((char *)part - pages);
+	bool is_registered = false;
+
+	for (int step = 0; step < STEPS; step++) {
+		if (rand_r(&seed) % 8 == 0) {
+			pin_detach_plugin("paged");
+			pin_attach_plugin(PLUGIN("paged", .register_range = pin_page,
+						 .unregister_range = unpin_page),
+					  NULL);
+		} else if (is_registered) {
+			assert_ok(pin_unregister(part, PART));
+			is_registered = false;
+		} else {
+			is_registered = pin_register(part, PART) == 0;
+		}
+	}
+	return is_registered ? part : NULL;
+}
+
+START_TEST(page_is_pinned_exactly_while_a_range_is_left)
+{
+	pthread_t threads[THREADS];
+	void *left[THREADS];
+
+	own_failure_rate = borrowed_failure_rate = _i * 5;
+	attach();
+	for (size_t i = 0; i < THREADS; i++)
+		assert_ok(pthread_create(&threads[i], NULL, use_own_part, pages + i * PART));
+	for (size_t i = 0; i < THREADS; i++)
+		assert_ok(pthread_join(threads[i], &left[i]));
+	own_failure_rate = borrowed_failure_rate = 0;
+	pin_trim();
+	assert_ok(pin_wait_registered());
+	for (size_t i = 0; i < THREADS; i++) {
+		if (!left[i])
+			continue;
+		assert_driver_has(left[i]);
+		assert_ok(pin_unregister(left[i], PART));
+	}
+	ck_assert(!is_pinned[0]);
+	ck_assert_uint_eq(locked_bytes(), 0);
+}
+END_TEST
+
+void add_tests(Suite *suite)
+{
+	TCase *tcase = add_case(suite, "borrowing");
+
+	tcase_add_checked_fixture(tcase, set_up, NULL);
+	tcase_add_test(tcase, borrower_takes_over_when_a_failed_unregister_is_made_good);
+	tcase_add_test(tcase, borrower_takes_over_from_a_lender_that_ends_during_the_call);
+	tcase_add_test(tcase, borrower_is_left_alone_when_another_page_ends);
+	tcase_add_loop_test(tcase, new_range_does_not_borrow_a_leftover, 0, 2);
+	tcase_add_test(tcase, borrower_that_cannot_take_over_is_reported_until_it_can);
+	tcase_add_test(tcase, borrower_takes_over_from_a_leftover_that_a_failed_detach_ended);
+	tcase_add_test(tcase, refused_range_is_offered_again_when_its_neighbour_ends);
+	tcase_add_loop_test(tcase, page_is_pinned_exactly_while_a_range_is_left, 0, 10);
+}
