@@ -74,6 +74,12 @@ static struct entry *next_reaching(const struct table *table, size_t *index, uin
 	return NULL;
 }
 
+static bool is_still_pinned(const struct entry *owner)
+{
+	return !pin_load(&owner->region->is_spoiled) &&
+	       pin_load(&owner->region->state) != PIN_STATE_PAGEABLE;
+}
+
 /* The owner that covers an address.  One that is still pinned wins. */
 static const struct entry *find_owner(const char *address)
 {
@@ -83,7 +89,7 @@ static const struct entry *find_owner(const char *address)
 	for (const struct entry *entry;
 	     (entry = next_reaching(&owners, &index, (uintptr_t)address));) {
 		found = entry;
-		if (!pin_load(&entry->region->is_spoiled))
+		if (is_still_pinned(entry))
 			break;
 	}
 	return found;
@@ -99,7 +105,7 @@ static struct entry *find_host(const struct table *table, const char *start, siz
 	     (entry = next_reaching(table, &index, (uintptr_t)start + size - 1));) {
 		struct entry *host = entry->region ? entry : entry->host;
 
-		if (entry->is_registered && host && !pin_load(&host->region->is_spoiled))
+		if (entry->is_registered && host && is_still_pinned(host))
 			return host;
 	}
 	return NULL;

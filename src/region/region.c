@@ -13,6 +13,7 @@ struct pin_lock pin_regions_lock;
 struct pin_list pin_regions;
 
 static struct pin_region_totals totals; /* under the lock */
+static uint64_t last_stamp;             /* likewise */
 static _Atomic size_t discarded_count;  /* and dying; written under the lock */
 
 struct pin_region *pin_region_new(const struct pin_placement *placement, size_t record_size,
@@ -29,6 +30,7 @@ struct pin_region *pin_region_new(const struct pin_placement *placement, size_t 
 	pin_store(&region->state, PIN_STATE_PAGEABLE);
 	pin_lock(&pin_regions_lock);
 	pin_list_push(&pin_regions, &region->link);
+	region->stamp = ++last_stamp;
 	totals.count++;
 	pin_unlock(&pin_regions_lock);
 	return region;
@@ -188,6 +190,7 @@ bool pin_region_discard(struct pin_region *region)
 	bool is_shared = has_share(region, PIN_SHARE_CLAIMED);
 
 	region->phase = is_shared ? PIN_REGION_DISCARDED : PIN_REGION_DYING;
+	region->stamp = ++last_stamp;
 	pin_add(&discarded_count, 1);
 	pin_unlock(&pin_regions_lock);
 	if (!is_shared)

@@ -23,7 +23,7 @@ struct pin_share {
 	bool is_busy;   /* a thread is calling the plugin about it; nobody else may */
 	bool may_retry; /* refused only because someone else had the range pinned just then */
 	bool is_stale;  /* a registration that it may have borrowed, or run into, has ended */
-	bool is_void;   /* stale and borrowed, and the plugin has failed to end it */
+	bool is_void;   /* borrowed to no purpose, and the plugin has failed to end it */
 	const struct pin_target *target;
 	uint64_t resets; /* the target's count when the range was last known to be good */
 	struct pin_range range;
@@ -57,6 +57,7 @@ struct pin_region {
 	const struct pin_target *provider;        /* as a PIN_USE_PROVIDER user */
 	struct pin_share shares[PIN_MAX_PLUGINS]; /* by slot */
 
+	uint64_t stamp; /* orders its making, and later its discarding, among those of others */
 	size_t record_size;
 	struct pin_link link;
 	struct pin_region *next_dying;
@@ -86,6 +87,14 @@ void pin_region_seal(struct pin_region *region);
 static inline bool pin_share_is_held(const struct pin_share *share)
 {
 	return share->state >= PIN_SHARE_REGISTERED;
+}
+
+/* Only a caller's range can have a page in common with another region. */
+static inline bool pin_share_may_lend(const struct pin_region *region,
+				      const struct pin_share *share)
+{
+	return region->placement->kind == PIN_KIND_FOREIGN &&
+	       !(share->range.flags & PIN_RANGE_BORROWED);
 }
 
 /* Whether the two have a page in common. */

@@ -5,7 +5,7 @@
 #include "region/share.h"
 #include "target/call.h"
 
-/* Adds to `ended` a bit for each slot whose share was no borrowed one, and is now gone. */
+/* Adds to `ended` a bit for each slot whose share may have had borrowers, and is now gone. */
 static bool give_back(struct pin_region *region, enum pin_share_state which, uint32_t *ended)
 {
 	static atomic_bool has_warned;
@@ -29,7 +29,7 @@ static bool give_back(struct pin_region *region, enum pin_share_state which, uin
 			is_clear = false;
 			continue;
 		}
-		if (!(share->range.flags & PIN_RANGE_BORROWED))
+		if (pin_share_may_lend(region, share))
 			*ended |= 1U << slot;
 		pin_lock(&pin_regions_lock);
 		share->state = PIN_SHARE_NONE;
@@ -46,9 +46,7 @@ static bool release(struct pin_region *region)
 	uint32_t ended = 0;
 	bool is_clear = give_back(region, PIN_SHARE_REGISTERED, &ended) &&
 			give_back(region, PIN_SHARE_ALLOCATED, &ended);
-	/* Only a caller's range can have a page in common with another region. */
-	bool has_neighbours = ended && region->placement->kind == PIN_KIND_FOREIGN &&
-			      pin_region_renew_neighbours(region, ended);
+	bool has_neighbours = ended && pin_region_renew_neighbours(region, ended);
 
 	if (is_clear) {
 		pin_region_destroy(region);

@@ -18,7 +18,7 @@
 static _Atomic uint64_t losses;
 static atomic_bool has_postponed;
 
-/* Of shares that resets have ended, and how many of those have been offered again. */
+/* Of shares that were lost to a reset or turned void, and how many have been offered again. */
 static _Atomic uint64_t dropped_count;
 static _Atomic uint64_t dropped_and_renewed;
 
@@ -37,6 +37,24 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 	};
 }
 
+/* With the lock held, after the registrations of `gone` in those slots have ended.  malloc's
+ * regions borrow nothing, and have their own retries.  The state is read first, as a region's maker
+ * sets its bounds without the lock. */
+static bool mark_stale(struct pin_region *region, const struct pin_region *gone, uint32_t slots)
+{
+	bool is_marked = false;
+
+	if (region->phase > PIN_REGION_LIVE || region->placement->kind == PIN_KIND_MALLOC)
+		return false;
+	for (; slots; slots &= slots - 1) {
+		struct pin_share *share = &region->shares[__builtin_ctz(slots)];
+
+		if (share->state != PIN_SHARE_NONE && pin_regions_meet(region, gone))
+			is_marked = share->is_stale = true;
+	}
+	return is_marked;
+}
+
 static void begin_call(struct pin_share *share)
 {
 	share->is_busy = true;
@@ -46,8 +64,13 @@ static void begin_call(struct pin_share *share)
 static void end_call(struct pin_region *region, struct pin_share *share, enum pin_share_state state)
 {
 	pin_lock(&pin_regions_lock);
+	bool was_lender = pin_share_is_held(share) && pin_share_may_lend(region, share);
+
 	share->is_busy = false;
 	share->state = state;
+	if (was_lender && state == PIN_SHARE_NONE)
+		pin_list_for_each(struct pin_region, other, &pin_regions, link)
+			mark_stale(other, region, 1U << share->target->slot);
 	if (!pin_share_is_held(share)) {
 		share->is_void = false;
 		pin_target_put(share->target, PIN_USE_CALL);
@@ -119,37 +142,65 @@ static void unregister_all(struct pin_region *region)
 			unregister(region, share, &ignored);
 }
 
+static void report_unregistered(struct pin_error *error)
+{
+	error->cause = PIN_CAUSE_REGISTRATION;
+	pin_downgrade(error, "its devices will treat those blocks as pageable (pin_query "
+			     "lists them; PINALLOC_STRICT makes this an error)");
+}
+
+static void make_void(struct pin_region *region, struct pin_share *share)
+{
+	share->is_void = true;
+	pin_region_update(region, region->ready);
+}
+
+/* Called and returns with the lock held.  After a failure, the next recovery tries again. */
+static void end_borrowing(struct pin_region *region, struct pin_share *share)
+{
+	bool is_reported = share->is_void;
+	struct pin_error error;
+
+	begin_call(share);
+	bool is_done = pin_call_range(share->target, PIN_UNREGISTER, &share->range, &error);
+
+	if (!is_done && !is_reported)
+		report_unregistered(&error);
+	end_call(region, share, is_done ? PIN_SHARE_NONE : PIN_SHARE_REGISTERED);
+	if (is_done)
+		return;
+	make_void(region, share);
+	atomic_fetch_add(&dropped_count, 1);
+}
+
 /* With the lock held: empties the stale shares that must be claimed again.  A busy one is left to
  * its thread, which comes here next. */
 static void drop_stale(struct pin_region *region)
 {
-	struct pin_error ignored;
-
 	for (struct pin_share *share = region->shares; share < region->shares + PIN_MAX_PLUGINS;
 	     share++) {
 		if (!share->is_stale || share->is_busy)
 			continue;
 		if (share->state == PIN_SHARE_REFUSED && !pin_load(&region->is_spoiled))
 			share->state = PIN_SHARE_NONE;
-		share->is_void = pin_share_is_held(share) &&
-				 (share->range.flags & PIN_RANGE_BORROWED) &&
-				 !unregister(region, share, &ignored);
+		else if (pin_share_is_held(share) && (share->range.flags & PIN_RANGE_BORROWED))
+			end_borrowing(region, share);
 		share->is_stale = share->is_void;
-		if (share->is_void)
-			pin_region_update(region, region->ready);
 	}
 }
 
 /* With the lock held.  A leftover is a discarded region that the target still has.  Its pages may
- * have been unmapped since, so only a range that was there before may borrow it. */
+ * have been unmapped since, so only a caller's range that was there before may borrow it. */
 static bool must_not_borrow(const struct pin_region *region, int slot)
 {
-	if (!pin_regions_have_discarded() ||
-	    (region->phase == PIN_REGION_LIVE && region->placement->kind == PIN_KIND_FOREIGN))
+	bool is_callers = region->placement->kind == PIN_KIND_FOREIGN;
+
+	if (!pin_regions_have_discarded())
 		return false;
 	pin_list_for_each(struct pin_region, other, &pin_regions, link)
 		if (other->phase >= PIN_REGION_DISCARDED &&
 		    other->shares[slot].state >= PIN_SHARE_CLAIMED &&
+		    (!is_callers || region->stamp > other->stamp) &&
 		    pin_regions_meet(region, other))
 			return true;
 	return false;
@@ -203,12 +254,11 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 		share->may_retry = false;
 		return false;
 	}
-	if (!is_registered && is_optional) {
-		error->cause = PIN_CAUSE_REGISTRATION;
-		pin_downgrade(error, "its devices will treat those blocks as pageable (pin_query "
-				     "lists them; PINALLOC_STRICT makes this an error)");
-	}
+	if (!is_registered && is_optional)
+		report_unregistered(error);
 	end_call(region, share, is_held ? PIN_SHARE_REGISTERED : PIN_SHARE_REFUSED);
+	if (is_held && !is_registered)
+		make_void(region, share);
 	region->is_unfaulted &= !is_registered;
 	share->may_retry =
 		!is_registered && error->code == EEXIST && (share->range.flags & PIN_RANGE_PASSIVE);
@@ -288,7 +338,9 @@ static bool catch_up(struct pin_region *region, uint32_t *postponed, struct pin_
 			*postponed |= 1U << (share - region->shares);
 			continue;
 		}
-		if (must_succeed)
+		/* A caller's range is offered again when the neighbour in its way has ended. */
+		if (must_succeed &&
+		    (region->placement->kind != PIN_KIND_FOREIGN || latest.code != EEXIST))
 			spoil(region);
 		*error = latest;
 		is_complete = false;
@@ -317,9 +369,11 @@ bool pin_regions_are_postponed(void)
 	return pin_load(&has_postponed) && pin_active_targets();
 }
 
+/* Not a void one: each waiter retries that, and so they would wait for one another for ever. */
 static bool is_claimed(const struct pin_share *share)
 {
-	return share->state == PIN_SHARE_CLAIMED || (share->is_stale && share->is_busy);
+	return share->state == PIN_SHARE_CLAIMED ||
+	       (share->is_stale && share->is_busy && !share->is_void);
 }
 
 /* Also while another thread is trying it again. */
@@ -357,23 +411,6 @@ bool pin_regions_have_refusal(void)
 	return any_live_share(is_refused);
 }
 
-/* With the lock held.  A null `gone` meets every region.  malloc's borrow nothing, and have their
- * own retries.  The state comes first, as a region's maker sets its bounds without the lock. */
-static bool mark_stale(struct pin_region *region, const struct pin_region *gone, uint32_t slots)
-{
-	bool is_marked = false;
-
-	if (region->phase > PIN_REGION_LIVE || region->placement->kind == PIN_KIND_MALLOC)
-		return false;
-	for (; slots; slots &= slots - 1) {
-		struct pin_share *share = &region->shares[__builtin_ctz(slots)];
-
-		if (share->state != PIN_SHARE_NONE && (!gone || pin_regions_meet(region, gone)))
-			is_marked = share->is_stale = true;
-	}
-	return is_marked;
-}
-
 bool pin_region_renew_neighbours(const struct pin_region *gone, uint32_t slots)
 {
 	struct pin_error already_reported;
@@ -404,10 +441,6 @@ static bool withdraw_once(const struct pin_target *target, struct pin_error *err
 		else if (share->state <= PIN_SHARE_REFUSED)
 			*share = (struct pin_share){ .state = PIN_SHARE_NONE };
 	}
-	/* The target stays after all, and some lenders are gone already. */
-	if (!is_good)
-		pin_list_for_each(struct pin_region, region, &pin_regions, link)
-			mark_stale(region, NULL, 1U << target->slot);
 	pin_unlock(&pin_regions_lock);
 	return is_good;
 }
@@ -502,7 +535,7 @@ void pin_regions_recover(void)
 
 	if (dropped == atomic_load(&dropped_and_renewed))
 		return;
-	pin_debug("a device was reset; registering its regions again");
+	pin_debug("a device was reset or lost a range; registering its regions again");
 	pin_regions_catch_up_fully(deadline, &already_reported);
 	atomic_store(&dropped_and_renewed, dropped);
 }

@@ -5,6 +5,7 @@
 #include <pinalloc-plugin.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 enum { PAGES = 2, PART = 100, THREADS = 4, STEPS = 500 };
 
@@ -15,6 +16,8 @@ static atomic_int own_failure_rate; /* in percent, of unregister calls */
 static atomic_int borrowed_failure_rate;
 static _Atomic(char *) lender;
 static void (*while_registering)(const struct pin_range *range);
+static void (*while_unregistering)(void);
+static uint64_t resets;
 
 static atomic_bool *page_of(const struct pin_range *range)
 {
@@ -40,6 +43,10 @@ static int unpin_page(void *unused, struct pin_range *range)
 	bool is_borrowed = range->flags & PIN_RANGE_BORROWED;
 
 	(void)unused;
+	if (while_unregistering)
+		while_unregistering();
+	if (range->flags & PIN_RANGE_LOST)
+		return 0;
 	if ((int)(calls++ * 37 % 100) < (is_borrowed ? borrowed_failure_rate : own_failure_rate))
 		return EIO;
 	if (!is_borrowed)
@@ -144,9 +151,72 @@ START_TEST(borrower_that_cannot_take_over_is_reported_until_it_can)
 	ck_assert_int_eq(pin_state(pages + PART), PIN_STATE_LOCKED);
 	ck_assert_int_eq(query_block(pages + PART).refused_count, 1);
 	ck_assert_ptr_null(pin_device_pointer(pages + PART, "paged"));
+	ck_assert_uint_eq(current_stats().downgrades_registration, 1);
 	borrowed_failure_rate = 0;
-	assert_ok(pin_wait_registered());
+	pin_trim();
 	assert_driver_has(pages + PART);
+}
+END_TEST
+
+static void take_a_while(void)
+{
+	usleep(1000);
+}
+
+static void *expect_refusal(void *unused)
+{
+	ck_assert_int_eq(pin_wait_registered(), EIO);
+	return unused;
+}
+
+START_TEST(waiters_return_while_borrowers_cannot_take_over)
+{
+	pthread_t threads[THREADS];
+
+	attach();
+	for (size_t i = 0; i < 16; i++)
+		assert_ok(pin_register(pages + i * PART, PART));
+	borrowed_failure_rate = 100;
+	assert_ok(pin_unregister(pages, PART));
+	while_unregistering = take_a_while;
+	for (size_t i = 0; i < THREADS; i++)
+		assert_ok(pthread_create(&threads[i], NULL, expect_refusal, NULL));
+	for (size_t i = 0; i < THREADS; i++)
+		assert_ok(pthread_join(threads[i], NULL));
+}
+END_TEST
+
+START_TEST(failed_detach_leaves_what_is_borrowed_from_the_program)
+{
+	is_pinned[0] = true;
+	attach();
+	assert_ok(pin_register(pages, PART));
+	borrowed_failure_rate = 100;
+	assert_error(pin_detach_plugin("paged"), EIO, "failed to unregister");
+	assert_driver_has(pages);
+}
+END_TEST
+
+static void register_once(void)
+{
+	while_unregistering = NULL;
+	assert_ok(pin_register(pages, PART));
+}
+
+START_TEST(range_made_during_a_failed_detach_does_not_borrow_a_leftover)
+{
+	attach();
+	assert_ok(pin_register(pages, PART));
+	own_failure_rate = 100;
+	borrowed_failure_rate = _i * 100;
+	assert_ok(pin_unregister(pages, PART));
+	while_unregistering = register_once;
+	assert_error(pin_detach_plugin("paged"), EIO, "failed to unregister");
+	ck_assert_int_eq(pin_state(pages), PIN_STATE_LOCKED);
+	ck_assert_int_eq(query_block(pages).refused_count, 1);
+	own_failure_rate = borrowed_failure_rate = 0;
+	pin_trim();
+	assert_driver_has(pages);
 }
 END_TEST
 
@@ -180,6 +250,71 @@ START_TEST(refused_range_is_offered_again_when_its_neighbour_ends)
 	char *refused = lender == pages ? pages + PART : pages;
 
 	ck_assert_int_eq(pin_state(refused), PIN_STATE_LOCKED);
+	assert_ok(pin_unregister(lender, PART));
+	assert_driver_has(refused);
+}
+END_TEST
+
+static uint64_t count_resets(void *unused)
+{
+	(void)unused;
+	return resets;
+}
+
+static int is_lost(void *unused, const struct pin_range *range)
+{
+	(void)unused;
+	return !*page_of(range);
+}
+
+static void reset(void)
+{
+	is_pinned[0] = false;
+	resets++;
+	pin_trim();
+}
+
+START_TEST(refused_range_is_offered_again_when_a_reset_ends_the_leftover)
+{
+	register_two_parts();
+	assert_ok(pin_attach_plugin(PLUGIN("exclusive", .register_range = refuse_shared_page,
+					   .unregister_range = unpin_page,
+					   .count_resets = count_resets, .is_lost = is_lost),
+				    NULL));
+	char *refused = lender == pages ? pages + PART : pages;
+
+	own_failure_rate = 100;
+	assert_ok(pin_unregister(lender, PART));
+	reset();
+	assert_driver_has(refused);
+}
+END_TEST
+
+static int pin_unless_reset(void *unused, struct pin_range *range)
+{
+	return resets ? refuse_shared_page(unused, range) : pin_page(unused, range);
+}
+
+static int have_no_memory(void *unused, struct pin_range *range)
+{
+	(void)unused;
+	(void)range;
+	return ENOMEM;
+}
+
+START_TEST(range_that_the_provider_refused_is_offered_again_too)
+{
+	assert_ok(pin_attach_plugin(
+		PLUGIN("provider", .allocate = have_no_memory, .release = have_no_memory,
+		       .register_range = pin_unless_reset, .unregister_range = unpin_page,
+		       .count_resets = count_resets, .is_lost = is_lost),
+		NULL));
+	register_two_parts();
+	reset();
+	char *refused = lender == pages ? pages + PART : pages;
+
+	ck_assert_int_eq(pin_state(refused), PIN_STATE_PAGEABLE);
+	ck_assert_int_eq(pin_register(refused, 1), EEXIST);
 	assert_ok(pin_unregister(lender, PART));
 	assert_driver_has(refused);
 }
@@ -243,5 +378,11 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, borrower_that_cannot_take_over_is_reported_until_it_can);
 	tcase_add_test(tcase, borrower_takes_over_from_a_leftover_that_a_failed_detach_ended);
 	tcase_add_test(tcase, refused_range_is_offered_again_when_its_neighbour_ends);
+	tcase_add_test(tcase, waiters_return_while_borrowers_cannot_take_over);
+	tcase_add_test(tcase, failed_detach_leaves_what_is_borrowed_from_the_program);
+	tcase_add_loop_test(tcase, range_made_during_a_failed_detach_does_not_borrow_a_leftover, 0,
+			    2);
+	tcase_add_test(tcase, refused_range_is_offered_again_when_a_reset_ends_the_leftover);
+	tcase_add_test(tcase, range_that_the_provider_refused_is_offered_again_too);
 	tcase_add_loop_test(tcase, page_is_pinned_exactly_while_a_range_is_left, 0, 10);
 }
