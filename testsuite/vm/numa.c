@@ -112,8 +112,12 @@ START_TEST(environment_is_local_to_the_caller)
 }
 END_TEST
 
+/* Pages rightly follow a caller that the scheduler moves, and it leaves a real-time one alone. */
 START_TEST(prefaulting_threads_do_not_scatter_a_block)
 {
+	const struct sched_param lowest = { .sched_priority = 1 };
+
+	ck_assert_int_eq(sched_setscheduler(0, SCHED_FIFO, &lowest), 0);
 	run_on_cpus(_i, _i);
 	run_on_cpus(0, 3);
 	char *block = must_alloc(BIG, NULL);
