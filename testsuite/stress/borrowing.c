@@ -54,10 +54,12 @@ static int unpin_page(void *unused, struct pin_range *range)
 	return 0;
 }
 
+static const struct pin_plugin *const paged =
+	PLUGIN("paged", .register_range = pin_page, .unregister_range = unpin_page);
+
 static void attach(void)
 {
-	assert_ok(pin_attach_plugin(
-		PLUGIN("paged", .register_range = pin_page, .unregister_range = unpin_page), NULL));
+	assert_ok(pin_attach_plugin(paged, NULL));
 }
 
 static void set_up(void)
@@ -70,6 +72,21 @@ static void register_two_parts(void)
 {
 	assert_ok(pin_register(pages, PART));
 	assert_ok(pin_register(pages + PART, PART));
+}
+
+/* Of those two, the one that is not the lender. */
+static char *other_part(void)
+{
+	return lender == pages ? pages + PART : pages;
+}
+
+static void leave_leftover(int rate_for_borrowed)
+{
+	attach();
+	assert_ok(pin_register(pages, PART));
+	own_failure_rate = 100;
+	borrowed_failure_rate = rate_for_borrowed;
+	assert_ok(pin_unregister(pages, PART));
 }
 
 static void assert_driver_has(const char *address)
@@ -129,11 +146,7 @@ END_TEST
 
 START_TEST(new_range_does_not_borrow_a_leftover)
 {
-	attach();
-	assert_ok(pin_register(pages, PART));
-	own_failure_rate = 100;
-	borrowed_failure_rate = _i * 100;
-	assert_ok(pin_unregister(pages, PART));
+	leave_leftover(_i * 100);
 	assert_error(pin_register(pages, PART), EEXIST, "earlier registration");
 	own_failure_rate = borrowed_failure_rate = 0;
 	assert_ok(pin_register(pages, PART));
@@ -180,9 +193,9 @@ START_TEST(waiters_return_while_borrowers_cannot_take_over)
 	assert_ok(pin_unregister(pages, PART));
 	while_unregistering = take_a_while;
 	for (size_t i = 0; i < THREADS; i++)
-		assert_ok(pthread_create(&threads[i], NULL, expect_refusal, NULL));
+		threads[i] = start_thread(expect_refusal, NULL);
 	for (size_t i = 0; i < THREADS; i++)
-		assert_ok(pthread_join(threads[i], NULL));
+		join_thread(threads[i]);
 }
 END_TEST
 
@@ -205,11 +218,7 @@ static void register_once(void)
 
 START_TEST(range_made_during_a_failed_detach_does_not_borrow_a_leftover)
 {
-	attach();
-	assert_ok(pin_register(pages, PART));
-	own_failure_rate = 100;
-	borrowed_failure_rate = _i * 100;
-	assert_ok(pin_unregister(pages, PART));
+	leave_leftover(_i * 100);
 	while_unregistering = register_once;
 	assert_error(pin_detach_plugin("paged"), EIO, "failed to unregister");
 	ck_assert_int_eq(pin_state(pages), PIN_STATE_LOCKED);
@@ -224,7 +233,7 @@ START_TEST(borrower_takes_over_from_a_leftover_that_a_failed_detach_ended)
 {
 	register_two_parts();
 	attach();
-	char *borrower = lender == pages ? pages + PART : pages;
+	char *borrower = other_part();
 
 	own_failure_rate = borrowed_failure_rate = 100;
 	assert_ok(pin_unregister(lender, PART));
@@ -247,7 +256,7 @@ START_TEST(refused_range_is_offered_again_when_its_neighbour_ends)
 	assert_ok(pin_attach_plugin(PLUGIN("exclusive", .register_range = refuse_shared_page,
 					   .unregister_range = unpin_page),
 				    NULL));
-	char *refused = lender == pages ? pages + PART : pages;
+	char *refused = other_part();
 
 	ck_assert_int_eq(pin_state(refused), PIN_STATE_LOCKED);
 	assert_ok(pin_unregister(lender, PART));
@@ -281,7 +290,7 @@ START_TEST(refused_range_is_offered_again_when_a_reset_ends_the_leftover)
 					   .unregister_range = unpin_page,
 					   .count_resets = count_resets, .is_lost = is_lost),
 				    NULL));
-	char *refused = lender == pages ? pages + PART : pages;
+	char *refused = other_part();
 
 	own_failure_rate = 100;
 	assert_ok(pin_unregister(lender, PART));
@@ -311,7 +320,7 @@ START_TEST(range_that_the_provider_refused_is_offered_again_too)
 		NULL));
 	register_two_parts();
 	reset();
-	char *refused = lender == pages ? pages + PART : pages;
+	char *refused = other_part();
 
 	ck_assert_int_eq(pin_state(refused), PIN_STATE_PAGEABLE);
 	ck_assert_int_eq(pin_register(refused, 1), EEXIST);
@@ -322,15 +331,13 @@ END_TEST
 
 static void *use_own_part(void *part)
 {
-	unsigned int seed = (unsigned int)((char *)part - pages);
+	uint64_t seed = (uint64_t)((char *)part - pages);
 	bool is_registered = false;
 
 	for (int step = 0; step < STEPS; step++) {
-		if (rand_r(&seed) % 8 == 0) {
+		if (next_random(&seed) % 8 == 0) {
 			pin_detach_plugin("paged");
-			pin_attach_plugin(PLUGIN("paged", .register_range = pin_page,
-						 .unregister_range = unpin_page),
-					  NULL);
+			pin_attach_plugin(paged, NULL);
 		} else if (is_registered) {
 			assert_ok(pin_unregister(part, PART));
 			is_registered = false;
@@ -349,9 +356,9 @@ START_TEST(page_is_pinned_exactly_while_a_range_is_left)
 	own_failure_rate = borrowed_failure_rate = _i * 5;
 	attach();
 	for (size_t i = 0; i < THREADS; i++)
-		assert_ok(pthread_create(&threads[i], NULL, use_own_part, pages + i * PART));
+		threads[i] = start_thread(use_own_part, pages + i * PART);
 	for (size_t i = 0; i < THREADS; i++)
-		assert_ok(pthread_join(threads[i], &left[i]));
+		left[i] = join_thread(threads[i]);
 	own_failure_rate = borrowed_failure_rate = 0;
 	pin_trim();
 	assert_ok(pin_wait_registered());
