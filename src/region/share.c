@@ -22,6 +22,10 @@ static atomic_bool has_postponed;
 static _Atomic uint64_t dropped_count;
 static _Atomic uint64_t dropped_and_renewed;
 
+/* Under the lock: register calls that are under way, or that ever borrowed or failed.  While there
+ * are none, no share depends on a neighbour, and a detach or reset need not look for one. */
+static uint64_t dependent_calls;
+
 struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target)
 {
 	const struct pin_device_ref *device = &region->placement->device;
@@ -68,7 +72,7 @@ static void end_call(struct pin_region *region, struct pin_share *share, enum pi
 
 	share->is_busy = false;
 	share->state = state;
-	if (was_lender && state == PIN_SHARE_NONE)
+	if (was_lender && state == PIN_SHARE_NONE && dependent_calls > 0)
 		pin_list_for_each(struct pin_region, other, &pin_regions, link)
 			mark_stale(other, region, 1U << share->target->slot);
 	if (!pin_share_is_held(share)) {
@@ -241,6 +245,7 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 	bool is_unfaulted = region->is_unfaulted;
 	bool may_borrow = !must_not_borrow(region, share->target->slot);
 
+	dependent_calls++;
 	begin_call(share);
 	bool is_registered = call_register(region, share, is_unfaulted, error);
 	bool is_held = is_registered;
@@ -259,6 +264,7 @@ static bool register_claimed(struct pin_region *region, struct pin_share *share,
 	end_call(region, share, is_held ? PIN_SHARE_REGISTERED : PIN_SHARE_REFUSED);
 	if (is_held && !is_registered)
 		make_void(region, share);
+	dependent_calls -= is_registered && !(share->range.flags & PIN_RANGE_BORROWED);
 	region->is_unfaulted &= !is_registered;
 	share->may_retry =
 		!is_registered && error->code == EEXIST && (share->range.flags & PIN_RANGE_PASSIVE);
