@@ -40,6 +40,18 @@ AC_CHECK_HEADER([hsa/hsa_ext_amd.h], [have_hsa=yes],
    AC_MSG_WARN([the HSA headers were not found, so the HSA plugin and its tests are left out;
 install libhsa-runtime-dev, or add -I/opt/rocm/include to CPPFLAGS])])
 AM_CONDITIONAL([HAVE_HSA], [test "$have_hsa" = yes])
+AC_MSG_CHECKING([for the headers of AMD's kernel driver])
+saved_CPPFLAGS=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS -I$srcdir/testsuite/kfd"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <libdrm/amdgpu.h>
+#include <linux/kfd_ioctl.h>]], [[return !AMDKFD_IOC_AVAILABLE_MEMORY;]])],
+  [have_kfd=yes], [have_kfd=no])
+CPPFLAGS=$saved_CPPFLAGS
+AC_MSG_RESULT([$have_kfd])
+AS_IF([test "$have_kfd" = no],
+  [AC_MSG_NOTICE([the tests on the real HSA runtime are left out;
+they need libdrm-dev and the headers of Linux 6.0 or later])])
+AM_CONDITIONAL([HAVE_KFD], [test "$have_hsa$have_kfd" = yesyes])
 PKG_CHECK_MODULES([LIBURING], [liburing >= 2.2], [have_liburing=yes],
   [have_liburing=no
    AC_MSG_NOTICE([liburing was not found, so the io_uring example is left out])])
