@@ -89,7 +89,7 @@ struct pin_range {
 	void *device_base;   /* the devices' address for base; NULL means the same */
 	int device;          /* ordinal of the device that asked for it, or -1 */
 	int node;            /* NUMA node that the pages should be on, or -1 */
-	uintptr_t cookie[2]; /* the plugin's own */
+	uintptr_t cookie[2]; /* the plugin's own; pin_get_handle() gives the first */
 };
 
 /* All callbacks are optional, but allocate needs release, register_range needs

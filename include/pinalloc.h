@@ -312,6 +312,23 @@ PIN_EXPORT int pin_query(const void *address, pin_info_t *info);
 PIN_EXPORT void *pin_device_pointer(const void *address, const char *plugin);
 
 /**
+ * pin_get_handle - get what a plugin has stored for the memory at an address
+ *
+ * The handle is the cookie[0] that the plugin set when it pinned the region, such as an ibv_mr
+ * pointer or the index of an io_uring buffer.  It is valid while the block is live or held, until
+ * the plugin is detached or its device is reset.  The address may point anywhere into a block or
+ * registered range.  Makes no system call, and for a pinned block takes no lock.
+ *
+ * Return: 0 or an error number.
+ *
+ * Errors:
+ * ENOENT: pinalloc does not manage the address.
+ * ENODEV: the plugin is not in use or does not know the memory.
+ * EINVAL: plugin or handle is NULL.
+ */
+PIN_EXPORT int pin_get_handle(const void *address, const char *plugin, uintptr_t *handle);
+
+/**
  * pin_reserve - pin memory ahead of need
  *
  * Pins one more region of size bytes for the allocator's placement and keeps it, used or not,

@@ -71,37 +71,71 @@ int pin_query(const void *address, pin_info_t *theirs)
 	return pin_copy_out(theirs, &info, sizeof(info), FIRST_INFO_SIZE);
 }
 
-struct translation {
+/* What a plugin has for an address. */
+struct inquiry {
 	const void *address;
 	const char *plugin;
-	void *result;
+	uintptr_t answer;
+	bool is_answered;
 };
 
-static void translate(const struct pin_region *region, void *arg)
+/* pin_register may have pinned it, also inside a pageable block. */
+PIN_INLINE int inquire(struct inquiry *inquiry, void (*ask)(const struct pin_region *, void *))
 {
-	struct translation *translation = arg;
+	const void *address = inquiry->address;
+	const struct pin_region *region = region_at(address);
 
-	translation->result =
-		pin_region_device_pointer(region, translation->address, translation->plugin);
+	if (region)
+		ask(region, inquiry);
+	if (!inquiry->is_answered && !pin_foreign_visit(address, ask, inquiry) && !region)
+		return pin_reject(ENOENT, "pinalloc does not manage the memory at %p", address);
+	if (inquiry->is_answered)
+		return 0;
+	if (inquiry->plugin)
+		return pin_reject(ENODEV,
+				  "plugin %s is not in use or does not know the memory at %p",
+				  inquiry->plugin, address);
+	return pin_reject(ENODEV, "no plugin knows the memory at %p", address);
+}
+
+static void ask_for_pointer(const struct pin_region *region, void *arg)
+{
+	struct inquiry *inquiry = arg;
+
+	inquiry->answer =
+		(uintptr_t)pin_region_device_pointer(region, inquiry->address, inquiry->plugin);
+	inquiry->is_answered = inquiry->answer != 0;
 }
 
 void *pin_device_pointer(const void *address, const char *plugin)
 {
-	struct translation translation = { address, plugin, NULL };
-	const struct pin_region *region = region_at(address);
+	struct inquiry inquiry = { .address = address, .plugin = plugin };
+	int code = inquire(&inquiry, ask_for_pointer);
 
-	if (region)
-		translate(region, &translation);
-	if (!translation.result && !pin_foreign_visit(address, translate, &translation) && !region)
-		return pin_reject_null(ENOENT, "pinalloc does not manage the memory at %p",
-				       address);
-	if (translation.result)
-		return translation.result;
-	if (plugin)
-		return pin_reject_null(ENODEV,
-				       "plugin %s is not in use or does not know the memory at %p",
-				       plugin, address);
-	return pin_reject_null(ENODEV, "no plugin knows the memory at %p", address);
+	if (code)
+		errno = code;
+	return (void *)inquiry.answer;
+}
+
+static void ask_for_handle(const struct pin_region *region, void *arg)
+{
+	struct inquiry *inquiry = arg;
+
+	inquiry->is_answered = pin_region_handle(region, inquiry->plugin, &inquiry->answer);
+}
+
+int pin_get_handle(const void *address, const char *plugin, uintptr_t *handle)
+{
+	struct inquiry inquiry = { .address = address, .plugin = plugin };
+
+	if (!plugin || !handle)
+		return pin_reject(EINVAL, "cannot get a handle: %s is null",
+				  plugin ? "handle" : "plugin");
+	int code = inquire(&inquiry, ask_for_handle);
+
+	if (code == 0)
+		*handle = inquiry.answer;
+	return code;
 }
 
 pin_allocator_t *pin_owner(const void *address)

@@ -62,13 +62,30 @@ static size_t pages_in_use(const struct pin_region *region)
 	return pin_round_up(offset + region->ready, pin_page_size());
 }
 
+/* Release, paired with the acquires in pin_region_handle(): who sees a name sees its handle, and
+ * who sees a later target's handle no longer sees the name before it. */
+static void publish(struct pin_share *share, bool is_serving)
+{
+	const char *name = is_serving ? share->target->ops.name : NULL;
+
+	if (name == pin_load(&share->served))
+		return;
+	if (is_serving)
+		atomic_store_explicit(&share->handle, share->range.cookie[0], memory_order_release);
+	atomic_store_explicit(&share->served, name, memory_order_release);
+}
+
 void pin_region_update(struct pin_region *region, size_t ready)
 {
 	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
 
-	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
-		if (!region->is_lost && serves(&region->shares[slot]))
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
+		bool is_serving = !region->is_lost && serves(&region->shares[slot]);
+
+		publish(&region->shares[slot], is_serving);
+		if (is_serving)
 			state = PIN_STATE_DEVICE;
+	}
 	*total_for(region) -= pages_in_use(region);
 	/* The owner reads `ready` without the lock, and only it ever changes the value. */
 	if (region->ready != ready)
@@ -264,6 +281,22 @@ void *pin_region_device_pointer(const struct pin_region *region, const void *add
 	}
 	pin_unlock(&pin_regions_lock);
 	return found;
+}
+
+bool pin_region_handle(const struct pin_region *region, const char *plugin, uintptr_t *handle)
+{
+	struct pin_slice wanted = pin_slice_of(plugin);
+
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
+		const struct pin_share *share = &region->shares[slot];
+		const char *name = atomic_load_explicit(&share->served, memory_order_acquire);
+
+		if (!name || !pin_slice_is(wanted, name))
+			continue;
+		*handle = atomic_load_explicit(&share->handle, memory_order_acquire);
+		return pin_load(&share->served) == name;
+	}
+	return false;
 }
 
 /* A driver's own allocation may be shared with the parent or missing here, so it is as good as

@@ -27,6 +27,11 @@ struct pin_share {
 	const struct pin_target *target;
 	uint64_t resets; /* the target's count when the range was last known to be good */
 	struct pin_range range;
+
+	/* For readers without the lock: the target's name while the share serves, and its cookie.
+	 */
+	_Atomic(const char *) served;
+	_Atomic uintptr_t handle;
 };
 
 enum pin_region_phase {
@@ -130,6 +135,9 @@ void pin_region_describe(const struct pin_region *region, pin_info_t *info);
 /* NULL if the plugin, or with a null name every plugin, does not know the region. */
 void *pin_region_device_pointer(const struct pin_region *region, const void *address,
 				const char *plugin);
+
+/* False if the plugin does not know the region.  Takes no lock. */
+bool pin_region_handle(const struct pin_region *region, const char *plugin, uintptr_t *handle);
 
 /* In the child, every region is pageable, spoiled and known to no plugin. */
 void pin_regions_fork(enum pin_fork_phase phase);

@@ -434,6 +434,13 @@ bool pin_region_renew_neighbours(const struct pin_region *gone, uint32_t slots)
 	return has_neighbours;
 }
 
+/* Field by field, as some are read without the lock. */
+static void forget(struct pin_share *share)
+{
+	share->state = PIN_SHARE_NONE;
+	share->may_retry = share->is_stale = false;
+}
+
 static bool withdraw_once(const struct pin_target *target, struct pin_error *error)
 {
 	bool is_good = true;
@@ -445,7 +452,7 @@ static bool withdraw_once(const struct pin_target *target, struct pin_error *err
 		if (is_good && may_call_about(region, share))
 			is_good = unregister(region, share, error);
 		else if (share->state <= PIN_SHARE_REFUSED)
-			*share = (struct pin_share){ .state = PIN_SHARE_NONE };
+			forget(share);
 	}
 	pin_unlock(&pin_regions_lock);
 	return is_good;
