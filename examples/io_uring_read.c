@@ -1,7 +1,7 @@
 /* io_uring_read.c - attach an io_uring ring as a device, and copy a file to
  * standard output with fixed-buffer reads into pin_alloc() blocks.
  *
- * The ring is a plugin that only registers: each region takes slots in its
+ * The ring is a plugin that only registers: each region takes a slot in its
  * buffer table.  The kernel refuses a fixed read outside the slot that it
  * names, so a correct copy proves the registration. */
 #include <errno.h>
@@ -9,7 +9,8 @@
 #include <liburing.h>
 #include <pinalloc-plugin.h>
 #include <pinalloc.h>
-#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,13 +21,11 @@ enum { DEPTH = 4, BLOCK_BYTES = 128 << 10, SLOTS = 256, SLOT_BYTES = 1 << 30, EX
 struct ring {
 	struct io_uring uring;
 	const struct pin_host *host;
-	pthread_mutex_t lock;      /* callbacks run on any thread */
-	struct iovec slots[SLOTS]; /* under lock; a copy of the kernel's table */
-	const void *owners[SLOTS]; /* under lock; base of each slot's range, NULL if free */
+	atomic_bool is_taken[SLOTS]; /* callbacks run on any thread */
 };
 
 /* An empty buffer unpins the slot. */
-static int set_slot(struct ring *ring, unsigned slot, struct iovec buffer, const void *owner)
+static int set_slot(struct ring *ring, unsigned slot, struct iovec buffer)
 {
 	uint64_t begin = ring->host->call_begin();
 	int result = io_uring_register_buffers_update_tag(&ring->uring, slot, &buffer, NULL, 1);
@@ -35,40 +34,7 @@ static int set_slot(struct ring *ring, unsigned slot, struct iovec buffer, const
 			     slot, buffer.iov_base, buffer.iov_len);
 	if (result < 0)
 		return ring->host->fail(-result, "io_uring_register: %s", strerror(-result));
-	ring->slots[slot] = buffer;
-	ring->owners[slot] = owner;
 	return 0;
-}
-
-static int clear_slots(struct ring *ring, const struct pin_range *range)
-{
-	int error = 0;
-
-	for (unsigned slot = 0; slot < SLOTS && !error; slot++)
-		if (ring->owners[slot] == range->base)
-			error = set_slot(ring, slot, (struct iovec){ 0 }, NULL);
-	return error;
-}
-
-/* The kernel takes at most SLOT_BYTES in one buffer. */
-static int fill_slots(struct ring *ring, const struct pin_range *range)
-{
-	size_t done = 0;
-
-	for (unsigned slot = 0; slot < SLOTS && done < range->length; slot++) {
-		size_t left = range->length - done;
-		struct iovec piece = { (char *)range->base + done,
-				       left < SLOT_BYTES ? left : SLOT_BYTES };
-
-		if (ring->owners[slot])
-			continue;
-		int error = set_slot(ring, slot, piece, range->base);
-
-		if (error)
-			return error;
-		done += piece.iov_len;
-	}
-	return done < range->length ? ring->host->fail(ENOMEM, "the buffer table is full") : 0;
 }
 
 static int ring_start(void *user_data, const struct pin_host *host, struct pin_offer *offer)
@@ -83,24 +49,29 @@ static int ring_start(void *user_data, const struct pin_host *host, struct pin_o
 static int ring_register(void *user_data, struct pin_range *range)
 {
 	struct ring *ring = user_data;
+	unsigned slot = 0;
 
-	pthread_mutex_lock(&ring->lock);
-	int error = fill_slots(ring, range);
+	if (range->length > SLOT_BYTES)
+		return ring->host->fail(ENOTSUP, "a fixed buffer has at most 1 GiB");
+	while (atomic_exchange(&ring->is_taken[slot], true))
+		if (++slot == SLOTS)
+			return ring->host->fail(ENOMEM, "the buffer table is full");
+
+	int error = set_slot(ring, slot, (struct iovec){ range->base, range->length });
 
 	if (error)
-		clear_slots(ring, range);
-	pthread_mutex_unlock(&ring->lock);
+		ring->is_taken[slot] = false;
+	range->cookie[0] = slot; /* what pin_get_handle() gives */
 	return error;
 }
 
 static int ring_unregister(void *user_data, struct pin_range *range)
 {
 	struct ring *ring = user_data;
+	int error = set_slot(ring, (unsigned)range->cookie[0], (struct iovec){ 0 });
 
-	pthread_mutex_lock(&ring->lock);
-	int error = clear_slots(ring, range);
-
-	pthread_mutex_unlock(&ring->lock);
+	if (!error)
+		ring->is_taken[range->cookie[0]] = false;
 	return error;
 }
 
@@ -119,33 +90,18 @@ static _Noreturn void die(const char *what, const char *why)
 	exit(EXIT_FAILURE);
 }
 
-static int find_slot(struct ring *ring, const char *block)
-{
-	int found = -1;
-
-	pthread_mutex_lock(&ring->lock);
-	for (int slot = 0; slot < SLOTS; slot++) {
-		uintptr_t base = (uintptr_t)ring->slots[slot].iov_base;
-
-		if (base <= (uintptr_t)block &&
-		    (uintptr_t)block + BLOCK_BYTES <= base + ring->slots[slot].iov_len)
-			found = slot;
-	}
-	pthread_mutex_unlock(&ring->lock);
-	if (found < 0)
-		die("fixed read", "the block is not registered with the ring");
-	return found;
-}
-
 /* Fills the blocks in one submission with the file's bytes from `offset` on. */
 static void read_blocks(struct ring *ring, int file, uint64_t offset, char *const blocks[],
 			size_t lengths[])
 {
 	for (unsigned i = 0; i < DEPTH; i++) {
 		struct io_uring_sqe *request = io_uring_get_sqe(&ring->uring);
+		uintptr_t slot;
 
+		if (pin_get_handle(blocks[i], ring_plugin.name, &slot))
+			die("pin_get_handle", pin_last_error());
 		io_uring_prep_read_fixed(request, file, blocks[i], BLOCK_BYTES,
-					 offset + i * BLOCK_BYTES, find_slot(ring, blocks[i]));
+					 offset + i * BLOCK_BYTES, (int)slot);
 		request->user_data = i;
 	}
 	int submitted = io_uring_submit(&ring->uring);
@@ -221,7 +177,7 @@ static char *new_block(void)
 
 int main(int argc, char **argv)
 {
-	static struct ring ring = { .lock = PTHREAD_MUTEX_INITIALIZER };
+	static struct ring ring;
 	char *blocks[DEPTH];
 
 	if (argc != 2)
