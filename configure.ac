@@ -56,6 +56,10 @@ PKG_CHECK_MODULES([LIBURING], [liburing >= 2.2], [have_liburing=yes],
   [have_liburing=no
    AC_MSG_NOTICE([liburing was not found, so the io_uring example is left out])])
 AM_CONDITIONAL([HAVE_LIBURING], [test "$have_liburing" = yes])
+PKG_CHECK_MODULES([LIBIBVERBS], [libibverbs], [have_libibverbs=yes],
+  [have_libibverbs=no
+   AC_MSG_NOTICE([libibverbs was not found, so the RDMA example and its tests are left out])])
+AM_CONDITIONAL([HAVE_LIBIBVERBS], [test "$have_libibverbs" = yes])
 
 dnl The CUDA plugin needs no toolkit.  Two tests hold it against one, if there is one.
 AC_ARG_VAR([CUDA_HOME], [the CUDA toolkit, for tests only [/usr/local/cuda, else /usr]])

@@ -1,23 +1,31 @@
 #!/bin/bash
 # run.sh - boot a guest with four NUMA nodes and run the given programs' suites in it.
 #
-#   PIN_VM_KERNEL    an x86-64 kernel with NUMA, cgroups, hugetlb, swap and NVMe built in
-#                    (default: Debian's cloud kernel, downloaded once and not installed)
-#   PIN_VM_CACHE     where that download is kept (default: ~/.cache/pinalloc)
-#   PIN_VM_REQUIRED  if set, a missing tool or kernel is a failure instead of a skip
+#   PIN_VM_KERNEL       an x86-64 kernel with NUMA, cgroups, hugetlb, swap and NVMe built in
+#                       (default: Debian's cloud kernel, downloaded once and not installed)
+#   PIN_VM_RDMA_KERNEL  a folder with `vmlinuz' and the modules of Soft-RoCE that are named below
+#                       (default: from Debian's generic kernel, likewise)
+#   PIN_VM_CACHE        where the downloads are kept (default: ~/.cache/pinalloc)
+#   PIN_VM_STAGES       the boots to run (default: cgroup2 cgroup1 rdma)
+#   PIN_VM_REQUIRED     if set, a missing tool or kernel is a failure instead of a skip
 set -euo pipefail
 
 here=$(dirname "$0")
 cache=${PIN_VM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pinalloc}
+result=PASS stage=
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# In the order of loading.
+rdma_modules=(crc32_generic udp_tunnel ip6_udp_tunnel ib_core ib_uverbs rdma_rxe)
+
 skip() {
 	if [ -n "${PIN_VM_REQUIRED:-}" ]; then
-		echo "FAIL: check-vm: $1" >&2
+		echo "FAIL: check-vm${stage:+ $stage}: $1" >&2
 		exit 1
 	fi
-	echo "SKIP: check-vm: $1"
+	echo "SKIP: check-vm${stage:+ $stage}: $1"
+	[ "$result" = PASS ] || exit 1 # an earlier boot has failed
 	exit 77
 }
 
@@ -25,15 +33,32 @@ need() {
 	command -v "$1" >/dev/null || skip "$1 was not found (Debian package $2)"
 }
 
+# download_kernel METAPACKAGE FOLDER [MODULE...] - the kernel comes last, as it marks success.
 download_kernel() {
-	local package
-	package=$(LC_ALL=C apt-cache depends linux-image-cloud-amd64 2>/dev/null |
+	local package module patterns=('./boot/vmlinuz-*') unpacked=$work/$1
+	package=$(LC_ALL=C apt-cache depends "$1" 2>/dev/null |
 		awk '$1 == "Depends:" && $2 ~ /^linux-image-/ { print $2; exit }') || return
 	[ -n "$package" ] || return
-	echo "Downloading $package into $cache"
-	(cd "$work" && apt-get -qq download "$package") &&
-		dpkg-deb --fsys-tarfile "$work"/*.deb | tar -xO --wildcards './boot/vmlinuz-*' >"$work/vmlinuz" &&
-		mkdir -p "$cache" && mv "$work/vmlinuz" "$cache/vmlinuz"
+	for module in "${@:3}"; do
+		patterns+=("*/$module.ko*")
+	done
+	echo "Downloading $package into $2"
+	mkdir -p "$unpacked" "$2" && (cd "$unpacked" && apt-get -qq download "$package") &&
+		dpkg-deb --fsys-tarfile "$unpacked"/*.deb |
+		tar -x -C "$unpacked" --wildcards "${patterns[@]}" &&
+		find "$unpacked" -name '*.ko*' -exec mv -t "$2" {} + &&
+		mv "$unpacked"/boot/vmlinuz-* "$2/vmlinuz"
+}
+
+# find_kernel VARIABLE METAPACKAGE [MODULE...] - see that $kernel is there.
+find_kernel() {
+	[ ! -r "$kernel" ] || return 0
+	if [ -n "${!1:-}" ]; then
+		echo "FAIL: check-vm: $1 leads to $kernel, which cannot be read" >&2
+		exit 1
+	fi
+	download_kernel "$2" "$(dirname "$kernel")" "${@:3}" ||
+		skip "apt-get could not download $2; name a kernel in $1"
 }
 
 # Copies a program into the guest, with its libraries and its loader.
@@ -44,7 +69,7 @@ add_program() {
 		while IFS= read -r library; do cp -fL "$library" "$work/root/lib/"; done
 }
 
-make_initramfs() {
+make_root() {
 	local program
 	mkdir -p "$work"/root/{bin,dev,lib,lib64,proc,sys,tmp}
 	install -m 755 "$here/init.sh" "$work/root/init"
@@ -54,12 +79,32 @@ make_initramfs() {
 		add_program "$program"
 	done
 	ln -s busybox "$work/root/bin/sh"
-	(cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initramfs"
+}
+
+# Sets $kernel to one that has Soft-RoCE, which the cloud kernel lacks, and adds the rest to the root.
+prepare_rdma() {
+	local provider module i=0 folder=${PIN_VM_RDMA_KERNEL:-$cache/rdma}
+	[ -e "$work/root/bin/guest-rdma" ] ||
+		skip "configure did not find libibverbs (Debian package libibverbs-dev)"
+	PATH=$PATH:/usr/sbin
+	need rdma iproute2
+	provider=$(compgen -G "$(pkg-config --variable=libdir libibverbs)/libibverbs/librxe-*.so") ||
+		skip "the rxe provider was not found (Debian package ibverbs-providers)"
+	kernel=$folder/vmlinuz
+	find_kernel PIN_VM_RDMA_KERNEL linux-image-amd64 "${rdma_modules[@]}"
+
+	mkdir -p "$work"/root/{modules,etc/libibverbs.d}
+	for module in "${rdma_modules[@]}"; do
+		cp "$folder/$module".ko* "$work/root/modules/$((i++))-$module"
+	done
+	add_program "$(command -v rdma)"
+	cp -L "$provider" "$work/root/lib/"
+	echo 'driver rxe' >"$work/root/etc/libibverbs.d/rxe.driver"
 }
 
 # The layout is described in guest.h.  Emulation needs no privilege, and is quick enough.
 boot() {
-	local stage=$1
+	(cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initramfs"
 	truncate -s 256M "$work/disk"
 	timeout --foreground 600 qemu-system-x86_64 -accel tcg -nodefaults -nic none -display none \
 		-no-reboot -serial stdio -smp 4,sockets=4 -m 1024M \
@@ -84,21 +129,16 @@ need busybox busybox-static
 need cpio cpio
 need numactl numactl
 
-kernel=${PIN_VM_KERNEL:-$cache/vmlinuz}
-if [ ! -r "$kernel" ]; then
-	if [ -n "${PIN_VM_KERNEL:-}" ]; then
-		echo "FAIL: check-vm: PIN_VM_KERNEL names $kernel, which cannot be read" >&2
-		exit 1
-	fi
-	download_kernel ||
-		skip "apt-get could not download linux-image-cloud-amd64; name a kernel in PIN_VM_KERNEL"
-fi
-
-make_initramfs "$@"
-result=PASS
+make_root "$@"
 # The memory controller serves one cgroup version at a time, so each has its own boot.
-for stage in cgroup2 cgroup1; do
-	boot "$stage" || result=FAIL
+for stage in ${PIN_VM_STAGES:-cgroup2 cgroup1 rdma}; do
+	if [ "$stage" = rdma ]; then
+		prepare_rdma
+	else
+		kernel=${PIN_VM_KERNEL:-$cache/vmlinuz}
+		find_kernel PIN_VM_KERNEL linux-image-cloud-amd64
+	fi
+	boot || result=FAIL
 done
 echo "$result: check-vm"
 [ "$result" = PASS ]
