@@ -11,17 +11,40 @@
 #include <string.h>
 #include <unistd.h>
 
+/* The length of the UTF-8 character at `text`; 0 for a control character or a stray byte. */
+static size_t printable_length(const unsigned char *text)
+{
+	size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+
+	if (text[0] < 0x80)
+		return !iscntrl(text[0]);
+	if (text[0] < 0xc2 || text[0] > 0xf4 || (text[0] == 0xc2 && text[1] < 0xa0))
+		return 0;
+	for (size_t i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+	}
+	return length;
+}
+
+char *make_printable(char *text)
+{
+	for (char *c = text; *c;) {
+		size_t length = printable_length((unsigned char *)c);
+
+		if (length == 0)
+			*c++ = '?';
+		c += length;
+	}
+	return text;
+}
+
 static void print_line(const char *format, va_list args)
 {
 	char line[8192];
 
 	vsnprintf(line, sizeof(line), format, args);
-	/* What the user typed must not break the line. */
-	for (char *c = line; *c; c++) {
-		if (iscntrl((unsigned char)*c))
-			*c = '?';
-	}
-	fprintf(stderr, "pinalloc: %s\n", line);
+	fprintf(stderr, "pinalloc: %s\n", make_printable(line));
 }
 
 void complain(const char *format, ...)

@@ -24,6 +24,9 @@ extern const struct command info_command;
 extern const struct command run_command;
 extern const struct command bench_command;
 
+/* Puts '?' for whatever could break a line or steer a terminal, and returns `text`. */
+char *make_printable(char *text);
+
 /* Each prints one line to stderr; fail() then exits. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 __attribute__((noreturn, format(printf, 2, 3))) void fail(int status, const char *format, ...);

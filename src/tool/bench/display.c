@@ -1,9 +1,7 @@
-/* display.c - figures and progress, as `pinalloc bench` shows them. */
+/* display.c - figures, as `pinalloc bench` shows them. */
 #include "tool/bench/display.h"
 
-#include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
 /* About three significant digits. */
 static struct figure figure_in(const char *unit, double value)
@@ -27,21 +25,4 @@ struct figure duration_figure(double seconds)
 struct figure bandwidth_figure(double bytes_per_second)
 {
 	return figure_in("GiB/s", bytes_per_second / (1 << 30));
-}
-
-void clear_progress(void)
-{
-	if (isatty(STDERR_FILENO))
-		fputs("\r\033[K", stderr);
-}
-
-void show_progress(const char *format, ...)
-{
-	va_list args;
-
-	clear_progress();
-	va_start(args, format);
-	if (isatty(STDERR_FILENO))
-		vfprintf(stderr, format, args);
-	va_end(args);
 }

@@ -4,7 +4,8 @@
 #include "tool/bench/display.h"
 #include "tool/bench/gpu.h"
 #include "tool/bench/host-memory.h"
-#include "tool/bench/isolate.h"
+#include "tool/isolate.h"
+#include "tool/progress.h"
 
 #include <stdio.h>
 #include <string.h>

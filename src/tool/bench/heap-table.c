@@ -1,7 +1,8 @@
 /* heap-table.c - `pinalloc bench`: pin_alloc beside malloc. */
 #include "tool/bench/bench.h"
 #include "tool/bench/display.h"
-#include "tool/bench/isolate.h"
+#include "tool/isolate.h"
+#include "tool/progress.h"
 #include "tool/workloads/harness.h"
 #include "tool/workloads/workloads.h"
 
