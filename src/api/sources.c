@@ -21,10 +21,10 @@ static bool choose_pages(struct pin_placement *placement, const struct pin_trait
 		placement->huge = PIN_HUGE_HUGETLB;
 	else if (traits->huge_pages == PIN_ATV_HUGE_TRANSPARENT)
 		placement->huge = PIN_HUGE_TRANSPARENT;
-	return placement->huge != PIN_HUGE_TRANSPARENT || pin_huge_pages_enabled() ||
-	       pin_fail(error, ENOTSUP,
-			"trait huge_pages: transparent huge pages are turned off in "
-			"/sys/kernel/mm/transparent_hugepage/enabled");
+	if (pin_placement_has_its_pages(placement, error))
+		return true;
+	error->code = ENOTSUP;
+	return false;
 }
 
 static bool choose_method(struct pin_placement *placement, const struct pin_traits *traits,
@@ -115,7 +115,8 @@ static bool find_spread(struct pin_sources *sources, struct pin_placement placem
 
 	spread.spread = PIN_SPREAD_POLICY;
 	spread.policy = (struct pin_policy){ MPOL_INTERLEAVE, *allowed };
-	if (pin_nodes_count(allowed) == 1 ||
+	pin_drop_device_nodes(&spread.policy.nodes);
+	if (pin_nodes_count(&spread.policy.nodes) == 1 ||
 	    (traits->partition == PIN_ATV_INTERLEAVED && part <= unit))
 		return (sources->pool = pin_pool_for(&spread, error)) != NULL;
 	spread.spread = PIN_SPREAD_STRIPES;

@@ -42,6 +42,20 @@ bool pin_cpuset_confines(struct pin_nodes *allowed)
 	       pin_nodes_count(allowed) < pin_nodes_count(&with_memory);
 }
 
+/* A GPU's memory, where it is a node, has no CPU, and its driver adds it as movable.  The kernel
+ * would move pages off such a node to pin them. */
+void pin_drop_device_nodes(struct pin_nodes *nodes)
+{
+	struct pin_nodes of_host = { 0 };
+
+	if (!pin_read_lines("/sys/devices/system/node/has_normal_memory", add_node_list, &of_host))
+		return;
+	pin_read_lines("/sys/devices/system/node/has_cpu", add_node_list, &of_host);
+	pin_nodes_keep(&of_host, nodes);
+	if (pin_nodes_count(&of_host) > 0)
+		*nodes = of_host;
+}
+
 struct watermarks {
 	long node;
 	bool is_in_node;

@@ -47,6 +47,9 @@ static inline int pin_nodes_count(const struct pin_nodes *nodes)
 /* Whether the cpuset keeps this process off some node with memory, and if so, what it allows. */
 bool pin_cpuset_confines(struct pin_nodes *allowed);
 
+/* Takes out those that are a device's memory, unless there are no others. */
+void pin_drop_device_nodes(struct pin_nodes *nodes);
+
 /* Free memory and file cache on one NUMA node, or SIZE_MAX. */
 size_t pin_node_available(int node);
 

@@ -5,6 +5,9 @@
 
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
+
+#define HUGETLB_KEY "Hugepagesize:"
 
 size_t pin_page_size(void)
 {
@@ -39,7 +42,7 @@ size_t pin_hugetlb_page_size(void)
 {
 	static _Atomic size_t size;
 
-	return read_size_once(&size, "/proc/meminfo", "Hugepagesize:", PIN_KIB);
+	return read_size_once(&size, "/proc/meminfo", HUGETLB_KEY, PIN_KIB);
 }
 
 static bool note_enabled(char *line, void *enabled)
@@ -48,10 +51,32 @@ static bool note_enabled(char *line, void *enabled)
 	return false;
 }
 
-bool pin_huge_pages_enabled(void)
+const char *pin_why_no_huge_pages(void)
 {
+	/* With other bits set too, it spares the ranges that ask, as ours do. */
+	enum { DISABLED_FOR_ALL = 1 };
 	bool enabled = false;
 
+	if (prctl(PR_GET_THP_DISABLE, 0UL, 0UL, 0UL, 0UL) == DISABLED_FOR_ALL)
+		return "transparent huge pages are turned off for this process by "
+		       "PR_SET_THP_DISABLE";
 	pin_read_lines("/sys/kernel/mm/transparent_hugepage/enabled", note_enabled, &enabled);
-	return enabled;
+	return enabled ? NULL
+		       : "transparent huge pages are turned off in "
+			 "/sys/kernel/mm/transparent_hugepage/enabled";
+}
+
+static bool note_hugetlb(char *line, void *is_listed)
+{
+	*(bool *)is_listed = strncmp(line, HUGETLB_KEY, strlen(HUGETLB_KEY)) == 0;
+	return !*(bool *)is_listed;
+}
+
+/* gVisor has none, and yet accepts MAP_HUGETLB. */
+const char *pin_why_no_hugetlb(void)
+{
+	bool is_listed = true;
+
+	pin_read_lines("/proc/meminfo", note_hugetlb, &is_listed);
+	return is_listed ? NULL : "this kernel has no hugetlb pages";
 }

@@ -10,7 +10,8 @@ PIN_PRIVATE size_t pin_page_size(void);
 PIN_PRIVATE size_t pin_huge_page_size(void);
 PIN_PRIVATE size_t pin_hugetlb_page_size(void);
 
-/* Whether the kernel gives transparent huge pages to those who ask. */
-bool pin_huge_pages_enabled(void);
+/* Why the kernel would not give this process either kind, or NULL if it would. */
+const char *pin_why_no_huge_pages(void);
+const char *pin_why_no_hugetlb(void);
 
 #endif

@@ -77,8 +77,9 @@ static void work(void)
 }
 
 /* A process whose own threads have all called pthread_exit must end.  Its main thread is then a
- * zombie, which has no `exe` and still has its folder in `task`.  No file is opened, as that could
- * take a descriptor that the program is about to assign. */
+ * zombie, which still has its folder in `task`, but unlike us no `exe`; gVisor says that with
+ * EACCES.  No file is opened, as that could take a descriptor that the program is about
+ * to assign. */
 static bool is_last_thread(void)
 {
 	enum { LINKS_WITH_TWO_THREADS = 4 };
@@ -86,7 +87,8 @@ static bool is_last_thread(void)
 	char unused;
 
 	return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == LINKS_WITH_TWO_THREADS &&
-	       readlink("/proc/self/exe", &unused, 1) < 0 && errno == ENOENT;
+	       readlink("/proc/self/exe", &unused, 1) < 0 && (errno == ENOENT || errno == EACCES) &&
+	       readlink("/proc/thread-self/exe", &unused, 1) > 0;
 }
 
 static void *run(void *unused)

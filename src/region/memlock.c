@@ -28,11 +28,13 @@ static bool may_be_exempt(void)
 	return syscall(SYS_capget, &header, sets) != 0 || (sets[0].effective >> CAP_IPC_LOCK & 1);
 }
 
+/* gVisor has no VmLck. */
 static size_t locked_bytes(void)
 {
 	size_t kib = 0;
 
-	pin_read_sum("/proc/self/status", (const char *const[]){ "VmLck:", NULL }, &kib);
+	if (!pin_read_sum("/proc/self/status", PIN_KEYS("VmLck:"), &kib))
+		pin_read_sum("/proc/self/smaps", PIN_KEYS("Locked:"), &kib);
 	return kib * PIN_KIB;
 }
 

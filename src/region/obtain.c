@@ -13,6 +13,7 @@
 #include "region/prefault.h"
 #include "region/release.h"
 #include "region/share.h"
+#include "region/topology.h"
 #include "target/call.h"
 #include "target/start.h"
 
@@ -140,7 +141,7 @@ static bool call_allocate(struct pin_region *region, struct pin_share *share,
 			   share->target->ops.name);
 		if (!accept_misplaced(region, error))
 			return false;
-	} else if (placement->spread != PIN_SPREAD_ENVIRONMENT) {
+	} else if (placement->spread != PIN_SPREAD_ENVIRONMENT && !pin_has_one_node()) {
 		has_adopted = pin_placement_adopt(placement, &saved, error);
 		if (!has_adopted && !accept_misplaced(region, error))
 			return false;

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct pin_pages pin_pages_under(const void *address, size_t size)
 {
@@ -61,11 +62,64 @@ bool pin_pages_inspect(const struct pin_pages *pages, bool *is_read_only, struct
 	return !inspection.is_unreadable || pin_fail(error, EFAULT, "part of it is not readable");
 }
 
+/* gVisor's calls every page resident. */
+static bool is_mincore_truthful(void)
+{
+	static _Atomic enum { UNTRIED, TRUTHFUL, BLIND } verdict;
+	unsigned char is_resident = 0;
+
+	if (pin_load(&verdict) == UNTRIED) {
+		void *fresh = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		if (fresh == MAP_FAILED)
+			return true;
+		mincore(fresh, 1, &is_resident);
+		pin_sys_unmap(fresh, 1);
+		pin_store(&verdict, is_resident & 1 ? BLIND : TRUTHFUL);
+	}
+	return pin_load(&verdict) == TRUTHFUL;
+}
+
+struct residence {
+	uintptr_t start;
+	uintptr_t end;
+	size_t overlap; /* with the mapping being read */
+	size_t bytes;
+};
+
+/* "start-end ...", and later "Rss: 4 kB".  A mapping's resident pages may all be in the range. */
+static bool add_resident(char *line, void *arg)
+{
+	struct residence *residence = arg;
+	char *rest;
+	uintptr_t start = strtoull(line, &rest, 16);
+
+	if (*rest == '-')
+		residence->overlap =
+			pin_excess(pin_min(strtoull(rest + 1, NULL, 16), residence->end),
+				   pin_max(start, residence->start));
+	else if (strncmp(line, "Rss:", strlen("Rss:")) == 0)
+		residence->bytes += pin_min(strtoull(line + strlen("Rss:"), NULL, 10) * PIN_KIB,
+					    residence->overlap);
+	return true;
+}
+
+static size_t absent_by_mappings(const struct pin_pages *pages)
+{
+	struct residence residence = { .start = (uintptr_t)pages->start,
+				       .end = (uintptr_t)page_at(pages, pages->count) };
+
+	pin_read_lines("/proc/self/smaps", add_resident, &residence);
+	return pin_excess(pin_pages_bytes(pages), residence.bytes);
+}
+
 size_t pin_pages_absent(const struct pin_pages *pages)
 {
 	unsigned char is_resident[2048];
 	size_t absent = pages->count;
 
+	if (!is_mincore_truthful())
+		return absent_by_mappings(pages);
 	for (size_t first = 0; first < pages->count; first += sizeof(is_resident)) {
 		size_t count = pin_min(pages->count - first, sizeof(is_resident));
 

@@ -4,6 +4,7 @@
 #include "base/pagesize.h"
 #include "base/text.h"
 #include "region/prefault.h"
+#include "region/topology.h"
 
 #include <errno.h>
 #include <linux/mempolicy.h>
@@ -32,6 +33,17 @@ size_t pin_placement_unit(const struct pin_placement *placement)
 	if (placement->huge == PIN_HUGE_HUGETLB)
 		return pin_hugetlb_page_size();
 	return placement->huge == PIN_HUGE_TRANSPARENT ? pin_huge_page_size() : pin_page_size();
+}
+
+bool pin_placement_has_its_pages(const struct pin_placement *placement, struct pin_error *error)
+{
+	const char *reason = NULL;
+
+	if (placement->huge == PIN_HUGE_TRANSPARENT)
+		reason = pin_why_no_huge_pages();
+	else if (placement->huge == PIN_HUGE_HUGETLB)
+		reason = pin_why_no_hugetlb();
+	return !reason || pin_refuse(error, PIN_CAUSE_PLACEMENT, "trait huge_pages: %s", reason);
 }
 
 bool pin_placement_map(const struct pin_placement *placement, char **base, size_t size,
@@ -70,7 +82,7 @@ static bool bind_range(char *base, size_t size, const struct pin_policy *policy,
 {
 	int code = pin_sys_bind(base, size, policy);
 
-	return code == 0 || refuse_placing("mbind", code, error);
+	return code == 0 || pin_has_one_node() || refuse_placing("mbind", code, error);
 }
 
 /* Binding each stripe would take a mapping each, and the kernel allows only so many.  So the
@@ -122,10 +134,13 @@ bool pin_placement_apply(const struct pin_placement *placement, char *base, size
 			 bool wants_huge_pages, struct pin_error *error)
 {
 	advise(placement, base, size, wants_huge_pages);
-	if (placement->spread == PIN_SPREAD_STRIPES)
-		return place_stripes(placement, base, size, error);
-	return placement->spread == PIN_SPREAD_ENVIRONMENT ||
-	       bind_range(base, size, &placement->policy, error);
+	bool is_placed = placement->spread == PIN_SPREAD_STRIPES
+				 ? place_stripes(placement, base, size, error)
+				 : placement->spread == PIN_SPREAD_ENVIRONMENT ||
+					   bind_range(base, size, &placement->policy, error);
+
+	/* They may have been turned off since the allocator was made. */
+	return is_placed && pin_placement_has_its_pages(placement, error);
 }
 
 /* A node that runs out spills the pages that are faulted last. */

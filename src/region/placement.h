@@ -48,6 +48,9 @@ int pin_placement_node(const struct pin_placement *placement);
 /* What the size of a region is a multiple of. */
 size_t pin_placement_unit(const struct pin_placement *placement);
 
+/* Whether the kernel can give this process the huge pages that it names, if any. */
+bool pin_placement_has_its_pages(const struct pin_placement *placement, struct pin_error *error);
+
 /* Maps private pages for it, and touches none. */
 bool pin_placement_map(const struct pin_placement *placement, char **base, size_t size,
 		       size_t alignment, struct pin_error *error);

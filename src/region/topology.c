@@ -33,7 +33,7 @@ static bool note_single_node(char *line, void *is_single)
 }
 
 /* A kernel without NUMA has no such file. */
-static bool has_one_node(void)
+static bool is_only_node_0_online(void)
 {
 	bool is_single = true;
 
@@ -96,7 +96,7 @@ static void read_topology(void)
 {
 	struct libnuma numa;
 
-	if (has_one_node()) {
+	if (is_only_node_0_online()) {
 		topology.limit = 1;
 		pin_nodes_add(&topology.usable, 0);
 		return;
@@ -150,6 +150,11 @@ bool pin_allowed_nodes(struct pin_nodes *allowed, struct pin_error *error)
 int pin_node_limit(void)
 {
 	return topology.limit;
+}
+
+bool pin_has_one_node(void)
+{
+	return pin_nodes_count(&topology.usable) == 1;
 }
 
 static int distance(int from, int to)

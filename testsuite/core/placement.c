@@ -1,11 +1,13 @@
 /* placement.c - what any machine can show of placement and huge pages.
  *
  * Where pages really land is judged in the guest of testsuite/vm. */
+#include "device.h"
 #include "filter.h"
 #include "support/helpers.h"
 
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -125,27 +127,40 @@ START_TEST(refused_mbind_is_silent_if_no_placement_was_asked_for)
 }
 END_TEST
 
-START_TEST(refused_mbind_still_pins_and_warns_once)
+/* With more nodes it is one; see testsuite/stress/machine-faults.c. */
+START_TEST(refused_mbind_is_no_downgrade_on_one_node)
 {
-	refuse_numa_calls(_i ? EPERM : ENOSYS);
+	setenv("PINALLOC_STRICT", "1", 1);
+	if (_i / 2) {
+		setenv("PINALLOC_METHOD", "driver", 1);
+		attach_test_device(-1);
+	}
+	refuse_numa_calls(_i % 2 ? EPERM : ENOSYS);
 	pin_allocator_t *allocators[] = {
 		on_usable_node(), NEW_ALLOCATOR({ PIN_ATK_PARTITION, PIN_ATV_INTERLEAVED })
 	};
 
 	for (int i = 0; i < 2 * COUNT_OF(sizes); i++)
-		assert_locked(must_alloc(sizes[i / 2], allocators[i % 2]), sizes[i / 2]);
-	ck_assert_int_eq(captured_warning_count(), 1);
-	ck_assert_contains(captured_warnings(), "mbind");
-	ck_assert_uint_gt(current_stats().downgrades_placement, 0);
+		ck_assert_int_eq(pin_state(must_alloc(sizes[i / 2], allocators[i % 2])),
+				 _i / 2 ? PIN_STATE_DEVICE : PIN_STATE_LOCKED);
+	ck_assert_str_eq(captured_warnings(), "");
+	ck_assert_uint_eq(current_stats().downgrades_placement, 0);
 }
 END_TEST
 
-START_TEST(refused_mbind_fails_the_request_under_strict)
+START_TEST(huge_pages_may_be_off_for_the_process)
 {
-	setenv("PINALLOC_STRICT", "1", 1);
-	refuse_numa_calls(EPERM);
-	assert_null(pin_alloc(sizes[_i], on_usable_node()), ENOMEM, "mbind");
-	assert_nothing_left();
+	pin_allocator_t *older = NEW_ALLOCATOR({ PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_TRANSPARENT });
+
+	capture_warnings();
+	ck_assert_int_eq(prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL), 0);
+	assert_null(TRY_ALLOCATOR({ PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_TRANSPARENT }), ENOTSUP,
+		    "PR_SET_THP_DISABLE");
+	assert_locked(must_alloc(2 * MIB, NULL), 2 * MIB);
+	ck_assert_str_eq(captured_warnings(), "");
+	assert_locked(must_alloc(2 * MIB, older), 2 * MIB);
+	ck_assert_contains(captured_warnings(), "PR_SET_THP_DISABLE");
+	ck_assert_uint_eq(current_stats().downgrades_placement, 1);
 }
 END_TEST
 
@@ -194,9 +209,12 @@ void add_tests(Suite *suite)
 
 	tcase_add_test(tcase, preferred_device_that_is_absent_is_no_error);
 	tcase_add_test(tcase, hugetlb_takes_effect_or_says_why_not);
-	if (runs_if(kernel_takes_huge_page_advice(), "huge-page advice", "transparent huge pages"))
+	if (runs_if(kernel_takes_huge_page_advice(), "huge-page advice",
+		    "transparent huge pages")) {
 		tcase_add_loop_test(tcase, huge_pages_are_advised_as_the_trait_says, 0,
 				    COUNT_OF(advice_values));
+		tcase_add_test(tcase, huge_pages_may_be_off_for_the_process);
+	}
 
 	usable_node = node_at(&usable_node);
 	if (!runs_if(usable_node >= 0 && policy_at(NULL) == MPOL_DEFAULT, "NUMA",
@@ -210,7 +228,7 @@ void add_tests(Suite *suite)
 	if (!can_filter_calls("refused mbind"))
 		return;
 	tcase_add_loop_test(tcase, refused_mbind_is_silent_if_no_placement_was_asked_for, 0, 2);
-	tcase_add_loop_test(tcase, refused_mbind_still_pins_and_warns_once, 0, 2);
-	tcase_add_loop_test(tcase, refused_mbind_fails_the_request_under_strict, 0,
-			    COUNT_OF(sizes));
+	if (runs_if(access("/sys/devices/system/node/node1", F_OK) != 0, "refused mbind",
+		    "one node"))
+		tcase_add_loop_test(tcase, refused_mbind_is_no_downgrade_on_one_node, 0, 4);
 }

@@ -82,6 +82,60 @@ START_TEST(misplaced_memory_is_a_downgrade_or_an_error)
 }
 END_TEST
 
+/* Odd rounds are strict; the later ones take the driver's memory, placed by the thread's policy. */
+START_TEST(refused_placement_on_two_nodes_warns_once_or_fails)
+{
+	const char *call = _i / 2 ? "set_mempolicy" : "mbind";
+
+	setenv("PINALLOC_STRICT", _i % 2 ? "1" : "0", 1);
+	setenv("PINALLOC_METHOD", _i / 2 ? "driver" : "register", 1);
+	capture_warnings();
+	pretend_two_nodes();
+	machine.bind_error = EPERM;
+	attach_test_device(-1);
+	pin_allocator_t *allocators[] = { NEW_ALLOCATOR({ PIN_ATK_NUMA_NODE, 0 }),
+					  NEW_ALLOCATOR(
+						  { PIN_ATK_PARTITION, PIN_ATV_INTERLEAVED }) };
+
+	for (int i = 0; i < COUNT_OF(allocators); i++) {
+		if (_i % 2)
+			assert_null(pin_alloc(MIB, allocators[i]), ENOMEM, call);
+		else
+			ck_assert(test_device_knows(must_alloc(MIB, allocators[i]), MIB));
+	}
+	ck_assert_uint_eq(current_stats().downgrades_placement, _i % 2 ? 0 : 2);
+	ck_assert_int_eq(captured_warning_count(), _i % 2 ? 0 : 1);
+	ck_assert_int_eq(test_device_range_count(), _i % 2 ? 0 : 2);
+}
+END_TEST
+
+/* Node 1 is a GPU's, an expander's with ordinary memory, or a CPU's with movable memory. */
+START_TEST(spreading_leaves_out_a_devices_memory)
+{
+	static const struct {
+		const char *with_cpus;
+		const char *with_normal_memory;
+		unsigned long used;
+	} machines[] = { { "0", "0", 1 }, { "0", "0-1", 3 }, { "0-1", "0", 3 } };
+
+	pretend_two_nodes();
+	pretend_file("/sys/devices/system/node/has_cpu", machines[_i / 2].with_cpus);
+	pretend_file("/sys/devices/system/node/has_normal_memory",
+		     machines[_i / 2].with_normal_memory);
+	must_alloc(MIB, NEW_ALLOCATOR({ PIN_ATK_PARTITION,
+					_i % 2 ? PIN_ATV_BLOCKED : PIN_ATV_INTERLEAVED }));
+	ck_assert_uint_eq(machine.bound_nodes, machines[_i / 2].used);
+}
+END_TEST
+
+START_TEST(hugetlb_is_refused_where_the_kernel_has_none)
+{
+	pretend_file("/proc/meminfo", "MemAvailable: 8000000 kB");
+	assert_null(TRY_ALLOCATOR({ PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_HUGETLB }), ENOTSUP,
+		    "no hugetlb");
+}
+END_TEST
+
 static void spread_over_nodes(void *partition)
 {
 	begin_failing();
@@ -315,6 +369,9 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, full_cgroup_refuses_before_the_kernel_would_kill);
 	tcase_add_loop_test(tcase, placement_needs_libnuma_and_a_node_with_memory, 0, 2);
 	tcase_add_loop_test(tcase, misplaced_memory_is_a_downgrade_or_an_error, 0, 4);
+	tcase_add_loop_test(tcase, refused_placement_on_two_nodes_warns_once_or_fails, 0, 4);
+	tcase_add_loop_test(tcase, spreading_leaves_out_a_devices_memory, 0, 6);
+	tcase_add_test(tcase, hugetlb_is_refused_where_the_kernel_has_none);
 	tcase_add_loop_test(tcase, any_record_of_two_nodes_may_be_missing, 0, 2);
 	if (runs_if(access(TEST_BUILD_DIR FAKE_HSA_FILE, R_OK) == 0, "two vendors", "HSA's header"))
 		tcase_add_test(tcase, next_plugin_provides_when_the_first_cannot_be_recorded);

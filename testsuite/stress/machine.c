@@ -37,11 +37,12 @@ void pretend_file(const char *path, const char *text)
 void pretend_two_nodes(void)
 {
 	pretend_file("/sys/devices/system/node/online", "0-1");
+	pretend_file("/sys/devices/system/node/has_normal_memory", "0-1");
 }
 
 static const char *redirect(const char *path)
 {
-	for (int i = 0; i < file_count; i++)
+	for (int i = file_count; i-- > 0;)
 		if (strcmp(path, files[i].path) == 0)
 			return files[i].stand_in;
 	return path;
@@ -61,6 +62,12 @@ WRAPPER(int, pin_sys_bind, (void *base, size_t size, const struct pin_policy *po
 {
 	(void)base;
 	(void)size;
+	machine.bound_nodes |= policy->nodes.bits[0];
+	return machine.bind_error;
+}
+
+WRAPPER(int, pin_sys_set_policy, (const struct pin_policy *policy))
+{
 	(void)policy;
 	return machine.bind_error;
 }

@@ -9,8 +9,9 @@ extern struct machine {
 	bool lacks_libnuma;
 	bool has_empty_nodes;
 	bool is_setuid;
-	int bind_error;    /* what mbind gives; it never has an effect */
-	bool is_impatient; /* every wait with a deadline runs out at once */
+	int bind_error; /* what mbind and set_mempolicy give; they never have an effect */
+	unsigned long bound_nodes; /* a bit for each that mbind has been given */
+	bool is_impatient;         /* every wait with a deadline runs out at once */
 } machine;
 
 /* From now on the library reads `text` in place of that file. */
