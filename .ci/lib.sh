@@ -15,6 +15,9 @@ jobs=$(nproc)
 [[ ! -d $ci_dir/libgomp/lib ]] || export LIBGOMP_DIR=$ci_dir/libgomp/lib
 [[ ! -d $ci_dir/libomp/lib ]] || export LIBOMP_DIR=$ci_dir/libomp/lib
 
+# The newer ROCr, with HIP.  Only the stage `rocm' points the suites at it.
+[[ ! -d $ci_dir/rocm/lib ]] || export ROCM_DIR=$ci_dir/rocm/lib
+
 # record PASS|FAIL|SKIP NAME LOG
 record()
 {

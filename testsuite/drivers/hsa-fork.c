@@ -1,14 +1,30 @@
-/* hsa-fork.c - forking a process that uses HSA.  The fake aborts on any call in the child. */
+/* hsa-fork.c - forking a process that uses HSA.
+ *
+ * ROCr keeps a child's calls from the kernel, so the child checks pinalloc's count of them. */
 #include "vendors.h"
 
-#include <stdio.h>
-
-enum { SMALL = 100, LARGE = 3 * MIB, FORK_BEHAVIOURS = 3 };
+enum { SMALL = 100, LARGE = 3 * MIB };
 
 struct inherited {
 	char *small;
 	char *large;
 };
+
+static void (*child_action)(void *);
+
+static void act_without_driver(void *arg)
+{
+	uint64_t calls = current_stats().driver_calls;
+
+	child_action(arg);
+	ck_assert_uint_eq(current_stats().driver_calls, calls);
+}
+
+static void in_quiet_child(void (*action)(void *), void *arg)
+{
+	child_action = action;
+	in_child(act_without_driver, arg);
+}
 
 static struct inherited allocate_inheritance(void)
 {
@@ -67,25 +83,22 @@ static void assert_parent_is_untouched(const struct inherited *blocks)
 
 START_TEST(the_child_has_its_own_copy_of_registered_memory)
 {
-	load_vendors(_i ? "hsa,cuda" : "hsa");
+	start_vendors(_i ? "hsa,cuda" : "hsa");
 	struct inherited blocks = allocate_inheritance();
 
-	in_child(overwrite_inheritance, &blocks);
+	in_quiet_child(overwrite_inheritance, &blocks);
 	assert_parent_is_untouched(&blocks);
 }
 END_TEST
 
+/* The child lacks such memory, except that ROCr 6 lets it have a copy of the large block. */
 START_TEST(the_child_never_reuses_pool_memory)
 {
-	char behaviour[16];
-
-	snprintf(behaviour, sizeof(behaviour), "%d", _i);
-	setenv("FAKE_HSA_FORK", behaviour, 1);
 	use_method(BY_DRIVER);
-	load_vendors("hsa");
+	start_vendors("hsa");
 	struct inherited blocks = allocate_inheritance();
 
-	in_child(free_inheritance, &blocks);
+	in_quiet_child(free_inheritance, &blocks);
 	assert_parent_is_untouched(&blocks);
 }
 END_TEST
@@ -104,7 +117,7 @@ START_TEST(the_child_polls_no_signal)
 	char *block = new_block(SMALL, NULL);
 
 	assert_ok(pin_hold_device(block, "hsa", new_signal(1).handle));
-	in_child(free_held_block, block);
+	in_quiet_child(free_held_block, block);
 	ck_assert_int_eq(query_block(block).holds, 1);
 }
 END_TEST
@@ -117,15 +130,14 @@ static void *allocate_large(void *unused)
 
 START_TEST(a_thread_inside_the_driver_does_not_hang_the_child)
 {
-	static const char *const calls[] = { "hsa_iterate_agents", "hsa_amd_memory_lock_to_pool" };
-
-	load_vendors("hsa");
-	hsa->block(calls[_i]);
+	/* The thread stops in hsa_init(), or else in the lock. */
+	(_i ? start_vendors : load_vendors)("hsa");
+	kfd->block(KFD_REGISTER);
 	pthread_t thread = start_thread(allocate_large, NULL);
 
-	hsa->wait_until_blocked();
-	in_child(allocate_afresh, NULL);
-	hsa->unblock();
+	kfd->wait_until_blocked();
+	in_quiet_child(allocate_afresh, NULL);
+	kfd->unblock();
 	assert_hsa_reaches(join_thread(thread), LARGE);
 }
 END_TEST
@@ -134,10 +146,11 @@ void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "fork");
 
+	require_rocm(ROCR_SONAME);
 	if (!can_lock(MIB, "the child's blocks"))
 		return;
 	tcase_add_loop_test(tests, the_child_has_its_own_copy_of_registered_memory, 0, 2);
-	tcase_add_loop_test(tests, the_child_never_reuses_pool_memory, 0, FORK_BEHAVIOURS);
+	tcase_add_test(tests, the_child_never_reuses_pool_memory);
 	tcase_add_test(tests, the_child_polls_no_signal);
 	tcase_add_loop_test(tests, a_thread_inside_the_driver_does_not_hang_the_child, 0, 2);
 }

@@ -9,8 +9,7 @@ enum { SIZE_COUNT = COUNT_OF(sizes), RIVALS = 4 };
 
 static void start_both(void)
 {
-	load_vendors("cuda,hsa");
-	assert_ok(pin_init());
+	start_vendors("cuda,hsa");
 }
 
 static void set_signal(hsa_signal_t signal, hsa_signal_value_t value)
@@ -29,20 +28,37 @@ static void assert_out_of_use(const char *block, size_t size)
 	}
 	for (int i = 0; i < RIVALS; i++)
 		pin_free(rivals[i]);
-	ck_assert(hsa->covers(block, size) && cuda->covers(block, size));
+	ck_assert(kfd->covers(block, size) && cuda->covers(block, size));
 	ck_assert_uint_ge(current_stats().held_bytes, size);
 }
 
-/* The fake aborts if a signal is loaded after it has been destroyed. */
+/* The signal is the caller's again: one more look at it would keep the block. */
 static void assert_hold_is_over(hsa_signal_t signal)
 {
 	assert_ok(pin_wait_holds());
-	ck_assert_hsa(HSA(hsa_signal_destroy)(signal));
+	set_signal(signal, 1);
 	assert_all_released();
+	ck_assert_hsa(HSA(hsa_signal_destroy)(signal));
+}
+
+/* The runtime makes the ring of a copy engine, and keeps it, when that is first used. */
+static void start_copy_engine(void)
+{
+	hsa_agent_t gpu = gpu_agent(0);
+	hsa_signal_t done = new_signal(1);
+	char *memory = pool_allocate(cpu_agent(0), FINE_POOL, 2);
+
+	ck_assert_hsa(HSA(hsa_amd_agents_allow_access)(1, &gpu, NULL, memory));
+	ck_assert_hsa(HSA(hsa_amd_memory_async_copy)(memory, gpu, memory + 1, cpu_agent(0), 1, 0,
+						     NULL, done));
+	wait_for_signal(done);
+	ck_assert_hsa(HSA(hsa_signal_destroy)(done));
+	kfd->set_baseline();
 }
 
 START_TEST(a_copy_in_flight_reads_the_freed_block_intact)
 {
+	start_copy_engine();
 	size_t size = sizes[_i];
 	hsa_signal_t gate = new_signal(1);
 	hsa_signal_t done = new_signal(1);
@@ -50,12 +66,15 @@ START_TEST(a_copy_in_flight_reads_the_freed_block_intact)
 	char *target = memset(new_block(size, NULL), 0, size);
 
 	ck_assert_hsa(HSA(hsa_amd_memory_async_copy)(
-		pin_device_pointer(target, "hsa"), hsa_extras->gpu(0),
-		pin_device_pointer(source, "hsa"), hsa_extras->cpu(0), size, 1, &gate, done));
+		pin_device_pointer(target, "hsa"), gpu_agent(0), pin_device_pointer(source, "hsa"),
+		cpu_agent(0), size, 1, &gate, done));
 	assert_ok(pin_hold_device(source + size / 2, "hsa", done.handle));
 	pin_free(source);
 	assert_out_of_use(source, size);
+	ck_assert(is_zeroed(target, size));
 	set_signal(gate, 0);
+	wait_for_signal(done);
+	ck_assert_hsa(HSA(hsa_signal_destroy)(gate));
 	ck_assert(is_intact(target, size));
 	pin_free(target);
 	assert_hold_is_over(done);
@@ -93,6 +112,7 @@ START_TEST(every_signal_must_reach_zero)
 	assert_out_of_use(block, MIB);
 	set_signal(second, 0);
 	assert_hold_is_over(second);
+	ck_assert_hsa(HSA(hsa_signal_destroy)(first));
 }
 END_TEST
 
@@ -121,7 +141,9 @@ END_TEST
 
 static void *finish_once_polled(void *signal)
 {
-	while (hsa->calls("hsa_signal_load_scacquire") < 3)
+	uint64_t calls = current_stats().driver_calls;
+
+	while (current_stats().driver_calls < calls + 3)
 		sched_yield();
 	set_signal(*(hsa_signal_t *)signal, 0);
 	return NULL;
@@ -142,7 +164,7 @@ START_TEST(waiting_lasts_until_the_signal_ends)
 	/* The signal is the caller's again. */
 	set_signal(signal, 1);
 	pin_free(block);
-	assert_all_released();
+	assert_hold_is_over(signal);
 }
 END_TEST
 
@@ -161,9 +183,11 @@ static uint64_t calls_in_handler;
 
 static bool free_in_handler(hsa_signal_value_t value, void *block)
 {
+	uint64_t calls = current_stats().driver_calls;
+
 	(void)value;
 	pin_free(block);
-	calls_in_handler = hsa->calls_by_this_thread() + cuda->calls_by_this_thread();
+	calls_in_handler = current_stats().driver_calls - calls + cuda->calls_by_this_thread();
 	sem_post(&handler_ran);
 	return false;
 }
@@ -188,6 +212,7 @@ void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "signals");
 
+	require_rocm(ROCR_SONAME);
 	tcase_add_checked_fixture(tests, start_both, NULL);
 	tcase_add_loop_test(tests, a_copy_in_flight_reads_the_freed_block_intact, 0, SIZE_COUNT);
 	tcase_add_loop_test(tests, a_negative_signal_is_an_error_and_no_completion, 0, SIZE_COUNT);

@@ -1,6 +1,6 @@
 /* vendors-regions.c - CUDA and HSA in one process: one provides, and the other registers.
  *
- * The fakes abort if a region is released while either still has it. */
+ * The fake and the stand-in abort if a region is released while either still has it. */
 #include "vendors.h"
 
 #include "core/model.h"
@@ -11,15 +11,11 @@ enum { ORDER_COUNT = 2, SETUP_COUNT = ORDER_COUNT * METHOD_COUNT };
 
 struct vendor {
 	const char *name;
-	const struct fake_control **fake;
-	const char *register_call;
 	const char *error_name;
 };
 
-static const struct vendor vendors[ORDER_COUNT] = {
-	{ "cuda", &cuda, "cuMemHostRegister_v2", "CUDA_ERROR_UNKNOWN" },
-	{ "hsa", &hsa, "hsa_amd_memory_lock_to_pool", "HSA_STATUS_ERROR" },
-};
+static const struct vendor vendors[ORDER_COUNT] = { { "cuda", "CUDA_ERROR_UNKNOWN" },
+						    { "hsa", "HSA_STATUS_ERROR" } };
 
 static const struct vendor *provider;
 static const struct vendor *other;
@@ -32,13 +28,32 @@ static void set_up(int setup)
 	other = &vendors[1 - setup / METHOD_COUNT];
 	snprintf(plugins, sizeof(plugins), "%s,%s", provider->name, other->name);
 	use_method(setup % METHOD_COUNT);
-	load_vendors(plugins);
 	capture_warnings();
+	start_vendors(plugins);
+}
+
+static bool is_cuda(const struct vendor *vendor)
+{
+	return vendor == &vendors[0];
+}
+
+static size_t range_count(const struct vendor *vendor)
+{
+	return is_cuda(vendor) ? cuda->range_count() : kfd->range_count();
 }
 
 static void make_registration_fail(void)
 {
-	(*other->fake)->fail_from(other->register_call, 1, 0);
+	if (is_cuda(other))
+		cuda->fail_from("cuMemHostRegister_v2", 1, 0);
+	else
+		kfd->fail_from(KFD_REGISTER, 1, EIO);
+}
+
+static void stop_failing(void)
+{
+	cuda->stop_failing();
+	kfd->stop_failing();
 }
 
 START_TEST(both_know_every_block)
@@ -55,7 +70,7 @@ START_TEST(both_know_every_block)
 		ck_assert_int_eq(info.plugin_count, 2);
 		ck_assert_int_eq(info.refused_count, 0);
 		ck_assert(is_known_to(block, "cuda") && is_known_to(block, "hsa"));
-		ck_assert(cuda->covers(block, size) && hsa->covers(block, size));
+		ck_assert(cuda->covers(block, size) && kfd->covers(block, size));
 		assert_hsa_reaches(block, size);
 		assert_hsa_reaches(block + size - 1, 1);
 		ck_assert_int_eq(cuda_address == block, _i == BY_DRIVER);
@@ -72,8 +87,8 @@ END_TEST
 
 static void check_with_both(const void *block, size_t size)
 {
-	ck_require(cuda->covers(block, size) && hsa->covers(block, size) &&
-			   hsa_extras->resolve(0, pin_device_pointer(block, "hsa"), size) == block,
+	ck_require(cuda->covers(block, size) && kfd->covers(block, size) &&
+			   kfd->resolve(0, pin_device_pointer(block, "hsa"), size) == block,
 		   "a driver lacks the %zu bytes at %p", size, block);
 }
 
@@ -108,7 +123,7 @@ START_TEST(a_failed_registration_is_on_record_and_warned_of_once)
 	ck_assert_contains(captured_warnings(), other->name);
 	ck_assert_contains(captured_warnings(), other->error_name);
 
-	(*other->fake)->stop_failing();
+	stop_failing();
 	char *later = new_block(7 * MIB, NULL);
 
 	ck_assert(is_known_to(later, other->name));
@@ -125,36 +140,29 @@ START_TEST(strict_rolls_back_and_the_fallback_trait_decides)
 	set_up(_i);
 	make_registration_fail();
 	assert_null(pin_alloc(MIB, NULL), ENOMEM, other->error_name);
-	ck_assert_uint_eq((*provider->fake)->range_count(), 0);
+	ck_assert_uint_eq(range_count(provider), 0);
 	ck_assert_uint_eq(current_stats().pinned_bytes, 0);
 
 	char *block = new_block(MIB, NEW_ALLOCATOR({ PIN_ATK_FALLBACK, PIN_ATV_DEFAULT_MEM_FB }));
 
 	ck_assert_int_eq(pin_state(block), PIN_STATE_PAGEABLE);
-	ck_assert_uint_eq((*provider->fake)->range_count(), 0);
-	(*other->fake)->stop_failing();
+	ck_assert_uint_eq(range_count(provider), 0);
+	stop_failing();
 	ck_assert_int_eq(query_block(new_block(MIB, NULL)).plugin_count, 2);
 }
 END_TEST
 
-START_TEST(hsa_may_refuse_cudas_shared_mapping)
-{
-	setenv("FAKE_HSA_LOCK_SHARED", "0", 1);
-	set_up(_i);
-	ck_assert_int_eq(was_refused_by(new_block(MIB, NULL), "hsa"), _i == BY_DRIVER);
-}
-END_TEST
-
+/* The real ROCr reports no failure to unlock, so CUDA is the one that fails. */
 START_TEST(a_failed_unregistration_delays_the_release)
 {
-	set_up(_i);
+	set_up(METHOD_COUNT + _i);
 	char *block = new_block(MIB, NULL);
 
-	(*other->fake)->fail_from(NULL, 1, 0);
+	cuda->fail_from(NULL, 1, 0);
 	pin_free(block);
 	pin_trim();
-	ck_assert((*other->fake)->covers(block, MIB) && is_mapped(block));
-	(*other->fake)->stop_failing();
+	ck_assert(cuda->covers(block, MIB) && is_mapped(block));
+	cuda->stop_failing();
 	assert_all_released();
 }
 END_TEST
@@ -165,7 +173,9 @@ START_TEST(a_second_vendor_that_cannot_register_is_a_conflict)
 	load_vendors("hsa,cuda");
 	assert_conflict(
 		(const char *[]){ "hsa", "cuda", "register", "PINALLOC_PLUGINS=cuda,hsa", NULL });
-	ck_assert_uint_eq(hsa->range_count() + cuda->range_count(), 0);
+	ck_assert_uint_eq(cuda->range_count(), 0);
+	drop_hsa_references(); /* which takes the runtime's own ranges */
+	ck_assert_uint_eq(kfd->range_count(), 0);
 }
 END_TEST
 
@@ -184,9 +194,8 @@ END_TEST
 START_TEST(four_gpus_of_each_vendor_are_no_conflict)
 {
 	setenv("FAKE_CUDA_DEVICES", "4", 1);
-	setenv("FAKE_HSA_GPUS", "4", 1);
+	setenv("KFD_GPUS", "4", 1);
 	set_up(_i);
-	assert_ok(pin_init());
 	ck_assert_int_eq(pin_device_count(), 8);
 	for (int device = 0; device < 8; device++) {
 		pin_device_info_t info = query_device(device);
@@ -232,10 +241,10 @@ START_TEST(pin_device_insists_on_its_device)
 	pin_free(new_block(MIB, NULL));
 	ck_assert_ptr_null(pin_alloc(MIB, allocator));
 	ck_assert_contains(pin_last_error(), other->error_name);
-	(*other->fake)->stop_failing();
+	stop_failing();
 	char *block = new_block(MIB, allocator);
 
-	ck_assert(cuda->covers(block, MIB) && hsa->covers(block, MIB));
+	ck_assert(cuda->covers(block, MIB) && kfd->covers(block, MIB));
 }
 END_TEST
 
@@ -244,17 +253,17 @@ START_TEST(preferred_device_settles_for_less)
 	set_up(_i);
 	pin_allocator_t *allocator = allocator_for_other(PIN_ATK_PREFERRED_DEVICE);
 
-	ck_assert((*other->fake)->covers(new_block(MIB, allocator), MIB));
+	ck_assert((is_cuda(other) ? cuda->covers : kfd->covers)(new_block(MIB, allocator), MIB));
 	make_registration_fail();
 	ck_assert(was_refused_by(new_block(5 * MIB, allocator), other->name));
 }
 END_TEST
 
-/* The fake puts its GPU on a node that machines of fewer than 41 nodes lack. */
+/* Machines of fewer than 41 nodes lack the node of this GPU. */
 START_TEST(a_preferred_device_may_be_on_an_absent_node)
 {
-	setenv("FAKE_HSA_NODES", "41", 1);
-	setenv("FAKE_HSA_FIRST_NODE", "40", 1);
+	setenv("KFD_NODES", "41", 1);
+	setenv("KFD_FIRST_NODE", "40", 1);
 	load_vendors("hsa");
 	capture_warnings();
 	ck_assert_int_eq(query_device(0).node, 40);
@@ -265,7 +274,7 @@ END_TEST
 START_TEST(a_device_trait_needs_an_existing_device)
 {
 	load_vendors("cuda,hsa");
-	assert_null(TRY_ALLOCATOR({ PIN_ATK_PIN_DEVICE, 2 }), ENODEV, "device");
+	assert_null(TRY_ALLOCATOR({ PIN_ATK_PIN_DEVICE, 3 }), ENODEV, "device");
 }
 END_TEST
 
@@ -273,14 +282,14 @@ void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "registration");
 
+	require_rocm(ROCR_SONAME);
 	tcase_add_loop_test(tests, both_know_every_block, 0, SETUP_COUNT);
 	tcase_add_loop_test(tests, random_operations_keep_both_informed, 0, SETUP_COUNT);
 	tcase_add_loop_test(tests, a_failed_registration_is_on_record_and_warned_of_once, 0,
 			    SETUP_COUNT);
 	tcase_add_loop_test(tests, strict_rolls_back_and_the_fallback_trait_decides, 0,
 			    SETUP_COUNT);
-	tcase_add_loop_test(tests, hsa_may_refuse_cudas_shared_mapping, 0, METHOD_COUNT);
-	tcase_add_loop_test(tests, a_failed_unregistration_delays_the_release, 0, SETUP_COUNT);
+	tcase_add_loop_test(tests, a_failed_unregistration_delays_the_release, 0, METHOD_COUNT);
 
 	tests = add_case(suite, "choice");
 	tcase_add_test(tests, a_second_vendor_that_cannot_register_is_a_conflict);
@@ -291,6 +300,7 @@ void add_tests(Suite *suite)
 	tests = add_case(suite, "device traits");
 	tcase_add_loop_test(tests, pin_device_insists_on_its_device, 0, SETUP_COUNT);
 	tcase_add_loop_test(tests, preferred_device_settles_for_less, 0, SETUP_COUNT);
-	tcase_add_test(tests, a_preferred_device_may_be_on_an_absent_node);
+	if (runs_if(is_rocr_6(), "a GPU on an absent node", "ROCr 6, which knows a GPU's node"))
+		tcase_add_test(tests, a_preferred_device_may_be_on_an_absent_node);
 	tcase_add_test(tests, a_device_trait_needs_an_existing_device);
 }

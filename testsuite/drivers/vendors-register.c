@@ -14,30 +14,20 @@ static void assert_both_have(const char *address, size_t size)
 
 static void assert_neither_has(const char *address, size_t size)
 {
-	ck_assert(!cuda->touches(address, size) && !hsa->touches(address, size));
+	ck_assert(!cuda->touches(address, size) && !hsa_retains(address, size));
 	ck_assert_int_eq(pin_state(address), PIN_STATE_UNKNOWN);
 }
 
-/* Starts the runtime as the program, with two GPUs. */
+/* Starts the runtime as the program. */
 static void start_hsa_first(void)
 {
-	setenv("FAKE_HSA_GPUS", "2", 1);
 	load_vendors("hsa");
 	ck_assert_hsa(HSA(hsa_init)());
 }
 
-static char *program_allocates(hsa_agent_t agent, size_t size)
-{
-	void *memory;
-
-	ck_assert_hsa(HSA(hsa_amd_memory_pool_allocate)(hsa_extras->pool(agent, FINE_POOL), size, 0,
-							&memory));
-	return memory;
-}
-
 static char *program_locks(void *address, size_t size, int gpu_count)
 {
-	hsa_agent_t gpus[] = { hsa_extras->gpu(0), hsa_extras->gpu(1) };
+	hsa_agent_t gpus[] = { gpu_agent(0), gpu_agent(1) };
 	void *agent_address;
 
 	ck_assert_hsa(HSA(hsa_amd_memory_lock)(address, size, gpus, gpu_count, &agent_address));
@@ -62,8 +52,8 @@ END_TEST
 
 static uint64_t registration_calls(void)
 {
-	return hsa->calls(NULL) + cuda->calls("cuMemHostRegister_v2") +
-	       cuda->calls("cuMemHostUnregister");
+	return current_stats().driver_calls - cuda->calls(NULL) + kfd->calls(KFD_ANY) +
+	       cuda->calls("cuMemHostRegister_v2") + cuda->calls("cuMemHostUnregister");
 }
 
 START_TEST(an_inner_range_only_counts_a_reference)
@@ -124,7 +114,7 @@ START_TEST(a_failure_of_either_driver_changes_nothing)
 	load_vendors(orders[_i % 2]);
 	assert_ok(pin_init());
 	if (_i / 2)
-		hsa->fail_from("hsa_amd_memory_lock_to_pool", 1, 0);
+		kfd->fail_from(KFD_REGISTER, 1, EIO);
 	else
 		cuda->fail_from("cuMemHostRegister_v2", 1, 0);
 	assert_error(pin_register(page, 100), EIO, _i / 2 ? "HSA_STATUS_ERROR" : "CUDA_ERROR");
@@ -136,11 +126,10 @@ START_TEST(read_only_memory_works_where_the_runtime_allows_it)
 {
 	char *page = map_pages(1);
 
-	setenv("FAKE_HSA_LOCK_READ_ONLY", _i ? "1" : "0", 1);
 	load_vendors("cuda,hsa");
 	ck_assert_int_eq(mprotect(page, page_size(), PROT_READ), 0);
-	ck_assert_int_eq(pin_register(page, 100), _i ? 0 : ENOTSUP);
-	if (_i) {
+	ck_assert_int_eq(pin_register(page, 100), locks_by_svm() ? 0 : ENOTSUP);
+	if (locks_by_svm()) {
 		assert_both_have(page, 100);
 	} else {
 		ck_assert_contains(pin_last_error(), "read-only");
@@ -149,6 +138,7 @@ START_TEST(read_only_memory_works_where_the_runtime_allows_it)
 }
 END_TEST
 
+/* An SVM range is not named by its start, so there even that overlap is served. */
 START_TEST(hsa_serves_an_overlap_unless_it_has_the_same_start)
 {
 	size_t page = page_size();
@@ -156,7 +146,11 @@ START_TEST(hsa_serves_an_overlap_unless_it_has_the_same_start)
 
 	load_vendors("hsa");
 	assert_ok(pin_register(pages, 2 * page));
-	ck_assert_int_eq(pin_register(pages, 3 * page), EEXIST);
+	ck_assert_int_eq(pin_register(pages, 3 * page), locks_by_svm() ? 0 : EEXIST);
+	if (locks_by_svm()) {
+		assert_hsa_reaches(pages, 3 * page);
+		assert_ok(pin_unregister(pages, 3 * page));
+	}
 	assert_ok(pin_register(pages + page, 2 * page));
 	assert_ok(pin_unregister(pages, 2 * page));
 	assert_hsa_reaches(pages + page, 2 * page);
@@ -169,7 +163,6 @@ START_TEST(the_programs_lock_is_used_and_left)
 {
 	char *page = map_pages(1);
 
-	setenv("FAKE_HSA_SVM", _i ? "1" : "0", 1);
 	start_hsa_first();
 	char *agent_address = program_locks(page, KIB, 2);
 
@@ -177,18 +170,20 @@ START_TEST(the_programs_lock_is_used_and_left)
 		assert_ok(pin_register(page + offset, 200));
 		ck_assert_ptr_eq(pin_device_pointer(page + offset, "hsa"), agent_address + offset);
 		assert_ok(pin_unregister(page + offset, 200));
-		ck_assert(hsa->covers(page, KIB));
+		ck_assert(kfd->covers(page, KIB));
 	}
 }
 END_TEST
 
-START_TEST(a_lock_for_only_some_gpus_is_refused)
+/* ROCr maps a userptr to all GPUs, whichever were asked for. */
+START_TEST(a_lock_for_only_some_gpus_serves_all)
 {
 	char *page = map_pages(1);
 
 	start_hsa_first();
 	program_locks(page, KIB, 1);
-	assert_error(pin_register(page, KIB), EEXIST, "1 of 2 GPUs");
+	assert_ok(pin_register(page, KIB));
+	assert_hsa_reaches(page, KIB);
 }
 END_TEST
 
@@ -197,7 +192,7 @@ START_TEST(the_programs_pool_memory_is_used_and_left)
 	size_t page = page_size();
 
 	start_hsa_first();
-	char *memory = program_allocates(hsa_extras->cpu(0), 2 * page);
+	char *memory = pool_allocate(cpu_agent(0), FINE_POOL, 2 * page);
 
 	assert_ok(pin_register(memory + page, page));
 	assert_hsa_reaches(memory + page, page);
@@ -209,26 +204,8 @@ END_TEST
 START_TEST(a_gpus_own_memory_is_refused)
 {
 	start_hsa_first();
-	assert_error(pin_register(program_allocates(hsa_extras->gpu(0), 100), 100), ENOTSUP,
+	assert_error(pin_register(pool_allocate(gpu_agent(0), COARSE_POOL, 100), 100), ENOTSUP,
 		     "GPU's memory");
-}
-END_TEST
-
-/* The lock that a failed unlock leaves behind ends as soon as a retry succeeds. */
-START_TEST(a_lock_that_is_left_over_is_not_borrowed)
-{
-	char *buffer = map_pages(2);
-
-	load_vendors(orders[_i]);
-	capture_warnings();
-	assert_ok(pin_register(buffer, 2 * page_size()));
-	hsa->fail_from("hsa_amd_memory_unlock", 1, 0);
-	assert_ok(pin_unregister(buffer, 2 * page_size()));
-	assert_error(pin_register(buffer, page_size()), EEXIST, "earlier registration");
-	hsa->stop_failing();
-	assert_ok(pin_register(buffer, page_size()));
-	pin_trim();
-	assert_both_have(buffer, page_size());
 }
 END_TEST
 
@@ -236,18 +213,18 @@ void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "both vendors");
 
+	require_rocm(ROCR_SONAME);
 	tcase_add_loop_test(tests, an_unaligned_buffer_reaches_both, 0, 2);
 	tcase_add_loop_test(tests, an_inner_range_only_counts_a_reference, 0, 2);
 	tcase_add_loop_test(tests, neighbours_in_a_page_do_not_unpin_each_other, 0, 2);
 	tcase_add_loop_test(tests, an_overlap_that_cuda_cannot_serve_changes_nothing, 0, 2);
 	tcase_add_loop_test(tests, a_failure_of_either_driver_changes_nothing, 0, 4);
-	tcase_add_loop_test(tests, read_only_memory_works_where_the_runtime_allows_it, 0, 2);
-	tcase_add_loop_test(tests, a_lock_that_is_left_over_is_not_borrowed, 0, 2);
+	tcase_add_test(tests, read_only_memory_works_where_the_runtime_allows_it);
 
 	tests = add_case(suite, "hsa alone");
 	tcase_add_test(tests, hsa_serves_an_overlap_unless_it_has_the_same_start);
-	tcase_add_loop_test(tests, the_programs_lock_is_used_and_left, 0, 2);
-	tcase_add_test(tests, a_lock_for_only_some_gpus_is_refused);
+	tcase_add_test(tests, the_programs_lock_is_used_and_left);
+	tcase_add_test(tests, a_lock_for_only_some_gpus_serves_all);
 	tcase_add_test(tests, the_programs_pool_memory_is_used_and_left);
 	tcase_add_test(tests, a_gpus_own_memory_is_refused);
 }

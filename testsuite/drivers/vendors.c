@@ -1,42 +1,42 @@
-/* vendors.c - load both fake drivers, and judge pinalloc by their tables. */
+/* vendors.c - load both vendors' libraries, and judge pinalloc by what their drivers know. */
 #include "vendors.h"
 
 const struct fake_control *cuda;
-const struct fake_control *hsa;
-const struct fake_hsa_control *hsa_extras;
-
-void *hsa_function(const char *name)
-{
-	void *library = dlopen(TEST_BUILD_DIR FAKE_HSA_FILE, RTLD_NOW);
-	void *symbol = library ? dlsym(library, name) : NULL;
-
-	ck_assert_msg(symbol, "%s", dlerror());
-	return symbol;
-}
 
 void load_vendors(const char *plugins)
 {
 	cuda = fake_open(TEST_BUILD_DIR FAKE_CUDA_FILE);
 	ck_assert_msg(cuda, "%s", dlerror());
-	hsa = hsa_function("fake_control");
-	hsa_extras = hsa_function("fake_hsa_control");
+	load_rocm(ROCR_SONAME);
 	setenv("PINALLOC_PLUGINS", plugins, 1);
 }
 
-hsa_signal_t new_signal(hsa_signal_value_t value)
+void start_vendors(const char *plugins)
 {
-	hsa_signal_t signal;
-
-	ck_assert_hsa(HSA(hsa_signal_create)(value, 0, NULL, &signal));
-	return signal;
+	load_vendors(plugins);
+	assert_ok(pin_init());
+	kfd->set_baseline();
 }
 
-struct fake_hsa_memory hsa_memory_at(const void *address)
+int drop_hsa_references(void)
 {
-	struct fake_hsa_memory memory;
+	int count = 0;
 
-	ck_assert(hsa_extras->describe(address, &memory));
-	return memory;
+	while (HSA(hsa_shut_down)() == HSA_STATUS_SUCCESS)
+		count++;
+	return count;
+}
+
+bool is_hsa_lock(const void *address)
+{
+	struct kfd_range range = kfd_range_at(address);
+
+	return range.is_svm || range.gpu_base != (uintptr_t)range.base;
+}
+
+bool hsa_retains(const void *address, size_t size)
+{
+	return kfd->touches(address, size) && !locks_by_svm();
 }
 
 void assert_hsa_reaches(const void *address, size_t size)
@@ -46,13 +46,13 @@ void assert_hsa_reaches(const void *address, size_t size)
 	ck_assert_msg(agent_address, "%s", pin_last_error());
 	ck_assert_int_ge(pin_find_device("hsa", 0), 0);
 	for (int gpu = 0; pin_find_device("hsa", gpu) >= 0; gpu++)
-		ck_assert_ptr_eq(hsa_extras->resolve(gpu, agent_address, size), address);
+		ck_assert_ptr_eq(kfd->resolve(gpu, agent_address, size), address);
 }
 
 void assert_all_released(void)
 {
 	pin_trim();
-	ck_assert_uint_eq(hsa->range_count(), 0);
+	ck_assert_uint_eq(kfd->range_count(), 0);
 	ck_assert_uint_eq(cuda->range_count(), 0);
 	ck_assert_uint_eq(current_stats().pinned_bytes, 0);
 	ck_assert_uint_eq(current_stats().regions, 0);

@@ -1,27 +1,26 @@
-/* vendors.h - the fake CUDA and HSA drivers in one test. */
+/* vendors.h - the fake CUDA driver and the real HSA runtime in one test. */
 #ifndef TEST_VENDORS_H
 #define TEST_VENDORS_H
 
-#include "fakes/hsa-control.h"
+#include "fakes/fake.h"
+#include "kfd/rocm.h"
 #include "multi.h"
 
-#define FINE_POOL HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED
-
 extern const struct fake_control *cuda;
-extern const struct fake_control *hsa;
-extern const struct fake_hsa_control *hsa_extras;
 
-/* Loads both fakes without starting them, and sets PINALLOC_PLUGINS. */
+/* Loads both without starting them, and sets PINALLOC_PLUGINS. */
 void load_vendors(const char *plugins);
 
-/* A function of the fake HSA runtime, for the test to call as the program would. */
-#define HSA(function) ((__typeof__(function) *)hsa_function(#function))
-void *hsa_function(const char *name);
+/* Also starts pinalloc, and leaves the runtime's own ranges out of the stand-in's counts. */
+void start_vendors(const char *plugins);
 
-#define ck_assert_hsa(call) ck_assert_int_eq(call, HSA_STATUS_SUCCESS)
+/* Ends the runtime, as only that shows how many references it had. */
+int drop_hsa_references(void);
 
-hsa_signal_t new_signal(hsa_signal_value_t value);
-struct fake_hsa_memory hsa_memory_at(const void *address);
+bool is_hsa_lock(const void *address); /* and not a pool's allocation */
+
+/* Whether the kernel has some of these pages although ROCr could have taken them back. */
+bool hsa_retains(const void *address, size_t size);
 
 /* Every HSA GPU reaches these bytes at the address that pin_device_pointer() gives. */
 void assert_hsa_reaches(const void *address, size_t size);

@@ -18,7 +18,6 @@ struct pool {
 	const struct agent *owner;
 	hsa_amd_segment_t segment;
 	uint32_t flags;
-	size_t size;
 };
 
 struct agent {
@@ -32,16 +31,10 @@ struct agent {
 extern struct runtime {
 	long references;
 	uint64_t generation; /* part of each handle, so that shutting down ends them all */
-	long version;
 	int gpu_count;
 	int node_count;
-	bool has_svm;
 	bool is_apu;
-	bool locks_read_only;
-	bool locks_shared;
-	enum fake_hsa_fork fork;
-	size_t max_allocation;
-	size_t max_mapped;
+	bool shares_pools;
 } runtime;
 
 /* hsa-topology.c.  The look-ups give NULL for a bad handle. */
@@ -51,8 +44,6 @@ const struct agent *find_agent(hsa_agent_t handle);
 const struct pool *find_pool(hsa_amd_memory_pool_t handle);
 const struct pool *pool_with_flags(const struct agent *agent, uint32_t flags);
 hsa_agent_t agent_handle(const struct agent *agent);
-hsa_amd_memory_pool_t pool_handle(const struct pool *pool);
-hsa_amd_memory_pool_access_t pool_access(const struct agent *agent, const struct pool *pool);
 
 /* hsa-memory.c */
 void *resolve_for_gpu(int ordinal, const void *agent_address, size_t size);

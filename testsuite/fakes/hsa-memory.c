@@ -5,27 +5,10 @@
  * agent address. */
 #include "hsa-driver.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { HUGE_BYTES = 2 << 20, ALIAS_SHIFT = 48, ALIAS_COUNT = 255 };
-
-static bool is_host_pool(const struct pool *pool)
-{
-	return pool->owner->kind == HSA_DEVICE_TYPE_CPU;
-}
-
-static bool fits_mapping_limit(size_t size)
-{
-	size_t mapped;
-
-	fake_count_ranges(NULL, SIZE_MAX, &mapped);
-	return size <= runtime.max_mapped && mapped <= runtime.max_mapped - size;
-}
+enum { ALIAS_SHIFT = 48, ALIAS_COUNT = 255 };
 
 static struct fake_range *allocation_at(const void *base)
 {
@@ -50,13 +33,12 @@ static struct fake_range *lock_at(const void *base)
 
 static void *map_pool_pages(size_t size)
 {
-	int sharing = runtime.fork == FAKE_HSA_FORK_SHARED ? MAP_SHARED : MAP_PRIVATE;
+	int sharing = runtime.shares_pools ? MAP_SHARED : MAP_PRIVATE;
 	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
 
 	if (pages == MAP_FAILED)
 		return NULL;
-	if (runtime.fork == FAKE_HSA_FORK_ABSENT ||
-	    (runtime.fork == FAKE_HSA_FORK_LARGE_COPIED && size < HUGE_BYTES))
+	if (!runtime.shares_pools)
 		madvise(pages, size, MADV_DONTFORK);
 	return pages;
 }
@@ -70,19 +52,17 @@ static hsa_status_t allocate(const struct pool *pool, size_t size, uint32_t flag
 	*result = result; /* undefined on failure, so not NULL */
 	if (!pool)
 		return (hsa_status_t)HSA_STATUS_ERROR_INVALID_MEMORY_POOL;
-	if (pool->segment != HSA_AMD_SEGMENT_GLOBAL || size > runtime.max_allocation || !pool->size)
+	if (pool->segment != HSA_AMD_SEGMENT_GLOBAL)
 		return HSA_STATUS_ERROR_INVALID_ALLOCATION;
 	size = (size + granule - 1) / granule * granule;
-	void *pages = fits_mapping_limit(size) ? map_pool_pages(size) : NULL;
+	void *pages = map_pool_pages(size);
 
 	if (!pages)
 		return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
-	struct fake_range *range = fake_range_add(
-		pages, size, is_host_pool(pool) ? FAKE_ALLOCATED : FAKE_DEVICE_MEMORY);
+	struct fake_range *range = fake_range_add(pages, size, FAKE_ALLOCATED);
 
 	range->owner = (void *)pool;
 	range->device_base = pages;
-	range->flags = is_host_pool(pool) ? 0 : UINT64_C(1) << pool->owner->ordinal;
 	*result = pages;
 	return HSA_STATUS_SUCCESS;
 }
@@ -128,8 +108,7 @@ void drop_all_memory(void)
 	}
 }
 
-static hsa_status_t gpu_mask(const hsa_agent_t *handles, size_t count, const struct pool *pool,
-			     uint64_t *mask)
+static hsa_status_t gpu_mask(const hsa_agent_t *handles, size_t count, uint64_t *mask)
 {
 	*mask = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -137,8 +116,6 @@ static hsa_status_t gpu_mask(const hsa_agent_t *handles, size_t count, const str
 
 		if (!agent || agent->kind == HSA_DEVICE_TYPE_DSP)
 			return HSA_STATUS_ERROR_INVALID_AGENT;
-		if (pool_access(agent, pool) == HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED)
-			return HSA_STATUS_ERROR_INVALID_ARGUMENT;
 		if (agent->kind == HSA_DEVICE_TYPE_GPU)
 			*mask |= UINT64_C(1) << agent->ordinal;
 	}
@@ -154,9 +131,8 @@ static hsa_status_t allow_access(uint32_t count, const hsa_agent_t *agents, cons
 	if (!count || !agents || flags || !base)
 		return HSA_STATUS_ERROR_INVALID_ARGUMENT;
 	if (!range)
-		return runtime.version >= 6 ? HSA_STATUS_ERROR_INVALID_ALLOCATION
-					    : HSA_STATUS_ERROR;
-	hsa_status_t status = gpu_mask(agents, count, range->owner, &mask);
+		return HSA_STATUS_ERROR_INVALID_ALLOCATION;
+	hsa_status_t status = gpu_mask(agents, count, &mask);
 
 	if (!status)
 		range->flags = mask;
@@ -169,43 +145,24 @@ hsa_status_t hsa_amd_agents_allow_access(uint32_t count, const hsa_agent_t *agen
 	return RUNTIME_CALL(allow_access(count, agents, flags, base));
 }
 
-static bool is_shared_mapping(const void *address)
-{
-	FILE *maps = fopen("/proc/self/maps", "re");
-	char *line = NULL;
-	size_t capacity = 0;
-	char *rest = NULL;
-
-	while (maps && getline(&line, &capacity, maps) > 0)
-		if (strtoumax(strchr(line, '-') + 1, &rest, 16) > (uintptr_t)address)
-			break;
-	bool is_shared = rest && rest[4] == 's';
-
-	free(line);
-	if (maps)
-		fclose(maps);
-	return is_shared;
-}
-
 static bool can_lock(const void *base, size_t size)
 {
 	for (struct fake_range *range = fake_range_first(); range; range = range->next)
 		if (range->kind != FAKE_REGISTERED && fake_range_contains(range, base, 1))
 			return false;
-	return (runtime.locks_shared || !is_shared_mapping(base)) &&
-	       fake_can_pin(base, size, !runtime.locks_read_only);
+	return fake_can_pin(base, size, true);
 }
 
-/* Without SVM, each lock gets an agent address at which the CPU would fault. */
+/* Each lock gets an agent address at which the CPU would fault. */
 static void *add_lock(void *base, size_t size, const struct pool *pool, uint64_t gpus)
 {
-	const struct fake_range *twin = runtime.has_svm ? NULL : lock_at(base);
+	const struct fake_range *twin = lock_at(base);
 
 	if (twin && twin->length != size)
 		fake_violation("two locks of different lengths start at %p: unlock is ambiguous",
 			       base);
 	struct fake_range *range = fake_range_add(base, size, FAKE_REGISTERED);
-	uintptr_t alias = runtime.has_svm ? 0 : (range->id % ALIAS_COUNT + 1) << ALIAS_SHIFT;
+	uintptr_t alias = (range->id % ALIAS_COUNT + 1) << ALIAS_SHIFT;
 
 	range->owner = (void *)pool;
 	range->flags = gpus;
@@ -225,9 +182,9 @@ static hsa_status_t lock(void *base, size_t size, const hsa_agent_t *agents, int
 
 	if (!base || !size || !agent_base || flags || count < 0 || !agents != !count)
 		return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-	if (!pool || !is_host_pool(pool) || pool->segment != HSA_AMD_SEGMENT_GLOBAL)
+	if (!pool || pool->segment != HSA_AMD_SEGMENT_GLOBAL)
 		return (hsa_status_t)HSA_STATUS_ERROR_INVALID_MEMORY_POOL;
-	hsa_status_t status = agents ? gpu_mask(agents, (size_t)count, pool, &gpus) : 0;
+	hsa_status_t status = agents ? gpu_mask(agents, (size_t)count, &gpus) : 0;
 
 	if (status)
 		return status;
@@ -237,8 +194,6 @@ static hsa_status_t lock(void *base, size_t size, const hsa_agent_t *agents, int
 	}
 	if (!can_lock(base, size))
 		return HSA_STATUS_ERROR;
-	if (!fits_mapping_limit(size))
-		return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
 	*agent_base = add_lock(base, size, pool, gpus);
 	return HSA_STATUS_SUCCESS;
 }
@@ -286,9 +241,7 @@ static const struct fake_range *visible_range(const void *address)
 	const struct fake_range *found = NULL;
 
 	for (const struct fake_range *range = fake_range_first(); range; range = range->next)
-		if (fake_range_contains(range, address, 1) &&
-		    !(runtime.has_svm && range->kind == FAKE_REGISTERED) &&
-		    (!found || range->base > found->base))
+		if (fake_range_contains(range, address, 1) && (!found || range->base > found->base))
 			found = range;
 	return found;
 }

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#define DEFAULT_LIMIT (64L << 30)
-
 enum { INIT_ALLOCATIONS = 50 };
 
 const struct fake_driver fake_driver = { .name = "hsa",
@@ -17,16 +15,10 @@ static void read_options(void)
 {
 	runtime = (struct runtime){
 		.generation = runtime.generation + 1,
-		.version = fake_option("VERSION", 6),
 		.gpu_count = (int)fake_option("GPUS", 1),
 		.node_count = (int)fake_option("NODES", 1),
-		.has_svm = fake_option("SVM", 0),
 		.is_apu = fake_option("APU", 0),
-		.locks_read_only = fake_option("LOCK_READ_ONLY", 0),
-		.locks_shared = fake_option("LOCK_SHARED", 1),
-		.fork = (enum fake_hsa_fork)fake_option("FORK", FAKE_HSA_FORK_ABSENT),
-		.max_allocation = (size_t)fake_option("MAX_ALLOCATION", DEFAULT_LIMIT),
-		.max_mapped = (size_t)fake_option("MAX_MAPPED", DEFAULT_LIMIT),
+		.shares_pools = fake_option("SHARED_POOLS", 0),
 	};
 }
 
@@ -38,7 +30,7 @@ static hsa_status_t acquire(void)
 
 		free(scratch);
 	}
-	if (fake_is_shut_down() || fake_option("NO_KFD", 0))
+	if (fake_is_shut_down())
 		return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
 	if (runtime.references == 0) {
 		read_options();
@@ -133,24 +125,9 @@ static long references(void)
 	return FAKE_LOCKED(runtime.references);
 }
 
-static hsa_agent_t handle_of_kind(hsa_device_type_t kind, int ordinal)
-{
-	return FAKE_LOCKED(agent_handle(agent_of_kind(kind, ordinal)));
-}
-
 static hsa_agent_t gpu(int ordinal)
 {
-	return handle_of_kind(HSA_DEVICE_TYPE_GPU, ordinal);
-}
-
-static hsa_agent_t cpu(int node)
-{
-	return handle_of_kind(HSA_DEVICE_TYPE_CPU, node);
-}
-
-static hsa_amd_memory_pool_t pool(hsa_agent_t agent, uint32_t flags)
-{
-	return FAKE_LOCKED(pool_handle(pool_with_flags(find_agent(agent), flags)));
+	return FAKE_LOCKED(agent_handle(agent_of_kind(HSA_DEVICE_TYPE_GPU, ordinal)));
 }
 
 static void *resolve(int ordinal, const void *agent_address, size_t size)
@@ -158,27 +135,19 @@ static void *resolve(int ordinal, const void *agent_address, size_t size)
 	return FAKE_LOCKED(resolve_for_gpu(ordinal, agent_address, size));
 }
 
-static bool describe(const void *address, struct fake_hsa_memory *memory)
+static uint32_t pool_flags(const void *address)
 {
 	fake_lock();
 	const struct fake_range *range = fake_range_overlapping(address, 1);
+	uint32_t flags = range ? ((const struct pool *)range->owner)->flags : 0;
 
-	if (range) {
-		const struct pool *home = range->owner;
-
-		*memory = (struct fake_hsa_memory){ .is_locked = range->kind == FAKE_REGISTERED,
-						    .pool_flags = home->flags,
-						    .node = home->owner->ordinal };
-	}
 	fake_unlock();
-	return range != NULL;
+	return flags;
 }
 
 FAKE_EXPORT const struct fake_hsa_control fake_hsa_control = {
 	.references = references,
 	.gpu = gpu,
-	.cpu = cpu,
-	.pool = pool,
+	.pool_flags = pool_flags,
 	.resolve = resolve,
-	.describe = describe,
 };

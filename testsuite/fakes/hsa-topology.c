@@ -19,8 +19,6 @@ enum { ABSENT_PCI_DOMAIN = 0xfa4e, GENERATION_SHIFT = 16, POOL_BIT = 0x8000 };
 
 static struct agent agents[MAX_AGENTS];
 static int agent_count;
-static long first_node;
-static long closed_nodes;
 
 static struct agent *add_agent(hsa_device_type_t kind, int ordinal)
 {
@@ -30,40 +28,31 @@ static struct agent *add_agent(hsa_device_type_t kind, int ordinal)
 	return &agents[agent_count++];
 }
 
-static void add_pool(struct agent *agent, hsa_amd_segment_t segment, uint32_t flags, size_t size)
+static void add_pool(struct agent *agent, hsa_amd_segment_t segment, uint32_t flags)
 {
-	agent->pools[agent->pool_count++] = (struct pool){ agent, segment, flags, size };
+	agent->pools[agent->pool_count++] = (struct pool){ agent, segment, flags };
 }
 
-static void add_cpu(int node, size_t size)
+static void add_cpu(int node)
 {
 	struct agent *cpu = add_agent(HSA_DEVICE_TYPE_CPU, node);
 
-	add_pool(cpu, HSA_AMD_SEGMENT_GROUP, 0, size);
-	add_pool(cpu, HSA_AMD_SEGMENT_GLOBAL, KERNARG | FINE, size);
+	add_pool(cpu, HSA_AMD_SEGMENT_GROUP, 0);
+	add_pool(cpu, HSA_AMD_SEGMENT_GLOBAL, KERNARG | FINE);
 	if (!runtime.is_apu)
-		add_pool(cpu, HSA_AMD_SEGMENT_GLOBAL, COARSE, size);
-	if (runtime.version >= 6)
-		add_pool(cpu, HSA_AMD_SEGMENT_GLOBAL, EXTENDED_SCOPE, size);
-	add_pool(cpu, HSA_AMD_SEGMENT_GLOBAL, FINE, size);
+		add_pool(cpu, HSA_AMD_SEGMENT_GLOBAL, COARSE);
+	add_pool(cpu, HSA_AMD_SEGMENT_GLOBAL, EXTENDED_SCOPE);
+	add_pool(cpu, HSA_AMD_SEGMENT_GLOBAL, FINE);
 }
 
 void build_topology(void)
 {
-	long empty_nodes = fake_option("EMPTY_NODES", 0);
-
-	first_node = fake_option("FIRST_NODE", 0);
-	closed_nodes = fake_option("CLOSED_NODES", 0);
 	agent_count = 0;
 	for (int node = 0; node < runtime.node_count; node++)
-		add_cpu(node, empty_nodes >> node & 1 ? 0 : runtime.max_mapped);
+		add_cpu(node);
 	add_agent(HSA_DEVICE_TYPE_DSP, 0);
-	for (int ordinal = 0; ordinal < runtime.gpu_count; ordinal++) {
-		struct agent *gpu = add_agent(HSA_DEVICE_TYPE_GPU, ordinal);
-
-		add_pool(gpu, HSA_AMD_SEGMENT_GLOBAL, COARSE, runtime.max_mapped);
-		add_pool(gpu, HSA_AMD_SEGMENT_GLOBAL, FINE, runtime.max_mapped);
-	}
+	for (int ordinal = 0; ordinal < runtime.gpu_count; ordinal++)
+		add_agent(HSA_DEVICE_TYPE_GPU, ordinal);
 }
 
 const struct agent *agent_of_kind(hsa_device_type_t kind, int ordinal)
@@ -87,7 +76,7 @@ hsa_agent_t agent_handle(const struct agent *agent)
 	return (hsa_agent_t){ runtime.generation << GENERATION_SHIFT | (uint64_t)(agent - agents) };
 }
 
-hsa_amd_memory_pool_t pool_handle(const struct pool *pool)
+static hsa_amd_memory_pool_t pool_handle(const struct pool *pool)
 {
 	uint64_t index =
 		(uint64_t)((pool->owner - agents) * POOLS_PER_AGENT + (pool - pool->owner->pools));
@@ -111,18 +100,6 @@ const struct pool *find_pool(hsa_amd_memory_pool_t handle)
 	const struct pool *pool = &agents[index / POOLS_PER_AGENT].pools[index % POOLS_PER_AGENT];
 
 	return pool->owner ? pool : NULL;
-}
-
-hsa_amd_memory_pool_access_t pool_access(const struct agent *agent, const struct pool *pool)
-{
-	bool is_host_pool = pool->owner->kind == HSA_DEVICE_TYPE_CPU;
-
-	if (agent == pool->owner || (is_host_pool && agent->kind == HSA_DEVICE_TYPE_CPU))
-		return HSA_AMD_MEMORY_POOL_ACCESS_ALLOWED_BY_DEFAULT;
-	if (is_host_pool && agent->ordinal == runtime.gpu_count - 1 &&
-	    (closed_nodes >> pool->owner->ordinal & 1))
-		return HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
-	return HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT;
 }
 
 static hsa_status_t walk_agents(hsa_status_t (*visit)(hsa_agent_t, void *), void *data)
@@ -178,7 +155,7 @@ static hsa_status_t answer_name(char *value, const char *stem, int ordinal)
 
 static uint64_t nearest_cpu(const struct agent *agent)
 {
-	int node = (int)((agent->ordinal + first_node) % runtime.node_count);
+	int node = agent->ordinal % runtime.node_count;
 
 	if (agent->kind != HSA_DEVICE_TYPE_GPU)
 		return 0;
@@ -197,16 +174,13 @@ static hsa_status_t agent_info(const struct agent *agent, int attribute, void *v
 	case HSA_AGENT_INFO_NAME:
 		return answer_name(value, "gfx90", agent->ordinal);
 	case HSA_AMD_AGENT_INFO_PRODUCT_NAME:
-		return answer_name(value, runtime.version >= 6 ? "Fake HSA GPU " : NULL,
-				   agent->ordinal);
+		return answer_name(value, NULL, 0);
 	case HSA_AMD_AGENT_INFO_DOMAIN:
 		return ANSWER(uint32_t, ABSENT_PCI_DOMAIN);
 	case HSA_AMD_AGENT_INFO_BDFID:
 		return ANSWER(uint32_t, (uint32_t)(agent->ordinal + 1) << 8);
 	case AGENT_INFO_NEAREST_CPU:
-		if (runtime.version >= 6)
-			return ANSWER(hsa_agent_t, nearest_cpu(agent));
-		return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+		return ANSWER(hsa_agent_t, nearest_cpu(agent));
 	default:
 		return HSA_STATUS_ERROR_INVALID_ARGUMENT;
 	}
@@ -229,7 +203,7 @@ static hsa_status_t pool_info(const struct pool *pool, int attribute, void *valu
 			fake_violation("only a global pool has global flags");
 		return ANSWER(uint32_t, pool->flags);
 	case HSA_AMD_MEMORY_POOL_INFO_SIZE:
-		return ANSWER(size_t, pool->size);
+		return ANSWER(size_t, (size_t)64 << 30);
 	case HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED:
 		return ANSWER(bool, pool->segment == HSA_AMD_SEGMENT_GLOBAL);
 	default:
@@ -252,7 +226,8 @@ static hsa_status_t access_info(const struct agent *agent, const struct pool *po
 		return (hsa_status_t)HSA_STATUS_ERROR_INVALID_MEMORY_POOL;
 	if (!value || attribute != HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS)
 		return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-	return ANSWER(hsa_amd_memory_pool_access_t, pool_access(agent, pool));
+	return ANSWER(hsa_amd_memory_pool_access_t,
+		      HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT);
 }
 
 hsa_status_t hsa_amd_agent_memory_pool_get_info(hsa_agent_t agent, hsa_amd_memory_pool_t pool,

@@ -47,6 +47,7 @@ struct settings {
 	int nodes;
 	int first_node;
 	uint64_t empty_nodes;
+	uint64_t lone_nodes;
 	uint64_t node_bytes;
 };
 

@@ -11,7 +11,8 @@
  *   KFD_NODES=N            NUMA nodes, up to 64 (1)
  *   KFD_FIRST_NODE=N       GPU g is attached to node (g + N) modulo KFD_NODES (0)
  *   KFD_EMPTY_NODES=mask   nodes without memory
- *   KFD_NODE_BYTES=N       the memory of each other node (64 GiB)
+ *   KFD_LONE_NODES=mask    nodes with no link to another, so only their own GPUs reach them
+ *   KFD_NODE_BYTES=N       the memory of a node that is not empty (64 GiB)
  *   KFD_SVM=1              the GPUs have shared virtual memory, which ROCr 5.2 ignores
  *   KFD_FAIL=call:N[+]     as fail_nth(), or with + as fail_from(); call is open, register,
  *                          map, unmap or release
@@ -37,7 +38,7 @@
 /* Relative to the top of the build tree. */
 #define KFD_FILE "/testsuite/kfd/.libs/libkfd.so"
 
-/* GPU g is named KFD_GPU_NAME "g", and is the PCI device fa4e:(0xa0 + g):00.0. */
+/* GPU g is named KFD_GPU_NAME "g", and is the PCI device fa4e:(1 + g):00.0. */
 #define KFD_GPU_NAME "Stand-in GPU "
 
 /* The calls that can be counted, failed and blocked; they may be combined.  All but KFD_OPEN are

@@ -56,6 +56,7 @@ static void read_settings(void)
 		.nodes = (int)variable("KFD_NODES", 1, 1, MOST_NODES),
 		.first_node = (int)variable("KFD_FIRST_NODE", 0, 0, MOST_NODES),
 		.empty_nodes = variable("KFD_EMPTY_NODES", 0, 0, UINT64_MAX),
+		.lone_nodes = variable("KFD_LONE_NODES", 0, 0, UINT64_MAX),
 		.node_bytes = variable("KFD_NODE_BYTES", (uint64_t)64 << 30, 0, UINT64_MAX),
 	};
 	order_failure(getenv("KFD_FAIL"), (int)variable("KFD_ERROR", ENOMEM, 1, 4095));

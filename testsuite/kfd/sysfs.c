@@ -72,7 +72,9 @@ static bool are_linked(int one, int other)
 
 	if (one == other || gpu_of(low) >= 0)
 		return false;
-	return gpu < 0 || (gpu + settings()->first_node) % settings()->nodes == low;
+	if (gpu < 0)
+		return !((settings()->lone_nodes >> one | settings()->lone_nodes >> other) & 1);
+	return (gpu + settings()->first_node) % settings()->nodes == low;
 }
 
 /* The far end of a node's link with that index, or -1. */
@@ -103,7 +105,7 @@ static void print_node(int node, FILE *stream)
 		return;
 	fputs(gpu_properties, stream);
 	fprintf(stream, "drm_render_minor %d\nlocation_id %d\nunique_id %d\ncapability %d\n",
-		FIRST_RENDER_MINOR + gpu, (0xa0 + gpu) << 8, FIRST_GPU_ID + gpu,
+		FIRST_RENDER_MINOR + gpu, (1 + gpu) << 8, FIRST_GPU_ID + gpu,
 		DOORBELL_TYPE_2 | (settings()->has_svm ? SVM_SUPPORTED : 0));
 }
 

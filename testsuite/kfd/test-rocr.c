@@ -1,6 +1,8 @@
 /* test-rocr.c - under the real ROCr, the stand-in shows and catches what other suites rely on. */
 #include "rocm.h"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -188,18 +190,21 @@ START_TEST(a_mistake_aborts)
 }
 END_TEST
 
-static void init_again(void *unused)
+static void ask_for_the_version(void *file)
 {
-	(void)unused;
-	HSA(hsa_init)();
+	uint32_t version[2];
+
+	ioctl(*(int *)file, _IOR('K', 1, version), version);
 }
 
-/* With a runtime that is still open, the child's hsa_init() would not reach the driver. */
+/* ROCr would keep the call from the driver, so the test makes it. */
 START_TEST(a_call_in_a_child_aborts)
 {
-	start_runtime();
-	ck_assert_hsa(HSA(hsa_shut_down)());
-	assert_aborts(init_again, NULL, "forked child");
+	int file = open("/dev/kfd", O_RDWR);
+
+	ck_assert_uint_eq(kfd->calls(KFD_OPEN), 1);
+	ask_for_the_version(&file);
+	assert_aborts(ask_for_the_version, &file, "forked child");
 }
 END_TEST
 
