@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -23,12 +24,24 @@ bool are_pages_mapped(uint64_t address, uint64_t size)
 	return syscall(SYS_msync, address, size, MS_ASYNC) == 0;
 }
 
+/* Lets the kernel try an atomic OR with 0 there, which changes nothing. */
+static bool is_writable(uint64_t address)
+{
+	uint32_t unused = 0;
+
+	return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, address,
+		       FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
+
 /* The driver faults a userptr's pages in for writing, whatever the GPU will do with them. */
 static bool can_take_pages(uint64_t address, uint64_t size)
 {
-	if (syscall(SYS_madvise, address, 0, POPULATE_WRITE) != 0)
-		return are_pages_mapped(address, size);
-	return syscall(SYS_madvise, address, size, POPULATE_WRITE) == 0;
+	if (syscall(SYS_madvise, address, size, POPULATE_WRITE) == 0)
+		return true;
+	/* A kernel that cannot even do it for our own data lacks the advice, as gVisor does. */
+	if (syscall(SYS_madvise, (uintptr_t)&next_offset & ~page_mask(), 1, POPULATE_WRITE) == 0)
+		return false;
+	return are_pages_mapped(address, size) && is_writable(address);
 }
 
 static int add_buffer(struct range buffer, __u64 *handle)
