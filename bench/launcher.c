@@ -46,8 +46,7 @@ static void report_locked_at_exit(char **argv, FILE *report)
 		long pending = WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status);
 
 		if (status >> 16 == PTRACE_EVENT_EXIT)
-			fprintf(report, "locked %ju\n",
-				(uintmax_t)locked_bytes_in(open_status(child)));
+			fprintf(report, "locked %ju\n", (uintmax_t)locked_bytes_of(child));
 		ptrace(PTRACE_SETOPTIONS, child, NULL, (long)PTRACE_O_TRACEEXIT);
 		ptrace(PTRACE_CONT, child, NULL, pending);
 	}

@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define WARM_UP_LIMIT 3.0
-#define ROW "%-11s%11s%11s  %s\n"
+#define ROW "%-11s%11s%11s  %s%s\n"
 
 static const struct row {
 	const char *workload;
@@ -55,13 +55,15 @@ static bool print_row(const struct row *row, const struct bench_options *options
 	size_t heap_count = row->suits_malloc ? 2 : 1;
 	double nanoseconds[2][MAX_ROUNDS];
 	struct figure cells[2] = { { "-" }, { "-" } };
+	bool is_cut_short = false;
 
 	for (int round = 0; round < options->rounds; round++) {
 		for (size_t i = 0; i < heap_count; i++) {
 			struct job job = { workload,
 					   { .heap = heaps[i],
 					     .seconds = options->seconds,
-					     .warm_up_limit = WARM_UP_LIMIT } };
+					     .warm_up_limit = WARM_UP_LIMIT,
+					     .skips_peak = true } };
 
 			show_progress("%s: round %d of %d", workload->name, round + 1,
 				      options->rounds);
@@ -73,11 +75,13 @@ static bool print_row(const struct row *row, const struct bench_options *options
 				return false;
 			}
 			nanoseconds[i][round] = job.trial.outcome.nanoseconds;
+			is_cut_short |= job.trial.outcome.cut_short;
 		}
 	}
 	for (size_t i = 0; i < heap_count; i++)
 		cells[i] = duration_figure(median(nanoseconds[i], (size_t)options->rounds) * 1e-9);
-	printf(ROW, workload->name, cells[0].text, cells[1].text, workload->summary);
+	printf(ROW, workload->name, cells[0].text, cells[1].text, workload->summary,
+	       is_cut_short ? " (warm-up cut short)" : "");
 	return true;
 }
 
@@ -90,7 +94,8 @@ bool bench_heap(const struct bench_options *options)
 		if (!is_selected(options, rows[i].workload))
 			continue;
 		if (!started)
-			printf(ROW, "workload", "pin_alloc", "malloc", "time for one operation");
+			printf(ROW, "workload", "pin_alloc", "malloc", "time for one operation",
+			       "");
 		started = true;
 		measured |= print_row(&rows[i], options);
 	}

@@ -70,36 +70,78 @@ void *map_table(size_t count, size_t size)
 	return memset(table, 0, bytes);
 }
 
-int open_status(pid_t process)
+static int open_in_proc(pid_t process, const char *name)
 {
 	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/%d/status", (int)process);
+	snprintf(path, sizeof(path), "/proc/%d/%s", (int)process, name);
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-uint64_t locked_bytes_in(int status)
+/* Adds up the "Locked:" lines of smaps, without stdio, which would use the heap under test. */
+static uint64_t locked_in_mappings(pid_t process)
+{
+	static const char field[] = "\nLocked:";
+	int smaps = open_in_proc(process, "smaps");
+	uint64_t total = 0;
+	uint64_t number = 0;
+	size_t matched = 0;
+	char text[16384];
+	ssize_t length;
+
+	while ((length = read(smaps, text, sizeof(text))) > 0) {
+		for (const char *c = text; c < text + length; c++) {
+			if (field[matched]) {
+				matched = *c == field[matched] ? matched + 1 : *c == '\n';
+			} else if (*c >= '0' && *c <= '9') {
+				number = number * 10 + (uint64_t)(*c - '0');
+			} else if (*c != ' ') {
+				total += number;
+				number = matched = 0;
+			}
+		}
+	}
+	if (length < 0)
+		give_up("cannot read VmLck or smaps from /proc");
+	close(smaps);
+	return total * 1024;
+}
+
+static uint64_t locked_in(pid_t process, int status)
 {
 	static const char field[] = "\nVmLck:";
 	char text[16384];
-	ssize_t length = status < 0 ? 0 : pread(status, text, sizeof(text) - 1, 0);
+	ssize_t length = pread(status, text, sizeof(text) - 1, 0);
 
-	text[length > 0 ? length : 0] = '\0';
+	if (length <= 0)
+		give_up("cannot read VmLck from /proc");
+	text[length] = '\0';
 
 	const char *line = strstr(text, field);
 
-	if (!line)
-		give_up("cannot read VmLck from /proc");
-	return strtoull(line + strlen(field), NULL, 10) * 1024;
+	/* gVisor has no such line. */
+	return line ? strtoull(line + strlen(field), NULL, 10) * 1024 : locked_in_mappings(process);
+}
+
+uint64_t locked_bytes_of(pid_t process)
+{
+	int status = open_in_proc(process, "status");
+	uint64_t bytes = locked_in(process, status);
+
+	close(status);
+	return bytes;
 }
 
 uint64_t kernel_locked_bytes(void)
 {
 	static int status = -1; /* kept open: staging asks after every step */
+	static pid_t self;
 
-	if (status < 0)
-		status = open_status(getpid());
-	return locked_bytes_in(status);
+	if (status < 0) {
+		self = getpid();
+		status = open_in_proc(self, "status");
+	}
+	return locked_in(self, status);
 }
 
 static cpu_set_t only_cpu(int index)

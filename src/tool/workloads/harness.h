@@ -25,10 +25,9 @@ double median(double *values, size_t count);
 /* Zeroed, resident memory. */
 void *map_table(size_t count, size_t size);
 
-/* VmLck of this process, and of one whose status file is open. */
+/* What the kernel has locked for this process, and for another. */
 uint64_t kernel_locked_bytes(void);
-int open_status(pid_t process);
-uint64_t locked_bytes_in(int status);
+uint64_t locked_bytes_of(pid_t process);
 
 /* CPUs are counted among those that the process may use, and wrap around. */
 void bind_to_cpu(int index);

@@ -66,7 +66,7 @@ void run_staging(struct trial *trial, const struct shape *shape)
 
 	double deadline = seconds_now() + trial->warm_up_limit;
 	uint64_t peak_live = population.live_bytes;
-	uint64_t peak_locked = kernel_locked_bytes();
+	uint64_t peak_locked = trial->skips_peak ? 0 : kernel_locked_bytes();
 
 	do {
 		population_advance(&population, 1);

@@ -29,6 +29,7 @@ struct trial {
 	const struct heap *heap;
 	double seconds;       /* of timed work */
 	double warm_up_limit; /* in seconds */
+	bool skips_peak;      /* of locked bytes, which can take most of the warm-up to follow */
 	struct outcome outcome;
 };
 
