@@ -26,11 +26,12 @@ static bool starts_with(const char *line, const char *word)
 	return strncmp(line, word, strlen(word)) == 0;
 }
 
+/* Gives -1 if the kernel keeps no such count. */
 static long locked_kib(void)
 {
 	FILE *status = open_or_exit("/proc/self/status");
 	char line[256];
-	long kib = 0;
+	long kib = -1;
 
 	while (fgets(line, sizeof(line), status))
 		if (starts_with(line, "VmLck:"))
@@ -39,11 +40,13 @@ static long locked_kib(void)
 	return kib;
 }
 
-static void print_mapping_of(const void *address)
+/* Returns how much of that mapping is both locked and in RAM. */
+static long print_mapping_of(const void *address)
 {
 	FILE *smaps = open_or_exit("/proc/self/smaps");
 	bool inside = false;
 	char line[512];
+	long kib = 0;
 
 	while (fgets(line, sizeof(line), smaps)) {
 		char *rest;
@@ -53,11 +56,14 @@ static void print_mapping_of(const void *address)
 		if (is_heading)
 			inside = start <= (uintptr_t)address &&
 				 (uintptr_t)address < strtoull(rest + 1, NULL, 16);
+		if (inside && starts_with(line, "Locked:"))
+			kib = strtol(line + strlen("Locked:"), NULL, 10);
 		if (inside &&
 		    (is_heading || starts_with(line, "Locked:") || starts_with(line, "VmFlags:")))
 			printf("    %s", line);
 	}
 	fclose(smaps);
+	return kib;
 }
 
 /* Nothing has touched the block, so ordinary memory would have no page in RAM yet. */
@@ -107,16 +113,25 @@ int main(void)
 	print_what_pinned(&info);
 
 	long after = locked_kib();
+	/* gVisor has no VmLck, and its mincore calls every page resident. */
+	bool is_sandbox = after < 0;
+	bool locked = true;
 
 	puts("\nWhat the kernel says:");
-	printf("  VmLck in /proc/self/status: %ld kB before, %ld kB after\n", before, after);
-	bool locked = print_residency(block) && after - before >= BLOCK_SIZE / KIB;
-
+	if (!is_sandbox) {
+		printf("  VmLck in /proc/self/status: %ld kB before, %ld kB after\n", before,
+		       after);
+		locked = print_residency(block) && after - before >= BLOCK_SIZE / KIB;
+	}
 	puts("  its mapping in /proc/self/smaps, where the flag \"lo\" means locked:");
-	print_mapping_of(block);
+	locked &= print_mapping_of(block) >= BLOCK_SIZE / KIB;
 	pin_free(block);
 
-	if (locked) {
+	if (locked && is_sandbox) {
+		puts("\nThe kernel shows the block as locked, but it has no VmLck, as under "
+		     "gVisor.\n"
+		     "gVisor does not pass a lock on to its host, which may still swap the block.");
+	} else if (locked) {
 		puts("\nThe kernel confirms it: the block is locked in RAM.");
 	} else if (info.method == PIN_METHOD_DRIVER || info.method == PIN_METHOD_REGISTER) {
 		puts("\nA GPU driver pins pages without mlock, "

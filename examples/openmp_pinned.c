@@ -17,18 +17,18 @@ enum { COUNT = 128 * 1024 };
 /* What the kernel has locked for this process.  A GPU driver's pins do not show here. */
 static long locked_kib(void)
 {
-	static const char field[] = "VmLck:";
-	FILE *status = fopen("/proc/self/status", "r");
-	char line[256];
+	static const char field[] = "Locked:";
+	FILE *smaps = fopen("/proc/self/smaps", "r");
+	char line[512];
 	long kib = 0;
 
-	if (!status)
+	if (!smaps)
 		return 0;
-	while (fgets(line, sizeof(line), status)) {
+	while (fgets(line, sizeof(line), smaps)) {
 		if (strncmp(line, field, strlen(field)) == 0)
-			kib = strtol(line + strlen(field), NULL, 10);
+			kib += strtol(line + strlen(field), NULL, 10);
 	}
-	fclose(status);
+	fclose(smaps);
 	return kib;
 }
 

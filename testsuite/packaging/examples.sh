@@ -4,7 +4,12 @@ source "${abs_top_srcdir:?}/testsuite/packaging/lib.sh"
 need_memlock
 
 run "$build/examples/demo"
-expect "Pinned by: the kernel, through mlock" " lo " "The kernel confirms it"
+expect "Pinned by: the kernel, through mlock" " lo "
+if grep -q ^VmLck: /proc/self/status; then
+	expect "The kernel confirms it"
+else
+	expect "The kernel shows the block as locked"
+fi
 
 run "$build/examples/vector"
 expect "std::vector: pinned, sum 500500" "std::pmr::vector: pinned, sum 500500"

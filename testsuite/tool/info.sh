@@ -28,6 +28,10 @@ need_memlock
 info
 is_quiet
 matches '^  method +mlock$' '^  allocation +1 MiB is pinned; the kernel locked 1'
+if grep -q ^VmLck: /proc/self/status; then
+	lacks gVisor
+	holds 'not limits["mlock_nominal"]'
+fi
 total=$(awk '$1 == "MemTotal:" { print $2 }' /proc/meminfo)
 holds 'method == "mlock" and conflict is None and plugins == devices == []' \
 	'allocation["pinned"] and allocation["kernel_locked"] >= allocation["size"] > 0' \

@@ -40,9 +40,29 @@ static size_t read_number(const char *path, const char *key)
 	return number;
 }
 
+static bool has_vmlck(void)
+{
+	char *text = read_after("/proc/self/status", "VmLck:");
+	bool is_found = text;
+
+	free(text);
+	return is_found;
+}
+
 size_t read_locked_bytes(void)
 {
-	return read_number("/proc/self/status", "VmLck:") * PIN_KIB;
+	static const char key[] = "Locked:";
+	FILE *smaps = has_vmlck() ? NULL : fopen("/proc/self/smaps", "re");
+	char line[256];
+	size_t kib = 0;
+
+	if (!smaps)
+		return read_number("/proc/self/status", "VmLck:") * PIN_KIB;
+	while (fgets(line, sizeof(line), smaps))
+		if (strncmp(line, key, strlen(key)) == 0)
+			kib += strtoull(line + strlen(key), NULL, 10);
+	fclose(smaps);
+	return kib * PIN_KIB;
 }
 
 /* Tried rather than inferred: in a user namespace, root has the capability to no effect. */
@@ -72,6 +92,7 @@ static void read_memlock(struct machine *machine)
 	machine->memlock = limit.rlim_cur;
 	machine->memlock_hard = limit.rlim_max;
 	machine->memlock_is_lifted = limit.rlim_cur != RLIM_INFINITY && can_lock_past_limit(&limit);
+	machine->mlock_is_nominal = read_number("/proc/self/status", "VmSize:") && !has_vmlck();
 }
 
 static void read_huge_pages(struct machine *machine)

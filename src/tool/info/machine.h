@@ -16,6 +16,7 @@ struct machine {
 	size_t memlock;
 	size_t memlock_hard;
 	bool memlock_is_lifted; /* by CAP_IPC_LOCK */
+	bool mlock_is_nominal;  /* gVisor, known by its lack of VmLck, locks nothing on its host */
 	struct pin_memory memory;
 	const char *transparent_huge_pages; /* the kernel's mode, or "unavailable" */
 	size_t hugetlb_total;
@@ -27,7 +28,7 @@ struct machine {
 /* Call it before any other thread exists: it lowers the memlock limit for a moment. */
 void read_machine(struct machine *machine);
 
-/* VmLck. */
+/* VmLck, or else the sum from smaps. */
 size_t read_locked_bytes(void);
 
 #endif

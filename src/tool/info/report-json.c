@@ -40,6 +40,7 @@ static void print_limits(const struct survey *survey)
 	json_size("memlock", machine->memlock);
 	json_size("memlock_hard", machine->memlock_hard);
 	json_bool("memlock_lifted", machine->memlock_is_lifted);
+	json_bool("mlock_nominal", machine->mlock_is_nominal);
 	json_size("cgroup", machine->memory.cgroup_limit);
 	json_size("cgroup_available", machine->memory.cgroup_available);
 	json_size("memory", machine->memory.machine_total);

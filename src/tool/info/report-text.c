@@ -125,6 +125,9 @@ static void print_verdict(const struct survey *survey)
 	printf(LABEL "%s%s%s\n", "method", survey->method, survey->provider ? ", through " : "",
 	       survey->provider ? survey->provider : "");
 	print_test(&survey->test);
+	if (survey->machine.mlock_is_nominal && survey->test.block.method == PIN_METHOD_MLOCK)
+		printf(LABEL "%s\n", "caution",
+		       "this looks like gVisor, whose host may still swap locked memory");
 	printf(LABEL "up to %s, because of %s\n", "can pin", LIMIT_TEXT(survey->pinnable),
 	       limits[survey->limit]);
 }
