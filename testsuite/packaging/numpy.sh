@@ -16,7 +16,7 @@ import ctypes, re, sys
 from numpy_array import load, pinned_empty
 
 def locked_kib():
-    return int(re.search(r"VmLck:\s*(\d+)", open("/proc/self/status").read())[1])
+    return sum(map(int, re.findall(r"^Locked:\s*(\d+)", open("/proc/self/smaps").read(), re.M)))
 
 lib = load(sys.argv[1])
 view = pinned_empty(lib, (1024, 256), "int32")[10:]

@@ -139,12 +139,16 @@ status_of_small_program() {
 	LD_PRELOAD=$library awk -v field="$1:" '$1 == field { print $2 }' /proc/self/status
 }
 
+locks_of_small_program() {
+	LD_PRELOAD=$library awk '$1 == "VmFlags:" && / lo/ { n++ } END { print n + 0 }' /proc/self/smaps
+}
+
 check_footprint() {
 	local output
 	[[ $(status_of_small_program Threads) == 1 ]] || fail "a thread was started"
-	[[ $(LD_PRELOAD=$library ls /proc/self/fd) == "$(ls /proc/self/fd)" ]] ||
+	[[ $(LD_PRELOAD=$library find /proc/self/fd) == "$(find /proc/self/fd)" ]] ||
 		fail "a descriptor is left open"
-	[[ $(ulimit -l) == 0 ]] || (($(status_of_small_program VmLck) > 0)) || fail "nothing is locked"
+	[[ $(ulimit -l) == 0 ]] || (($(locks_of_small_program) > 0)) || fail "nothing is locked"
 	# With an argument, true sets up its locale and so allocates.  Passing the limit would warn.
 	if limited memlock=252 true; then
 		output=$(limited memlock=252 env LC_ALL=C.UTF-8 LD_PRELOAD="$library" /bin/true --version 2>&1)

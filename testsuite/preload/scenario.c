@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <malloc.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -152,16 +151,7 @@ int count_threads(void)
 
 size_t resident_bytes(const void *block, size_t size)
 {
-	char *page = (char *)block - (uintptr_t)block % page_size();
-	size_t bytes = 0;
-
-	for (; page < (const char *)block + size; page += page_size()) {
-		unsigned char is_resident = 0;
-
-		ck_require(mincore(page, 1, &is_resident) == 0, "mincore: error %d", errno);
-		bytes += (is_resident & 1) * page_size();
-	}
-	return bytes;
+	return resident_pages(block, size) * page_size();
 }
 
 void nap(void)

@@ -46,6 +46,20 @@ START_TEST(full_cgroup_refuses_before_the_kernel_would_kill)
 }
 END_TEST
 
+/* gVisor's mincore cannot tell the two apart. */
+START_TEST(registering_needs_room_only_for_untouched_pages)
+{
+	size_t size = 3 * MIB;
+	char *touched = memset(map_pages(size / page_size()), 1, size);
+	char *untouched = map_shared(size);
+
+	pretend_file("/proc/meminfo", "MemTotal: 8000000 kB\nMemAvailable: 4096 kB");
+	assert_error(pin_register(untouched, size), ENOMEM, "only 4 MiB is available");
+	assert_ok(pin_register(touched, size));
+	ck_assert_uint_eq(locked_bytes(), size);
+}
+END_TEST
+
 START_TEST(placement_needs_libnuma_and_a_node_with_memory)
 {
 	pretend_two_nodes();
@@ -367,6 +381,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, setuid_program_ignores_the_environment);
 	tcase_add_test(tcase, transparent_huge_pages_may_be_turned_off);
 	tcase_add_test(tcase, full_cgroup_refuses_before_the_kernel_would_kill);
+	tcase_add_test(tcase, registering_needs_room_only_for_untouched_pages);
 	tcase_add_loop_test(tcase, placement_needs_libnuma_and_a_node_with_memory, 0, 2);
 	tcase_add_loop_test(tcase, misplaced_memory_is_a_downgrade_or_an_error, 0, 4);
 	tcase_add_loop_test(tcase, refused_placement_on_two_nodes_warns_once_or_fails, 0, 4);

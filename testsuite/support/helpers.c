@@ -210,20 +210,6 @@ const char *mapping_field(const void *address, const char *field)
 	return line + length + 1;
 }
 
-size_t resident_pages(const void *address, size_t size)
-{
-	size_t offset = (uintptr_t)address % page_size();
-	size_t pages = (offset + size + page_size() - 1) / page_size();
-	unsigned char *flags = must_succeed(malloc(pages));
-	size_t resident = 0;
-
-	ck_assert_int_eq(mincore((char *)address - offset, offset + size, flags), 0);
-	for (size_t i = 0; i < pages; i++)
-		resident += flags[i] & 1;
-	free(flags);
-	return resident;
-}
-
 const char *stderr_of(void (*action)(void))
 {
 	static char text[8 * KIB];

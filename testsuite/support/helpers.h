@@ -83,7 +83,6 @@ int flag_is_set(void *flag);
 
 /* The value of a field of smaps, such as "VmFlags", valid until the next call. */
 const char *mapping_field(const void *address, const char *field);
-size_t resident_pages(const void *address, size_t size);
 
 /* What action() writes to stderr, valid until the next call. */
 const char *stderr_of(void (*action)(void));

@@ -39,6 +39,7 @@ bool can_lock(size_t bytes, const char *what);
 size_t page_size(void);
 size_t status_bytes(const char *field); /* such as "VmLck" */
 bool kernel_has_locked(const void *address, size_t size);
+size_t resident_pages(const void *address, size_t size);
 bool is_mapped(const void *address);
 void limit_memlock(size_t bytes); /* also drops CAP_IPC_LOCK, which hides the limit */
 

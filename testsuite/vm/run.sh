@@ -81,7 +81,7 @@ make_root() {
 	ln -s busybox "$work/root/bin/sh"
 }
 
-# Sets $kernel to one that has Soft-RoCE, which the cloud kernel lacks, and adds the rest to the root.
+# Sets $kernel to one with Soft-RoCE, which the cloud kernel lacks, and adds the rest to the root.
 prepare_rdma() {
 	local provider module i=0 folder=${PIN_VM_RDMA_KERNEL:-$cache/rdma}
 	[ -e "$work/root/bin/guest-rdma" ] ||
