@@ -35,7 +35,7 @@ AC_CHECK_HEADERS([valgrind/memcheck.h])
 # Plugins
 AS_CASE([$host_cpu], [aarch64|powerpc64le],
   [AC_DEFINE([LITTLEENDIAN_CPU], [], [Older HSA headers work this out only on x86.])])
-AC_CHECK_HEADER([hsa/hsa_ext_amd.h], [have_hsa=yes],
+AC_CHECK_HEADERS([hsa/hsa_ext_amd.h], [have_hsa=yes],
   [have_hsa=no
    AC_MSG_WARN([the HSA headers were not found, so the HSA plugin and its tests are left out;
 install libhsa-runtime-dev, or add -I/opt/rocm/include to CPPFLAGS])])

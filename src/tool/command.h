@@ -23,6 +23,7 @@ struct command {
 extern const struct command info_command;
 extern const struct command run_command;
 extern const struct command bench_command;
+extern const struct command selftest_command;
 
 /* Puts '?' for whatever could break a line or steer a terminal, and returns `text`. */
 char *make_printable(char *text);

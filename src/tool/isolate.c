@@ -110,6 +110,28 @@ static pid_t start(void (*job)(void *data), void *data, bool leads_group, int *i
 	return child;
 }
 
+static volatile sig_atomic_t group;
+
+static void end_group_and_die(int number)
+{
+	if (group)
+		kill(-group, SIGKILL);
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
+/* What ends us, such as Ctrl-C, does not reach another group by itself.  0 stands for none. */
+static void take_along(pid_t leader)
+{
+	static const int numbers[] = { SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM };
+
+	group = leader;
+	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++) {
+		if (signal(numbers[i], leader ? end_group_and_die : SIG_DFL) == SIG_IGN)
+			signal(numbers[i], SIG_IGN);
+	}
+}
+
 /* It stays a zombie, so that its number cannot pass to another group. */
 static bool has_ended(pid_t child)
 {
@@ -126,6 +148,7 @@ static int end_group(pid_t leader, struct listener *listener)
 	int status;
 
 	kill(-leader, SIGKILL);
+	take_along(0);
 	for (pid_t ended; (ended = waitpid(-leader, &status, WNOHANG)) >= 0;) {
 		if (ended == leader)
 			leaders_status = status;
@@ -154,6 +177,7 @@ struct ending supervise(void (*job)(void *data), void *data, const _Atomic doubl
 	pid_t child = start(job, data, deadline, &listener.input);
 
 	if (deadline) {
+		take_along(child);
 		while (!has_ended(child) && !(ending.is_late = seconds_now() > *deadline))
 			listen_for(&listener, listener.input < 0 ? 1 : GLANCE_MS);
 		status = end_group(child, &listener);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static const struct command *const commands[] = { &info_command, &run_command, &bench_command,
-						  NULL };
+						  &selftest_command, NULL };
 
 static void print_help(void)
 {
@@ -16,7 +16,7 @@ static void print_help(void)
 	     "\n"
 	     "Inspect, use and measure pinned host memory.\n");
 	for (const struct command *const *command = commands; *command; command++)
-		printf("  %-8s%s\n", (*command)->name, (*command)->summary);
+		printf("  %-10s%s\n", (*command)->name, (*command)->summary);
 	puts("\n'pinalloc COMMAND --help' lists a command's options.");
 }
 

@@ -38,6 +38,7 @@
 	X(CU_MEM_LOCATION_TYPE_DEVICE, 1)
 
 #define CUDA_MORE_FUNCTIONS(X)                                                 \
+	X(cuDriverGetVersion, (int *))                                         \
 	X(cuDevicePrimaryCtxReset_v2, (CUdevice))                              \
 	X(cuCtxDestroy_v2, (CUcontext))                                        \
 	X(cuCtxSetCurrent, (CUcontext))                                        \

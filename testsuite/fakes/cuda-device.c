@@ -131,6 +131,11 @@ bool all_devices_have(CUdevice_attribute attribute)
 	return true;
 }
 
+CUresult cuDriverGetVersion(int *version)
+{
+	return FAKE_CALL(GIVE(version, 12040));
+}
+
 CUresult cuDeviceGetCount(int *count)
 {
 	return CUDA_CALL(NEEDS_NOTHING, GIVE(count, options.devices));

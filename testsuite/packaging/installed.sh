@@ -88,6 +88,14 @@ check_front_ends()
 	expect libpinalloc-omp.so
 }
 
+# With no program at all within reach, as on a machine that has only a copy of the tree.
+check_selftest()
+{
+	run env -i PATH=/nonexistent LD_LIBRARY_PATH="$fakes" "$tree/bin/pinalloc" selftest
+	expect "pass  mlock  mlock     pinned" "pass  cuda   register  hold" \
+		"pass  cuda   driver    reset" " 0 failed"
+}
+
 # check_moved_tree LIBDIR - move the installation, delete $work/source and use what is left.
 check_moved_tree()
 {
@@ -105,4 +113,5 @@ check_moved_tree()
 	check_static
 	check_cmake
 	check_front_ends "$tree/$1"
+	check_selftest
 }

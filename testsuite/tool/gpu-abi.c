@@ -1,6 +1,7 @@
 /* gpu-abi.c - compiles only if the command's CUDA declarations agree with the real cuda.h. */
 #if __has_include(<cuda.h>)
 #include <cuda.h>
+#include <cudaTypedefs.h>
 
 #include "tool/bench/gpu-abi.h"
 
@@ -13,9 +14,18 @@
 #define SAME_OFFSET(real, field, ours, our_field) \
 	_Static_assert(offsetof(real, field) == offsetof(struct ours, our_field), #field);
 
+#define TEXT_OF(name) #name
+/* The header adds a suffix to a bare name that is a legacy entry point. */
+#define SAME_NAME(name, parameters) _Static_assert(sizeof(#name) == sizeof(TEXT_OF(name)), #name);
+
+extern __typeof__(*(PFN_cuCtxCreate_v3020)0) cuCtxCreate_v2;
+
 GPU_TYPES(SAME_SIZE)
 GPU_CONSTANTS(SAME_VALUE)
 GPU_FUNCTIONS(SAME_TYPE)
+GPU_FUNCTIONS(SAME_NAME)
+GPU_VERSIONED_FUNCTIONS(SAME_TYPE)
+_Static_assert(sizeof(CUdevResource) <= sizeof(struct gpu_resource), "CUdevResource");
 SAME_SIZE(CUmemPoolProps, struct gpu_pool_properties)
 SAME_SIZE(CUmemAccessDesc, struct gpu_access)
 SAME_OFFSET(CUmemLocation, id, gpu_location, id)

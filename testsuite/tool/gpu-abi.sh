@@ -4,9 +4,9 @@
 source "${abs_top_srcdir:?}/testsuite/tool/lib.sh"
 
 for folder in "${CUDA_HOME:-/usr/local/cuda}/include" /usr/local/cuda-*/include /usr/include; do
-	if grep -qs CU_MEM_LOCATION_TYPE_HOST_NUMA "$folder/cuda.h"; then
+	if grep -qs cuGreenCtxCreate "$folder/cuda.h"; then
 		run "${cc[@]}" -fsyntax-only -I"$folder" -I"$source/src" "$source/testsuite/tool/gpu-abi.c"
 		exit
 	fi
 done
-skip "there is no cuda.h of CUDA 12.2 or later; set CUDA_HOME"
+skip "there is no cuda.h of CUDA 12.4 or later; set CUDA_HOME"

@@ -8,11 +8,11 @@ ends 0 "$pinalloc" --version
 [[ $output == "pinalloc $version" ]] || fail "the version is not $version"
 
 ends 0 "$pinalloc" --help
-matches '^  info ' '^  run ' '^  bench '
+matches '^  info ' '^  run ' '^  bench ' '^  selftest '
 
 # The help and the manual name the same options.
 options=
-for command in info run bench; do
+for command in info run bench selftest; do
 	ends 0 "$pinalloc" "$command" --help
 	is_quiet
 	expect "Usage: pinalloc $command"
@@ -49,6 +49,9 @@ refuses "unknown workload 'nonsense'" bench nonsense
 refuses "before the workloads" bench pair --rounds 1
 refuses "--device needs a number" bench --device -1
 refuses "--size" bench --size 0
+refuses "named 'nonsense'" selftest nonsense
+refuses "before the names" selftest hold --json
+refuses "--time needs seconds" selftest --time 0
 for rounds in 0 100 1x ''; do
 	refuses "--rounds needs a number" bench --rounds "$rounds"
 done

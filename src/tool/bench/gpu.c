@@ -5,28 +5,40 @@
 
 struct gpu gpu;
 
-void gpu_check(const char *function, CUresult result)
+const char *gpu_error_name(CUresult result)
 {
 	const char *name = NULL;
 
-	if (result == CUDA_SUCCESS)
-		return;
 	if (gpu.cuGetErrorName)
 		gpu.cuGetErrorName(result, &name);
-	give_up("%s failed: %s (%d)", function, name ? name : "error", result);
+	return name ? name : "error";
+}
+
+void gpu_check(const char *function, CUresult result)
+{
+	if (result != CUDA_SUCCESS)
+		give_up("%s failed: %s (%d)", function, gpu_error_name(result), result);
 }
 
 #define LOOK_UP(name, parameters) gpu.name = dlsym(driver, #name);
 
-void gpu_find(int ordinal)
+void gpu_load(void)
 {
 	void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-	int count = 0;
 
 	if (!driver)
 		give_up("no CUDA driver: %s", dlerror());
 	CUDA_FUNCTIONS(LOOK_UP)
+	CUDA_NEWER_FUNCTIONS(LOOK_UP)
 	GPU_FUNCTIONS(LOOK_UP)
+	GPU_VERSIONED_FUNCTIONS(LOOK_UP)
+}
+
+void gpu_find(int ordinal)
+{
+	int count = 0;
+
+	gpu_load();
 	GPU_CALL(cuInit, 0);
 	GPU_CALL(cuDeviceGetCount, &count);
 	if (ordinal >= count)

@@ -8,7 +8,9 @@
 struct gpu {
 	/* Null where the driver lacks the function. */
 	CUDA_FUNCTIONS(CUDA_AS_POINTER)
+	CUDA_NEWER_FUNCTIONS(CUDA_AS_POINTER)
 	GPU_FUNCTIONS(CUDA_AS_POINTER)
+	GPU_VERSIONED_FUNCTIONS(CUDA_AS_POINTER)
 	int ordinal;
 	CUdevice device;
 	CUstream stream;
@@ -16,14 +18,17 @@ struct gpu {
 
 extern struct gpu gpu;
 
-#define GPU_CALL(function, ...)                                  \
-	do {                                                     \
-		if (!gpu.function)                               \
-			give_up("the driver has no " #function); \
-		gpu_check(#function, gpu.function(__VA_ARGS__)); \
-	} while (0)
+/* Gives the driver's result. */
+#define GPU_TRY(function, ...) \
+	(gpu.function ? gpu.function(__VA_ARGS__) : (give_up("the driver has no " #function), 0))
+
+#define GPU_CALL(function, ...) gpu_check(#function, GPU_TRY(function, __VA_ARGS__))
 
 void gpu_check(const char *function, CUresult result);
+const char *gpu_error_name(CUresult result);
+
+/* Loads the driver without starting it. */
+void gpu_load(void);
 
 /* Loads and starts the driver, and sets gpu.device. */
 void gpu_find(int ordinal);

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# selftest-rocm.sh - `pinalloc selftest` on the real ROCr, and with TEST_ROCM on that tree's ROCr
+# and HIP, over the stand-in for the kernel driver.
+# shellcheck source=selftest-lib.sh
+source "${abs_top_srcdir:?}/testsuite/tool/selftest-lib.sh"
+
+kfd=$build/testsuite/kfd/.libs/libkfd.so
+[[ -e $kfd ]] || skip "the stand-in for AMD's kernel driver was not built"
+[[ -z ${TEST_ROCM-} ]] || LD_LIBRARY_PATH+=:$TEST_ROCM/lib
+# A sanitizer's runtime has to come first.
+preload="$(ldd "$pinalloc" | awk '$1 ~ /^lib[at]san/ { print $3 }') $kfd"
+
+on_rocm()
+{
+	env LD_PRELOAD="$preload" PINALLOC_PLUGINS=hsa "$@"
+}
+
+ends 0 on_rocm "${selftest[@]}" start
+[[ $output != *"libhsa-runtime64.so.1: cannot open"* ]] || skip "there is no HSA runtime"
+
+echo "== hsa"
+ends 0 on_rocm "${selftest[@]}"
+checks=(blocks to-device from-device other-device hold register fork reset)
+if [[ -n ${TEST_ROCM-} && ${KFD_SVM-} == 1 ]]; then
+	ended pass hsa -/start driver/pinned "${checks[@]/#/register/}" "${checks[@]/#/driver/}"
+	matches '^skip +hsa +register +pinned +this runtime does not report its locks'
+else
+	ended pass hsa -/start {register,driver}/pinned "${checks[@]/#/register/}" "${checks[@]/#/driver/}"
+fi
+ends 0 on_rocm KFD_ABSENT=1 "${selftest[@]}" start
+ended skip hsa -/start
+
+echo "== copies that move nothing"
+ends 1 on_rocm HSA_ENABLE_SDMA=0 "${selftest[@]}" blocks to-device from-device
+ended FAIL hsa {register,driver}/{to-device,from-device}
+
+echo "== beside CUDA"
+mkdir cuda
+ln -s "$fakes/libcuda.so.1" cuda
+ends 0 on_rocm LD_LIBRARY_PATH="$work/cuda:$LD_LIBRARY_PATH" PINALLOC_PLUGINS=cuda,hsa \
+	"${selftest[@]}" together register-hsa-memory hsa-locks-cuda-memory
+ended pass all -/together
+matches '^register-hsa-memory +accepted ' '^hsa-locks-cuda-memory +accepted '
+ends 0 on_rocm LD_LIBRARY_PATH="$work/cuda:$LD_LIBRARY_PATH" PINALLOC_PLUGINS=cuda,hsa \
+	FAKE_CUDA_ATTRIBUTE_99=0 "${selftest[@]}" register-hsa-memory
+matches '^register-hsa-memory +refused '
