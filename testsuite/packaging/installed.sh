@@ -91,7 +91,8 @@ check_front_ends()
 # With no program at all within reach, as on a machine that has only a copy of the tree.
 check_selftest()
 {
-	run env -i PATH=/nonexistent LD_LIBRARY_PATH="$fakes" "$tree/bin/pinalloc" selftest
+	run env -i PATH=/nonexistent LD_LIBRARY_PATH="$fakes" PINALLOC_PLUGINS=cuda \
+		"$tree/bin/pinalloc" selftest
 	expect "pass  mlock  mlock     pinned" "pass  cuda   register  hold" \
 		"pass  cuda   driver    reset" " 0 failed"
 }
