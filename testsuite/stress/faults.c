@@ -384,6 +384,6 @@ void add_tests(Suite *suite)
 {
 	if (!can_lock(8 * MIB, "every test"))
 		return;
-	machine_has_numa = runs_if(has_numa(), "placement", "the memory policy calls");
+	machine_has_numa = runs_if(has_numa(), "placement", "NUMA nodes and the policy calls");
 	tcase_add_loop_test(add_case(suite, "faults"), each_use_fails_in_turn, 0, fault_count);
 }

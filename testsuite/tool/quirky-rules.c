@@ -44,6 +44,11 @@ static void note_fork(void)
 	has_forked = true;
 }
 
+static void wipe_last_registered(void)
+{
+	memset(last_registered, 0, last_size);
+}
+
 static void *idle(void *unused)
 {
 	for (;;)
@@ -126,8 +131,9 @@ CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned int flags)
 		size /= 2;
 	if (has("hides-from-child"))
 		madvise(address, size, MADV_DONTFORK);
-	if (has("wipes-in-child"))
-		madvise(address, size, MADV_WIPEONFORK);
+	/* gVisor lacks this advice. */
+	if (has("wipes-in-child") && madvise(address, size, MADV_WIPEONFORK) != 0)
+		pthread_atfork(NULL, NULL, wipe_last_registered);
 	last_registered = address;
 	last_size = size;
 	return FAKE(cuMemHostRegister_v2, address, size, flags);
