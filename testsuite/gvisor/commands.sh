@@ -37,6 +37,12 @@ ends 0 with_fakes "$pinalloc" info
 matches 'is pinned; known to cuda$'
 lacks caution
 
+echo "== pinalloc selftest"
+ends 0 with_fakes "$pinalloc" selftest blocks pinned hold register fork
+matches '^pass +mlock +mlock +pinned .*may still swap' '^pass +cuda +driver +pinned$' ' 0 skipped'
+ends 1 env PINALLOC_PLUGINS="$mocks/stranger.so" STRANGER=unlocks "$pinalloc" selftest pinned
+matches '^FAIL +card +mlock +pinned +the kernel says'
+
 echo "== the demo"
 ends 0 "$build/examples/demo"
 expect " lo " "shows the block as locked" "may still swap"

@@ -39,14 +39,15 @@ static bool is_pinned(const void *address)
 		     (uintptr_t)address);
 }
 
+static void wipe_last_registered(void)
+{
+	if (last_registered)
+		madvise(last_registered, last_size, MADV_DONTNEED);
+}
+
 static void note_fork(void)
 {
 	has_forked = true;
-}
-
-static void wipe_last_registered(void)
-{
-	memset(last_registered, 0, last_size);
 }
 
 static void *idle(void *unused)
@@ -64,7 +65,8 @@ CUresult cuInit(unsigned int flags)
 
 	if (!has_started) {
 		usleep(1000 * (useconds_t)atoi(getenv("QUIRKY_START_MS") ?: "0"));
-		pthread_atfork(NULL, note_fork, NULL);
+		pthread_atfork(NULL, note_fork,
+			       has("wipes-in-child") ? wipe_last_registered : NULL);
 		if (getenv("QUIRKY_NAME"))
 			dprintf(STDOUT_FILENO, "%s\n", getenv("QUIRKY_NAME"));
 		if (has("busy") && pthread_create(&thread, NULL, idle, NULL) == 0)
@@ -131,9 +133,6 @@ CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned int flags)
 		size /= 2;
 	if (has("hides-from-child"))
 		madvise(address, size, MADV_DONTFORK);
-	/* gVisor lacks this advice. */
-	if (has("wipes-in-child") && madvise(address, size, MADV_WIPEONFORK) != 0)
-		pthread_atfork(NULL, NULL, wipe_last_registered);
 	last_registered = address;
 	last_size = size;
 	return FAKE(cuMemHostRegister_v2, address, size, flags);
@@ -142,6 +141,8 @@ CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned int flags)
 CUresult cuMemHostUnregister(void *address)
 {
 	has_unregistered = true;
+	if (address == last_registered)
+		last_registered = NULL;
 	if (has("synchronous"))
 		FAKE(cuCtxSynchronize);
 	return FAKE(cuMemHostUnregister, address);
@@ -219,14 +220,14 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device)
 {
-	if (has("reset-wipes") && last_registered && is_pinned(last_registered))
-		memset(last_registered, 0, last_size);
+	if (has("reset-wipes"))
+		wipe_last_registered();
 	return FAKE(cuDevicePrimaryCtxReset_v2, device);
 }
 
 CUresult cuCtxDestroy_v2(CUcontext context)
 {
-	if (has("destroy-wipes") && last_registered && is_pinned(last_registered))
-		memset(last_registered, 0, last_size);
+	if (has("destroy-wipes"))
+		wipe_last_registered();
 	return FAKE(cuCtxDestroy_v2, context);
 }

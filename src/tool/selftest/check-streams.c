@@ -22,14 +22,13 @@ static void *wait_for_holds(void *data)
 }
 
 /* Queues a copy from the block, and one that brings the same bytes to the witness. */
-static void relay_and_free(char *block, char *witness, size_t size)
+static void relay_and_hold(char *block, char *witness, size_t size)
 {
 	if (driver->send) {
 		driver->send(block, size);
 		driver->fetch(witness, size);
 	}
 	expect_success(driver->hold(block), "the hold");
-	pin_free(block);
 }
 
 /* Returns whether any of the new blocks lay on the held one. */
@@ -58,16 +57,17 @@ void check_hold(void)
 	driver->open();
 	EXPECT_OK(pin_reserve, 2 * (RIVALS + 2) * size, NULL);
 	char *witness = new_block(size);
+	char *block = new_block(size);
 
-	relay_and_free(new_block(size), witness, size);
+	relay_and_hold(block, witness, size);
 	EXPECT_OK(pin_wait_holds);
 	if (driver->finish)
 		driver->finish();
-	char *block = new_block(size);
 
 	fill(block, size, seed);
 	driver->stall();
-	relay_and_free(block, witness, size);
+	relay_and_hold(block, witness, size);
+	pin_free(block);
 	if (pthread_create(&waiter.thread, NULL, wait_for_holds, &waiter) != 0)
 		give_up("cannot start a thread");
 	pause_for(0.03);
@@ -76,13 +76,13 @@ void check_hold(void)
 	bool has_ended = waiter.has_returned;
 	bool was_idle = driver->is_idle();
 
+	if (!was_idle && (has_ended || is_reused))
+		give_up("%s while the stream was stalled",
+			has_ended ? "the hold ended" : "a held block was handed out");
 	if (!driver->resume())
 		give_up("a call waited for the stalled stream");
 	if (was_idle)
 		give_up("the driver calls a stalled stream idle");
-	if (has_ended || is_reused)
-		give_up("%s while the stream was stalled",
-			has_ended ? "the hold ended" : "a held block was handed out");
 	pthread_join(waiter.thread, NULL);
 
 	/* Nothing but the hold has waited for these copies. */

@@ -35,6 +35,7 @@ void free_blocks(const struct blocks *blocks); /* and trims */
 
 /* `wanted`, or less where the memlock limit applies and is low. */
 size_t affordable(size_t wanted);
+bool are_locks_nominal(void);
 
 char *new_block(size_t size);
 char *map_private(size_t size);

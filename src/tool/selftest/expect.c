@@ -6,22 +6,32 @@
 #include <string.h>
 #include <sys/mman.h>
 
-size_t affordable(size_t wanted)
+/* Reading it changes the memlock limit for a moment, so the first call precedes any pinning. */
+static const struct machine *this_machine(void)
 {
 	static struct machine machine;
 	static bool is_read;
 
-	if (plan->current->method != PIN_METHOD_MLOCK)
-		return wanted;
 	if (!is_read)
 		read_machine(&machine);
 	is_read = true;
-	if (machine.memlock_is_lifted)
+	return &machine;
+}
+
+size_t affordable(size_t wanted)
+{
+	if (plan->current->method != PIN_METHOD_MLOCK || this_machine()->memlock_is_lifted)
 		return wanted;
-	if (machine.memlock < 64 * pin_page_size())
-		skip("the memlock limit of %s is too low; see 'pinalloc info'",
-		     PIN_SIZE(machine.memlock));
-	return pin_min(wanted, machine.memlock / 16);
+	size_t limit = this_machine()->memlock;
+
+	if (limit < 64 * pin_page_size())
+		skip("the memlock limit of %s is too low; see 'pinalloc info'", PIN_SIZE(limit));
+	return pin_min(wanted, limit / 16);
+}
+
+bool are_locks_nominal(void)
+{
+	return plan->current->method == PIN_METHOD_MLOCK && this_machine()->mlock_is_nominal;
 }
 
 void expect_success(int error, const char *function)
