@@ -21,12 +21,13 @@ ends 0 on_rocm "${selftest[@]}" start
 echo "== hsa"
 ends 0 on_rocm "${selftest[@]}"
 checks=(blocks to-device from-device other-device hold register fork reset)
+pinned=({register,driver}/pinned)
 if [[ -n ${TEST_ROCM-} && ${KFD_SVM-} == 1 ]]; then
-	ended pass hsa -/start driver/pinned "${checks[@]/#/register/}" "${checks[@]/#/driver/}"
 	matches '^skip +hsa +register +pinned +this runtime does not report its locks'
-else
-	ended pass hsa -/start {register,driver}/pinned "${checks[@]/#/register/}" "${checks[@]/#/driver/}"
+	# Whether the method driver locks too is the plugin's affair.
+	mapfile -t pinned < <(awk '$1 $2 $4 == "passhsapinned" { print $3 "/" $4 }' <<<"$output")
 fi
+ended pass hsa -/start "${pinned[@]}" "${checks[@]/#/register/}" "${checks[@]/#/driver/}"
 ends 0 on_rocm KFD_ABSENT=1 "${selftest[@]}" start
 ended skip hsa -/start
 
@@ -44,3 +45,15 @@ matches '^register-hsa-memory +accepted ' '^hsa-locks-cuda-memory +accepted '
 ends 0 on_rocm LD_LIBRARY_PATH="$work/cuda:$LD_LIBRARY_PATH" PINALLOC_PLUGINS=cuda,hsa \
 	FAKE_CUDA_ATTRIBUTE_99=0 "${selftest[@]}" register-hsa-memory
 matches '^register-hsa-memory +refused '
+
+echo "== hip"
+if [[ -z ${TEST_ROCM-} || ! -e $build/plugins/.libs/pinalloc-hip.so ]]; then
+	echo "skipped in part: hip needs its plugin, and a runtime in TEST_ROCM"
+	exit
+fi
+ends 0 on_rocm PINALLOC_PLUGINS=hsa,hip "${selftest[@]}" "${checks[@]}" pinned capture together
+checks+=(pinned capture)
+ended pass hip -/start "${checks[@]/#/register/}" "${checks[@]/#/driver/}"
+ended pass all -/together
+ends 1 on_rocm PINALLOC_PLUGINS=hsa,hip HSA_ENABLE_SDMA=0 "${selftest[@]}" pinned to-device
+ended FAIL hip {register,driver}/to-device

@@ -62,19 +62,31 @@ static hsa_status_t note_agent(hsa_agent_t agent, void *unused)
 	return HSA_STATUS_SUCCESS;
 }
 
-static hsa_status_t allocate_buffer(hsa_amd_memory_pool_t pool, void *unused)
+static hsa_status_t try_pool(hsa_amd_memory_pool_t pool, void *buffer)
 {
 	hsa_amd_segment_t segment;
 	bool can_allocate = false;
+	size_t size = 0;
 
-	(void)unused;
 	CALL(hsa_amd_memory_pool_get_info, pool, HSA_AMD_MEMORY_POOL_INFO_SEGMENT, &segment);
+	CALL(hsa_amd_memory_pool_get_info, pool, HSA_AMD_MEMORY_POOL_INFO_SIZE, &size);
 	CALL(hsa_amd_memory_pool_get_info, pool, HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED,
 	     &can_allocate);
-	if (segment != HSA_AMD_SEGMENT_GLOBAL || !can_allocate)
+	if (segment != HSA_AMD_SEGMENT_GLOBAL || !can_allocate || size < LARGEST_COPY)
 		return HSA_STATUS_SUCCESS;
-	CALL(hsa_amd_memory_pool_allocate, pool, LARGEST_COPY, 0, &device->buffer);
+	CALL(hsa_amd_memory_pool_allocate, pool, LARGEST_COPY, 0, buffer);
 	return HSA_STATUS_INFO_BREAK;
+}
+
+static void *allocate_on_host(void)
+{
+	void *memory = NULL;
+
+	CALL(hsa_amd_agent_iterate_memory_pools, cpu, try_pool, &memory);
+	if (!memory)
+		give_up("the first CPU agent has no memory");
+	CALL(hsa_amd_agents_allow_access, 1, &device->agent, NULL, memory);
+	return memory;
 }
 
 static bool switch_device(bool away)
@@ -83,12 +95,10 @@ static bool switch_device(bool away)
 		return false;
 	device = &devices[away];
 	if (!device->buffer)
-		CALL(hsa_amd_agent_iterate_memory_pools, device->agent, allocate_buffer, NULL);
+		CALL(hsa_amd_agent_iterate_memory_pools, device->agent, try_pool, &device->buffer);
 	/* An APU has only the host's memory. */
-	if (!device->buffer) {
-		CALL(hsa_amd_agent_iterate_memory_pools, cpu, allocate_buffer, NULL);
-		CALL(hsa_amd_agents_allow_access, 1, &device->agent, NULL, device->buffer);
-	}
+	if (!device->buffer)
+		device->buffer = allocate_on_host();
 	return true;
 }
 
@@ -147,17 +157,13 @@ static enum pinning ask(const void *address, size_t size)
 {
 	hsa_amd_pointer_info_t first = pointer_info(address);
 	hsa_amd_pointer_info_t last = pointer_info((const char *)address + size - 1);
-	pin_info_t block = { .struct_size = sizeof(block) };
 
 	if (first.type != last.type || (first.type != HSA_EXT_POINTER_TYPE_UNKNOWN &&
 					first.hostBaseAddress != last.hostBaseAddress))
 		return PARTLY_PINNED;
 	if (first.type != HSA_EXT_POINTER_TYPE_UNKNOWN)
 		return PINNED;
-	/* Every runtime reports what it has allocated. */
-	if (reports_locks || (pin_query(address, &block) == 0 && block.method == PIN_METHOD_DRIVER))
-		return NOT_PINNED;
-	return CANNOT_TELL;
+	return reports_locks ? NOT_PINNED : CANNOT_TELL;
 }
 
 static void *device_pointer(void *address)
@@ -258,6 +264,7 @@ const struct driver hsa_driver = {
 	.describe = describe,
 	.ask = ask,
 	.device_pointer = device_pointer,
+	.allocate = allocate_on_host,
 	.pin = pin,
 	.unpin = unpin,
 	.send = send,

@@ -25,7 +25,8 @@ struct driver {
 	enum pinning (*ask)(const void *address, size_t size);
 	void *(*device_pointer)(void *address);
 
-	/* The program's own registration. */
+	/* The program's own host memory, of LARGEST_COPY bytes, and its own registration. */
+	void *(*allocate)(void);
 	void (*pin)(void *address, size_t size);
 	void (*unpin)(void *address, size_t size);
 

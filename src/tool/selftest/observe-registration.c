@@ -165,12 +165,12 @@ static void unmap_while_registered(void)
 	GPU_CALL(cuMemHostUnregister, memory);
 }
 
-/* The plugin is hsa and the method is driver, so the region is a host pool's. */
 static void hsa_memory(void)
 {
-	pin_info_t info = query(new_block(SIZE));
-
-	try_to_register(info.region, info.region_size);
+	if (!hsa_driver.allocate)
+		skip("%s", hsa_driver.why_not);
+	hsa_driver.open();
+	try_to_register(hsa_driver.allocate(), LARGEST_COPY);
 }
 
 static void locked_by_hsa(void)

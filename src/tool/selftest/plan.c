@@ -189,7 +189,7 @@ static void add_observation(const struct probe *probe)
 	else if (!(probe->flags & INVOLVES_HSA))
 		add_trial(probe, cuda, PIN_METHOD_NONE);
 	else if (hsa)
-		add_trial(probe, hsa, PIN_METHOD_DRIVER);
+		add_trial(probe, hsa, PIN_METHOD_NONE);
 	else
 		conclude(add_trial(probe, cuda, PIN_METHOD_NONE), SKIPPED,
 			 "no HSA device is in use");

@@ -33,7 +33,7 @@ enum probe_flag {
 	STARTS = 2,       /* the driver's speed is still unknown */
 	COMES_FIRST = 4,  /* in its process */
 	COMES_LAST = 8,   /* the process is of no use afterwards */
-	INVOLVES_HSA = 16 /* it runs with the subject hsa and the method driver */
+	INVOLVES_HSA = 16 /* it needs both vendors, and runs with the plugin hsa */
 };
 
 /* A check passes by returning, and fails through give_up().  An observation calls answer(). */
