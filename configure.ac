@@ -66,11 +66,11 @@ AC_ARG_VAR([CUDA_HOME], [the CUDA toolkit, for tests only [/usr/local/cuda, else
 pin_cuda_home=${CUDA_HOME:-/usr/local/cuda}
 AS_IF([test -z "$CUDA_HOME" && test ! -d "$pin_cuda_home"], [pin_cuda_home=/usr])
 AS_IF([test "$pin_cuda_home" != /usr], [CUDA_CPPFLAGS="-idirafter $pin_cuda_home/include"])
-AC_MSG_CHECKING([for cuda.h of CUDA 12.2 or later])
+AC_MSG_CHECKING([for cuda.h of CUDA 12.4 or later])
 saved_CPPFLAGS=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
 AC_COMPILE_IFELSE(
-  [AC_LANG_PROGRAM([[#include <cuda.h>]], [[_Static_assert(CUDA_VERSION >= 12020, "");]])],
+  [AC_LANG_PROGRAM([[#include <cuda.h>]], [[_Static_assert(CUDA_VERSION >= 12040, "");]])],
   [AC_MSG_RESULT([yes])
    AC_DEFINE([HAVE_CUDA_TOOLKIT_H], [1], [Define if tests can include the real cuda.h.])],
   [AC_MSG_RESULT([no])])

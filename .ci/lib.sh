@@ -18,6 +18,10 @@ jobs=$(nproc)
 # The newer ROCr, with HIP.  Only the stage `rocm' points the suites at it.
 [[ ! -d $ci_dir/rocm/lib ]] || export ROCM_DIR=$ci_dir/rocm/lib
 
+# NVIDIA's own driver library, for what it does without a device.
+[[ ! -e $ci_dir/cuda/cuda-compat/libcuda.so.1 ]] ||
+	export TEST_LIBCUDA=$ci_dir/cuda/cuda-compat/libcuda.so.1
+
 # record PASS|FAIL|SKIP NAME LOG
 record()
 {

@@ -55,6 +55,20 @@ struct pin_host {
 #define PIN_OFFER_REGISTER 0x2u        /* register_range works on all its devices */
 #define PIN_OFFER_PREFER_REGISTER 0x4u /* as the provider, it would rather register */
 
+/* Memory that the driver knows behaves differently: a copy may outlast its
+ * call, say.  So it gets malloc's heap only after pin_wait_registered(). */
+#define PIN_OFFER_HEAP_ON_REQUEST 0x8u
+
+/* The driver confuses ranges that begin at one address, and others may give it
+ * any block.  So its ranges begin with a lead, in which there is no block. */
+#define PIN_OFFER_NEEDS_LEAD 0x10u
+
+/* Its pinning leaves pages free to be swapped out, so the host locks them. */
+#define PIN_OFFER_NEEDS_LOCK 0x20u
+
+/* Its devices are another plugin's, and are not listed again. */
+#define PIN_OFFER_NO_DEVICES 0x40u
+
 /* What a started plugin can do.  The host presets one device and the flags
  * that the callbacks imply; the plugin corrects both. */
 struct pin_offer {
@@ -77,6 +91,10 @@ struct pin_plugin_device {
  * device for it (give EAGAIN) and borrow nothing (give EEXIST); it is offered
  * again later. */
 #define PIN_RANGE_PASSIVE 0x8u
+
+/* From the host, despite PIN_OFFER_NEEDS_LEAD: a block may begin at the base,
+ * as the region is older than the need, or had no room in front. */
+#define PIN_RANGE_NO_LEAD 0x10u
 
 /* One allocation or registration.  The host keeps it, and passes it back
  * with what the plugin stored, perhaps as a copy: keep no pointer to it.
@@ -101,7 +119,9 @@ struct pin_plugin {
 	void *user_data;  /* for a plugin in a file; pin_attach_plugin() passes its own */
 
 	/* Starts the driver.  ENODEV means no driver or no device, and the plugin
-	 * is skipped in silence. */
+	 * is skipped in silence.  EAGAIN, from a file that can join, means that the
+	 * program does not use the driver yet; join is tried before each new
+	 * region. */
 	int (*start)(void *user_data, const struct pin_host *host, struct pin_offer *offer);
 
 	/* As start, but only if the program has already started the driver and
@@ -127,7 +147,8 @@ struct pin_plugin {
 	 * that registration alone in unregister_range.  EEXIST means a partial
 	 * overlap that the driver cannot serve.  After unregister_range fails, the
 	 * host asks again later and keeps its own memory mapped until then; a
-	 * range from pin_register() may be unmapped sooner. */
+	 * range from pin_register() may be unmapped sooner.  ESHUTDOWN, for a
+	 * driver that is gone at exit, raises no warning. */
 	int (*register_range)(void *user_data, struct pin_range *range);
 	int (*unregister_range)(void *user_data, struct pin_range *range);
 

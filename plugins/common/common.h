@@ -20,6 +20,9 @@ struct plugin_symbol {
 int plugin_load_driver(const struct pin_host *host, const char *soname, bool is_joining,
 		       const struct plugin_symbol *symbols, size_t count, void *table);
 
+/* The start of a file as a string.  False if nothing could be read. */
+bool plugin_read_file(const char *path, char *text, size_t size);
+
 /* The NUMA node of the PCI device "domain:bus:device.function", in hex of
  * either case, or -1. */
 int plugin_pci_node(const char *address);

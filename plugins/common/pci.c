@@ -1,10 +1,8 @@
 /* pci.c - ask sysfs which NUMA node a PCI device is attached to. */
 #include "common.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { DOMAIN, BUS, DEVICE, FUNCTION, FIELD_COUNT };
 
@@ -28,18 +26,11 @@ int plugin_pci_node(const char *address)
 {
 	unsigned long fields[FIELD_COUNT];
 	char path[128];
-	char text[16] = "";
+	char text[16];
 
 	if (!parse_address(address, fields))
 		return -1;
 	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%04lx:%02lx:%02lx.%lx/numa_node",
 		 fields[DOMAIN], fields[BUS], fields[DEVICE], fields[FUNCTION]);
-	int file = open(path, O_RDONLY | O_CLOEXEC);
-
-	if (file < 0)
-		return -1;
-	ssize_t length = read(file, text, sizeof(text) - 1);
-
-	close(file);
-	return length > 0 ? (int)strtol(text, NULL, 10) : -1;
+	return plugin_read_file(path, text, sizeof(text)) ? (int)strtol(text, NULL, 10) : -1;
 }

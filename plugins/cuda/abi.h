@@ -18,6 +18,7 @@
 	X(CUdeviceptr, unsigned long long) \
 	X(CUcontext, struct CUctx_st *)    \
 	X(CUstream, struct CUstream_st *)  \
+	X(CUgreenCtx, struct CUgreenCtx_st *) \
 	X(CUevent, struct CUevent_st *)
 
 /* X(name, value) */
@@ -52,6 +53,7 @@
 	X(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 41)                      \
 	X(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 91) \
 	X(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 99)                 \
+	X(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, 100) \
 	X(CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, 134)                           \
 	X(CU_MEMORYTYPE_HOST, 1)                                           \
 	X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                             \
@@ -86,13 +88,14 @@
 	X(cuEventQuery, (CUevent))                                                             \
 	X(cuEventDestroy_v2, (CUevent))
 
-/* These came with CUDA 9.2, 10.0, 10.1, 11.0 and 12.0, and may be missing. */
+/* These came with CUDA 9.2, 10.0, 10.1, 11.0, 12.0 and 12.4, and may be missing. */
 #define CUDA_NEWER_FUNCTIONS(X)                                       \
 	X(cuStreamGetCtx, (CUstream, CUcontext *))                    \
 	X(cuStreamIsCapturing, (CUstream, CUstreamCaptureStatus *))   \
 	X(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *)) \
 	X(cuDevicePrimaryCtxRelease_v2, (CUdevice))                   \
-	X(cuCtxGetId, (CUcontext, unsigned long long *))
+	X(cuCtxGetId, (CUcontext, unsigned long long *)) \
+	X(cuStreamGetGreenCtx, (CUstream, CUgreenCtx *))
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators. */
 #define CUDA_AS_TYPEDEF(name, type) typedef type name;
@@ -103,6 +106,7 @@
 #ifndef CUDA_VERSION /* cuda.h has not declared them */
 CUDA_TYPES(CUDA_AS_TYPEDEF)
 enum { CUDA_CONSTANTS(CUDA_AS_ENUMERATOR) };
+#define CU_STREAM_PER_THREAD ((CUstream)0x2)
 #endif
 
 #endif

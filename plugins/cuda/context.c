@@ -203,6 +203,17 @@ static struct cuda_status make_witness(struct context *context)
 	return status;
 }
 
+/* A default stream is the current context's.  The legacy one could spoil a capture. */
+static bool is_current_green(void)
+{
+	CUgreenCtx green = NULL;
+
+	return cuda.cuStreamGetGreenCtx &&
+	       !CALL(cuStreamGetGreenCtx, (CU_STREAM_PER_THREAD, &green), "-> %p", (void *)green)
+			.code &&
+	       green;
+}
+
 static struct cuda_status identify(struct context *context)
 {
 	CUcontext primary;
@@ -219,6 +230,8 @@ static struct cuda_status identify(struct context *context)
 		primary_release(context->device);
 	if (context->is_retained && cuda.cuCtxGetId)
 		return get_id(context->handle, &context->id);
+	if (!context->is_retained && is_current_green())
+		return (struct cuda_status){ CONTEXT_IS_GREEN, "cuStreamGetGreenCtx" };
 	return make_witness(context);
 }
 

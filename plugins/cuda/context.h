@@ -11,6 +11,9 @@
 /* The status of a context that has ended. */
 #define CONTEXT_GONE CUDA_ERROR_CONTEXT_IS_DESTROYED
 
+/* A status of our own: the context is a green one, and gets no record. */
+enum { CONTEXT_IS_GREEN = -2 };
+
 /* An event, in use or in its context's pool. */
 struct marker {
 	struct marker *next;

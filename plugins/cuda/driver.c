@@ -5,7 +5,7 @@
 
 #define SYMBOL(name, parameters) { #name, offsetof(struct cuda_driver, name), false },
 #define NEWER_SYMBOL(name, parameters) { #name, offsetof(struct cuda_driver, name), true },
-#define ALL_SYMBOLS CUDA_FUNCTIONS(SYMBOL) CUDA_NEWER_FUNCTIONS(NEWER_SYMBOL)
+#define ALL_SYMBOLS CUDA_FUNCTIONS(SYMBOL) CUDA_NEWER_FUNCTIONS(NEWER_SYMBOL) NEWER_SYMBOL(cuLogsCurrent, )
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 struct cuda_driver cuda;
@@ -40,6 +40,13 @@ int cuda_fail(int error, struct cuda_status status)
 struct cuda_status cuda_count_devices(void)
 {
 	return CALL(cuDeviceGetCount, (&cuda.device_count), "-> %d", cuda.device_count);
+}
+
+struct cuda_status cuda_exchange_capture_mode(CUstreamCaptureMode *mode)
+{
+	CUstreamCaptureMode wanted = *mode;
+
+	return CALL(cuThreadExchangeStreamCaptureMode, (mode), "%d -> %d", wanted, *mode);
 }
 
 struct cuda_status cuda_get_device(int ordinal, CUdevice *device)
@@ -78,19 +85,23 @@ int cuda_survey_devices(struct pin_offer *offer)
 	int unified = 0;
 	int registering = 0;
 	int sharing = 0;
+	int paging = 0;
+	const struct {
+		CUdevice_attribute attribute;
+		int value;
+		int *count;
+	} questions[] = {
+		{ CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, CU_COMPUTEMODE_PROHIBITED, &prohibited },
+		{ CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1, &unified },
+		{ CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1, &registering },
+		{ CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1, &sharing },
+		{ CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, 1, &paging },
+	};
 	struct cuda_status status = cuda_count_devices();
 
-	if (!status.code)
-		status = count_devices(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, CU_COMPUTEMODE_PROHIBITED,
-				       &prohibited);
-	if (!status.code)
-		status = count_devices(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1, &unified);
-	if (!status.code)
-		status =
-			count_devices(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1, &registering);
-	if (!status.code)
-		status = count_devices(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM,
-				       1, &sharing);
+	for (size_t i = 0; !status.code && i < COUNT(questions); i++)
+		status = count_devices(questions[i].attribute, questions[i].value,
+				       questions[i].count);
 	if (status.code)
 		return cuda_fail(EIO, status);
 	if (prohibited == cuda.device_count)
@@ -100,9 +111,15 @@ int cuda_survey_devices(struct pin_offer *offer)
 		return cuda.host->fail(ENODEV, "a CUDA device lacks unified addressing");
 	cuda.shares_host_address = sharing == cuda.device_count;
 	offer->device_count = cuda.device_count;
-	offer->flags = PIN_OFFER_ALLOCATE;
+	offer->flags = PIN_OFFER_ALLOCATE | PIN_OFFER_HEAP_ON_REQUEST;
 	if (registering == cuda.device_count)
-		offer->flags |= PIN_OFFER_REGISTER | PIN_OFFER_PREFER_REGISTER;
+		offer->flags |= PIN_OFFER_REGISTER;
+	/* Otherwise a kernel could not use a block's own address. */
+	if (registering == cuda.device_count && cuda.shares_host_address)
+		offer->flags |= PIN_OFFER_PREFER_REGISTER;
+	/* For a device that follows the host's page tables, the driver only faults pages in. */
+	if (paging > 0)
+		offer->flags |= PIN_OFFER_NEEDS_LOCK;
 	return 0;
 }
 

@@ -51,13 +51,16 @@ static struct cuda_status get_marker(struct context *context, struct marker **ma
 	return status;
 }
 
-static int mark_stream(struct context *context, CUstream stream, uintptr_t *token)
+static int mark_stream(struct visit *visit, CUstream stream, uintptr_t *token)
 {
+	struct context *context = visit->context;
 	struct marker *marker;
 	struct cuda_status status = get_marker(context, &marker);
 
 	if (status.code)
 		return cuda_fail(status.code == CUDA_ERROR_OUT_OF_MEMORY ? ENOMEM : EIO, status);
+	/* A default stream's handle means that of the current context. */
+	visit_leave_primary(visit);
 	status = CALL(cuEventRecord, (marker->event, stream), "%p on %p", (void *)marker->event,
 		      (void *)stream);
 	if (status.code) {
@@ -80,7 +83,7 @@ int cuda_hold_begin(void *user_data, uintptr_t work, uintptr_t *token)
 		return error;
 	struct cuda_status status = visit_stream(&visit, stream);
 
-	error = status.code ? cuda_fail(EIO, status) : mark_stream(visit.context, stream, token);
+	error = status.code ? cuda_fail(EIO, status) : mark_stream(&visit, stream, token);
 	visit_end(&visit);
 	return error;
 }
@@ -89,17 +92,19 @@ int cuda_hold_poll(void *user_data, uintptr_t token)
 {
 	const struct marker *marker = (const struct marker *)token;
 	struct visit visit = { 0 };
-	struct cuda_status status = context_check(marker->context);
+	struct cuda_status status = visit_relax(&visit);
 
 	(void)user_data;
-	/* The work has gone with the context, and so has the event. */
-	if (status.code == CONTEXT_GONE)
-		return 0;
 	if (!status.code)
-		status = visit_relax(&visit);
+		status = context_check(marker->context);
+	/* The work has gone with the context, and so has the event. */
+	bool is_gone = status.code == CONTEXT_GONE;
+
 	if (!status.code)
 		status = CALL(cuEventQuery, (marker->event), "%p", (void *)marker->event);
 	visit_end(&visit);
+	if (is_gone)
+		return 0;
 	if (status.code == CUDA_ERROR_NOT_READY)
 		return EAGAIN;
 	if (status.code == CUDA_ERROR_DEINITIALIZED)

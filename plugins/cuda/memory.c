@@ -1,7 +1,7 @@
 /* memory.c - allocate and register host memory with the driver, and give it back.
  *
  * A range may die with its context, and its address may then serve someone
- * else.  So once the context has ended, only the buffer id identifies it. */
+ * else.  So once the context has ended, only the buffer's id and start identify it. */
 #include "callbacks.h"
 #include "visit.h"
 
@@ -17,7 +17,7 @@ struct pinning {
 	struct pinning *next; /* under the lock */
 	struct pinning **link;
 	struct context *context; /* NULL if the registration is borrowed */
-	unsigned long long buffer_id;
+	struct cuda_buffer buffer;
 	bool is_allocation;
 };
 
@@ -55,12 +55,12 @@ static void forget(struct pinning *pinning)
 	free(pinning);
 }
 
-static bool is_our_buffer(unsigned long long id)
+static bool is_our_buffer(const struct cuda_buffer *buffer)
 {
 	pthread_mutex_lock(&lock);
 	const struct pinning *pinning = pinnings;
 
-	while (pinning && (!pinning->context || pinning->buffer_id != id))
+	while (pinning && (!pinning->context || !cuda_is_same_buffer(&pinning->buffer, buffer)))
 		pinning = pinning->next;
 	pthread_mutex_unlock(&lock);
 	return pinning;
@@ -115,13 +115,10 @@ static struct cuda_status find_device_base(struct pin_range *range, char *start)
 	return status;
 }
 
-/* Without an id, a range counts as lost as soon as its context is. */
+/* If this fails, a range counts as lost as soon as its context is. */
 static void note_buffer(const struct pin_range *range, struct pinning *pinning)
 {
-	struct cuda_buffer buffer;
-
-	INSIST(cuda_find_buffer(range->base, &buffer));
-	pinning->buffer_id = buffer.id;
+	INSIST(cuda_find_buffer(range->base, &pinning->buffer));
 }
 
 static int allocate(struct pin_range *range, struct pinning *pinning)
@@ -154,7 +151,7 @@ static int borrow(struct pin_range *range, struct pinning *pinning, struct cuda_
 	if (!first.is_pinned && !last.is_pinned &&
 	    refusal.code != CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
 		return fail(refusal);
-	if (!first.is_pinned || !last.is_pinned || first.id != last.id || is_our_buffer(first.id))
+	if (!cuda_is_same_buffer(&first, &last) || is_our_buffer(&first))
 		return cuda.host->fail(
 			EEXIST, "%zu bytes at %p overlap part of memory that CUDA has pinned",
 			range->length, range->base);
@@ -167,7 +164,7 @@ static int borrow(struct pin_range *range, struct pinning *pinning, struct cuda_
 		return cuda_fail(EIO, status);
 	range->flags |= PIN_RANGE_BORROWED;
 	pinning->context = NULL;
-	pinning->buffer_id = first.id;
+	pinning->buffer = first;
 	return 0;
 }
 
@@ -237,7 +234,7 @@ static struct cuda_status check_buffer(const struct pin_range *range)
 	struct cuda_buffer buffer;
 	struct cuda_status status = INSIST(cuda_find_buffer(range->base, &buffer));
 
-	if (!status.code && (!buffer.is_pinned || buffer.id != pinning_of(range)->buffer_id))
+	if (!status.code && !cuda_is_same_buffer(&buffer, &pinning_of(range)->buffer))
 		status.code = CONTEXT_GONE;
 	return status;
 }
@@ -245,11 +242,15 @@ static struct cuda_status check_buffer(const struct pin_range *range)
 int cuda_is_lost(void *user_data, const struct pin_range *range)
 {
 	struct context *context = pinning_of(range)->context;
+	struct visit visit = { 0 };
 
 	(void)user_data;
-	if (!context)
-		return check_buffer(range).code == CONTEXT_GONE;
-	return context_check(context).code == CONTEXT_GONE && check_buffer(range).code;
+	INSIST(visit_relax(&visit));
+	bool is_lost = context ? context_check(context).code == CONTEXT_GONE && check_buffer(range).code
+			       : check_buffer(range).code == CONTEXT_GONE;
+
+	visit_end(&visit);
+	return is_lost;
 }
 
 static struct cuda_status unpin_if_alive(const struct pin_range *range)

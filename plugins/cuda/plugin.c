@@ -9,14 +9,8 @@
 
 static int start(void *user_data, const struct pin_host *host, struct pin_offer *offer)
 {
-	int error = cuda_load(host, false);
-
 	(void)user_data;
-	if (error)
-		return error;
-	struct cuda_status status = CALL(cuInit, (0), "flags 0");
-
-	return status.code ? cuda_fail(ENODEV, status) : cuda_survey_devices(offer);
+	return cuda_load(host, false) ?: cuda_init() ?: cuda_survey_devices(offer);
 }
 
 static void stop(void *user_data)
@@ -64,8 +58,14 @@ static int join(void *user_data, const struct pin_host *host, struct pin_offer *
 
 static uint64_t count_resets(void *user_data)
 {
+	struct visit visit = { 0 };
+
 	(void)user_data;
-	return context_count_deaths();
+	INSIST(visit_relax(&visit));
+	uint64_t count = context_count_deaths();
+
+	visit_end(&visit);
+	return count;
 }
 
 PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = {

@@ -7,19 +7,12 @@
  * Only a hint, so relaxed. */
 static _Atomic CUdevice last_device = -1;
 
-static struct cuda_status exchange_mode(CUstreamCaptureMode *mode)
-{
-	CUstreamCaptureMode wanted = *mode;
-
-	return CALL(cuThreadExchangeStreamCaptureMode, (mode), "%d -> %d", wanted, *mode);
-}
-
 struct cuda_status visit_relax(struct visit *visit)
 {
 	if (visit->is_relaxed || !cuda.cuThreadExchangeStreamCaptureMode)
 		return CUDA_OK;
 	visit->callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-	struct cuda_status status = exchange_mode(&visit->callers_mode);
+	struct cuda_status status = cuda_exchange_capture_mode(&visit->callers_mode);
 
 	visit->is_relaxed = !status.code;
 	return status;
@@ -29,7 +22,7 @@ static struct cuda_status push(struct visit *visit, CUcontext handle)
 {
 	struct cuda_status status = CALL(cuCtxPushCurrent_v2, (handle), "%p", (void *)handle);
 
-	visit->has_pushed = !status.code;
+	visit->pushes += !status.code;
 	return status;
 }
 
@@ -45,17 +38,23 @@ static void pop(struct visit *visit)
 {
 	CUcontext handle = NULL;
 
-	if (visit->has_pushed)
-		warn_unless_restored(
-			INSIST(CALL(cuCtxPopCurrent_v2, (&handle), "-> %p", (void *)handle)));
-	visit->has_pushed = false;
+	warn_unless_restored(INSIST(CALL(cuCtxPopCurrent_v2, (&handle), "-> %p", (void *)handle)));
+	visit->pushes--;
+}
+
+void visit_leave_primary(struct visit *visit)
+{
+	if (visit->is_in_primary_for_green)
+		pop(visit);
+	visit->is_in_primary_for_green = false;
 }
 
 void visit_end(struct visit *visit)
 {
-	pop(visit);
+	while (visit->pushes > 0)
+		pop(visit);
 	if (visit->is_relaxed)
-		warn_unless_restored(INSIST(exchange_mode(&visit->callers_mode)));
+		warn_unless_restored(INSIST(cuda_exchange_capture_mode(&visit->callers_mode)));
 	if (visit->context)
 		context_put(visit->context);
 	*visit = (struct visit){ 0 };
@@ -76,14 +75,36 @@ struct cuda_status visit_context(struct visit *visit, struct context *context)
 	return status;
 }
 
-static struct cuda_status try_handle(struct visit *visit, CUcontext handle)
+static struct cuda_status try_primary(struct visit *visit, CUdevice device, bool may_start)
 {
-	struct cuda_status status = push(visit, handle);
+	CUcontext handle;
+	struct cuda_status status = primary_retain(device, may_start, &handle);
 
-	if (!status.code)
-		status = context_of_current(handle, &visit->context);
 	if (status.code)
-		pop(visit);
+		return status;
+	status = push(visit, handle);
+	if (!status.code) {
+		status = context_of_current(handle, &visit->context);
+		if (status.code)
+			pop(visit);
+	}
+	primary_release(device);
+	return status;
+}
+
+/* `handle` is current.  A green context may refuse host memory and can end at any time, while all
+ * that it has is its primary one's. */
+static struct cuda_status try_pushed(struct visit *visit, CUcontext handle)
+{
+	CUdevice device = 0;
+	struct cuda_status status = context_of_current(handle, &visit->context);
+
+	if (status.code != CONTEXT_IS_GREEN)
+		return status;
+	status = CALL(cuCtxGetDevice, (&device), "-> %d", device);
+	if (!status.code)
+		status = try_primary(visit, device, false);
+	visit->is_in_primary_for_green = !status.code;
 	return status;
 }
 
@@ -94,21 +115,9 @@ static struct cuda_status try_current(struct visit *visit)
 	struct cuda_status status = CALL(cuCtxGetCurrent, (&handle), "-> %p", (void *)handle);
 
 	if (!status.code && handle)
-		status = context_of_current(handle, &visit->context);
+		status = try_pushed(visit, handle);
 	if ((!status.code && !handle) || status.code == CUDA_ERROR_INVALID_CONTEXT)
 		status.code = CONTEXT_GONE;
-	return status;
-}
-
-static struct cuda_status try_primary(struct visit *visit, CUdevice device, bool may_start)
-{
-	CUcontext handle;
-	struct cuda_status status = primary_retain(device, may_start, &handle);
-
-	if (status.code)
-		return status;
-	status = try_handle(visit, handle);
-	primary_release(device);
 	return status;
 }
 
@@ -200,5 +209,7 @@ struct cuda_status visit_stream(struct visit *visit, CUstream stream)
 		return try_current(visit);
 	status =
 		CALL(cuStreamGetCtx, (stream, &handle), "%p -> %p", (void *)stream, (void *)handle);
-	return status.code ? status : try_handle(visit, handle);
+	if (!status.code)
+		status = push(visit, handle);
+	return status.code ? status : try_pushed(visit, handle);
 }

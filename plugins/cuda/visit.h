@@ -12,7 +12,8 @@ struct visit {
 	struct context *context;
 	CUstreamCaptureMode callers_mode;
 	bool is_relaxed;
-	bool has_pushed;
+	bool is_in_primary_for_green;
+	int pushes;
 };
 
 /* For calls that need no context. */
@@ -29,6 +30,9 @@ struct cuda_status visit_any(struct visit *visit, int ordinal);
 struct cuda_status visit_context(struct visit *visit, struct context *context);
 
 struct cuda_status visit_stream(struct visit *visit, CUstream stream);
+
+/* Makes a green context current again, if its primary one has stood in for it. */
+void visit_leave_primary(struct visit *visit);
 
 void visit_end(struct visit *visit);
 

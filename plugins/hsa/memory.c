@@ -1,13 +1,20 @@
-/* memory.c - allocate and lock fine-grained host memory for all GPUs. */
+/* memory.c - allocate and lock fine-grained host memory for all GPUs.
+ *
+ * ROCr counts identical locks, but two that begin at one address and differ in length can never be
+ * ended.  The program and HIP may lock any block, so no block begins where a lock of ours does. */
 #include "rocr.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { DISCARD_ATTEMPTS = 3 };
+
+/* A range's cookies: the pool's allocation that it lies in, and the start of our lock, if any. */
+enum { ALLOCATION, LOCK_START };
 
 static int wanted_node(const struct rocr *rocr, const struct pin_range *range)
 {
@@ -53,28 +60,41 @@ static void discard(const struct rocr *rocr, void *base, size_t length)
 	rocr->host->warn("the HSA runtime would not take back %zu unusable bytes", length);
 }
 
-int rocr_allocate(void *user_data, struct pin_range *range)
+/* ROCr has one status for whatever the kernel refuses, but leaves the kernel's errno. */
+static int explain_failed_lock(const struct rocr *rocr, const struct pin_range *range,
+			       hsa_status_t status, int kernel_error)
 {
-	const struct rocr *rocr = user_data;
+	if (status == HSA_STATUS_ERROR && kernel_error == ENOMEM)
+		return rocr_fail(rocr, ENOMEM,
+				 "the kernel driver is out of memory: hsa_amd_memory_lock_to_pool",
+				 status);
+	if (status == HSA_STATUS_ERROR && (range->flags & PIN_RANGE_READ_ONLY))
+		return rocr_fail(rocr, ENOTSUP, "hsa_amd_memory_lock_to_pool of read-only memory",
+				 status);
+	return rocr_check(rocr, "hsa_amd_memory_lock_to_pool", status);
+}
+
+/* Locks `length` bytes at `start` for the range, and gives it its address in them.
+ * hsa_amd_memory_lock() would make the memory coarse-grained. */
+static int lock(const struct rocr *rocr, struct pin_range *range, char *start, size_t length)
+{
 	hsa_amd_memory_pool_t pool = pool_for(rocr, range);
-	void *base = NULL;
-	hsa_status_t status =
-		ROCR_CALL(rocr, hsa_amd_memory_pool_allocate, (pool, range->length, 0, &base),
-			  "%#" PRIx64 ", %zu", pool.handle, range->length);
+	void *agent_start = NULL;
+	uint64_t begin = rocr->host->call_begin();
 
-	if (status == HSA_STATUS_ERROR_INVALID_ALLOCATION) /* larger than the pool allows */
-		return rocr_fail(rocr, ENOMEM, "hsa_amd_memory_pool_allocate", status);
+	errno = 0;
+	hsa_status_t status = rocr->call.hsa_amd_memory_lock_to_pool(
+		start, length, rocr->gpus.items, rocr->gpus.count, pool, 0, &agent_start);
+	int kernel_error = errno;
+
+	rocr->host->call_end(begin, ROCR_PLUGIN_NAME, "hsa_amd_memory_lock_to_pool", status,
+			     "%p, %zu, %d GPUs, %#" PRIx64, (void *)start, length, rocr->gpus.count,
+			     pool.handle);
 	if (status != HSA_STATUS_SUCCESS)
-		return rocr_check(rocr, "hsa_amd_memory_pool_allocate", status);
-
-	/* A new allocation is mapped to no GPU. */
-	int error = open_to_all_gpus(rocr, base);
-
-	if (error)
-		discard(rocr, base, range->length);
-	else
-		range->base = base;
-	return error;
+		return explain_failed_lock(rocr, range, status, kernel_error);
+	range->cookie[LOCK_START] = (uintptr_t)start;
+	range->device_base = (char *)agent_start + ((char *)range->base - start);
+	return 0;
 }
 
 /* A runtime that someone has shut down under us holds nothing any more. */
@@ -83,29 +103,94 @@ static int check_undo(const struct rocr *rocr, const char *function, hsa_status_
 	return status == HSA_STATUS_ERROR_NOT_INITIALIZED ? 0 : rocr_check(rocr, function, status);
 }
 
-int rocr_release(void *user_data, struct pin_range *range)
+int rocr_unregister(void *user_data, struct pin_range *range)
 {
-	return check_undo(user_data, "hsa_amd_memory_pool_free",
-			  free_allocation(user_data, range->base));
+	const struct rocr *rocr = user_data;
+	void *start = (void *)range->cookie[LOCK_START];
+
+	if (!start)
+		return 0;
+	int error = check_undo(rocr, "hsa_amd_memory_unlock",
+			       ROCR_CALL(rocr, hsa_amd_memory_unlock, (start), "%p", start));
+
+	if (!error)
+		range->cookie[LOCK_START] = 0;
+	return error;
 }
 
-/* hsa_amd_memory_lock() would make the memory coarse-grained. */
-static int lock_range(const struct rocr *rocr, struct pin_range *range)
+/* HIP takes a pool's allocation for a GPU's memory, and does not wait for copies of it, unless it
+ * is locked as well.  A lock cannot begin in the allocation's first page. */
+static int allocate_from_pool(const struct rocr *rocr, struct pin_range *range)
 {
 	hsa_amd_memory_pool_t pool = pool_for(rocr, range);
-	void *agent_base = NULL;
-	hsa_status_t status = ROCR_CALL(rocr, hsa_amd_memory_lock_to_pool,
-					(range->base, range->length, rocr->gpus.items,
-					 rocr->gpus.count, pool, 0, &agent_base),
-					"%p, %zu, %d GPUs, %#" PRIx64, range->base, range->length,
-					rocr->gpus.count, pool.handle);
+	size_t length = (size_t)getpagesize() + range->length;
+	void *allocation = NULL;
+	hsa_status_t status =
+		ROCR_CALL(rocr, hsa_amd_memory_pool_allocate, (pool, length, 0, &allocation),
+			  "%#" PRIx64 ", %zu", pool.handle, length);
 
-	if (status == HSA_STATUS_ERROR && (range->flags & PIN_RANGE_READ_ONLY))
-		return rocr_fail(rocr, ENOTSUP, "hsa_amd_memory_lock_to_pool of read-only memory",
-				 status);
-	if (status == HSA_STATUS_SUCCESS)
-		range->device_base = agent_base;
-	return rocr_check(rocr, "hsa_amd_memory_lock_to_pool", status);
+	if (status == HSA_STATUS_ERROR_INVALID_ALLOCATION) /* larger than the pool allows */
+		return rocr_fail(rocr, ENOMEM, "hsa_amd_memory_pool_allocate", status);
+	if (status != HSA_STATUS_SUCCESS)
+		return rocr_check(rocr, "hsa_amd_memory_pool_allocate", status);
+	range->base = (char *)allocation + getpagesize();
+	range->cookie[ALLOCATION] = (uintptr_t)allocation;
+
+	/* A new allocation is mapped to no GPU. */
+	int error =
+		open_to_all_gpus(rocr, allocation) ?: lock(rocr, range, range->base, range->length);
+
+	if (error)
+		discard(rocr, allocation, length);
+	/* Unlike the lock, the allocation has the host's address. */
+	range->device_base = NULL;
+	return error;
+}
+
+static bool has_shared_virtual_memory(const struct rocr *rocr)
+{
+	bool is_supported = false;
+
+	return ROCR_CALL(rocr, hsa_system_get_info,
+			 (HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED, &is_supported),
+			 "SVM_SUPPORTED") == HSA_STATUS_SUCCESS &&
+	       is_supported;
+}
+
+/* A pool's memory is private pages too, and gains only the host's address for the GPUs.  With
+ * shared virtual memory a lock has that as well, and the kernel need not count the pages twice. */
+int rocr_allocate(void *user_data, struct pin_range *range)
+{
+	const struct rocr *rocr = user_data;
+
+	if (!has_shared_virtual_memory(rocr))
+		return allocate_from_pool(rocr, range);
+	void *pages = mmap(NULL, range->length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			   -1, 0);
+
+	if (pages == MAP_FAILED)
+		return rocr->host->fail(ENOMEM, "mmap: %m");
+	range->base = pages;
+	int error = lock(rocr, range, pages, range->length);
+
+	/* An old runtime locks without it all the same. */
+	if (!error && (range->device_base == pages || rocr_unregister(user_data, range) != 0))
+		return 0;
+	munmap(pages, range->length);
+	return error ?: allocate_from_pool(rocr, range);
+}
+
+int rocr_release(void *user_data, struct pin_range *range)
+{
+	void *allocation = (void *)range->cookie[ALLOCATION];
+	int error = rocr_unregister(user_data, range);
+
+	if (error)
+		return error;
+	if (!allocation)
+		return munmap(range->base, range->length) ? errno : 0;
+	return check_undo(user_data, "hsa_amd_memory_pool_free",
+			  free_allocation(user_data, allocation));
 }
 
 static bool is_gpu(const struct rocr *rocr, hsa_agent_t agent)
@@ -131,24 +216,35 @@ static int count_gpus_with_access(const struct rocr *rocr, void *address, int *g
 	return error;
 }
 
-/* An allocation can be opened to more GPUs, which takes nothing from its owner.  A lock cannot. */
+/* An allocation of which a part is locked is called locked too, but keeps the host's address. */
+static bool is_allocation(const hsa_amd_pointer_info_t *known)
+{
+	return known->type == HSA_EXT_POINTER_TYPE_HSA ||
+	       (known->type == HSA_EXT_POINTER_TYPE_LOCKED &&
+		known->agentBaseAddress == known->hostBaseAddress);
+}
+
+/* An allocation can be opened to more GPUs, which takes nothing from its owner.  A lock cannot,
+ * but an identical one is a reference that keeps it past its owner's unlock. */
 static int borrow(const struct rocr *rocr, struct pin_range *range,
 		  const hsa_amd_pointer_info_t *known)
 {
 	int gpu_count;
 	int error = count_gpus_with_access(rocr, range->base, &gpu_count);
+	bool has_all_gpus = gpu_count >= rocr->gpus.count;
 
-	if (!error && gpu_count < rocr->gpus.count)
-		error = known->type == HSA_EXT_POINTER_TYPE_HSA
-				? open_to_all_gpus(rocr, known->hostBaseAddress)
-				: rocr->host->fail(EEXIST, "it is locked for only %d of %d GPUs",
-						   gpu_count, rocr->gpus.count);
 	if (error)
 		return error;
-	range->flags |= PIN_RANGE_BORROWED;
-	range->device_base = (char *)known->agentBaseAddress +
-			     ((char *)range->base - (char *)known->hostBaseAddress);
-	return 0;
+	if (is_allocation(known))
+		error = has_all_gpus ? 0 : open_to_all_gpus(rocr, known->hostBaseAddress);
+	else if (has_all_gpus)
+		error = lock(rocr, range, known->hostBaseAddress, known->sizeInBytes);
+	else
+		error = rocr->host->fail(EEXIST, "it is locked for only %d of %d GPUs", gpu_count,
+					 rocr->gpus.count);
+	if (!error)
+		range->flags |= PIN_RANGE_BORROWED;
+	return error;
 }
 
 /* A runtime that locks through shared virtual memory reports its locks as unknown.  Locking
@@ -156,38 +252,34 @@ static int borrow(const struct rocr *rocr, struct pin_range *range,
 int rocr_register(void *user_data, struct pin_range *range)
 {
 	const struct rocr *rocr = user_data;
+	/* A lock from the second byte has the same pages. */
+	size_t skipped = range->flags & PIN_RANGE_NO_LEAD ? 1 : 0;
+	char *start = (char *)range->base + skipped;
+	size_t length = range->length - skipped;
 	hsa_amd_pointer_info_t known = { .size = sizeof(known) };
-	int error = ROCR_TRY(rocr, hsa_amd_pointer_info, (range->base, &known, NULL, NULL, NULL),
-			     "%p", range->base);
+	int error = ROCR_TRY(rocr, hsa_amd_pointer_info, (start, &known, NULL, NULL, NULL), "%p",
+			     (void *)start);
 
 	if (error)
 		return error;
 	if (known.type == HSA_EXT_POINTER_TYPE_UNKNOWN)
-		return lock_range(rocr, range);
-	bool is_lock = known.type == HSA_EXT_POINTER_TYPE_LOCKED;
+		return lock(rocr, range, start, length);
+	bool is_lock = known.type == HSA_EXT_POINTER_TYPE_LOCKED && !is_allocation(&known);
 
-	if (!is_lock && (known.type != HSA_EXT_POINTER_TYPE_HSA || is_gpu(rocr, known.agentOwner)))
+	if (!is_lock && (!is_allocation(&known) || is_gpu(rocr, known.agentOwner)))
 		return rocr->host->fail(ENOTSUP, "it is a GPU's memory, not the host's");
-	size_t offset = (uintptr_t)range->base - (uintptr_t)known.hostBaseAddress;
-	bool is_covered = offset < known.sizeInBytes && range->length <= known.sizeInBytes - offset;
+	size_t offset = (uintptr_t)start - (uintptr_t)known.hostBaseAddress;
+	bool is_covered = offset < known.sizeInBytes && length <= known.sizeInBytes - offset;
 
-	/* A lock on malloc's memory may last for just one copy. */
+	/* Someone else's lock on malloc's memory must end when they say so. */
 	if (is_covered && !(range->flags & PIN_RANGE_PASSIVE))
 		return borrow(rocr, range, &known);
-	/* Locks may overlap, but unlocking names one by its start alone. */
+	if (is_lock && offset == 0 && length == known.sizeInBytes)
+		return lock(rocr, range, start, length);
+	/* This lock may hide another that begins at our start. */
 	if (is_lock && offset != 0)
-		return lock_range(rocr, range);
+		return lock(rocr, range, start + 1, length - 1);
 	return rocr->host->fail(EEXIST, "it overlaps the HSA %s of %zu bytes at %p",
 				is_lock ? "lock" : "allocation", known.sizeInBytes,
 				known.hostBaseAddress);
-}
-
-int rocr_unregister(void *user_data, struct pin_range *range)
-{
-	const struct rocr *rocr = user_data;
-
-	if (range->flags & PIN_RANGE_BORROWED)
-		return 0;
-	return check_undo(rocr, "hsa_amd_memory_unlock",
-			  ROCR_CALL(rocr, hsa_amd_memory_unlock, (range->base), "%p", range->base));
 }

@@ -4,14 +4,8 @@
 #ifndef PLUGIN_ROCR_H
 #define PLUGIN_ROCR_H
 
+#include "abi.h"
 #include "common/common.h"
-
-/* The headers declare hsa_init() without a prototype. */
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wstrict-prototypes"
-#include <hsa/hsa.h>
-#include <hsa/hsa_ext_amd.h>
-#pragma GCC diagnostic pop
 
 #define ROCR_PLUGIN_NAME "hsa"
 

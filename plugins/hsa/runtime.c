@@ -8,7 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SONAME "libhsa-runtime64.so.1"
 #define KERNEL_DRIVER "/dev/kfd"
 
 #define SYMBOL(function) { .name = #function, .offset = offsetof(struct rocr_functions, function) },
@@ -59,7 +58,7 @@ static int check_already_running(const struct rocr *rocr)
  * registrations without a sign. */
 int rocr_open(struct rocr *rocr, bool is_joining)
 {
-	int error = plugin_load_driver(rocr->host, SONAME, is_joining, symbols,
+	int error = plugin_load_driver(rocr->host, ROCR_SONAME, is_joining, symbols,
 				       sizeof(symbols) / sizeof(symbols[0]), &rocr->call);
 
 	if (!error && is_joining)

@@ -129,8 +129,9 @@ int pin_wait_registered(void)
 	struct pin_error error;
 
 	pin_settings();
-	if (pin_pool_at(PIN_POOL_MALLOC))
-		pin_targets_join(NULL);
+	pin_targets_ask_for_malloc();
+	if (pin_pool_at(PIN_POOL_MALLOC) || pin_targets_have_started())
+		pin_heap_join(NULL, PIN_FOREVER);
 	pin_heap_recover();
 	pin_regions_forget_passing_refusals();
 	if (!catch_up(&error)) {

@@ -34,7 +34,7 @@ static const struct pin_target *find_target(const char *plugin)
 	if (target || !plugin)
 		return target;
 	pin_settings();
-	pin_targets_join(plugin);
+	pin_heap_join(plugin, PIN_FOREVER);
 	pin_heap_meet_targets(&already_reported);
 	return pin_target_get_named(plugin, PIN_USE_HOLD);
 }

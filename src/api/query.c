@@ -10,31 +10,40 @@
 
 #define FIRST_INFO_SIZE (offsetof(pin_info_t, refused) + PIN_MAX_PLUGINS * sizeof(const char *))
 
-static inline const struct pin_region *region_at(const void *address)
+static inline const struct pin_region *region_of(uint64_t word)
 {
-	const struct pin_area *area = pin_packed_record(pin_map_area(address));
+	const struct pin_area *area = pin_packed_record(word);
 
 	return area ? &area->region : NULL;
 }
 
-static void read_state(const struct pin_region *region, void *state)
+/* pin_register may do more for a pageable block, and for one of malloc's, which some drivers are
+ * not given. */
+PIN_INLINE bool may_be_registered(uint64_t area, pin_state_t state)
 {
-	*(pin_state_t *)state = pin_load(&region->state);
+	return state < PIN_STATE_LOCKED || pin_packed_pool(area) == PIN_POOL_MALLOC;
 }
 
-/* pin_register may have pinned it, also inside a pageable block. */
+static void raise_state(const struct pin_region *region, void *arg)
+{
+	pin_state_t *state = arg;
+
+	*state = (pin_state_t)pin_max(*state, pin_load(&region->state));
+}
+
 static PIN_NOINLINE pin_state_t registered_state(const void *address, pin_state_t state)
 {
-	pin_foreign_visit(address, read_state, &state);
+	pin_foreign_visit(address, raise_state, &state);
 	return state;
 }
 
 pin_state_t pin_state(const void *address)
 {
-	const struct pin_region *region = region_at(address);
+	uint64_t area = pin_map_area(address);
+	const struct pin_region *region = region_of(area);
 	pin_state_t state = region ? pin_load(&region->state) : PIN_STATE_UNKNOWN;
 
-	return likely(state >= PIN_STATE_LOCKED) ? state : registered_state(address, state);
+	return unlikely(may_be_registered(area, state)) ? registered_state(address, state) : state;
 }
 
 static void describe_registered(const struct pin_region *region, void *arg)
@@ -61,7 +70,7 @@ int pin_query(const void *address, pin_info_t *theirs)
 		info.block_size = pin_usable_bytes(&block);
 		info.allocator = pin_allocator_of(block.owner);
 		info.holds = (int)pin_holds_on(&block);
-		if (pin_load(&region->state) != PIN_STATE_PAGEABLE ||
+		if (!may_be_registered(pin_map_area(address), pin_load(&region->state)) ||
 		    !pin_foreign_visit(address, describe_registered, &info))
 			pin_region_describe(region, &info);
 	} else if (!pin_foreign_visit(address, describe_registered, &info)) {
@@ -79,11 +88,11 @@ struct inquiry {
 	bool is_answered;
 };
 
-/* pin_register may have pinned it, also inside a pageable block. */
+/* pin_register may have pinned it, also inside a block. */
 PIN_INLINE int inquire(struct inquiry *inquiry, void (*ask)(const struct pin_region *, void *))
 {
 	const void *address = inquiry->address;
-	const struct pin_region *region = region_at(address);
+	const struct pin_region *region = region_of(pin_map_area(address));
 
 	if (region)
 		ask(region, inquiry);

@@ -10,7 +10,7 @@
 
 #include <errno.h>
 
-/* Whether a block of ours that is pinned already holds the range. */
+/* Whether a block of ours that is pinned already, and for every target, holds the range. */
 static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error *error)
 {
 	struct pin_block block;
@@ -19,7 +19,10 @@ static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error
 	*is_pinned = false;
 	if (pin_block_containing(start, &block) == PIN_BLOCK_LIVE &&
 	    size <= (size_t)(block.base + block.size - start)) {
-		*is_pinned = pin_load(&pin_block_area(&block)->region.state) != PIN_STATE_PAGEABLE;
+		const struct pin_region *region = &pin_block_area(&block)->region;
+
+		*is_pinned = pin_load(&region->state) != PIN_STATE_PAGEABLE &&
+			     pin_targets_for(region->placement->kind) == pin_active_targets();
 		return true;
 	}
 	if (!pin_sys_is_mapped(pin_align_down(start, pin_page_size()),

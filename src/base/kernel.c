@@ -46,15 +46,15 @@ static int call_on_range(long number, const char *function, const void *base, si
 		      size);
 }
 
-int pin_sys_map(char **base, size_t size, size_t alignment, size_t slack, int flags)
+int pin_sys_map(char **base, size_t lead, size_t size, size_t alignment, size_t slack, int flags)
 {
 	char *start = NULL;
-	int code = map(&start, size + slack, PROT_READ | PROT_WRITE, flags);
+	int code = map(&start, lead + size + slack, PROT_READ | PROT_WRITE, flags);
 
 	if (code)
 		return code;
-	*base = pin_align_up(start, alignment);
-	size_t before = (size_t)(*base - start);
+	*base = pin_align_up(start + lead, alignment);
+	size_t before = (size_t)(*base - lead - start);
 
 	pin_sys_unmap(start, before);
 	pin_sys_unmap(*base + size, slack - before);
@@ -78,10 +78,10 @@ void pin_sys_unmap(void *base, size_t size)
 		pin_sys_advise(base, size, MADV_DONTNEED);
 }
 
-int pin_sys_occupy(void *base, size_t size)
+int pin_sys_occupy(void *base, size_t size, int protection)
 {
 	char *start = base;
-	int code = map(&start, size, PROT_NONE, MAP_NORESERVE);
+	int code = map(&start, size, protection, MAP_NORESERVE);
 
 	if (code || start == base)
 		return code;

@@ -18,13 +18,13 @@ struct pin_policy {
 	struct pin_nodes nodes;
 };
 
-/* Private, anonymous pages, cut from a mapping that is larger by `slack`.
- * `flags` are added to mmap's. */
-int pin_sys_map(char **base, size_t size, size_t alignment, size_t slack, int flags);
+/* Private, anonymous pages, cut from a mapping that is larger by `slack`, with `lead` more bytes
+ * before the aligned base.  `flags` are added to mmap's. */
+int pin_sys_map(char **base, size_t lead, size_t size, size_t alignment, size_t slack, int flags);
 void pin_sys_unmap(void *base, size_t size);
 
 /* Takes a vacant range, so that nothing else is mapped there. */
-int pin_sys_occupy(void *base, size_t size);
+int pin_sys_occupy(void *base, size_t size, int protection);
 
 int pin_sys_advise(void *base, size_t size, int advice);
 

@@ -57,7 +57,7 @@ static bool may_advance(const struct pin_pool *pool, const struct pin_want *want
 {
 	return manner != UNLOCKED && !has_own_region(pool, want) &&
 	       want->alignment < PIN_OWN_REGION_FROM && pool->placement.kind != PIN_KIND_PAGEABLE &&
-	       !pin_active_targets() && pin_placement_unit(&pool->placement) == pin_page_size();
+	       !pin_targets_for(pool->placement.kind) && pin_placement_unit(&pool->placement) == pin_page_size();
 }
 
 /* A region that is a little too small for the next request must be replaced.  Four sizes to each
@@ -199,6 +199,11 @@ static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
 		pin_helper_await_round();
 }
 
+static bool is_malloc_pinned_by_driver(void)
+{
+	return pin_targets_for_malloc() & ~pin_targets_offering(PIN_OFFER_NEEDS_LOCK);
+}
+
 /* A running driver pins past the memlock limit, and one may yet be started. */
 static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *want,
 				      struct pin_error *error)
@@ -208,9 +213,9 @@ static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *wa
 	if (!is_malloc(pool) || error->cause != PIN_CAUSE_MEMLOCK)
 		return NULL;
 	/* Before we fail or warn: the helper may not have noticed yet that a driver runs. */
-	if (!pin_active_targets() && (is_strict || pin_downgrade_count(PIN_CAUSE_MEMLOCK) == 0))
+	if (!pin_targets_for_malloc() && (is_strict || pin_downgrade_count(PIN_CAUSE_MEMLOCK) == 0))
 		pin_helper_await_round();
-	if (!pin_active_targets()) {
+	if (!is_malloc_pinned_by_driver()) {
 		if (is_strict)
 			return NULL;
 		pin_downgrade(error, "the rest of the heap is pageable until a GPU driver has it");

@@ -22,7 +22,6 @@
 #define IDLE_PAUSE PIN_SECOND
 #define WAIT_IN_MALLOC (100 * PIN_MILLISECOND)
 #define WAIT_FOR_ROUND (500 * PIN_MILLISECOND)
-enum { MOST_WATCHED = 4 };
 
 PIN_TLS bool pin_is_helper;
 
@@ -32,7 +31,7 @@ static _Atomic uint32_t answered;   /* the count when the last finished round be
 static _Atomic uint32_t is_working; /* with `pauses`: each side writes its own, then reads */
 static _Atomic uint32_t pauses;     /* by fork, and for good by exit */
 static atomic_bool wants_holds;
-static _Atomic(const char *) watched[MOST_WATCHED];
+static _Atomic(const char *) watched; /* the name of a plugin */
 static PIN_TLS bool has_fresh_answer; /* of the drivers, for the fork under way */
 
 static void pause_helper(void)
@@ -42,25 +41,25 @@ static void pause_helper(void)
 		pin_wait_while(&is_working, 1, pin_now() + WAIT_FOR_ROUND);
 }
 
+void pin_helper_stop_before_drivers(void)
+{
+	if (pin_helper_is_running())
+		atexit(pause_helper);
+}
+
 static bool is_watching(void)
 {
-	for (size_t i = 0; i < MOST_WATCHED; i++)
-		if (atomic_load(&watched[i]))
-			return true;
-	return false;
+	return atomic_load(&watched) != NULL;
 }
 
 static void join_watched(void)
 {
-	for (size_t i = 0; i < MOST_WATCHED; i++) {
-		const char *plugin = atomic_load(&watched[i]);
+	const char *plugin = atomic_load(&watched);
 
-		if (!plugin || pin_targets_join(plugin))
-			continue;
-		atomic_store(&watched[i], NULL);
-		/* Again, so that we stop before the new driver's exit handlers run. */
-		atexit(pause_helper);
-	}
+	if (!plugin || pin_targets_join(plugin, PIN_FOREVER))
+		return;
+	atomic_store(&watched, NULL);
+	pin_helper_stop_before_drivers();
 }
 
 static void work(void)
@@ -113,7 +112,7 @@ static void *run(void *unused)
 		atomic_store(&is_working, 0);
 		pin_wake_all(&is_working);
 		pause = pin_min(pause + pause / 4, LONGEST_PAUSE);
-		bool is_waiting = is_watching() || pin_regions_are_postponed() || !may_work;
+		bool is_waiting = is_watching() || !may_work;
 
 		is_due = pin_wait_while(&bell, rings,
 					pin_now() + (is_waiting ? pause : IDLE_PAUSE)) ||
@@ -145,12 +144,7 @@ void pin_helper_start(void)
 
 void pin_helper_watch(const char *plugin)
 {
-	for (size_t i = 0; i < MOST_WATCHED; i++) {
-		const char *found = NULL;
-
-		if (atomic_compare_exchange_strong(&watched[i], &found, plugin) || found == plugin)
-			break;
-	}
+	atomic_store(&watched, plugin);
 	pin_helper_start();
 	pin_helper_ring();
 }
@@ -207,8 +201,7 @@ void pin_helper_fork(enum pin_fork_phase phase)
 	if (phase == PIN_FORK_CHILD) {
 		if (is_watching() && !has_fresh_answer)
 			pin_targets_forbid_files();
-		for (size_t i = 0; i < MOST_WATCHED; i++)
-			pin_store(&watched[i], NULL);
+		pin_store(&watched, NULL);
 		pin_store(&is_running, false);
 		pin_store(&is_working, 0);
 		pin_store(&pauses, 0);

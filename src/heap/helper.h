@@ -10,11 +10,14 @@ extern PIN_PRIVATE PIN_TLS bool pin_is_helper;
 /* These two may create the thread, which calls malloc. */
 void pin_helper_start(void);
 
-/* The plugin's driver library is loaded: watch for the program to start it.  The name must
- * last. */
+/* The plugin's driver library is loaded: watch for the program to start it.  There is one
+ * such plugin, and its name must last. */
 PIN_PRIVATE void pin_helper_watch(const char *plugin);
 
 bool pin_helper_is_running(void);
+
+/* Call after joining a driver, whose exit handlers would otherwise run while the helper does. */
+void pin_helper_stop_before_drivers(void);
 
 /* Tells it that there are regions to register or release.  Safe anywhere. */
 void pin_helper_ring(void);
@@ -24,7 +27,7 @@ void pin_helper_await_round(void);
 void pin_helper_collect_holds(void);
 
 /* A child may join a driver that it starts itself, but must never call one that its parent had
- * started.  So this asks the watched drivers, before their own fork handlers lock them.  Without
+ * started.  So this asks the watched driver, before its own fork handlers lock it.  Without
  * it, the child joins none. */
 PIN_PRIVATE void pin_helper_before_fork(void);
 void pin_helper_fork(enum pin_fork_phase phase);

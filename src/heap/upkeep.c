@@ -83,11 +83,18 @@ bool pin_heap_meet_targets(struct pin_error *error)
 {
 	if (pin_active_targets() && (pin_pool_at(PIN_POOL_MALLOC) || may_pass_idle_cap()))
 		pin_helper_start();
-	bool is_complete = pin_regions_catch_up(error);
+	return pin_regions_catch_up(error);
+}
 
-	if (pin_regions_are_postponed())
-		pin_helper_ring();
-	return is_complete;
+bool pin_heap_join(const char *plugin, uint64_t deadline)
+{
+	uint32_t before = pin_active_targets();
+
+	pin_targets_join(plugin, deadline);
+	if (!(pin_active_targets() & ~before))
+		return false;
+	pin_helper_stop_before_drivers();
+	return true;
 }
 
 enum pin_start_result pin_heap_start(uint64_t patience, struct pin_error *conflict)
@@ -95,7 +102,9 @@ enum pin_start_result pin_heap_start(uint64_t patience, struct pin_error *confli
 	enum pin_start_result result = pin_targets_start(patience, conflict);
 	struct pin_error already_reported;
 
-	if (result == PIN_STARTED_NOW)
+	/* Whoever has the turn may be waiting for us, so a latecomer is left for the next time. */
+	if (result == PIN_STARTED_NOW ||
+	    (result == PIN_STARTED_BEFORE && pin_active_targets() && pin_heap_join(NULL, 0)))
 		pin_heap_meet_targets(&already_reported);
 	return result;
 }
@@ -138,7 +147,7 @@ size_t pin_heap_reclaim(bool ends_reservations, bool may_call_drivers)
 void pin_heap_after_growth(const struct pin_pool *pool)
 {
 	pin_heap_keep_to_cap();
-	if (!pin_active_targets())
+	if (!pin_targets_for(pool->placement.kind))
 		return;
 	if (pool->index == PIN_POOL_MALLOC)
 		pin_helper_ring();

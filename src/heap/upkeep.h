@@ -27,6 +27,9 @@ static inline void pin_heap_enter(void)
 enum pin_start_result pin_heap_start(uint64_t patience, struct pin_error *conflict);
 bool pin_heap_start_or_die(uint64_t patience);
 
+/* As pin_targets_join().  Returns whether there are new targets to meet. */
+bool pin_heap_join(const char *plugin, uint64_t deadline);
+
 /* Gives every region to the targets that have come since, and sees to later ones. */
 bool pin_heap_meet_targets(struct pin_error *error);
 

@@ -8,12 +8,12 @@
 #include <malloc.h>
 #include <string.h>
 
-enum function { USABLE_SIZE, TRIM, FORK, REGISTER_ATFORK, FUNCTION_COUNT };
+enum function { USABLE_SIZE, TRIM, FORK, REGISTER_ATFORK, START_MAIN, FUNCTION_COUNT };
 
 static void *look_up(enum function function)
 {
 	static const char *const names[] = { "malloc_usable_size", "malloc_trim", "fork",
-					     "__register_atfork" };
+					     "__register_atfork", "__libc_start_main" };
 	static _Atomic(void *) found[FUNCTION_COUNT];
 
 	if (!pin_load(&found[function]))
@@ -59,6 +59,14 @@ int pin_glibc_register_atfork(void (*prepare)(void), void (*parent)(void), void 
 	__typeof__(pin_glibc_register_atfork) *install = look_up(REGISTER_ATFORK);
 
 	return install(prepare, parent, child, library);
+}
+
+int pin_glibc_start_main(void *entry, int argc, char **argv, void *init, void *fini,
+			 void *loader_fini, void *stack_end)
+{
+	__typeof__(pin_glibc_start_main) *start = look_up(START_MAIN);
+
+	return start(entry, argc, argv, init, fini, loader_fini, stack_end);
 }
 
 bool pin_glibc_checks_alignment(void)

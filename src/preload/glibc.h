@@ -22,6 +22,8 @@ int pin_glibc_trim(size_t pad);
 pid_t pin_glibc_fork(void);
 int pin_glibc_register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 			      void *library);
+int pin_glibc_start_main(void *entry, int argc, char **argv, void *init, void *fini,
+			 void *loader_fini, void *stack_end);
 
 /* Whether aligned_alloc refuses an alignment that is not a power of two. */
 bool pin_glibc_checks_alignment(void);

@@ -78,7 +78,7 @@ PIN_INLINE struct pin_pool *pool_for(size_t size, const void *caller)
 	if (unlikely(!pool || pin_is_helper))
 		return NULL;
 	if (unlikely(pin_load(&pin_watch_due)))
-		pin_watch_tell_helper(caller);
+		pin_watch_act(caller);
 	return size >= pin_load(&min_size) && likely(size <= PTRDIFF_MAX) ? pool : NULL;
 }
 
@@ -108,7 +108,7 @@ static PIN_NOINLINE void *grow_or_refuse(struct pin_request *request)
 	return NULL;
 }
 
-/* With a smallest size, or news for the helper, every call has to come by here. */
+/* With a smallest size, or news of a driver, every call has to come by here. */
 PIN_INLINE bool open_shortcut(void)
 {
 	if (pin_load(&min_size) > 0 || pin_load(&pin_watch_due))

@@ -1,21 +1,55 @@
-/* watch.c - look for driver libraries, and hand them to the helper thread. */
+/* watch.c - look for driver libraries.  The helper thread waits for HSA to be started; of the
+ * others, which get the heap only on request, the user is told. */
 #include "preload/watch.h"
 
 #include "api/frontend.h"
 #include "heap/helper.h"
 #include "preload/glibc.h"
+#include "preload/notice.h"
 
 #include <string.h>
-#include <unistd.h>
 
-static const struct driver {
+static const struct {
 	const char *library;
 	const char *plugin;
-} drivers[] = { { "libcuda.so", "cuda" }, { "libhsa-runtime64.so", "hsa" } };
+} drivers[] = { [PIN_DRIVER_CUDA] = { "libcuda.so", "cuda" },
+		[PIN_DRIVER_HSA] = { "libhsa-runtime64.so", "hsa" },
+		[PIN_DRIVER_HIP] = { "libamdhip64.so", "hip" } };
 
 _Atomic unsigned int pin_watch_due;
 
+/* Each side writes its own and then reads the other, so a driver is due at least once. */
 static _Atomic unsigned int seen; /* a bit for each driver */
+static atomic_bool has_begun;
+
+const char *pin_driver_plugin(enum pin_driver driver)
+{
+	return drivers[driver].plugin;
+}
+
+bool pin_watch_has_seen(enum pin_driver driver)
+{
+	return atomic_load(&seen) >> driver & 1;
+}
+
+bool pin_watch_has_begun(void)
+{
+	return atomic_load(&has_begun);
+}
+
+bool pin_watch_is_off(void)
+{
+	return pin_slice_is(pin_slice_of(pin_settings()->plugins), "none");
+}
+
+static void make_due(unsigned int found)
+{
+	if (!found || !pin_watch_has_begun())
+		return;
+	atomic_fetch_or(&pin_watch_due, found);
+	/* So that this thread's very next call acts. */
+	pin_close_shortcut();
+}
 
 /* In the middle of a dlopen, the loader is in no state to make a thread. */
 static bool is_in_loader(const void *address)
@@ -47,12 +81,9 @@ void pin_watch_scan(void)
 			if (strncmp(name, drivers[i].library, strlen(drivers[i].library)) == 0)
 				found |= 1U << i;
 	}
-	found &= ~atomic_fetch_or(&seen, found);
-	if (!found)
-		return;
-	atomic_fetch_or(&pin_watch_due, found);
-	/* So that this thread's very next call tells the helper. */
-	pin_close_shortcut();
+	if (found >> PIN_DRIVER_HSA & 1)
+		pin_regions_expect_lead();
+	make_due(found & ~atomic_fetch_or(&seen, found));
 }
 
 void pin_watch_scan_for_loader(const void *caller)
@@ -61,47 +92,34 @@ void pin_watch_scan_for_loader(const void *caller)
 		pin_watch_scan();
 }
 
-void pin_watch_tell_helper(const void *caller)
+void pin_watch_act(const void *caller)
 {
 	unsigned int due = is_in_loader(caller) ? 0 : atomic_exchange(&pin_watch_due, 0);
 
-	if (pin_slice_is(pin_slice_of(pin_settings()->plugins), "none"))
+	if (!due || pin_watch_is_off())
 		return;
-	for (size_t i = 0; i < PIN_COUNT_OF(drivers); i++)
-		if (due >> i & 1)
-			pin_helper_watch(drivers[i].plugin);
+	if (due >> PIN_DRIVER_HSA & 1)
+		pin_helper_watch(drivers[PIN_DRIVER_HSA].plugin);
+	pin_notice_drivers();
 }
 
-static void watch_again_in_child(void)
+void pin_watch_again(void)
 {
-	unsigned int again = 0;
+	bool is_due = pin_watch_has_seen(PIN_DRIVER_HSA) &&
+		      pin_targets_may_join(drivers[PIN_DRIVER_HSA].plugin);
 
-	for (size_t i = 0; i < PIN_COUNT_OF(drivers); i++)
-		if ((pin_load(&seen) >> i & 1) && pin_targets_may_join(drivers[i].plugin))
-			again |= 1U << i;
-	pin_store(&pin_watch_due, again);
+	pin_store(&pin_watch_due, 0);
+	make_due((unsigned int)is_due << PIN_DRIVER_HSA);
 }
 
-PIN_EXPORT pid_t fork(void)
+PIN_EXPORT __typeof__(pin_glibc_start_main) __libc_start_main;
+
+/* The first sign that the loader has run every library's constructors.  It holds no lock over
+ * those, so another thread's dlopen does not wait for them, as it does for a later library's. */
+int __libc_start_main(void *entry, int argc, char **argv, void *init, void *fini, void *loader_fini,
+		      void *stack_end)
 {
-	pin_guard_fork();
-	if (pin_load(&pin_watch_due))
-		pin_watch_tell_helper(NULL);
-	pin_helper_before_fork();
-	pid_t child = pin_glibc_fork();
-
-	if (child == 0)
-		watch_again_in_child();
-	return child;
-}
-
-PIN_EXPORT __typeof__(pin_glibc_register_atfork) __register_atfork;
-
-/* What pthread_atfork calls.  A preloaded library's constructor runs late, but our handlers must
- * be the oldest: then they lock last and unlock first, and all others may call malloc. */
-int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
-		      void *library)
-{
-	pin_guard_fork();
-	return pin_glibc_register_atfork(prepare, parent, child, library);
+	atomic_store(&has_begun, true);
+	make_due(atomic_load(&seen));
+	return pin_glibc_start_main(entry, argc, argv, init, fini, loader_fini, stack_end);
 }

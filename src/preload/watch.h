@@ -6,7 +6,17 @@
 
 #include <link.h>
 
-/* A bit for each driver that the helper has yet to be told of. */
+enum pin_driver { PIN_DRIVER_CUDA, PIN_DRIVER_HSA, PIN_DRIVER_HIP, PIN_DRIVER_COUNT };
+
+const char *pin_driver_plugin(enum pin_driver driver);
+bool pin_watch_has_seen(enum pin_driver driver);
+bool pin_watch_is_off(void); /* the user wants no plugin */
+
+/* Whether the libraries that the program was started with have been constructed.  No driver may
+ * be called before. */
+bool pin_watch_has_begun(void);
+
+/* A bit for each driver that has yet to be acted on. */
 extern __attribute__((visibility("hidden"))) _Atomic unsigned int pin_watch_due;
 
 /* `caller` is the return address of malloc or calloc, here and below. */
@@ -26,7 +36,10 @@ PIN_INLINE void pin_watch_on_calloc(size_t element_size, const void *caller)
 /* For the libraries that the program was started with. */
 void pin_watch_scan(void);
 
-/* May start the helper thread, and so call malloc. */
-PIN_COLD void pin_watch_tell_helper(const void *caller);
+/* May warn or start the helper thread, and so call malloc. */
+PIN_COLD void pin_watch_act(const void *caller);
+
+/* For a forked child, which has no helper. */
+void pin_watch_again(void);
 
 #endif

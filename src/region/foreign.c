@@ -8,6 +8,7 @@
 #include "base/meta.h"
 #include "base/pagesize.h"
 #include "region/budget.h"
+#include "region/memlock.h"
 #include "region/pagelock.h"
 #include "region/release.h"
 #include "region/share.h"
@@ -178,6 +179,16 @@ static void unpin(struct entry *entry)
 	pin_regions_release_discarded(pin_now() + PIN_SECOND);
 }
 
+static bool lock_if_needed(struct entry *entry, struct pin_error *error)
+{
+	struct pin_region *region = entry->region;
+
+	if (region->provider && !pin_target_offers(region->provider, PIN_OFFER_NEEDS_LOCK))
+		return true;
+	region->is_locked = pin_pages_lock(&entry->pages, find_locker, error);
+	return region->is_locked || (region->provider && pin_memlock_accept_unlocked(error));
+}
+
 static bool pin_pages(struct entry *entry, struct pin_error *error)
 {
 	struct pin_region *region = entry->region;
@@ -190,9 +201,7 @@ static bool pin_pages(struct entry *entry, struct pin_error *error)
 		return false;
 	region->provider = pin_target_get_provider();
 	region->method = region->provider ? PIN_METHOD_REGISTER : PIN_METHOD_MLOCK;
-	region->is_locked = !region->provider && pin_pages_lock(&entry->pages, find_locker, error);
-	bool is_pinned =
-		(region->provider || region->is_locked) && pin_region_share(region, true, error);
+	bool is_pinned = lock_if_needed(entry, error) && pin_region_share(region, true, error);
 
 	pin_room_release(absent);
 	return is_pinned;

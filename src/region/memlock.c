@@ -1,8 +1,10 @@
 /* memlock.c - mlock, and what to say when the limit refuses it. */
 #include "region/memlock.h"
 
+#include "base/diag.h"
 #include "base/file.h"
 #include "base/kernel.h"
+#include "base/settings.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -69,4 +71,12 @@ bool pin_memlock(char *base, size_t size, struct pin_error *error)
 		return true;
 	pin_sys_unlock(base, size);
 	return pin_memlock_refuse(code, size, error);
+}
+
+bool pin_memlock_accept_unlocked(const struct pin_error *error)
+{
+	if (pin_settings()->strict)
+		return false;
+	pin_downgrade(error, "the GPU can use the memory, but its driver does not keep it resident");
+	return true;
 }

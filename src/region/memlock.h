@@ -13,4 +13,7 @@ bool pin_memlock_refuse(int code, size_t bytes, struct pin_error *error);
 /* A failure leaves nothing locked. */
 bool pin_memlock(char *base, size_t size, struct pin_error *error);
 
+/* For pages that a driver pins without locking them: a downgrade, unless the user is strict. */
+bool pin_memlock_accept_unlocked(const struct pin_error *error);
+
 #endif

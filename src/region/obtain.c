@@ -44,16 +44,29 @@ pin_method_t pin_effective_method(pin_method_t wanted)
 	return method;
 }
 
+static atomic_bool is_lead_expected;
+
+void pin_regions_expect_lead(void)
+{
+	pin_store(&is_lead_expected, true);
+}
+
+/* Not for all: it would keep the kernel from merging the mappings of neighbours. */
+static bool needs_lead(enum pin_kind kind)
+{
+	return kind != PIN_KIND_PAGEABLE &&
+	       (pin_load(&is_lead_expected) || pin_targets_offering(PIN_OFFER_NEEDS_LEAD));
+}
+
 static bool needs_own_pages(const struct pin_placement *placement)
 {
 	return placement->huge != PIN_HUGE_AUTO || placement->spread == PIN_SPREAD_STRIPES;
 }
 
-static void choose_method(struct pin_region *region)
+static void choose_method(struct pin_region *region, pin_method_t wanted)
 {
 	static atomic_bool has_warned;
 	const struct pin_placement *placement = region->placement;
-	pin_method_t wanted = placement->method;
 
 	if (!wanted)
 		wanted = needs_own_pages(placement) ? PIN_METHOD_REGISTER : pin_settings()->method;
@@ -84,13 +97,15 @@ static bool map_and_place(struct pin_region *region, const struct pin_region_ord
 	const struct pin_placement *placement = region->placement;
 	bool is_huge = !region->can_advance && size >= LARGE_REGION && size >= pin_huge_page_size();
 	size_t alignment = pin_max(order->alignment, pin_placement_unit(placement));
+	size_t lead = needs_lead(placement->kind) ? pin_page_size() : 0;
 	char *base;
 
-	if (!pin_placement_map(placement, &base, size,
+	if (!pin_placement_map(placement, &base, &lead, size,
 			       is_huge ? pin_max(alignment, pin_huge_page_size()) : alignment,
 			       error))
 		return false;
 	region->base = base;
+	region->lead = lead;
 	region->size = size;
 	region->is_mapped = true;
 	if (!pin_placement_apply(placement, base, size,
@@ -115,7 +130,7 @@ static bool pin_own_pages(struct pin_region *region, const struct pin_region_ord
 
 	if (locks && is_large && !pin_memlock_may_fit(size, error))
 		return false;
-	region->can_advance = locks && order->reserve > size && !pin_active_targets();
+	region->can_advance = locks && order->reserve > size && !pin_targets_for(placement->kind);
 	if (!map_and_place(region, order, region->can_advance ? order->reserve : size, error))
 		return false;
 	/* For speed alone: whoever pins the pages reports any that are missing. */
@@ -153,7 +168,7 @@ static bool call_allocate(struct pin_region *region, struct pin_share *share,
 	return is_allocated;
 }
 
-/* A driver promises no alignment, so `length` has room to spare. */
+/* A driver promises no alignment, so `length` has room to spare, which serves as a lead too. */
 static bool take_from_driver(struct pin_region *region, size_t size, size_t length,
 			     size_t alignment, struct pin_error *error)
 {
@@ -163,6 +178,7 @@ static bool take_from_driver(struct pin_region *region, size_t size, size_t leng
 				   .target = target,
 				   .resets = pin_target_resets(target),
 				   .range = pin_range_for(region, target) };
+	bool has_lead = needs_lead(PIN_KIND_PINNED);
 
 	share.range.length = length;
 	if (!call_allocate(region, &share, error)) {
@@ -171,10 +187,20 @@ static bool take_from_driver(struct pin_region *region, size_t size, size_t leng
 	}
 	pin_lock(&pin_regions_lock);
 	region->shares[target->slot] = share;
-	region->base = pin_align_up(share.range.base, alignment);
+	region->base = pin_align_up((char *)share.range.base + has_lead, alignment);
 	region->size = size;
 	pin_unlock(&pin_regions_lock);
 	return true;
+}
+
+/* hugetlb pages never leave memory. */
+static bool lock_for_provider(struct pin_region *region, struct pin_error *error)
+{
+	if (!region->provider || !pin_target_offers(region->provider, PIN_OFFER_NEEDS_LOCK) ||
+	    (region->is_mapped && region->placement->huge == PIN_HUGE_HUGETLB))
+		return true;
+	region->is_locked = pin_memlock(region->base, region->size, error);
+	return region->is_locked || pin_memlock_accept_unlocked(error);
 }
 
 static bool fill(struct pin_region *region, const struct pin_region_order *order, size_t size,
@@ -197,13 +223,14 @@ static bool fill(struct pin_region *region, const struct pin_region_order *order
 	bool is_filled = is_drivers ? take_from_driver(region, size, bytes, alignment, error)
 				    : pin_own_pages(region, order, size, error);
 
+	is_filled = is_filled && lock_for_provider(region, error);
 	pin_room_release(bytes);
 	return is_filled && (pin_placement_verify(placement, region->base, size, error) ||
 			     accept_misplaced(region, error));
 }
 
 static bool build(struct pin_region *region, const struct pin_region_order *order,
-		  struct pin_error *error)
+		  pin_method_t method, struct pin_error *error)
 {
 	const struct pin_placement *placement = region->placement;
 	size_t size = pin_round_up(order->size, pin_placement_unit(placement));
@@ -213,7 +240,7 @@ static bool build(struct pin_region *region, const struct pin_region_order *orde
 			*error = *pin_targets_failure();
 			return false;
 		}
-		choose_method(region);
+		choose_method(region, method);
 	} else if (placement->kind == PIN_KIND_MALLOC && !order->stay_unlocked) {
 		region->method = PIN_METHOD_MLOCK;
 	}
@@ -229,24 +256,50 @@ static bool build(struct pin_region *region, const struct pin_region_order *orde
 	       pin_region_share(region, pin_settings()->strict, error);
 }
 
-struct pin_region *pin_region_obtain(const struct pin_region_order *order, struct pin_error *error)
+/* A driver can offer to register and then refuse to, as in a confidential virtual machine. */
+static bool may_ask_driver_instead(const struct pin_region *region, const struct pin_error *error)
+{
+	if (region->method != PIN_METHOD_REGISTER || error->code != ENOTSUP ||
+	    region->placement->method || pin_settings()->method || needs_own_pages(region->placement))
+		return false;
+	pin_lock(&pin_regions_lock);
+	bool has_refused = region->shares[region->provider->slot].state == PIN_SHARE_REFUSED;
+
+	pin_unlock(&pin_regions_lock);
+	return has_refused;
+}
+
+/* On failure, `*method` is the one to try next, or PIN_METHOD_NONE. */
+static struct pin_region *try_method(const struct pin_region_order *order, pin_method_t *method, struct pin_error *error)
 {
 	static const char *const how[] = { [PIN_METHOD_NONE] = "not pinned",
 					   [PIN_METHOD_MLOCK] = "pinned by mlock",
 					   [PIN_METHOD_REGISTER] = "pinned by method register",
 					   [PIN_METHOD_DRIVER] = "pinned by method driver" };
 	struct pin_region *region = pin_region_new(order->placement, order->record_size, error);
+	pin_method_t wanted = *method;
 
+	*method = PIN_METHOD_NONE;
 	if (!region)
 		return NULL;
-	if (build(region, order, error)) {
+	if (build(region, order, wanted, error)) {
 		pin_debug("new region at %p: %s, %s", (void *)region->base, PIN_SIZE(region->ready),
 			  how[region->method]);
 		return region;
 	}
 	pin_debug("no new region: %s", error->text);
+	if (may_ask_driver_instead(region, error))
+		*method = PIN_METHOD_DRIVER;
 	error->code = ENOMEM;
 	if (!pin_region_discard(region))
 		pin_regions_release_discarded(0);
 	return NULL;
+}
+
+struct pin_region *pin_region_obtain(const struct pin_region_order *order, struct pin_error *error)
+{
+	pin_method_t method = order->placement->method;
+	struct pin_region *region = try_method(order, &method, error);
+
+	return region || !method ? region : try_method(order, &method, error);
 }

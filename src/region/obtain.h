@@ -16,6 +16,9 @@ struct pin_region_order {
 /* Calls drivers, unless the placement is malloc's or pageable. */
 struct pin_region *pin_region_obtain(const struct pin_region_order *order, struct pin_error *error);
 
+/* Gives later regions a lead, for a target that needs one and has yet to join.  Safe anywhere. */
+PIN_PRIVATE void pin_regions_expect_lead(void);
+
 /* How a region would be pinned if `wanted` were asked for.  Call after starting the targets. */
 PIN_PRIVATE pin_method_t pin_effective_method(pin_method_t wanted);
 

@@ -51,8 +51,9 @@ size_t pin_placement_unit(const struct pin_placement *placement);
 /* Whether the kernel can give this process the huge pages that it names, if any. */
 bool pin_placement_has_its_pages(const struct pin_placement *placement, struct pin_error *error);
 
-/* Maps private pages for it, and touches none. */
-bool pin_placement_map(const struct pin_placement *placement, char **base, size_t size,
+/* Maps private pages for it, and touches none.  `*lead` ordinary bytes come before them, or
+ * it is set to 0. */
+bool pin_placement_map(const struct pin_placement *placement, char **base, size_t *lead, size_t size,
 		       size_t alignment, struct pin_error *error);
 
 /* Binds and advises fresh pages, and faults them in if that is the only way to place them.

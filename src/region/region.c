@@ -171,7 +171,7 @@ void pin_region_guard_addresses(struct pin_region *region)
 {
 	pin_lock(&pin_regions_lock);
 	if (region->is_lost && !region->is_mapped)
-		region->is_mapped = pin_sys_occupy(region->base, region->size) == 0;
+		region->is_mapped = pin_sys_occupy(region->base, region->size, PROT_NONE) == 0;
 	pin_unlock(&pin_regions_lock);
 }
 
@@ -187,7 +187,7 @@ void pin_region_destroy(struct pin_region *region)
 	region->is_mapped = false;
 	pin_unlock(&pin_regions_lock);
 	if (is_mapped)
-		pin_sys_unmap(region->base, region->size);
+		pin_sys_unmap(region->base - region->lead, region->lead + region->size);
 	if (region->provider)
 		pin_target_put(region->provider, PIN_USE_PROVIDER);
 	pin_lock(&pin_regions_lock);

@@ -47,6 +47,7 @@ struct pin_region {
 	atomic_bool is_spoiled;    /* inherited or lost: nothing more may be handed out from it */
 	char *base;
 	size_t size;
+	size_t lead;  /* bytes of ours before the base; see PIN_OFFER_NEEDS_LEAD */
 	size_t ready; /* bytes from the base that may be used; changed only by the region's owner */
 
 	const struct pin_placement *placement;
@@ -100,6 +101,12 @@ static inline bool pin_share_may_lend(const struct pin_region *region,
 {
 	return region->placement->kind == PIN_KIND_FOREIGN &&
 	       !(share->range.flags & PIN_RANGE_BORROWED);
+}
+
+/* The active targets that may be given a region of this kind. */
+static inline uint32_t pin_targets_for(enum pin_kind kind)
+{
+	return kind == PIN_KIND_MALLOC ? pin_targets_for_malloc() : pin_active_targets();
 }
 
 /* Whether the two have a page in common. */

@@ -5,6 +5,8 @@
 #include "region/share.h"
 #include "target/call.h"
 
+#include <errno.h>
+
 /* Adds to `ended` a bit for each slot whose share may have had borrowers, and is now gone. */
 static bool give_back(struct pin_region *region, enum pin_share_state which, uint32_t *ended)
 {
@@ -21,10 +23,13 @@ static bool give_back(struct pin_region *region, enum pin_share_state which, uin
 		pin_unlock(&pin_regions_lock);
 		if (!target)
 			continue;
+		/* The driver may keep the pages for its next allocation. */
+		if (which == PIN_SHARE_ALLOCATED && region->is_locked)
+			pin_sys_unlock(region->base, region->size);
 		if (!pin_call_range(target,
 				    which == PIN_SHARE_ALLOCATED ? PIN_RELEASE : PIN_UNREGISTER,
 				    &share->range, &error)) {
-			if (!atomic_exchange(&has_warned, true))
+			if (error.code != ESHUTDOWN && !atomic_exchange(&has_warned, true))
 				pin_warn("%s; keeping it, to try again later", error.text);
 			is_clear = false;
 			continue;

@@ -16,7 +16,6 @@
 #define WAIT_FOR_RECOVERY (5 * PIN_SECOND)
 
 static _Atomic uint64_t losses;
-static atomic_bool has_postponed;
 
 /* Of shares that were lost to a reset or turned void, and how many have been offered again. */
 static _Atomic uint64_t dropped_count;
@@ -26,11 +25,28 @@ static _Atomic uint64_t dropped_and_renewed;
  * are none, no share depends on a neighbour, and a detach or reset need not look for one. */
 static uint64_t dependent_calls;
 
+/* Every target that needs a lead gets the very same range, which one driver below them all can
+ * then count. */
+static void add_lead(struct pin_range *range, const struct pin_region *region)
+{
+	if (region->method == PIN_METHOD_DRIVER) {
+		const struct pin_range *allocation = &region->shares[region->provider->slot].range;
+
+		range->base = allocation->base;
+		range->length = allocation->length;
+	} else {
+		range->base = region->base - region->lead;
+		range->length += region->lead;
+	}
+	if (range->base == region->base)
+		range->flags |= PIN_RANGE_NO_LEAD;
+}
+
 struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target)
 {
 	const struct pin_device_ref *device = &region->placement->device;
 
-	return (struct pin_range){
+	struct pin_range range = {
 		.size = sizeof(struct pin_range),
 		.flags = (region->is_read_only ? PIN_RANGE_READ_ONLY : 0) |
 			 (region->placement->kind == PIN_KIND_MALLOC ? PIN_RANGE_PASSIVE : 0),
@@ -39,6 +55,11 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 		.device = device->serial == target->serial ? device->ordinal : -1,
 		.node = pin_placement_node(region->placement),
 	};
+
+	if (pin_target_offers(target, PIN_OFFER_NEEDS_LEAD) &&
+	    region->placement->kind != PIN_KIND_FOREIGN && region->base)
+		add_lead(&range, region);
+	return range;
 }
 
 /* With the lock held, after the registrations of `gone` in those slots have ended.  malloc's
@@ -112,6 +133,7 @@ static struct pin_share *claim_next(struct pin_region *region, uint32_t skipped)
 
 	if (region->placement->kind == PIN_KIND_PAGEABLE || pin_load(&region->is_spoiled))
 		return NULL;
+	skipped |= ~pin_targets_for(region->placement->kind);
 	if (region->provider)
 		share = claim(region, region->provider->slot);
 	for (int i = 0, count = pin_target_order(order); !share && i < count; i++)
@@ -225,7 +247,7 @@ static bool refuse_borrowing(struct pin_share *share, struct pin_error *error)
 static bool call_register(const struct pin_region *region, struct pin_share *share,
 			  bool is_unfaulted, struct pin_error *error)
 {
-	size_t bytes = share->range.length;
+	size_t bytes = region->size;
 
 	if (is_unfaulted && !pin_room_claim(region->placement, bytes, error))
 		return false;
@@ -275,7 +297,7 @@ static bool is_essential(const struct pin_region *region, const struct pin_share
 {
 	const struct pin_device_ref *device = &region->placement->device;
 
-	return (share->target == region->provider && !region->is_locked) ||
+	return share->target == region->provider ||
 	       (device->is_required && device->serial == share->target->serial);
 }
 
@@ -364,15 +386,9 @@ bool pin_regions_catch_up(struct pin_error *error)
 	pin_lock(&pin_regions_lock);
 	pin_list_for_each(struct pin_region, region, &pin_regions, link)
 		is_complete &= catch_up(region, &postponed, error);
-	pin_store(&has_postponed, postponed != 0);
 	pin_unlock(&pin_regions_lock);
 	pin_regions_release_discarded(0);
 	return is_complete;
-}
-
-bool pin_regions_are_postponed(void)
-{
-	return pin_load(&has_postponed) && pin_active_targets();
 }
 
 /* Not a void one: each waiter retries that, and so they would wait for one another for ever. */
@@ -495,7 +511,8 @@ static void check_after_reset(struct pin_region *region, struct pin_share *share
 	atomic_fetch_add(&dropped_count, is_lost || share->is_stale);
 	if (is_lost && state == PIN_SHARE_ALLOCATED) {
 		region->is_lost = true;
-		region->is_mapped = pin_sys_occupy(region->base, region->size) == 0;
+		region->is_locked = false;
+		region->is_mapped = pin_sys_occupy(region->base, region->size, PROT_NONE) == 0;
 		pin_budget_refund(region->placement->kind, region->charged);
 		region->charged = 0;
 		pin_region_update(region, region->ready);

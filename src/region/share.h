@@ -16,9 +16,6 @@ bool pin_region_share(struct pin_region *region, bool needs_all, struct pin_erro
 /* Registers each live region with the targets that lack it.  Returns false if one refused. */
 bool pin_regions_catch_up(struct pin_error *error);
 
-/* Whether the last of those left some of malloc's for when the program has a device again. */
-bool pin_regions_are_postponed(void);
-
 /* The same, and waits for the regions that other threads are registering. */
 bool pin_regions_catch_up_fully(uint64_t deadline, struct pin_error *error);
 

@@ -129,9 +129,12 @@ static bool bring_up(struct pin_target *target,
 		if (!leave(frame, callback(target->ops.user_data, &host, &target->offer)))
 			return false;
 	}
-	target->offer.flags &= possible | PIN_OFFER_PREFER_REGISTER;
-	if (target->offer.device_count > 0)
+	target->offer.flags &= possible | ~(PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
+	if (target->offer.device_count > 0) {
+		if (pin_target_offers(target, PIN_OFFER_NO_DEVICES))
+			target->offer.device_count = 0;
 		return true;
+	}
 	pin_call_stop(target);
 	return pin_fail(error, ENODEV, "it found no device");
 }

@@ -15,7 +15,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define DEFAULT_PLUGINS "cuda,hsa"
+#define DEFAULT_PLUGINS "cuda,hsa,hip"
 
 bool pin_plugins_are_named(void)
 {

@@ -8,13 +8,15 @@
 
 #include <errno.h>
 
-/* Written during a turn, and constant once `is_started`. */
+/* Written during a turn.  Once `is_started`, only a file that has yet to join changes. */
 static atomic_bool is_started;
+static atomic_bool has_latecomers; /* the start has left some to join */
 static struct pin_plugin_file files[PIN_MAX_PLUGINS];
 static int file_count;
 static bool are_files_loaded;
 static struct pin_error conflict;
-static const struct pin_error *failure;
+static _Atomic(const struct pin_error *) failure;
+static const char *forbidden[PIN_MAX_PLUGINS]; /* names, for files that are loaded after a fork */
 
 bool pin_targets_have_started(void)
 {
@@ -31,9 +33,24 @@ static void report_broken(struct pin_plugin_file *file)
 {
 	file->state = PIN_FILE_BROKEN;
 	file->why.cause = PIN_CAUSE_DRIVER;
-	failure = &file->why;
+	/* Release, paired with pin_targets_failure(): publishes the text. */
+	atomic_store_explicit(&failure, &file->why, memory_order_release);
 	pin_downgrade_again(PIN_CAUSE_DRIVER);
 	pin_warn("%s", file->why.text);
+}
+
+static void disinherit(struct pin_plugin_file *file)
+{
+	file->state = PIN_FILE_SKIPPED;
+	pin_fail(&file->why, ENODEV, "its driver may have been started before the fork");
+}
+
+static void disinherit_forbidden(void)
+{
+	for (struct pin_plugin_file *file = files; file < files + file_count; file++)
+		for (int i = 0; i < PIN_MAX_PLUGINS && forbidden[i]; i++)
+			if (file->state == PIN_FILE_LOADED && is_named(file, forbidden[i]))
+				disinherit(file);
 }
 
 static void load_files(void)
@@ -56,6 +73,7 @@ static void load_files(void)
 				 file->name, earlier->path, file->path);
 		}
 	}
+	disinherit_forbidden();
 }
 
 static void yield_to_attached(struct pin_plugin_file *file)
@@ -96,6 +114,16 @@ static void activate(struct pin_plugin_file *file)
 	note_outcome(file, false);
 }
 
+static void start_file(struct pin_plugin_file *file)
+{
+	bool has_started = pin_turn_start_plugin(&file->target, &file->why);
+
+	if (!has_started && file->why.code == EAGAIN && file->target.ops.join)
+		pin_store(&has_latecomers, true);
+	else
+		note_outcome(file, has_started);
+}
+
 static bool start_files(const struct pin_target **provider)
 {
 	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
@@ -107,8 +135,8 @@ static bool start_files(const struct pin_target **provider)
 	}
 	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
 		if (file->state == PIN_FILE_LOADED)
-			note_outcome(file, pin_turn_start_plugin(&file->target, &file->why));
-		if (file->state == PIN_FILE_SKIPPED)
+			start_file(file);
+		if (file->state == PIN_FILE_SKIPPED || file->state == PIN_FILE_LOADED)
 			pin_debug("plugin %s: skipped: %s", file->name, file->why.text);
 		if ((file->state == PIN_FILE_STARTED || file->state == PIN_FILE_ACTIVE) &&
 		    !pin_provider_consider(&file->target, provider, &conflict)) {
@@ -140,10 +168,12 @@ static void start_all(void)
 			pin_fail(&file->why, EINVAL, "it was stopped because of the conflict");
 		}
 	}
-	if (agree)
+	if (agree) {
 		pin_provider_appoint();
-	else
+	} else {
 		conflict.code = EINVAL;
+		pin_store(&has_latecomers, false);
+	}
 	atomic_store_explicit(&is_started, true, memory_order_release);
 }
 
@@ -173,7 +203,7 @@ bool pin_targets_are_starting_here(void)
 
 const struct pin_error *pin_targets_failure(void)
 {
-	return pin_targets_have_started() ? failure : NULL;
+	return pin_targets_have_started() ? atomic_load_explicit(&failure, memory_order_acquire) : NULL;
 }
 
 static bool join(struct pin_plugin_file *file)
@@ -188,20 +218,26 @@ static bool join(struct pin_plugin_file *file)
 	return true;
 }
 
-bool pin_targets_join(const char *name)
+static bool may_any_join(void)
+{
+	return !pin_targets_have_started() || pin_load(&has_latecomers);
+}
+
+bool pin_targets_join(const char *name, uint64_t deadline)
 {
 	bool is_awaited = false;
 
-	if (pin_targets_have_started())
+	if (!may_any_join())
 		return false;
-	if (!pin_turn_take(PIN_FOREVER))
+	if (!pin_turn_take(deadline))
 		return true;
 	load_files();
-	for (struct pin_plugin_file *file = files;
-	     !pin_targets_have_started() && file < files + file_count; file++)
+	for (struct pin_plugin_file *file = files; may_any_join() && file < files + file_count; file++)
 		if (file->state == PIN_FILE_LOADED && (!name || is_named(file, name)) &&
 		    !pin_target_exists(file->name))
 			is_awaited |= !join(file);
+	if (!name && !is_awaited)
+		pin_store(&has_latecomers, false);
 	pin_turn_end();
 	return is_awaited;
 }
@@ -218,11 +254,22 @@ void pin_targets_forbid_files(void)
 	file_count = 0;
 }
 
+void pin_targets_forbid(const char *name)
+{
+	for (int i = 0; i < PIN_MAX_PLUGINS; i++) {
+		if (!forbidden[i] || forbidden[i] == name) {
+			forbidden[i] = name;
+			break;
+		}
+	}
+	disinherit_forbidden();
+}
+
 bool pin_targets_may_join(const char *name)
 {
 	for (const struct pin_plugin_file *file = files; file < files + file_count; file++)
 		if (file->state == PIN_FILE_LOADED && is_named(file, name))
-			return true;
+			return may_any_join();
 	return !are_files_loaded;
 }
 
@@ -233,10 +280,9 @@ void pin_targets_start_fork(enum pin_fork_phase phase)
 	/* Whoever had the turn may have been half way into a driver. */
 	if (pin_turn_reset_in_child())
 		pin_targets_forbid_files();
-	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
-		if (file->state == PIN_FILE_ACTIVE || file->why.code == EINPROGRESS) {
-			file->state = PIN_FILE_SKIPPED;
-			pin_fail(&file->why, ENODEV, "its driver was started before the fork");
-		}
-	}
+	/* A latecomer may rest on a driver that has been started. */
+	pin_store(&has_latecomers, false);
+	for (struct pin_plugin_file *file = files; file < files + file_count; file++)
+		if (file->state == PIN_FILE_ACTIVE || file->why.code == EINPROGRESS)
+			disinherit(file);
 }

@@ -22,13 +22,15 @@ bool pin_targets_are_starting_here(void);
 const struct pin_error *pin_targets_failure(void);
 
 /* Joins the named plugin's driver, or with a null name every plugin's, if the program has
- * started it.  Returns whether it is worth asking again. */
-bool pin_targets_join(const char *name);
+ * started it.  Waits for the turn until `deadline`.  Returns whether it is worth asking again. */
+bool pin_targets_join(const char *name, uint64_t deadline);
 
-/* For a forked child: the inherited drivers must not even be asked whether they run. */
+/* For a forked child: the inherited drivers must not even be asked whether they run.  The name
+ * must last. */
 void pin_targets_forbid_files(void);
+PIN_PRIVATE void pin_targets_forbid(const char *name);
 
-/* For a forked child: whether pin_targets_join(name) could ever succeed. */
+/* For a forked child: whether that plugin could ever join, unless it is forbidden. */
 PIN_PRIVATE bool pin_targets_may_join(const char *name);
 
 /* What became of each plugin file, or NULL past the last.  Call after starting. */

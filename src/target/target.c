@@ -27,9 +27,52 @@ static struct slot *provider;   /* under lock */
 static uint64_t last_serial;    /* under lock */
 static struct name *names;      /* under lock */
 
+static atomic_bool is_asked_for_malloc;
+
 uint32_t pin_active_targets(void)
 {
 	return pin_load(&active);
+}
+
+/* Leaves in `active_slots` those that were active at the same moment. */
+static uint32_t find_offering(uint32_t flags, uint32_t *active_slots)
+{
+	uint32_t offering = 0;
+
+	*active_slots = 0;
+	if (!pin_active_targets())
+		return 0;
+	pin_lock(&lock);
+	*active_slots = pin_active_targets();
+	for (int index = 0; index < PIN_MAX_PLUGINS; index++)
+		offering |= (uint32_t)pin_target_offers(&slots[index].target, flags) << index;
+	pin_unlock(&lock);
+	return offering & *active_slots;
+}
+
+uint32_t pin_targets_offering(uint32_t flags)
+{
+	uint32_t unused;
+
+	return find_offering(flags, &unused);
+}
+
+uint32_t pin_targets_for_malloc(void)
+{
+	uint32_t all;
+	uint32_t barred = find_offering(PIN_OFFER_HEAP_ON_REQUEST, &all);
+
+	return pin_targets_were_asked_for_malloc() ? all : all & ~barred;
+}
+
+void pin_targets_ask_for_malloc(void)
+{
+	pin_store(&is_asked_for_malloc, true);
+}
+
+bool pin_targets_were_asked_for_malloc(void)
+{
+	return pin_load(&is_asked_for_malloc);
 }
 
 static bool is_active(const struct slot *slot)

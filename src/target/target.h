@@ -38,6 +38,14 @@ enum pin_target_use { PIN_USE_CALL, PIN_USE_PROVIDER, PIN_USE_HOLD, PIN_USE_COUN
 /* Bit n is set while slot n takes new users. */
 uint32_t pin_active_targets(void);
 
+/* Those of them that offer any of `flags`. */
+uint32_t pin_targets_offering(uint32_t flags);
+
+/* Those that may be given malloc's heap: all, once the program has asked for that. */
+uint32_t pin_targets_for_malloc(void);
+void pin_targets_ask_for_malloc(void);
+PIN_PRIVATE bool pin_targets_were_asked_for_malloc(void);
+
 /* These return NULL if there is no such target, and otherwise count a user. */
 const struct pin_target *pin_target_get(int slot);
 const struct pin_target *pin_target_get_named(const char *name, enum pin_target_use use);
@@ -45,7 +53,7 @@ const struct pin_target *pin_target_get_provider(void);
 const struct pin_target *pin_target_get_device(int device, int *ordinal);
 void pin_target_put(const struct pin_target *target, enum pin_target_use use);
 
-bool pin_target_exists(const char *name);
+PIN_PRIVATE bool pin_target_exists(const char *name);
 bool pin_target_is_active(int slot, uint64_t serial);
 bool pin_target_is_provider(const struct pin_target *target);
 

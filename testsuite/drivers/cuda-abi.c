@@ -49,6 +49,6 @@ void add_tests(Suite *suite)
 void add_tests(Suite *suite)
 {
 	(void)suite;
-	skip_program("configure found no cuda.h of CUDA 12.2 or later");
+	skip_program("configure found no cuda.h of CUDA 12.4 or later");
 }
 #endif

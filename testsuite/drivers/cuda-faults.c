@@ -99,6 +99,7 @@ START_TEST(any_call_may_fail)
 
 	attempt->scenario = &scenarios[_i];
 	set_fake_option("ATTRIBUTE_91", attempt->scenario->keeps_failing ? "1" : "0");
+	setenv("PINALLOC_METHOD", "register", 1); /* unless the scenario says otherwise */
 	load_fake_cuda(attempt->scenario->method);
 	do {
 		attempt->nth++;
@@ -186,6 +187,7 @@ START_TEST(a_registration_that_cannot_be_undone_is_kept_and_reported)
 	char *own = map_pages(1);
 
 	set_fake_option("ATTRIBUTE_91", "0");
+	setenv("PINALLOC_METHOD", "register", 1);
 	load_fake_cuda(BY_REGISTER);
 	capture_warnings();
 	fake->block("cuMemHostGetDevicePointer_v2");
@@ -234,6 +236,7 @@ START_TEST(a_failure_to_borrow_leaves_the_programs_registration)
 	char *own = map_pages(1);
 
 	set_fake_option("ATTRIBUTE_91", "0");
+	setenv("PINALLOC_METHOD", "register", 1);
 	load_fake_cuda(BY_REGISTER);
 	use_primary(0);
 	CU(cuMemHostRegister_v2(own, OWN_SIZE, 0));

@@ -76,6 +76,7 @@ START_TEST(the_device_address_is_the_drivers)
 
 	set_fake_option("DEVICES", "2");
 	set_fake_option("ATTRIBUTE_91_1", "0");
+	setenv("PINALLOC_METHOD", "register", 1);
 	load_fake_cuda(_i);
 	use_primary(0);
 	char *inside = alloc_pinned(1000) + 123;

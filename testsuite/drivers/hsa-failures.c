@@ -95,9 +95,13 @@ START_TEST(the_drivers_limit_is_named)
 {
 	use_method(_i);
 	start_vendors("hsa");
-	kfd->limit_bytes(8 * MIB);
-	assert_null(pin_alloc(9 * MIB, NULL), ENOMEM,
-		    _i == BY_DRIVER ? "HSA_STATUS_ERROR_OUT_OF_RESOURCES" : "hsa_amd_memory_lock");
+	/* The kernel counts a pool's allocation, and again its lock. */
+	bool is_pools = _i == BY_DRIVER && !locks_by_svm();
+
+	kfd->limit_bytes(is_pools ? 16 * MIB : 8 * MIB);
+	assert_null(pin_alloc(9 * MIB, NULL), ENOMEM, "the kernel driver is out of memory");
+	assert_null(pin_alloc(17 * MIB, NULL), ENOMEM,
+		    is_pools ? "HSA_STATUS_ERROR_OUT_OF_RESOURCES" : "hsa_amd_memory_lock");
 
 	/* Idle regions make room. */
 	pin_free(new_block(5 * MIB, NULL));
@@ -107,6 +111,7 @@ END_TEST
 
 START_TEST(a_request_above_the_pools_maximum_fails)
 {
+	setenv("KFD_SVM", "0", 1); /* with which no pool is used */
 	setenv("KFD_NODE_BYTES", "0x800000", 1);
 	use_method(BY_DRIVER);
 	load_vendors("hsa");

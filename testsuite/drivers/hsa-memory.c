@@ -26,7 +26,7 @@ START_TEST(every_gpu_reaches_every_block)
 		ck_assert(kfd->covers(blocks[i], sizes[i]));
 		ck_assert(kfd_range_at(blocks[i]).is_coherent);
 		ck_assert(!kfd_range_at(blocks[i]).is_uncached);
-		ck_assert_int_eq(is_hsa_lock(blocks[i]), method == BY_REGISTER);
+		ck_assert_int_eq(is_hsa_lock(blocks[i]), method == BY_REGISTER || locks_by_svm());
 		ck_assert_int_eq(pin_device_pointer(blocks[i], "hsa") == blocks[i],
 				 locks_by_svm() || method == BY_DRIVER);
 		assert_hsa_reaches(blocks[i], sizes[i]);
@@ -42,9 +42,26 @@ START_TEST(register_is_the_default_and_a_trait_overrides_it)
 {
 	load_vendors("hsa");
 	pin_allocator_t *by_driver = NEW_ALLOCATOR({ PIN_ATK_METHOD, PIN_ATV_METHOD_DRIVER });
+	char *drivers = new_block(64, by_driver);
 
 	ck_assert(is_hsa_lock(new_block(64, NULL)));
-	ck_assert(!is_hsa_lock(new_block(64, by_driver)));
+	ck_assert_int_eq(query_block(drivers).method, PIN_METHOD_DRIVER);
+	ck_assert_int_eq(is_hsa_lock(drivers), locks_by_svm());
+}
+END_TEST
+
+/* ROCr 5.2 reports shared virtual memory, and locks without it. */
+START_TEST(the_drivers_memory_has_the_hosts_address_whatever_the_runtime)
+{
+	setenv("KFD_SVM", "1", 1);
+	use_method(BY_DRIVER);
+	start_vendors("hsa");
+	char *block = new_block(MIB, NULL);
+
+	ck_assert_ptr_eq(pin_device_pointer(block, "hsa"), block);
+	assert_hsa_reaches(block, MIB);
+	pin_free(block);
+	assert_all_released();
 }
 END_TEST
 
@@ -140,6 +157,7 @@ void add_tests(Suite *suite)
 	require_rocm(ROCR_SONAME);
 	tcase_add_loop_test(tests, every_gpu_reaches_every_block, 0, METHOD_COUNT);
 	tcase_add_test(tests, register_is_the_default_and_a_trait_overrides_it);
+	tcase_add_test(tests, the_drivers_memory_has_the_hosts_address_whatever_the_runtime);
 	tcase_add_loop_test(tests, the_memlock_limit_does_not_apply, 0, METHOD_COUNT);
 	tcase_add_test(tests, the_pool_serves_without_the_driver);
 	tcase_add_test(tests, devices_are_listed_by_name);

@@ -5,9 +5,16 @@
 #include "hsa-host.h"
 #include "vendors.h"
 
+/* With shared virtual memory the plugin would allocate from no pool, and see no lock. */
+static void load(void)
+{
+	setenv("KFD_SVM", "0", 1);
+	load_vendors("none");
+}
+
 static int start(void)
 {
-	load_vendors("none");
+	load();
 	return start_plugin();
 }
 
@@ -20,7 +27,8 @@ static int node_of_allocation(int device, int node)
 	uint32_t pool_node;
 
 	ck_assert_int_eq(plugin->allocate(plugin->user_data, &range), 0);
-	ck_assert_hsa(HSA(hsa_amd_pointer_info)(range.base, &info, NULL, NULL, NULL));
+	/* Only the page before the range is not locked, and so still names its pool. */
+	ck_assert_hsa(HSA(hsa_amd_pointer_info)((char *)range.base - 1, &info, NULL, NULL, NULL));
 	ck_assert_hsa(HSA(hsa_agent_get_info)(info.agentOwner, HSA_AGENT_INFO_NODE, &pool_node));
 	ck_assert_int_eq(plugin->release(plugin->user_data, &range), 0);
 	return (int)pool_node;
@@ -35,7 +43,7 @@ END_TEST
 
 START_TEST(join_waits_for_the_programs_init)
 {
-	load_vendors("none");
+	load();
 	ck_assert_int_eq(join_plugin(), EAGAIN);
 	ck_assert_hsa(HSA(hsa_init)());
 	ck_assert_hsa(HSA(hsa_shut_down)());
@@ -89,13 +97,12 @@ START_TEST(a_passive_range_borrows_no_lock)
 {
 	struct pin_range range = { .size = sizeof(range),
 				   .flags = PIN_RANGE_PASSIVE,
-				   .base = map_pages(1),
+				   .base = map_pages(2),
 				   .length = page_size() };
 	void *agent_base;
 
-	setenv("KFD_SVM", "0", 1); /* which would hide the lock */
 	ck_assert_int_eq(start(), 0);
-	ck_assert_hsa(HSA(hsa_amd_memory_lock)(range.base, range.length, NULL, 0, &agent_base));
+	ck_assert_hsa(HSA(hsa_amd_memory_lock)(range.base, 2 * range.length, NULL, 0, &agent_base));
 	ck_assert_int_eq(plugin->register_range(plugin->user_data, &range), EEXIST);
 	ck_assert_hsa(HSA(hsa_amd_memory_unlock)(range.base));
 	ck_assert_int_eq(plugin->register_range(plugin->user_data, &range), 0);

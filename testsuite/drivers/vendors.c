@@ -29,9 +29,12 @@ int drop_hsa_references(void)
 
 bool is_hsa_lock(const void *address)
 {
-	struct kfd_range range = kfd_range_at(address);
+	hsa_amd_pointer_info_t info = { .size = sizeof(info) };
 
-	return range.is_svm || range.gpu_base != (uintptr_t)range.base;
+	/* An allocation keeps the host's address, also where it is locked as well. */
+	ck_assert_hsa(HSA(hsa_amd_pointer_info)((void *)address, &info, NULL, NULL, NULL));
+	return kfd->covers(address, 1) && (info.type == HSA_EXT_POINTER_TYPE_UNKNOWN ||
+					   info.agentBaseAddress != info.hostBaseAddress);
 }
 
 bool hsa_retains(const void *address, size_t size)

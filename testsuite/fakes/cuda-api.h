@@ -80,7 +80,6 @@
 CUDA_MORE_TYPES(CUDA_AS_TYPEDEF)
 enum { CUDA_MORE_CONSTANTS(CUDA_AS_ENUMERATOR) };
 #define CU_STREAM_LEGACY ((CUstream)0x1)
-#define CU_STREAM_PER_THREAD ((CUstream)0x2)
 struct CUmemPoolProps_st;
 struct CUmemAccessDesc_st;
 #endif

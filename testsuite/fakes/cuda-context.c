@@ -47,6 +47,7 @@ static CUcontext new_context(CUdevice device, bool is_primary)
 	}
 	context->device = device;
 	context->is_primary = is_primary;
+	context->is_green = false;
 	return context;
 }
 
@@ -214,12 +215,34 @@ static CUresult destroy(CUcontext context)
 		return CUDA_ERROR_INVALID_CONTEXT;
 	end_context(context);
 	fake_count_objects(-1);
+	if (context->is_green)
+		release_primary(context->device);
 	return current_context() == context ? pop(NULL) : CUDA_SUCCESS;
 }
 
 CUresult cuCtxDestroy_v2(CUcontext context)
 {
 	return CUDA_CALL(NEEDS_NOTHING, destroy(context));
+}
+
+CUcontext new_green_context(CUdevice device)
+{
+	CUcontext primary;
+
+	fake_lock();
+	retain_primary(&primary, device);
+	CUcontext green = new_context(device, false);
+
+	green->is_green = true;
+	green->id = (unsigned long long)++started;
+	fake_count_objects(1);
+	fake_unlock();
+	return green;
+}
+
+CUcontext owning_context(CUcontext context)
+{
+	return context->is_green ? primaries[context->device] : context;
 }
 
 int primary_references(CUdevice device)

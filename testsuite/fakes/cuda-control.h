@@ -23,6 +23,7 @@
  *   REUSE_HANDLES=1         a new context gets a destroyed one's handle
  *   PAGE_CONFLICTS=1        registrations may not share a page
  *   WHOLE_PAGES=1           a registration grows to page boundaries
+ *   NO_REGISTRATION_IDS=1   a registration's buffer id is 0
  *   BASE_POINTERS_ONLY=1    no device pointer for an interior address */
 #ifndef FAKE_CUDA_CONTROL_H
 #define FAKE_CUDA_CONTROL_H
@@ -31,9 +32,13 @@
 
 /* The same fake without the functions that came after CUDA 9.1. */
 #define FAKE_OLD_CUDA_FILE "/testsuite/fakes/old/.libs/libcuda.so.1"
+/* The same fake with the log of errors that came with CUDA 12.9.  There, cuInit aborts in the child
+ * of a process in which it has failed, as the real one crashes. */
+#define FAKE_LOGGING_CUDA_FILE "/testsuite/fakes/logging/.libs/libcuda.so.1"
 /* A library of that name with no function at all. */
 #define FAKE_EMPTY_CUDA_FILE "/testsuite/fakes/empty/.libs/libcuda.so.1"
 
+struct CUctx_st;
 struct CUstream_st;
 
 /* Exported as "fake_cuda_control". */
@@ -47,6 +52,9 @@ struct fake_cuda_control {
 	int (*contexts_started)(void); /* primary or not, so far */
 	int (*live_events)(void);
 	int (*context_depth)(void); /* of this thread's stack */
+
+	/* As cuCtxFromGreenCtx gives it.  It refuses host memory; cuCtxDestroy ends it. */
+	struct CUctx_st *(*new_green_context)(int device);
 };
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { ATTRIBUTE_COUNT = 148, REJECTED = -2, PCI_ID_SIZE = 13 };
 enum { HOST_NUMA_POOLS_SUPPORTED = 142, HOST_POOLS_SUPPORTED = 144 };
@@ -15,6 +16,7 @@ const struct fake_driver fake_driver = { .name = "cuda",
 struct options options;
 static int attributes[MAX_DEVICES][ATTRIBUTE_COUNT];
 static bool is_initialized;
+static pid_t init_failed_in;
 static CUresult sticky_error;
 
 CUresult admit(enum needs needs)
@@ -66,6 +68,7 @@ static void read_options(void)
 		.page_conflicts = fake_option("PAGE_CONFLICTS", 0),
 		.whole_pages = fake_option("WHOLE_PAGES", 0),
 		.base_pointers_only = fake_option("BASE_POINTERS_ONLY", 0),
+		.no_registration_ids = fake_option("NO_REGISTRATION_IDS", 0),
 	};
 	if (options.devices < 0 || options.devices > MAX_DEVICES)
 		fake_violation("FAKE_CUDA_DEVICES must be from 0 to %d", MAX_DEVICES);
@@ -73,15 +76,26 @@ static void read_options(void)
 		read_attributes(device);
 }
 
+bool has_init_failed(void)
+{
+	return init_failed_in && !is_initialized;
+}
+
+#pragma weak cuLogsCurrent
 static CUresult initialize(unsigned int flags)
 {
 	if (flags != 0)
 		return CUDA_ERROR_INVALID_VALUE;
 	if (is_initialized)
 		return admit(NEEDS_NOTHING);
+	if (cuLogsCurrent && has_init_failed() && init_failed_in != getpid())
+		fake_violation(
+			"cuInit was called in the child of a process in which it had failed");
 	read_options();
-	if (options.devices == 0)
+	if (options.devices == 0) {
+		init_failed_in = getpid();
 		return CUDA_ERROR_NO_DEVICE;
+	}
 	is_initialized = true;
 	fake_mark_started();
 	return CUDA_SUCCESS;
@@ -219,4 +233,5 @@ FAKE_EXPORT const struct fake_cuda_control fake_cuda_control = {
 	.contexts_started = contexts_started,
 	.live_events = live_events,
 	.context_depth = context_depth,
+	.new_green_context = new_green_context,
 };

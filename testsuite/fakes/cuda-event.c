@@ -60,7 +60,7 @@ int live_events(void)
 static CUresult record(CUevent event, CUstream stream)
 {
 	check_handle(event);
-	if (event->context != stream->context)
+	if (owning_context(event->context) != owning_context(stream->context))
 		return CUDA_ERROR_INVALID_HANDLE;
 	event->is_captured = stream->capture != CU_STREAM_CAPTURE_STATUS_NONE;
 	event->ticket = queue_work(stream, (struct work){});

@@ -17,6 +17,9 @@ CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_POOL_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_VERSIONED_FUNCTIONS(CUDA_AS_PROTOTYPE)
 
+CUDA_AS_PROTOTYPE(cuGetProcAddress_v2, (const char *, void **, int, uint64_t, int *))
+CUDA_AS_PROTOTYPE(cuLogsCurrent, (unsigned int *, unsigned int))
+
 enum { MAX_DEVICES = 16 };
 
 /* What a call needs, beyond a running driver. */
@@ -39,6 +42,7 @@ struct CUctx_st {
 	CUdevice device;
 	unsigned long long id; /* 0 while it is not alive */
 	bool is_primary;
+	bool is_green;
 	int references;
 };
 
@@ -80,9 +84,10 @@ extern struct options {
 	int devices;
 	size_t max_pinned;
 	bool dontfork, shutdown_unmaps, survive_reset, reuse_handles;
-	bool page_conflicts, whole_pages, base_pointers_only;
+	bool page_conflicts, whole_pages, base_pointers_only, no_registration_ids;
 } options;
 CUresult admit(enum needs needs);
+bool has_init_failed(void);
 CUresult check_device(CUdevice device);
 int attribute_of(CUdevice device, CUdevice_attribute attribute);
 bool all_devices_have(CUdevice_attribute attribute);
@@ -91,10 +96,12 @@ bool all_devices_have(CUdevice_attribute attribute);
 CUresult check_current_context(void);
 CUcontext current_context(void);
 void check_context_handle(CUcontext context);
+CUcontext owning_context(CUcontext context); /* a green one's primary, else itself */
 CUresult release_primary(CUdevice device);
 int primary_references(CUdevice device);
 int contexts_started(void);
 int context_depth(void);
+CUcontext new_green_context(CUdevice device);
 
 /* cuda-memory.c */
 CUresult allocate_memory(void **address, size_t size, enum fake_kind kind, CUcontext owner);

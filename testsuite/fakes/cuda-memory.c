@@ -117,6 +117,8 @@ static CUresult allocate_host(void **address, size_t size, unsigned int flags)
 {
 	if (flags & ~ALLOC_FLAGS)
 		return CUDA_ERROR_INVALID_VALUE;
+	if (current_context()->is_green)
+		return CUDA_ERROR_NOT_SUPPORTED;
 	if (size == 0)
 		return GIVE(address, NULL);
 	CUresult result = allocate_memory(address, size, FAKE_ALLOCATED, current_context());
@@ -194,7 +196,8 @@ static CUresult register_host(char *address, size_t size, unsigned int flags)
 
 	if (!address || size == 0 || flags & ~REGISTER_FLAGS || flags & CU_MEMHOSTREGISTER_IOMEMORY)
 		return CUDA_ERROR_INVALID_VALUE;
-	if (attribute_of(context->device, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED) <= 0 ||
+	if (context->is_green ||
+	    attribute_of(context->device, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED) <= 0 ||
 	    (is_read_only &&
 	     !all_devices_have(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED)))
 		return CUDA_ERROR_NOT_SUPPORTED;
@@ -266,7 +269,10 @@ static CUresult describe(void *value, CUpointer_attribute attribute, CUdeviceptr
 						   : range->kind ? CU_MEMORYTYPE_DEVICE
 								 : 0);
 	case CU_POINTER_ATTRIBUTE_BUFFER_ID:
-		return GIVE((unsigned long long *)value, range->id);
+		return GIVE((unsigned long long *)value,
+			    options.no_registration_ids && range->kind == FAKE_REGISTERED
+				    ? 0
+				    : range->id);
 	case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
 		return GIVE((CUdeviceptr *)value, (uintptr_t)range->base);
 	default:
@@ -296,5 +302,5 @@ static CUresult describe_all(unsigned int count, const CUpointer_attribute *attr
 CUresult cuPointerGetAttributes(unsigned int count, CUpointer_attribute *attributes, void **values,
 				CUdeviceptr pointer)
 {
-	return CUDA_CALL(NEEDS_NOTHING, describe_all(count, attributes, values, pointer));
+	return CUDA_CALL(NEEDS_NO_CAPTURE, describe_all(count, attributes, values, pointer));
 }

@@ -100,6 +100,14 @@ struct fake_range *fake_range_overlapping(const void *address, size_t size)
 	return range;
 }
 
+static bool is_lock_of_allocation(const struct fake_range *lock)
+{
+	for (const struct fake_range *older = lock->next; older; older = older->next)
+		if (older->kind == FAKE_ALLOCATED && fake_range_contains(older, lock->base, 1))
+			return true;
+	return false;
+}
+
 size_t fake_count_ranges(const void *address, size_t size, size_t *bytes)
 {
 	size_t count = 0;
@@ -108,7 +116,7 @@ size_t fake_count_ranges(const void *address, size_t size, size_t *bytes)
 	for (const struct fake_range *range = ranges; range; range = range->next) {
 		if (range->kind != FAKE_DEVICE_MEMORY && overlaps(range, address, size)) {
 			count++;
-			*bytes += range->length;
+			*bytes += is_lock_of_allocation(range) ? 0 : range->length;
 		}
 	}
 	return count;
@@ -116,10 +124,16 @@ size_t fake_count_ranges(const void *address, size_t size, size_t *bytes)
 
 bool fake_is_inside_one_range(const void *address, size_t size)
 {
-	size_t bytes;
+	bool is_inside = false;
 
-	return fake_count_ranges(address, size, &bytes) == 1 &&
-	       fake_range_contains(fake_range_overlapping(address, size), address, size);
+	for (const struct fake_range *range = ranges; range; range = range->next) {
+		if (range->kind == FAKE_DEVICE_MEMORY || !overlaps(range, address, size))
+			continue;
+		if (!fake_range_contains(range, address, size))
+			return false;
+		is_inside = true;
+	}
+	return is_inside;
 }
 
 static bool maps_allow(uintptr_t start, uintptr_t end, bool for_writing)

@@ -49,7 +49,8 @@ struct fake_control {
 	uint64_t (*calls_by_this_thread)(void);
 
 	/* Host ranges that the driver has allocated or registered. */
-	bool (*covers)(const void *address, size_t size); /* inside exactly one */
+	bool (*covers)(const void *address,
+		       size_t size); /* inside one, and across the end of none */
 	bool (*touches)(const void *address, size_t size);
 	size_t (*range_count)(void);
 	size_t (*range_bytes)(void);

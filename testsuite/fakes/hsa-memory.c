@@ -145,10 +145,12 @@ hsa_status_t hsa_amd_agents_allow_access(uint32_t count, const hsa_agent_t *agen
 	return RUNTIME_CALL(allow_access(count, agents, flags, base));
 }
 
+/* Not from the first page of an allocation. */
 static bool can_lock(const void *base, size_t size)
 {
 	for (struct fake_range *range = fake_range_first(); range; range = range->next)
-		if (range->kind != FAKE_REGISTERED && fake_range_contains(range, base, 1))
+		if (range->kind != FAKE_REGISTERED &&
+		    (uintptr_t)base - (uintptr_t)range->base < (size_t)sysconf(_SC_PAGESIZE))
 			return false;
 	return fake_can_pin(base, size, true);
 }

@@ -158,6 +158,19 @@ void wait_for_signal(hsa_signal_t signal)
 		continue;
 }
 
+static void *resume_soon(void *unused)
+{
+	usleep(20 * 1000);
+	kfd->stall(false);
+	return unused;
+}
+
+pthread_t stall_for_a_while(void)
+{
+	kfd->stall(true);
+	return start_thread(resume_soon, NULL);
+}
+
 struct kfd_range kfd_range_at(const void *address)
 {
 	struct kfd_range range;

@@ -44,6 +44,9 @@ char *pool_allocate(hsa_agent_t agent, uint32_t pool_flags, size_t size);
 hsa_signal_t new_signal(hsa_signal_value_t value);
 void wait_for_signal(hsa_signal_t signal); /* to reach 0 */
 
+/* Stalls the GPUs until the thread that it returns lets them go on, a moment later. */
+pthread_t stall_for_a_while(void);
+
 struct kfd_range kfd_range_at(const void *address);
 
 #endif

@@ -1,32 +1,9 @@
 /* test-hip.c - the real HIP copies, waits, captures and resets over the stand-in. */
-#include "rocm.h"
+#include "hip.h"
 
 #include <unistd.h>
 
-enum { TO_DEVICE = 1, TO_HOST = 2, NOT_READY = 600, SIZE = 3 * MIB + 5 };
-
-/* The runtime's package has no headers. */
-int hipGetDeviceCount(int *count);
-int hipSetDevice(int device);
-int hipDeviceReset(void);
-int hipMalloc(char **memory, size_t size);
-int hipHostMalloc(char **memory, size_t size, unsigned int flags);
-int hipMemcpy(void *target, const void *source, size_t size, int kind);
-int hipMemcpyAsync(void *target, const void *source, size_t size, int kind, void *stream);
-int hipMemcpy2D(void *target, size_t target_pitch, const void *source, size_t source_pitch,
-		size_t width, size_t height, int kind);
-int hipStreamCreate(void **stream);
-int hipStreamSynchronize(void *stream);
-int hipStreamBeginCapture(void *stream, int mode);
-int hipStreamEndCapture(void *stream, void **graph);
-int hipGraphInstantiateWithFlags(void **executable, void *graph, unsigned long long flags);
-int hipGraphLaunch(void *executable, void *stream);
-int hipEventCreate(void **event);
-int hipEventRecord(void *event, void *stream);
-int hipEventQuery(void *event);
-
-#define HIP(function) ((__typeof__(function) *)rocm_function(HIP_SONAME, #function))
-#define MUST(function, ...) ck_assert_int_eq(HIP(function)(__VA_ARGS__), 0)
+enum { SIZE = 3 * MIB + 5 };
 
 static char *device;
 static char *pinned;
@@ -36,7 +13,7 @@ static void assert_device_has(uint64_t tag)
 {
 	char *pageable = map_pages(SIZE / page_size() + 1);
 
-	MUST(hipMemcpy, pageable, device, SIZE, TO_HOST);
+	HIP_MUST(hipMemcpy, pageable, device, SIZE, HIP_TO_HOST);
 	ck_assert(has_pattern(pageable, SIZE, tag));
 }
 
@@ -44,17 +21,17 @@ static void copy_on_a_stalled_stream(void)
 {
 	void *event;
 
-	MUST(hipEventCreate, &event);
+	HIP_MUST(hipEventCreate, &event);
 	fill_pattern(pinned, SIZE, 1);
 	kfd->stall(true);
-	MUST(hipMemcpyAsync, device, pinned, SIZE, TO_DEVICE, stream);
-	MUST(hipEventRecord, event, stream);
+	HIP_MUST(hipMemcpyAsync, device, pinned, SIZE, HIP_TO_DEVICE, stream);
+	HIP_MUST(hipEventRecord, event, stream);
 	usleep(10000);
-	ck_assert_int_eq(HIP(hipEventQuery)(event), NOT_READY);
+	ck_assert_int_eq(HIP(hipEventQuery)(event), HIP_NOT_READY);
 	fill_pattern(pinned, SIZE, 2);
 	kfd->stall(false);
-	MUST(hipStreamSynchronize, stream);
-	MUST(hipEventQuery, event);
+	HIP_MUST(hipStreamSynchronize, stream);
+	HIP_MUST(hipEventQuery, event);
 	assert_device_has(2);
 }
 
@@ -63,13 +40,13 @@ static void copy_in_a_graph(void)
 	void *graph;
 	void *executable;
 
-	MUST(hipStreamBeginCapture, stream, 0);
-	MUST(hipMemcpyAsync, device, pinned, SIZE, TO_DEVICE, stream);
-	MUST(hipStreamEndCapture, stream, &graph);
-	MUST(hipGraphInstantiateWithFlags, &executable, graph, 0);
+	HIP_MUST(hipStreamBeginCapture, stream, 0);
+	HIP_MUST(hipMemcpyAsync, device, pinned, SIZE, HIP_TO_DEVICE, stream);
+	HIP_MUST(hipStreamEndCapture, stream, &graph);
+	HIP_MUST(hipGraphInstantiateWithFlags, &executable, graph, 0);
 	fill_pattern(pinned, SIZE, 3);
-	MUST(hipGraphLaunch, executable, stream);
-	MUST(hipStreamSynchronize, stream);
+	HIP_MUST(hipGraphLaunch, executable, stream);
+	HIP_MUST(hipStreamSynchronize, stream);
 	assert_device_has(3);
 }
 
@@ -78,8 +55,8 @@ static void copy_rows(void)
 	char rows[3][16];
 
 	memcpy(pinned, "one.two.six.", sizeof("one.two.six."));
-	MUST(hipMemcpy2D, device, sizeof(rows[0]), pinned, 4, 4, 3, TO_DEVICE);
-	MUST(hipMemcpy, rows, device, sizeof(rows), TO_HOST);
+	HIP_MUST(hipMemcpy2D, device, sizeof(rows[0]), pinned, 4, 4, 3, HIP_TO_DEVICE);
+	HIP_MUST(hipMemcpy, rows, device, sizeof(rows), HIP_TO_HOST);
 	ck_assert_mem_eq(rows[1], "two.", 4);
 	ck_assert_mem_eq(rows[2], "six.", 4);
 }
@@ -89,13 +66,13 @@ START_TEST(hip_works)
 {
 	int count;
 
-	MUST(hipGetDeviceCount, &count);
+	HIP_MUST(hipGetDeviceCount, &count);
 	ck_assert_int_eq(count, 2);
-	MUST(hipSetDevice, 1);
-	MUST(hipMalloc, &device, SIZE);
-	MUST(hipHostMalloc, &pinned, SIZE, 0);
+	HIP_MUST(hipSetDevice, 1);
+	HIP_MUST(hipMalloc, &device, SIZE);
+	HIP_MUST(hipHostMalloc, &pinned, SIZE, 0);
 	ck_assert(kfd->covers(pinned, SIZE));
-	MUST(hipStreamCreate, &stream);
+	HIP_MUST(hipStreamCreate, &stream);
 	copy_on_a_stalled_stream();
 	copy_in_a_graph();
 	copy_rows();
@@ -104,8 +81,8 @@ START_TEST(hip_works)
 	char *pageable = map_pages(SIZE / page_size() + 1);
 
 	fill_pattern(pageable, SIZE, 4);
-	MUST(hipMalloc, &device, SIZE);
-	MUST(hipMemcpy, device, pageable, SIZE, TO_DEVICE);
+	HIP_MUST(hipMalloc, &device, SIZE);
+	HIP_MUST(hipMemcpy, device, pageable, SIZE, HIP_TO_DEVICE);
 	assert_device_has(4);
 }
 END_TEST

@@ -1,6 +1,9 @@
-/* cuda.c - a program linked with libcuda: its choice of device, resets, and the known limits. */
+/* cuda.c - a program linked with libcuda: the heap stays unknown to CUDA until it asks, and then
+ * follows its choice of device and its resets. */
 #include "cuda-program.h"
 #include "scenario.h"
+
+#include <unistd.h>
 
 extern const struct fake_control fake_control;
 extern const struct fake_cuda_control fake_cuda_control;
@@ -23,26 +26,19 @@ static char *new_registered(size_t size)
 	return block;
 }
 
-static void let_the_helper_look(void)
-{
-	uint64_t calls = fake_control.calls("cuDeviceGetCount");
-
-	await(fake_control.calls("cuDeviceGetCount") >= calls + 3);
-}
-
 /* The fake reads its devices in cuInit, as the driver does CUDA_VISIBLE_DEVICES. */
 static void the_program_chooses_its_device_in_main(void)
 {
 	char *block = must_malloc(LARGE);
 
-	let_the_helper_look();
+	assert_ok(pin_wait_registered());
 	setenv("FAKE_CUDA_DEVICES", "4", 1);
 	assert_cuda(cuInit(0));
-	let_the_helper_look();
 	assert_ok(pin_wait_registered());
 	ck_assert_int_eq(fake_cuda_control.contexts_started(), 0);
 	use_device(2);
-	await(fake_control.covers(block, LARGE));
+	assert_ok(pin_wait_registered());
+	ck_assert(fake_control.covers(block, LARGE));
 	ck_assert_int_eq(fake_cuda_control.contexts_started(), 1);
 	ck_assert_int_eq(fake_cuda_control.primary_references(0), 0);
 }
@@ -91,14 +87,13 @@ static void a_reset_device_is_not_started_again(void)
 	ck_assert(fake_control.covers(block, 3 * MIB));
 }
 
-static void another_context_needs_pin_wait_registered(void)
+static void a_context_of_the_programs_own_serves(void)
 {
 	char *block = must_malloc(LARGE);
 	CUcontext context;
 
 	assert_cuda(cuInit(0));
 	assert_cuda(cuCtxCreate_v2(&context, 0, 0));
-	let_the_helper_look();
 	ck_assert(!fake_control.touches(block, LARGE));
 	assert_ok(pin_wait_registered());
 	ck_assert(fake_control.covers(block, LARGE));
@@ -107,7 +102,6 @@ static void another_context_needs_pin_wait_registered(void)
 	ck_assert_int_eq(fake_cuda_control.contexts_started(), 1);
 }
 
-/* The helper cannot see this context, so the hold itself must find the plugin and join it. */
 static void a_hold_joins_the_plugin_whatever_the_case(void)
 {
 	CUcontext context;
@@ -232,14 +226,133 @@ static void without_plugins_the_program_may_register(void)
 	assert_cuda(cuMemHostUnregister(block));
 }
 
+/* Each makes the program, or pinalloc, use CUDA in one more way than the last. */
+static void use_cuda_without_asking(int ways)
+{
+	use_device(0);
+	if (ways > 0)
+		ck_assert_int_eq(pin_state(must_alloc(KIB, NULL)), PIN_STATE_DEVICE);
+	if (ways > 1) {
+		char *held = must_malloc(KIB);
+
+		assert_ok(pin_hold_device(held, "cuda", 0));
+		heap.free(held);
+		pin_trim();
+	}
+}
+
+static void assert_as_with_glibc(char *block, size_t size)
+{
+	struct upload upload = begin_upload(block, size);
+	unsigned int type;
+
+	fill_pattern(block, size, 2);
+	ck_assert(arrives_intact(upload, size));
+	assert_cuda(cuMemcpyDtoHAsync_v2(block, upload.target, size, upload.stream));
+	ck_assert(has_pattern(block, size, 1));
+	ck_assert_int_eq(
+		cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (uintptr_t)block),
+		CUDA_ERROR_INVALID_VALUE);
+	assert_cuda(cuMemHostRegister_v2(block, size, 0));
+	assert_cuda(cuMemHostUnregister(block));
+	assert_locked(block, size);
+}
+
+static void the_heap_is_locked_and_unknown_to_cuda(void)
+{
+	char *oldest = must_malloc(LARGE);
+
+	for (int ways = 0; ways < 3; ways++) {
+		use_cuda_without_asking(ways);
+		char *large = must_malloc(LARGE);
+
+		usleep(100 * 1000); /* for a helper thread, if there is one, to do its worst */
+		assert_as_with_glibc(oldest, LARGE);
+		assert_as_with_glibc(large, LARGE);
+		assert_as_with_glibc(must_malloc(100), 100);
+	}
+	assert_ok(pin_wait_registered());
+	ck_assert(fake_control.covers(oldest, LARGE));
+}
+
+static void nothing_watches_for_a_context(void)
+{
+	fake_control.exempt_thread(true);
+	use_device(0);
+	fake_control.exempt_thread(false);
+	exercise_heap();
+	ck_assert_int_eq(count_threads(), 1);
+	ck_assert_uint_eq(fake_control.calls(NULL), 0);
+}
+
+static void a_driver_without_the_heap_lifts_no_limit(void)
+{
+	use_cuda_without_asking(1);
+	limit_memlock(USERS_LIMIT);
+	ck_assert_ptr_null(heap.malloc(2 * USERS_LIMIT));
+	assert_ok(pin_wait_registered());
+	new_registered(2 * USERS_LIMIT);
+}
+
+static void nor_does_one_that_locks_nothing(void)
+{
+	use_device(0);
+	assert_ok(pin_wait_registered());
+	limit_memlock(USERS_LIMIT);
+	ck_assert_ptr_null(heap.malloc(2 * USERS_LIMIT));
+}
+
+static void one_block_can_be_registered_alone(void)
+{
+	use_device(0);
+	char *block = must_malloc(KIB);
+	char *neighbour = must_malloc(KIB);
+
+	assert_ok(pin_register(block, KIB));
+	ck_assert(fake_control.covers(block, KIB) && !fake_control.touches(neighbour, KIB));
+	ck_assert_int_eq(pin_state(block), PIN_STATE_DEVICE);
+	ck_assert_str_eq(query_block(block).plugins[0], "cuda");
+	ck_assert_ptr_eq(pin_device_pointer(block, "cuda"), block);
+	assert_locked(neighbour, KIB);
+	assert_ok(pin_unregister(block, KIB));
+	ck_assert(!fake_control.touches(block, KIB));
+	assert_locked(block, KIB);
+}
+
+static void a_hold_keeps_a_block_that_cuda_does_not_know(void)
+{
+	use_device(0);
+	char *block = must_malloc(LARGE);
+	struct upload upload = begin_upload(block, LARGE);
+
+	assert_ok(pin_hold_device(block, "cuda", (uintptr_t)upload.stream));
+	heap.free(block);
+	ck_assert(!ranges_overlap(must_malloc(LARGE), LARGE, block, LARGE));
+	ck_assert(arrives_intact(upload, LARGE));
+	must_malloc(3 * MIB);
+	await(current_stats().held_bytes == 0);
+	ck_assert_uint_eq(fake_control.range_count(), 0);
+}
+
+/* Or pin_alloc would start the fake HSA runtime, which takes the heap. */
+#define CUDA_ALONE "PINALLOC_PLUGINS=cuda "
+
 void add_tests(Suite *suite)
 {
 	static const struct scenario scenarios[] = {
+		SCENARIO(the_heap_is_locked_and_unknown_to_cuda, .settings = CUDA_ALONE),
+		SCENARIO(nothing_watches_for_a_context),
+		SCENARIO(a_driver_without_the_heap_lifts_no_limit,
+			 .settings = CUDA_ALONE "PINALLOC_STRICT=1"),
+		SCENARIO(nor_does_one_that_locks_nothing,
+			 .settings = "PINALLOC_STRICT=1 FAKE_CUDA_ATTRIBUTE_100=1"),
+		SCENARIO(one_block_can_be_registered_alone, .settings = CUDA_ALONE),
+		SCENARIO(a_hold_keeps_a_block_that_cuda_does_not_know),
 		SCENARIO(the_program_chooses_its_device_in_main),
 		SCENARIO(a_worker_forked_before_a_device_is_chosen),
 		SCENARIO(the_heap_is_registered_again_after_a_reset),
 		SCENARIO(a_reset_device_is_not_started_again),
-		SCENARIO(another_context_needs_pin_wait_registered),
+		SCENARIO(a_context_of_the_programs_own_serves),
 		SCENARIO(a_hold_joins_the_plugin_whatever_the_case),
 		SCENARIO(registered_regions_make_room_in_the_budget,
 			 .settings = "PINALLOC_MAX=16M"),

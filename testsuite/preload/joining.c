@@ -1,6 +1,7 @@
 /* joining.c - the replacement must join a driver that the program starts, and never start one.
  *
- * This is built once for each fake driver. */
+ * This is built once for each fake driver.  HSA is joined by the helper thread, and CUDA when the
+ * program asks. */
 #include "fakes/fake.h"
 #include "scenario.h"
 
@@ -30,6 +31,10 @@ static void start_driver(void)
 	ck_require(DRIVER(hsa_init)() == HSA_STATUS_SUCCESS, "hsa_init failed");
 }
 
+static void ask_if_needed(void)
+{
+}
+
 static void call_driver(void)
 {
 	uint16_t major;
@@ -52,6 +57,11 @@ static void start_driver(void)
 	assert_cuda(DRIVER(cuDevicePrimaryCtxRetain)(&context, 0));
 }
 
+static void ask_if_needed(void)
+{
+	assert_ok(pin_wait_registered());
+}
+
 static void call_driver(void)
 {
 	int count;
@@ -66,10 +76,11 @@ static void load_driver(void)
 	fake = must_find(library, "fake_control");
 }
 
-/* With no call that could do the helper's work for it. */
+/* With no call that could do the helper's work for it.  HSA locks a region that is older than its
+ * library from the second byte. */
 static void await_registered(const void *block, size_t size)
 {
-	await(fake->covers(block, size));
+	await(fake->covers((const char *)block + 1, size - 1));
 	await(pin_state(block) == PIN_STATE_DEVICE);
 }
 
@@ -77,6 +88,7 @@ static void join_driver(void)
 {
 	load_driver();
 	start_driver();
+	ask_if_needed();
 	await_registered(must_malloc(LARGE), LARGE);
 }
 
@@ -86,19 +98,6 @@ static void a_driver_on_the_path_is_not_loaded(void)
 	assert_ok(pin_wait_registered());
 	ck_assert_ptr_null(dlopen(DRIVER_FILE, RTLD_NOW | RTLD_NOLOAD));
 	ck_assert_int_eq(count_threads(), 1);
-}
-
-static void a_loaded_driver_is_not_started(void)
-{
-	load_driver();
-	char *block = must_malloc(LARGE);
-
-	await(fake->calls(NULL) >= 3);
-	ck_assert_int_eq(count_threads(), 2);
-	assert_ok(pin_wait_registered());
-	pin_trim();
-	ck_assert(!fake->is_started());
-	assert_locked(block, LARGE);
 }
 
 static void no_plugins_means_no_thread(void)
@@ -119,40 +118,11 @@ static void allocating_everything_first(void)
 	fill_pattern(large, 3 * MIB, 1);
 	load_driver();
 	start_driver();
+	ask_if_needed();
 	await_registered(small, 100);
 	await_registered(large, 3 * MIB);
 	ck_assert(has_pattern(large, 3 * MIB, 1));
 	ck_assert_str_eq(query_block(large).plugins[0], PLUGIN);
-}
-
-static void a_driver_loaded_with_the_program(void)
-{
-	await(count_threads() == 2);
-	allocating_everything_first();
-}
-
-static void *load_and_leave(void *unused)
-{
-	load_driver();
-	return unused;
-}
-
-static void a_driver_loaded_by_another_thread(void)
-{
-	join_thread(start_thread(load_and_leave, NULL));
-	must_malloc(LARGE);
-	await(fake->calls(NULL) > 0);
-}
-
-static void small_requests_notice_the_driver_too(void)
-{
-	char *block = must_malloc(MIB);
-
-	load_driver();
-	must_malloc(1);
-	await(fake->calls(NULL) > 0);
-	start_driver();
-	await_registered(block, MIB);
 }
 
 static void later_regions_follow(void)
@@ -197,17 +167,6 @@ static void memlock_does_not_cap_the_driver(void)
 	ck_assert_int_eq(captured_warning_count(), 1);
 }
 
-/* The helper has had no time to notice the start. */
-static void strict_lets_a_running_driver_pass_memlock(void)
-{
-	limit_memlock(USERS_LIMIT);
-	load_driver();
-	must_malloc(LARGE);
-	await(fake->calls(NULL) >= 10);
-	start_driver();
-	await_registered(must_malloc(2 * USERS_LIMIT), 2 * USERS_LIMIT);
-}
-
 /* A region that awaits the helper still counts against the budget. */
 static void replacing_buffers_stays_within_the_budget(void)
 {
@@ -240,6 +199,7 @@ static void a_refusal_leaves_the_program_running(void)
 static void work_with_own_driver(void *inherited)
 {
 	start_driver();
+	ask_if_needed();
 	await_registered(must_malloc(LARGE), LARGE);
 	await_registered(must_malloc(100), 100);
 	ck_assert(has_pattern(inherited, LARGE, 1));
@@ -304,6 +264,7 @@ static void workers_forked_after_the_start(void)
 	load_driver();
 	start_driver();
 	in_child(work_without_driver, block);
+	ask_if_needed();
 	await_registered(block, LARGE);
 	in_child(work_without_driver, block);
 	await_registered(must_malloc(3 * MIB), 3 * MIB);
@@ -404,40 +365,6 @@ static void the_program_may_exit_at_any_time(void)
 		in_child(exit_while_registering, NULL);
 }
 
-static void the_helper_takes_no_signals(void)
-{
-	sigset_t signals;
-	int received;
-
-	load_driver();
-	must_malloc(LARGE);
-	await(fake->calls(NULL) > 0);
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGUSR1);
-	ck_assert_int_eq(pthread_sigmask(SIG_BLOCK, &signals, NULL), 0);
-	ck_assert_int_eq(kill(getpid(), SIGUSR1), 0);
-	ck_assert_int_eq(sigwait(&signals, &received), 0);
-}
-
-static void the_helper_does_not_outlive_the_last_thread(void)
-{
-	fflush(NULL);
-	pid_t child = fork();
-	int status = -1;
-
-	if (child == 0) {
-		load_driver();
-		must_malloc(LARGE);
-		await(fake->calls(NULL) > 0);
-		pthread_exit(NULL);
-	}
-	for (int naps = 0; naps < 10000 && waitpid(child, &status, WNOHANG) == 0; naps++)
-		nap();
-	if (status == -1)
-		kill(child, SIGKILL);
-	ck_assert_int_eq(status, 0);
-}
-
 static void put_fakes_on_the_path(void)
 {
 	char *path;
@@ -481,6 +408,96 @@ static void a_plugin_that_cannot_join_is_left_alone(void)
 	ck_assert_str_eq(captured_warnings(), "");
 }
 
+#ifdef WITH_HSA
+static void *load_and_leave(void *unused)
+{
+	load_driver();
+	return unused;
+}
+
+static void a_loaded_driver_is_not_started(void)
+{
+	load_driver();
+	char *block = must_malloc(LARGE);
+
+	await(fake->calls(NULL) >= 3);
+	ck_assert_int_eq(count_threads(), 2);
+	assert_ok(pin_wait_registered());
+	pin_trim();
+	ck_assert(!fake->is_started());
+	assert_locked(block, LARGE);
+}
+
+static void a_driver_loaded_with_the_program(void)
+{
+	await(count_threads() == 2);
+	allocating_everything_first();
+}
+
+static void a_driver_loaded_by_another_thread(void)
+{
+	join_thread(start_thread(load_and_leave, NULL));
+	must_malloc(LARGE);
+	await(fake->calls(NULL) > 0);
+}
+
+static void small_requests_notice_the_driver_too(void)
+{
+	char *block = must_malloc(MIB);
+
+	load_driver();
+	must_malloc(1);
+	await(fake->calls(NULL) > 0);
+	start_driver();
+	await_registered(block, MIB);
+}
+
+/* The helper has had no time to notice the start. */
+static void strict_lets_a_running_driver_pass_memlock(void)
+{
+	limit_memlock(USERS_LIMIT);
+	load_driver();
+	must_malloc(LARGE);
+	await(fake->calls(NULL) >= 10);
+	start_driver();
+	await_registered(must_malloc(2 * USERS_LIMIT), 2 * USERS_LIMIT);
+}
+
+static void the_helper_takes_no_signals(void)
+{
+	sigset_t signals;
+	int received;
+
+	load_driver();
+	must_malloc(LARGE);
+	await(fake->calls(NULL) > 0);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGUSR1);
+	ck_assert_int_eq(pthread_sigmask(SIG_BLOCK, &signals, NULL), 0);
+	ck_assert_int_eq(kill(getpid(), SIGUSR1), 0);
+	ck_assert_int_eq(sigwait(&signals, &received), 0);
+}
+
+static void the_helper_does_not_outlive_the_last_thread(void)
+{
+	fflush(NULL);
+	pid_t child = fork();
+	int status = -1;
+
+	if (child == 0) {
+		load_driver();
+		must_malloc(LARGE);
+		await(fake->calls(NULL) > 0);
+		pthread_exit(NULL);
+	}
+	for (int naps = 0; naps < 10000 && waitpid(child, &status, WNOHANG) == 0; naps++)
+		nap();
+	if (status == -1)
+		kill(child, SIGKILL);
+	ck_assert_int_eq(status, 0);
+}
+#endif
+
 #define QUIET "PINALLOC_QUIET=1 "
 #define NO_IDLE "PINALLOC_CACHE_MAX=0 "
 
@@ -488,17 +505,11 @@ void add_tests(Suite *suite)
 {
 	static const struct scenario scenarios[] = {
 		SCENARIO(a_driver_on_the_path_is_not_loaded),
-		SCENARIO(a_loaded_driver_is_not_started),
 		SCENARIO(no_plugins_means_no_thread, .settings = "PINALLOC_PLUGINS=none"),
 		SCENARIO(allocating_everything_first),
-		SCENARIO(a_driver_loaded_with_the_program, .also_preload = DRIVER_FILE),
-		SCENARIO(a_driver_loaded_by_another_thread),
-		SCENARIO(small_requests_notice_the_driver_too, .settings = "PINALLOC_MIN_SIZE=1M"),
 		SCENARIO(later_regions_follow),
 		SCENARIO(released_regions_are_unregistered, .settings = NO_IDLE),
 		SCENARIO(memlock_does_not_cap_the_driver),
-		SCENARIO(strict_lets_a_running_driver_pass_memlock,
-			 .settings = "PINALLOC_STRICT=1"),
 		SCENARIO(replacing_buffers_stays_within_the_budget, .settings = "PINALLOC_MAX=36M"),
 		SCENARIO(a_refusal_leaves_the_program_running),
 		SCENARIO(workers_forked_before_the_start),
@@ -513,8 +524,16 @@ void add_tests(Suite *suite)
 		SCENARIO(a_held_block_comes_back),
 		SCENARIO(a_plugin_that_cannot_join_is_left_alone,
 			 .settings = "PINALLOC_PLUGINS=" BLANK_PLUGIN),
+#ifdef WITH_HSA
+		SCENARIO(a_loaded_driver_is_not_started),
+		SCENARIO(a_driver_loaded_with_the_program, .also_preload = DRIVER_FILE),
+		SCENARIO(a_driver_loaded_by_another_thread),
+		SCENARIO(small_requests_notice_the_driver_too, .settings = "PINALLOC_MIN_SIZE=1M"),
+		SCENARIO(strict_lets_a_running_driver_pass_memlock,
+			 .settings = "PINALLOC_STRICT=1"),
 		SCENARIO(the_helper_takes_no_signals),
 		SCENARIO(the_helper_does_not_outlive_the_last_thread),
+#endif
 	};
 
 	put_fakes_on_the_path();

@@ -100,8 +100,11 @@ static void check_pinned_bytes(const struct scenario *scenario)
 	ck_assert_uint_eq(locked_bytes(), has_drivers() ? 0 : stats.pinned_bytes);
 	if (!has_drivers())
 		return;
-	/* A driver's own allocation has room to be aligned in. */
-	size_t slack = strcmp(scenario->method, "driver") == 0 ? stats.regions * 64 * KIB : 0;
+	/* A driver's own allocation has room to be aligned in, and what HSA locks has a lead. */
+	size_t slack =
+		stats.regions * (strcmp(scenario->method, "driver") == 0 ? 64 * KIB + page_size()
+				 : strncmp(scenario->plugins, "hsa", 3) == 0 ? page_size()
+									     : 0);
 
 	ck_assert_uint_ge(provider_bytes(), stats.pinned_bytes);
 	ck_assert_uint_le(provider_bytes(), stats.pinned_bytes + slack);

@@ -4,6 +4,7 @@
 #include "api/frontend.h"
 
 #include <stdio.h>
+#include <errno.h>
 #include <string.h>
 
 #define LARGEST_TEST PIN_MIB
@@ -42,7 +43,7 @@ static struct plugin_report report_plugin(const struct pin_plugin_file *file, co
 		report.role = "broken";
 	} else if (file->state == PIN_FILE_CONFLICT) {
 		report.role = "conflict";
-	} else if (file->state != PIN_FILE_SKIPPED) {
+	} else if (file->state != PIN_FILE_SKIPPED && file->why.code != EAGAIN) {
 		report.reason = "it was not started because of the conflict";
 	}
 	return report;
