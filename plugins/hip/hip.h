@@ -19,23 +19,29 @@ enum {
 	HIP_ERROR_STREAM_CAPTURE_IMPLICIT = 906
 };
 
+struct hip_pointer_attributes {
+	int type;
+	uint64_t more[7]; /* HIP fills about half of it */
+};
+
 struct hip_stream;
 typedef void hip_callback(struct hip_stream *stream, int status, void *arg);
 
 /* X(result, name, parameters) */
-#define HIP_FUNCTIONS(X)                                                 \
-	X(int, hipInit, (unsigned int))                                  \
-	X(int, hipRuntimeGetVersion, (int *))                            \
-	X(int, hipGetDeviceCount, (int *))                               \
-	X(const char *, hipGetErrorName, (int))                          \
-	X(int, hipPeekAtLastError, (void))                               \
-	X(int, hipGetLastError, (void))                                  \
-	X(int, hipThreadExchangeStreamCaptureMode, (int *))              \
-	X(int, hipHostRegister, (void *, size_t, unsigned int))          \
-	X(int, hipHostUnregister, (void *))                              \
-	X(int, hipHostGetDevicePointer, (void **, void *, unsigned int)) \
-	X(int, hipPointerGetAttribute, (void *, int, void *))            \
-	X(int, hipStreamIsCapturing, (struct hip_stream *, int *))       \
+#define HIP_FUNCTIONS(X)                                                                 \
+	X(int, hipInit, (unsigned int))                                                  \
+	X(int, hipRuntimeGetVersion, (int *))                                            \
+	X(int, hipGetDeviceCount, (int *))                                               \
+	X(const char *, hipGetErrorName, (int))                                          \
+	X(int, hipPeekAtLastError, (void))                                               \
+	X(int, hipGetLastError, (void))                                                  \
+	X(int, hipThreadExchangeStreamCaptureMode, (int *))                              \
+	X(int, hipHostRegister, (void *, size_t, unsigned int))                          \
+	X(int, hipHostUnregister, (void *))                                              \
+	X(int, hipHostGetDevicePointer, (void **, void *, unsigned int))                 \
+	X(int, hipPointerGetAttribute, (void *, int, void *))                            \
+	X(int, hipPointerGetAttributes, (struct hip_pointer_attributes *, const void *)) \
+	X(int, hipStreamIsCapturing, (struct hip_stream *, int *))                       \
 	X(int, hipStreamAddCallback, (struct hip_stream *, hip_callback *, void *, unsigned int))
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a declarator. */

@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 enum { REGISTER_PORTABLE = 1, REGISTER_MAPPED = 2 };
-enum { ATTRIBUTE_MEMORY_TYPE = 2, ATTRIBUTE_BUFFER_ID = 7 };
+enum { ATTRIBUTE_BUFFER_ID = 7 };
 
 /* HIP lists a range a second time if the GPUs have it at an address of their own.  When it sees one
  * GPU, a reset frees all that is listed, and so frees that range twice. */
@@ -22,29 +22,31 @@ static pthread_mutex_t witness_lock = PTHREAD_MUTEX_INITIALIZER;
 static char witness;
 static uint64_t resets; /* under the lock */
 
-static bool get_attribute(const void *address, int attribute, void *value)
-{
-	return HIP_CALL(hipPointerGetAttribute, (value, attribute, (void *)address), "%d of %p",
-			attribute, address) == HIP_SUCCESS;
-}
-
+/* Not by hipPointerGetAttribute(), which can take the contents of unknown memory for a pointer. */
 static enum kind kind_of(const void *address)
 {
 	/* HIP 6 put a type for unknown memory in front. */
 	int host_type = hip.version >= 600;
-	int type = -1;
+	struct hip_pointer_attributes found = { .type = -1 };
 
-	if (!get_attribute(address, ATTRIBUTE_MEMORY_TYPE, &type) || type < host_type)
+	if (HIP_CALL(hipPointerGetAttributes, (&found, address), "%p -> type %d", address,
+		     found.type) != HIP_SUCCESS ||
+	    found.type < host_type)
 		return UNKNOWN;
-	return type == host_type ? PINNED : NOT_HOST;
+	return found.type == host_type ? PINNED : NOT_HOST;
+}
+
+static bool get_buffer_id(const void *address, unsigned long long *id)
+{
+	return HIP_CALL(hipPointerGetAttribute, (id, ATTRIBUTE_BUFFER_ID, (void *)address),
+			"BUFFER_ID of %p", address) == HIP_SUCCESS;
 }
 
 static bool are_in_one_buffer(const void *one, const void *other)
 {
 	unsigned long long ids[2] = { 0 };
 
-	return get_attribute(one, ATTRIBUTE_BUFFER_ID, &ids[0]) &&
-	       get_attribute(other, ATTRIBUTE_BUFFER_ID, &ids[1]) && ids[0] == ids[1];
+	return get_buffer_id(one, &ids[0]) && get_buffer_id(other, &ids[1]) && ids[0] == ids[1];
 }
 
 static int host_register(void *start, size_t length)
