@@ -1,7 +1,7 @@
 /* quirky-rules.c - the ways in which the quirky driver departs from the fake.
  *
  * Most are faults that a check has to find.  These are lawful, and only change an observation:
- * busy, packed, synchronous, per-thread, always-relaxed and green-refuses. */
+ * busy, packed, synchronous, per-thread and always-relaxed. */
 #include "quirky-cuda.h"
 
 #include "../fakes/cuda-api.h"
@@ -127,6 +127,8 @@ CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned int flags)
 {
 	if (has("synchronous"))
 		FAKE(cuCtxSynchronize);
+	if (has("green-refuses") && has_green_context)
+		return CUDA_ERROR_NOT_SUPPORTED;
 	if (has("ignores-registration"))
 		return CUDA_SUCCESS;
 	if (has("registers-half"))

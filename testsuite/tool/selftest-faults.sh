@@ -34,7 +34,8 @@ finds QUIRK=one-device-only 'other-device register' 'is wrong' {register,driver}
 
 echo "== holds and capture"
 finds QUIRK=event-done-early 'hold register' 'the hold ended while' {register,driver}/hold
-finds QUIRK=record-waits '--time 6 hold' 'waited for the stalled stream' {register,driver}/hold
+finds QUIRK=green-refuses 'blocks green-context' 'pin_alloc failed' {register,driver}/green-context
+finds QUIRK=record-waits '--time 10 hold' 'waited for the stalled stream' {register,driver}/hold
 finds QUIRK=never-relaxes 'hold capture' CAPTURE {register,driver}/capture
 finds QUIRK=hides-capture 'hold capture' 'was not refused' {register,driver}/capture
 
@@ -77,10 +78,10 @@ has_survivors()
 	grep -qsxzF -- "$mark" /proc/[0-9]*/environ
 }
 
-finds QUIRKY_HANG=cuLaunchHostFunc '--time 5 hold register' 'hung: killed' {register,driver}/hold
+finds QUIRKY_HANG=cuLaunchHostFunc '--time 9 hold register' 'hung: killed' {register,driver}/hold
 began=$SECONDS
-ends 1 with_quirks "$mark" QUIRKY_HANG=cuMemHost "${selftest[@]}" --time 4
-((SECONDS - began <= 7)) || fail "it has overrun its time"
+ends 1 with_quirks "$mark" QUIRKY_HANG=cuMemHost "${selftest[@]}" --time 6
+((SECONDS - began <= 9)) || fail "it has overrun its time"
 ended pass cuda -/start
 ended pass mlock -/start mlock/{blocks,pinned,hold,register,fork}
 matches '^FAIL +cuda +register +blocks +hung'

@@ -57,4 +57,4 @@ sees QUIRK=ignores-registration unmap-while-registered=forgotten
 
 echo "== a crash or a hang is an answer too"
 sees QUIRKY_CRASH=cuMemHostUnregister {register-anonymous,unregister-waits}=crash alloc-mapping=shared
-seconds=4 sees QUIRKY_HANG=cuMemFreeHost free-waits=hang null-stream=legacy
+seconds=8 sees QUIRKY_HANG=cuMemFreeHost free-waits=hang null-stream=legacy

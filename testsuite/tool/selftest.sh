@@ -51,7 +51,8 @@ ended pass cuda -/start driver/hold
 matches '^skip +cuda +driver +register +the plugin cannot register' 'only one device'
 ends 0 with_fakes FAKE_CUDA_DEVICES=2 FAKE_CUDA_ATTRIBUTE_20_0=3 "${selftest[@]}" pinned other-device
 matches '^pass +cuda +- +start .*device 1' 'no second device can be used'
-ends 0 with_quirks QUIRK=synchronous "${selftest[@]}" hold
+ends 0 with_quirks QUIRK=synchronous "${selftest[@]}" hold green-context
+ended pass cuda -/start {register,driver}/{hold,green-context}
 
 echo "== a driver that is slow to start changes no result"
 results()

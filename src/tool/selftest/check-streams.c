@@ -1,4 +1,4 @@
-/* check-streams.c - holds follow a stream, and pinning leaves a graph capture alone. */
+/* check-streams.c - holds follow a stream, in a green context too, and spoil no graph capture. */
 #include "tool/selftest/checks.h"
 
 #include <errno.h>
@@ -122,4 +122,20 @@ void check_capture(void)
 	driver->finish();
 	pin_free(block);
 	pin_trim();
+}
+
+void check_green_context(void)
+{
+	driver->open();
+	driver->enter_green_context();
+
+	char *block = new_block(PIN_MIB);
+
+	expect_usable(block, PIN_MIB);
+	driver->send(block, PIN_MIB);
+	expect_success(driver->hold(block), "the hold");
+	pin_free(block);
+	EXPECT_OK(pin_wait_holds);
+	if (!driver->is_idle())
+		give_up("the hold ended before the stream was idle");
 }

@@ -59,5 +59,6 @@ const struct probe checks[] = {
 	{ "capture", check_capture, COMES_FIRST, unless_it_captures },
 	{ "reset", check_reset, 0, unless_it_resets },
 	{ "context", check_context, 0, unless_it_has_contexts },
+	{ "green-context", check_green_context, COMES_LAST, unless_it_has_contexts },
 	{ 0 },
 };

@@ -21,6 +21,7 @@ void check_capture(void);
 void check_fork(void);
 void check_reset(void);
 void check_context(void);
+void check_green_context(void);
 
 /* A block of each size, from one byte to a region of its own. */
 #define SIZE_COUNT 6

@@ -223,6 +223,34 @@ static void destroy_context(void)
 	reopen_cuda();
 }
 
+CUcontext new_green_context(void)
+{
+	struct gpu_resource processors = { 0 };
+	CUdevResourceDesc description;
+	CUgreenCtx green;
+	CUcontext converted;
+
+	if (!gpu.cuGreenCtxCreate)
+		skip("the driver has no green contexts");
+
+	CUresult result = GPU_TRY(cuDeviceGetDevResource, gpu.device, (void *)&processors,
+				  CU_DEV_RESOURCE_TYPE_SM)
+		?: GPU_TRY(cuDevResourceGenerateDesc, &description, (void *)&processors, 1)
+		?: GPU_TRY(cuGreenCtxCreate, &green, description, gpu.device,
+			   CU_GREEN_CTX_DEFAULT_STREAM);
+
+	/* Not every device or mode has them, and that is no fault of pinning. */
+	if (result != CUDA_SUCCESS)
+		skip("no green context can be made: %s (%d)", gpu_error_name(result), result);
+	GPU_CALL(cuCtxFromGreenCtx, &converted, green);
+	return converted;
+}
+
+static void enter_green_context(void)
+{
+	furnish(new_green_context());
+}
+
 const struct driver cuda_driver = {
 	.name = "cuda",
 	.open = open_cuda,
@@ -245,5 +273,6 @@ const struct driver cuda_driver = {
 	.reset = reset,
 	.create_context = create_context,
 	.destroy_context = destroy_context,
+	.enter_green_context = enter_green_context,
 	.reset_destroys_allocations = true,
 };

@@ -53,6 +53,7 @@ struct driver {
 	void (*reset)(void);
 	void (*destroy_context)(void);
 	void (*create_context)(void);
+	void (*enter_green_context)(void);
 	bool reset_destroys_allocations;
 };
 

@@ -76,22 +76,10 @@ static void reset_beside_private_context(void)
 
 static void allocate_in_green_context(void)
 {
-	struct gpu_resource processors = { 0 };
-	CUdevResourceDesc description;
-	CUgreenCtx green;
-	CUcontext context;
 	void *memory;
 
 	open_cuda();
-	if (!gpu.cuGreenCtxCreate || !gpu.cuDeviceGetDevResource) {
-		conclude(plan->current, SKIPPED, "the driver has no green contexts");
-		return;
-	}
-	GPU_CALL(cuDeviceGetDevResource, gpu.device, (void *)&processors, CU_DEV_RESOURCE_TYPE_SM);
-	GPU_CALL(cuDevResourceGenerateDesc, &description, (void *)&processors, 1);
-	GPU_CALL(cuGreenCtxCreate, &green, description, gpu.device, CU_GREEN_CTX_DEFAULT_STREAM);
-	GPU_CALL(cuCtxFromGreenCtx, &context, green);
-	GPU_CALL(cuCtxSetCurrent, context);
+	GPU_CALL(cuCtxSetCurrent, new_green_context());
 	answer_with_result("cuMemHostAlloc",
 			   GPU_TRY(cuMemHostAlloc, &memory, SIZE, PORTABLE_AND_MAPPED));
 }

@@ -13,7 +13,8 @@
 /* driver-cuda.c */
 extern CUdeviceptr device_buffer;
 void open_cuda(void);
-void reopen_cuda(void); /* on the primary context, after a reset */
+void reopen_cuda(void);            /* on the primary context, after a reset */
+CUcontext new_green_context(void); /* skips the trial if there can be none */
 enum pinning ask_cuda(const void *address, size_t size);
 unsigned long long pointer_attribute(const void *address, CUpointer_attribute attribute);
 

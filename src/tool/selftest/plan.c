@@ -3,6 +3,7 @@
 #include "tool/isolate.h"
 #include "tool/selftest/driver.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -116,6 +117,8 @@ static struct subject *find_started(const char *driver)
 static struct trial *add_trial(const struct probe *probe, struct subject *subject,
 			       pin_method_t method)
 {
+	assert(plan->trial_count < MAX_TRIALS);
+
 	struct trial *trial = &plan->trials[plan->trial_count++];
 	const char *excuse = probe->excuse ? probe->excuse(subject) : NULL;
 

@@ -57,7 +57,7 @@ struct trial {
 };
 
 #define MAX_SUBJECTS (PIN_MAX_PLUGINS + 2)
-#define MAX_TRIALS 512
+#define MAX_TRIALS (MAX_SUBJECTS * 32 + 64) /* the checks of two methods, and the observations */
 
 struct plan {
 	int subject_count;
