@@ -131,8 +131,10 @@ CUresult cuMemHostRegister_v2(void *address, size_t size, unsigned int flags)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	if (has("ignores-registration"))
 		return CUDA_SUCCESS;
-	if (has("registers-half"))
+	if (has("registers-half") || has("registers-in-two"))
 		size /= 2;
+	if (has("registers-in-two"))
+		FAKE(cuMemHostRegister_v2, (char *)address + size, size, flags);
 	if (has("hides-from-child"))
 		madvise(address, size, MADV_DONTFORK);
 	last_registered = address;

@@ -20,6 +20,7 @@ echo "== pinning"
 finds QUIRK=pageable 'blocks pinned' 'not pinned$' driver/pinned
 finds QUIRK=ignores-registration 'pinned register' 'not pinned$' register/pinned {register,driver}/register
 finds QUIRK=registers-half pinned 'not pinned' register/pinned
+finds QUIRK=registers-in-two pinned "as one range" register/pinned
 finds QUIRK=never-forgets 'pinned register' 'still pinned' register/pinned {register,driver}/register
 finds QUIRK=other-address 'blocks pinned' pin_device_pointer {register,driver}/pinned
 finds FAKE_CUDA_FAIL=cuMemHostAlloc:1+ blocks 'pin_alloc failed' driver/blocks

@@ -47,6 +47,7 @@ sees 'FAKE_CUDA_ATTRIBUTE_134=-2 FAKE_CUDA_ATTRIBUTE_99=0' node-attribute=refuse
 	register-{anonymous,tmpfs}=refused register-{hugetlb,disk-file}='refused|skipped' \
 	{reset-registration,capture-register}=skipped
 sees FAKE_CUDA_FAIL=cuCtxCreate_v2:1 second-context=refused reset-private-context=unknown
+sees FAKE_CUDA_NO_REGISTRATION_IDS=1 registration-id=none
 sees QUIRK=reset-wipes reset-registration=changed
 sees QUIRK=green-refuses alloc-in-green-context=refused
 sees QUIRK=synchronous {free,unregister}-waits=yes

@@ -46,6 +46,8 @@ echo "== what a driver may lawfully do"
 ends 0 with_fakes FAKE_CUDA_{DONTFORK,SURVIVE_RESET,REUSE_HANDLES,WHOLE_PAGES}=1 \
 	FAKE_CUDA_ATTRIBUTE_91=0 "${selftest[@]}" pinned register fork reset context
 ended pass cuda -/start {register,driver}/{pinned,register,fork,reset,context}
+ends 0 with_fakes FAKE_CUDA_{NO_REGISTRATION_IDS,ATTRIBUTE_100}=1 "${selftest[@]}" pinned register reset
+ended pass cuda -/start {register,driver}/{pinned,register,reset}
 ends 0 with_fakes FAKE_CUDA_ATTRIBUTE_99=0 "${selftest[@]}" hold register other-device
 ended pass cuda -/start driver/hold
 matches '^skip +cuda +driver +register +the plugin cannot register' 'only one device'

@@ -9,7 +9,6 @@
 	X(CUmemoryPool, struct CUmemPoolHandle_st *)        \
 	X(CUmemPool_attribute, int)                         \
 	X(CUgraph, struct CUgraph_st *)                     \
-	X(CUgreenCtx, struct CUgreenCtx_st *)               \
 	X(CUdevResourceDesc, struct CUdevResourceDesc_st *) \
 	X(CUdevResourceType, int)
 

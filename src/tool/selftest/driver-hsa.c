@@ -2,17 +2,11 @@
  *
  * It has no streams, so each copy depends on the signal of the one before.  Signals are never
  * destroyed, since a hold may still read them. */
+#include "../../../plugins/hsa/abi.h"
 #include "tool/selftest/checks.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
-
-/* The headers declare hsa_init() without a prototype. */
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wstrict-prototypes"
-#include <hsa/hsa.h>
-#include <hsa/hsa_ext_amd.h>
-#pragma GCC diagnostic pop
 
 #define CALL(function, ...) \
 	require(#function, ((__typeof__(function) *)look_up(#function))(__VA_ARGS__))
@@ -34,7 +28,7 @@ static void *look_up(const char *name)
 {
 	static void *library;
 
-	if (!library && !(library = dlopen("libhsa-runtime64.so.1", RTLD_NOW)))
+	if (!library && !(library = dlopen(ROCR_SONAME, RTLD_NOW)))
 		give_up("no HSA runtime: %s", dlerror());
 	void *function = dlsym(library, name);
 

@@ -125,8 +125,7 @@ static void run_from(struct trial *trial)
 			 "not run: no time was left; see --time");
 		return;
 	}
-	show_progress("trial %d of %d: %s", (int)(trial - plan->trials) + 1, plan->trial_count,
-		      trial->probe->name);
+	show_progress("trying %s", trial->probe->name);
 
 	struct ending ending = supervise(run_in_child, trial, &plan->deadline);
 
