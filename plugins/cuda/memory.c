@@ -246,8 +246,9 @@ int cuda_is_lost(void *user_data, const struct pin_range *range)
 
 	(void)user_data;
 	INSIST(visit_relax(&visit));
-	bool is_lost = context ? context_check(context).code == CONTEXT_GONE && check_buffer(range).code
-			       : check_buffer(range).code == CONTEXT_GONE;
+	bool is_lost =
+		context ? context_check(context).code == CONTEXT_GONE && check_buffer(range).code
+			: check_buffer(range).code == CONTEXT_GONE;
 
 	visit_end(&visit);
 	return is_lost;

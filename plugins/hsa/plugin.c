@@ -23,7 +23,8 @@ static int begin(struct rocr *rocr, const struct pin_host *host, struct pin_offe
 		stop(rocr);
 		return error;
 	}
-	offer->flags = PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER | PIN_OFFER_PREFER_REGISTER | PIN_OFFER_NEEDS_LEAD;
+	offer->flags = PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER | PIN_OFFER_PREFER_REGISTER |
+		       PIN_OFFER_NEEDS_LEAD;
 	offer->device_count = rocr->gpus.count;
 	return 0;
 }

@@ -57,7 +57,8 @@ static bool may_advance(const struct pin_pool *pool, const struct pin_want *want
 {
 	return manner != UNLOCKED && !has_own_region(pool, want) &&
 	       want->alignment < PIN_OWN_REGION_FROM && pool->placement.kind != PIN_KIND_PAGEABLE &&
-	       !pin_targets_for(pool->placement.kind) && pin_placement_unit(&pool->placement) == pin_page_size();
+	       !pin_targets_for(pool->placement.kind) &&
+	       pin_placement_unit(&pool->placement) == pin_page_size();
 }
 
 /* A region that is a little too small for the next request must be replaced.  Four sizes to each

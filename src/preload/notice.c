@@ -40,7 +40,8 @@ static void judge(struct runtime *runtime)
 	if (!pin_targets_were_asked_for_malloc() ||
 	    !pin_target_exists(pin_driver_plugin(runtime->driver)))
 		pin_warn("%s is not told of malloc's memory, as that could change this program's "
-			 "results, so its copies stay pageable; take buffers from pin_alloc, or call "
+			 "results, so its copies stay pageable; take buffers from pin_alloc, or "
+			 "call "
 			 "pin_wait_registered after choosing a device if the program waits for its "
 			 "asynchronous copies",
 			 runtime->name);

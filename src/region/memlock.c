@@ -77,6 +77,7 @@ bool pin_memlock_accept_unlocked(const struct pin_error *error)
 {
 	if (pin_settings()->strict)
 		return false;
-	pin_downgrade(error, "the GPU can use the memory, but its driver does not keep it resident");
+	pin_downgrade(error,
+		      "the GPU can use the memory, but its driver does not keep it resident");
 	return true;
 }

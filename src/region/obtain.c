@@ -260,7 +260,8 @@ static bool build(struct pin_region *region, const struct pin_region_order *orde
 static bool may_ask_driver_instead(const struct pin_region *region, const struct pin_error *error)
 {
 	if (region->method != PIN_METHOD_REGISTER || error->code != ENOTSUP ||
-	    region->placement->method || pin_settings()->method || needs_own_pages(region->placement))
+	    region->placement->method || pin_settings()->method ||
+	    needs_own_pages(region->placement))
 		return false;
 	pin_lock(&pin_regions_lock);
 	bool has_refused = region->shares[region->provider->slot].state == PIN_SHARE_REFUSED;
@@ -270,7 +271,8 @@ static bool may_ask_driver_instead(const struct pin_region *region, const struct
 }
 
 /* On failure, `*method` is the one to try next, or PIN_METHOD_NONE. */
-static struct pin_region *try_method(const struct pin_region_order *order, pin_method_t *method, struct pin_error *error)
+static struct pin_region *try_method(const struct pin_region_order *order, pin_method_t *method,
+				     struct pin_error *error)
 {
 	static const char *const how[] = { [PIN_METHOD_NONE] = "not pinned",
 					   [PIN_METHOD_MLOCK] = "pinned by mlock",

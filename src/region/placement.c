@@ -46,8 +46,8 @@ bool pin_placement_has_its_pages(const struct pin_placement *placement, struct p
 	return !reason || pin_refuse(error, PIN_CAUSE_PLACEMENT, "trait huge_pages: %s", reason);
 }
 
-bool pin_placement_map(const struct pin_placement *placement, char **base, size_t *lead, size_t size,
-		       size_t alignment, struct pin_error *error)
+bool pin_placement_map(const struct pin_placement *placement, char **base, size_t *lead,
+		       size_t size, size_t alignment, struct pin_error *error)
 {
 	bool is_hugetlb = placement->huge == PIN_HUGE_HUGETLB;
 	int code;
@@ -57,7 +57,8 @@ bool pin_placement_map(const struct pin_placement *placement, char **base, size_
 		size_t slack = pin_excess(alignment, pin_hugetlb_page_size());
 
 		code = pin_sys_map(base, 0, size, alignment, slack, MAP_HUGETLB);
-		if (code == 0 && *lead && pin_sys_occupy(*base - *lead, *lead, PROT_READ | PROT_WRITE))
+		if (code == 0 && *lead &&
+		    pin_sys_occupy(*base - *lead, *lead, PROT_READ | PROT_WRITE))
 			*lead = 0;
 	} else {
 		size_t slack = pin_excess(alignment, pin_page_size());

@@ -53,8 +53,8 @@ bool pin_placement_has_its_pages(const struct pin_placement *placement, struct p
 
 /* Maps private pages for it, and touches none.  `*lead` ordinary bytes come before them, or
  * it is set to 0. */
-bool pin_placement_map(const struct pin_placement *placement, char **base, size_t *lead, size_t size,
-		       size_t alignment, struct pin_error *error);
+bool pin_placement_map(const struct pin_placement *placement, char **base, size_t *lead,
+		       size_t size, size_t alignment, struct pin_error *error);
 
 /* Binds and advises fresh pages, and faults them in if that is the only way to place them.
  * A failure leaves them usable, but not as asked for. */

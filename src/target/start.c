@@ -203,7 +203,8 @@ bool pin_targets_are_starting_here(void)
 
 const struct pin_error *pin_targets_failure(void)
 {
-	return pin_targets_have_started() ? atomic_load_explicit(&failure, memory_order_acquire) : NULL;
+	return pin_targets_have_started() ? atomic_load_explicit(&failure, memory_order_acquire)
+					  : NULL;
 }
 
 static bool join(struct pin_plugin_file *file)
@@ -232,7 +233,8 @@ bool pin_targets_join(const char *name, uint64_t deadline)
 	if (!pin_turn_take(deadline))
 		return true;
 	load_files();
-	for (struct pin_plugin_file *file = files; may_any_join() && file < files + file_count; file++)
+	for (struct pin_plugin_file *file = files; may_any_join() && file < files + file_count;
+	     file++)
 		if (file->state == PIN_FILE_LOADED && (!name || is_named(file, name)) &&
 		    !pin_target_exists(file->name))
 			is_awaited |= !join(file);

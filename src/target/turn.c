@@ -46,7 +46,8 @@ bool pin_turn_is_ours(void)
 bool pin_turn_start_plugin(struct pin_target *target, struct pin_error *error)
 {
 	const char *name = target->ops.name;
-	bool is_ours = strcmp(name, "cuda") == 0 || strcmp(name, "hsa") == 0 || strcmp(name, "hip") == 0;
+	bool is_ours =
+		strcmp(name, "cuda") == 0 || strcmp(name, "hsa") == 0 || strcmp(name, "hip") == 0;
 
 	pin_store(&may_call_back, target->is_attached || !is_ours);
 	bool has_started = pin_call_start(target, error);

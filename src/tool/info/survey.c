@@ -3,8 +3,8 @@
 
 #include "api/frontend.h"
 
-#include <stdio.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #define LARGEST_TEST PIN_MIB
