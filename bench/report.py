@@ -108,7 +108,9 @@ def table(results: Results) -> Iterator[str]:
 def write_tsv(results: Results, path: Path) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow("workload unit contestant median least most rounds steady".split())
+        writer.writerow(
+            ["workload", "unit", "contestant", "median", "least", "most", "rounds", "steady"]
+        )
         for row in results.rows():
             for name in results.contestants:
                 if figures := results.figures(row.workload, row.metric, name):

@@ -170,7 +170,9 @@ class Trace(unittest.TestCase):
                     pids = self.run_program(SUBJECT, *steps, trace=pattern).stdout.decode().split()
                     files = [name.format(*pids) for name in names]
                     self.assertEqual(self.files(), sorted(files))
-                    in_parent, in_child = (sum(locked_sizes(self.read(*f))) for f in zip(files, pids))
+                    in_parent, in_child = (
+                        sum(locked_sizes(self.read(*f))) for f in zip(files, pids, strict=True)
+                    )
                     self.assertTrue(MIB <= in_parent < 2 * MIB <= in_child, (in_parent, in_child))
 
     def test_unwritable_file_is_reported_and_harmless(self) -> None:
