@@ -393,10 +393,10 @@ PIN_EXPORT int pin_hold(const void *address, int (*is_done)(void *arg), void *ar
 /**
  * pin_hold_device - keep a block out of use until device work has ended
  *
- * As pin_hold().  For the plugin "cuda", work is a stream, and the hold ends when all that has
- * been queued on it so far is done.  For "hsa", work is the handle of a signal, and the hold
- * ends when the signal reaches 0; keep it alive and do not re-arm it until pin_wait_holds() has
- * returned.  An error from the driver does not end a hold.
+ * As pin_hold().  For the plugins "cuda" and "hip", work is a stream, and the hold ends when all
+ * that has been queued on it so far is done.  For "hsa", work is the handle of a signal, and the
+ * hold ends when the signal reaches 0; keep it alive and do not re-arm it until pin_wait_holds()
+ * has returned.  An error from the driver does not end a hold.
  *
  * Return: 0 or an error number.
  *
@@ -552,11 +552,14 @@ PIN_EXPORT int pin_attach_plugin(const struct pin_plugin *descriptor, void *user
 PIN_EXPORT int pin_detach_plugin(const char *name);
 
 /**
- * pin_wait_registered - wait until late registration has caught up
+ * pin_wait_registered - give the drivers every block, and wait until they have
  *
- * With the malloc replacement, regions reach the driver in the background.  When this returns,
- * every earlier block has been offered to every driver that the program has started.  It starts
- * no driver.
+ * When this returns, every earlier block has been offered to every driver that the program has
+ * started.  It starts no driver, so choose a device first.
+ *
+ * With the malloc replacement, this call is what lets CUDA and HIP have the heap; later regions
+ * reach them in the background.  From then on an asynchronous copy of any block from malloc()
+ * may still be running when its call returns, so wait for it before using or freeing the block.
  *
  * Return: 0 or an error number.
  *
