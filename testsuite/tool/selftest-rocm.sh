@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# selftest-rocm.sh - `pinalloc selftest` on the real ROCr, and with TEST_ROCM on that tree's ROCr
+# selftest-rocm.sh - `pinalloc selftest` on the real ROCr, and with TEST_ROCM on that folder's ROCr
 # and HIP, over the stand-in for the kernel driver.
 # shellcheck source=selftest-lib.sh
 source "${abs_top_srcdir:?}/testsuite/tool/selftest-lib.sh"
 
 kfd=$build/testsuite/kfd/.libs/libkfd.so
 [[ -e $kfd ]] || skip "the stand-in for AMD's kernel driver was not built"
-[[ -z ${TEST_ROCM-} ]] || LD_LIBRARY_PATH+=:$TEST_ROCM/lib
+[[ -z ${TEST_ROCM-} ]] || LD_LIBRARY_PATH+=:$TEST_ROCM
 # A sanitizer's runtime has to come first.
 preload="$(ldd "$pinalloc" | awk '$1 ~ /^lib[at]san/ { print $3 }') $kfd"
 
