@@ -81,6 +81,11 @@ static size_t length_of_lock_at(void *start)
 	return is_lock && known.hostBaseAddress == start ? known.sizeInBytes : 0;
 }
 
+static const char *last_byte(const struct pin_range *range)
+{
+	return (char *)range->base + range->length - 1;
+}
+
 static int refuse_overlap(const struct pin_range *range)
 {
 	return hip.host->fail(EEXIST, "%zu bytes at %p overlap memory that HIP or HSA has pinned",
@@ -101,7 +106,9 @@ static int register_afresh(struct pin_range *range)
 				"hipHostRegister", status);
 	if (status != HIP_SUCCESS)
 		return hip_check("hipHostRegister", status);
-	int error = find_device_base(range);
+	/* A registration that lies inside the range shows only now, by hiding what follows it. */
+	int error = kind_of(last_byte(range)) == PINNED ? find_device_base(range)
+							: refuse_overlap(range);
 
 	if (!error && range->device_base != range->base && hip.resets_crash_on_aliases)
 		error = hip.host->fail(ENOTSUP, "the GPU has it at another address, " ALIAS_DANGER);
@@ -114,7 +121,7 @@ static int register_afresh(struct pin_range *range)
  * GPUs reach as it is. */
 static int register_or_borrow(struct pin_range *range)
 {
-	const char *last = (char *)range->base + range->length - 1;
+	const char *last = last_byte(range);
 	enum kind kind = kind_of(range->base);
 
 	if (kind != kind_of(last))

@@ -273,6 +273,24 @@ START_TEST(the_callers_memory_is_registered_or_borrowed)
 }
 END_TEST
 
+/* HIP would take it, and then reject every copy that runs past the program's part. */
+START_TEST(a_range_around_the_programs_registration_is_refused)
+{
+	size_t page = page_size();
+	char *pages = map_pages(4);
+
+	load_both();
+	HIP_MUST(hipHostRegister, pages + page, page, 0);
+	assert_error(pin_register(pages, 4 * page), EEXIST, "overlap");
+	ck_assert_int_eq(hip_memory_type(pages), HIP_UNKNOWN_MEMORY);
+	ck_assert_int_eq(hip_memory_type(pages + page), HIP_HOST_MEMORY);
+	HIP_MUST(hipHostUnregister, pages + page);
+	ck_assert(!hsa_retains(pages, 4 * page));
+	assert_ok(pin_register(pages, 4 * page));
+	assert_hip_has(pages, 4 * page);
+}
+END_TEST
+
 /* With HSA's lock in place, only a range that it lacks reaches the kernel. */
 START_TEST(a_refusal_is_on_record)
 {
@@ -353,6 +371,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tests, blocks_are_pinned_again_after_a_reset, 0, 2 * METHOD_COUNT);
 	tcase_add_loop_test(tests, the_program_may_pin_a_block_again, 0, METHOD_COUNT);
 	tcase_add_test(tests, the_callers_memory_is_registered_or_borrowed);
+	tcase_add_test(tests, a_range_around_the_programs_registration_is_refused);
 	tcase_add_test(tests, a_refusal_is_on_record);
 	tcase_add_loop_test(tests, a_child_keeps_off_hip, 0, 2);
 	tcase_add_test(tests, calls_after_hips_destructors_are_silent);
