@@ -57,3 +57,12 @@ ended pass hip -/start "${checks[@]/#/register/}" "${checks[@]/#/driver/}"
 ended pass all -/together
 ends 1 on_rocm PINALLOC_PLUGINS=hsa,hip HSA_ENABLE_SDMA=0 "${selftest[@]}" pinned to-device
 ended FAIL hip {register,driver}/to-device
+
+echo "== hip with one GPU"
+ends 0 on_rocm PINALLOC_PLUGINS=hsa,hip KFD_GPUS=1 "${selftest[@]}" blocks pinned hold reset together
+if [[ ${KFD_SVM-} == 1 ]]; then
+	ended pass hip -/start {register,driver}/{blocks,pinned,hold,reset}
+else
+	ended pass hip -/start {register,driver}/{blocks,hold,reset}
+	ended skip hip {register,driver}/pinned
+fi

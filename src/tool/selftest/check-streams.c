@@ -21,10 +21,16 @@ static void *wait_for_holds(void *data)
 	return NULL;
 }
 
+/* A copy of pageable memory would wait for the stalled stream. */
+static bool can_relay(void)
+{
+	return driver->send && !sees_pageable_blocks(subject);
+}
+
 /* Queues a copy from the block, and one that brings the same bytes to the witness. */
 static void relay_and_hold(char *block, char *witness, size_t size)
 {
-	if (driver->send) {
+	if (can_relay()) {
 		driver->send(block, size);
 		driver->fetch(witness, size);
 	}
@@ -86,7 +92,7 @@ void check_hold(void)
 	pthread_join(waiter.thread, NULL);
 
 	/* Nothing but the hold has waited for these copies. */
-	if (driver->send)
+	if (can_relay())
 		expect_pattern(witness, size, seed, "when the hold on its copy has ended");
 	if (!driver->is_idle())
 		give_up("the hold ended before the stream was idle");

@@ -8,6 +8,11 @@ static const char *unless_it_pins(const struct subject *of)
 	return is_left_out ? "the plugin neither allocates nor registers memory" : NULL;
 }
 
+static const char *unless_it_knows_blocks(const struct subject *of)
+{
+	return sees_pageable_blocks(of) ? CANNOT_REGISTER : unless_it_pins(of);
+}
+
 static const char *unless_it_copies(const struct subject *of)
 {
 	return of->driver->send ? NULL : of->driver->why_not;
@@ -49,7 +54,7 @@ const struct probe together_probe = { "together", check_together, COMES_LAST, NU
 /* Each leaves no block behind, so that the next may share its process. */
 const struct probe checks[] = {
 	{ "blocks", check_blocks, COMES_FIRST, unless_it_pins },
-	{ "pinned", check_pinned, 0, unless_it_pins },
+	{ "pinned", check_pinned, 0, unless_it_knows_blocks },
 	{ "to-device", check_to_device, 0, unless_it_copies },
 	{ "from-device", check_from_device, 0, unless_it_copies },
 	{ "other-device", check_other_device, 0, unless_two_devices },

@@ -148,13 +148,14 @@ void expect_listed(const char *block)
 {
 	pin_info_t info = query(block);
 	bool has_device = driver != &kernel_driver;
-	bool is_listed = !has_device;
+	bool must_know = has_device && !sees_pageable_blocks(subject);
+	bool is_listed = !must_know;
 
 	for (int i = 0; i < info.plugin_count; i++)
 		is_listed |= strcmp(info.plugins[i], subject->name) == 0;
 	if (info.refused_count > 0)
 		give_up("plugin %s failed to register a block", info.refused[0]);
-	if (!is_listed || (has_device && !pin_device_pointer(block, subject->name)))
+	if (!is_listed || (must_know && !pin_device_pointer(block, subject->name)))
 		give_up("pinalloc says that plugin %s does not know a block", subject->name);
 	if (pin_state(block) != (has_device ? PIN_STATE_DEVICE : PIN_STATE_LOCKED))
 		give_up("pin_state gives %d for a block", pin_state(block));
@@ -162,7 +163,8 @@ void expect_listed(const char *block)
 
 bool expect_pinned(char *block, size_t size)
 {
-	enum pinning pinning = driver->ask(block, size);
+	enum pinning pinning =
+		sees_pageable_blocks(subject) ? CANNOT_TELL : driver->ask(block, size);
 
 	expect_listed(block);
 	if (pinning == NOT_PINNED || pinning == PARTLY_PINNED)

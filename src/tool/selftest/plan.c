@@ -143,6 +143,11 @@ static void start(struct subject *subject)
 	subject->has_started = trial->outcome == PASSED;
 }
 
+bool sees_pageable_blocks(const struct subject *subject)
+{
+	return subject->driver->provider && !subject->can_register;
+}
+
 static void add_checks(struct subject *subject, pin_method_t method)
 {
 	for (const struct probe *probe = checks; probe->name; probe++) {
@@ -150,7 +155,8 @@ static void add_checks(struct subject *subject, pin_method_t method)
 			continue;
 		struct trial *trial = add_trial(probe, subject, method);
 
-		if (method == PIN_METHOD_REGISTER && !subject->can_register)
+		if (method == PIN_METHOD_REGISTER && !subject->can_register &&
+		    !sees_pageable_blocks(subject))
 			conclude(trial, SKIPPED, "%s", CANNOT_REGISTER);
 	}
 }

@@ -95,6 +95,9 @@ extern const struct probe context_observations[];
 void run_selftest(double seconds, char **names);
 bool is_trial_name(const char *name);
 
+/* The blocks are another plugin's, and this one does not register them. */
+bool sees_pageable_blocks(const struct subject *subject);
+
 /* runner.c: runs the pending trials, in order. */
 void run_pending(void);
 
