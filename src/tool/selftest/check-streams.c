@@ -94,7 +94,7 @@ void check_hold(void)
 	/* Nothing but the hold has waited for these copies. */
 	if (can_relay())
 		expect_pattern(witness, size, seed, "when the hold on its copy has ended");
-	if (!driver->is_idle())
+	if (!driver->hold_is_work && !driver->is_idle())
 		give_up("the hold ended before the stream was idle");
 	if (driver->finish)
 		driver->finish();

@@ -246,6 +246,7 @@ const struct driver hip_driver = {
 	.resume = open_gate,
 	.is_idle = is_idle,
 	.hold = hold,
+	.hold_is_work = true,
 	.begin_capture = begin_capture,
 	.end_capture = end_capture,
 	.reset = reset,

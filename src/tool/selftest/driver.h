@@ -45,6 +45,7 @@ struct driver {
 	bool (*resume)(void);
 	bool (*is_idle)(void);
 	int (*hold)(const void *block); /* on the capturing stream, if there is one */
+	bool hold_is_work; /* of the stream, which is still busy with it when the hold ends */
 
 	void (*begin_capture)(void);
 	void (*end_capture)(void);
