@@ -42,7 +42,7 @@ install libhsa-runtime-dev, or add -I/opt/rocm/include to CPPFLAGS])])
 AM_CONDITIONAL([HAVE_HSA], [test "$have_hsa" = yes])
 AC_MSG_CHECKING([for the headers of AMD's kernel driver])
 saved_CPPFLAGS=$CPPFLAGS
-CPPFLAGS="$CPPFLAGS -I$srcdir/testsuite/kfd"
+CPPFLAGS="$CPPFLAGS -I$srcdir/testsuite/fakes/kfd"
 AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#include <libdrm/amdgpu.h>
 #include <linux/kfd_ioctl.h>]], [[return !AMDKFD_IOC_AVAILABLE_MEMORY;]])],
   [have_kfd=yes], [have_kfd=no])

@@ -392,7 +392,7 @@ static void a_held_block_comes_back(void)
 	await(current_stats().held_bytes == 0);
 }
 
-#define BLANK_PLUGIN TEST_BUILD_DIR "/testsuite/drivers/.libs/blank-plugin.so"
+#define BLANK_PLUGIN TEST_BUILD_DIR "/testsuite/support/.libs/blank-plugin.so"
 
 static void a_plugin_that_cannot_join_is_left_alone(void)
 {

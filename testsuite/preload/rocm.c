@@ -1,5 +1,5 @@
 /* rocm.c - the malloc replacement beside the real ROCr and HIP. */
-#include "kfd/hip.h"
+#include "rocm/hip-api.h"
 #include "scenario.h"
 
 enum { SIZE = 2 * MIB };

@@ -11,7 +11,7 @@ mkdir broken
 echo "not a library" >broken/libcuda.so.1
 ends 1 env LD_LIBRARY_PATH="$PWD/broken:$LD_LIBRARY_PATH" "${quick[@]}" gpu
 matches '^gpu +skipped: no CUDA driver'
-blank=PINALLOC_PLUGINS=$build/testsuite/drivers/.libs/blank-plugin.so
+blank=PINALLOC_PLUGINS=$build/testsuite/support/.libs/blank-plugin.so
 ends 1 env "$blank" "${quick[@]}" pair
 matches '^pair +skipped: .*ABI'
 ends 0 with_fakes "$blank" "${quick[@]}" gpu

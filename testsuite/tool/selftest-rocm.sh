@@ -4,7 +4,7 @@
 # shellcheck source=selftest-lib.sh
 source "${abs_top_srcdir:?}/testsuite/tool/selftest-lib.sh"
 
-kfd=$build/testsuite/kfd/.libs/libkfd.so
+kfd=$build/testsuite/fakes/kfd/.libs/libkfd.so
 [[ -e $kfd ]] || skip "the stand-in for AMD's kernel driver was not built"
 [[ -z ${TEST_ROCM-} ]] || LD_LIBRARY_PATH+=:$TEST_ROCM
 # A sanitizer's runtime has to come first.

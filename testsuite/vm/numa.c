@@ -1,6 +1,6 @@
 /* numa.c - where pages really land, as move_pages reports it. */
-#include "core/device.h"
 #include "guest.h"
+#include "support/device.h"
 
 #include <linux/mempolicy.h>
 #include <sched.h>

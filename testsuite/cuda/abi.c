@@ -1,0 +1,54 @@
+/* abi.c - hold our declarations of the Driver API against the real cuda.h. */
+#include "support/support.h"
+
+#ifdef HAVE_CUDA_TOOLKIT_H
+#include <cuda.h>
+
+#include "fakes/cuda-api.h"
+
+#define SAME_LAYOUT(name, type)                                                                  \
+	_Static_assert(sizeof(name) == sizeof(type) && __builtin_classify_type((name)0) ==       \
+							       __builtin_classify_type((type)0), \
+		       #name);
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a parameter list. */
+#define SAME_SIGNATURE(name, parameters) \
+	_Static_assert(__builtin_types_compatible_p(__typeof__(name), CUresult parameters), #name);
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define SAME_VALUE(name, value) _Static_assert((name) == (value), #name);
+
+/* NOLINTBEGIN(bugprone-sizeof-expression,misc-redundant-expression) */
+CUDA_TYPES(SAME_LAYOUT)
+CUDA_MORE_TYPES(SAME_LAYOUT)
+CUDA_CONSTANTS(SAME_VALUE)
+CUDA_MORE_CONSTANTS(SAME_VALUE)
+/* NOLINTEND(bugprone-sizeof-expression,misc-redundant-expression) */
+CUDA_FUNCTIONS(SAME_SIGNATURE)
+CUDA_NEWER_FUNCTIONS(SAME_SIGNATURE)
+CUDA_MORE_FUNCTIONS(SAME_SIGNATURE)
+CUDA_POOL_FUNCTIONS(SAME_SIGNATURE)
+
+/* The header renames a function whose bare name is a legacy entry point. */
+START_TEST(no_name_lacks_its_suffix)
+{
+#define TEXT_OF(name) #name
+#define BOTH_NAMES(name, parameters) { #name, TEXT_OF(name) },
+	static const char *const names[][2] = { CUDA_FUNCTIONS(BOTH_NAMES)
+							CUDA_NEWER_FUNCTIONS(BOTH_NAMES) };
+
+	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
+		if (strcmp(names[i][0], "cuDevicePrimaryCtxRelease") != 0) /* for old drivers */
+			ck_assert_str_eq(names[i][0], names[i][1]);
+}
+END_TEST
+
+void add_tests(Suite *suite)
+{
+	tcase_add_test(add_case(suite, "abi"), no_name_lacks_its_suffix);
+}
+#else
+void add_tests(Suite *suite)
+{
+	(void)suite;
+	skip_program("configure found no cuda.h of CUDA 12.4 or later");
+}
+#endif

@@ -1,0 +1,402 @@
+/* other-machines.c - failures that only another machine, or a long wait, would bring about. */
+#include "api/frontend.h"
+#include "fakes/fake.h"
+#include "inject.h"
+#include "machine.h"
+#include "support/device.h"
+
+#include <pinalloc-plugin.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct fault no_record = { "pin_meta_alloc", ENOMEM, true };
+
+static sem_t has_entered;
+static sem_t may_leave;
+
+START_TEST(setuid_program_ignores_the_environment)
+{
+	machine.is_setuid = true;
+	setenv("PINALLOC_MAX", "1", 1);
+	setenv("PINALLOC_A_NAME_THAT_IS_FAR_LONGER_THAN_THAT_OF_ANY_SETTING_THAT_THERE_IS", "1", 1);
+	capture_warnings();
+	ck_assert_uint_gt(current_stats().budget_bytes, MIB);
+	ck_assert_str_eq(captured_warnings(), "");
+}
+END_TEST
+
+START_TEST(transparent_huge_pages_may_be_turned_off)
+{
+	pretend_file("/sys/kernel/mm/transparent_hugepage/enabled", "always madvise [never]");
+	assert_null(TRY_ALLOCATOR({ PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_TRANSPARENT }), ENOTSUP,
+		    "turned off");
+}
+END_TEST
+
+START_TEST(full_cgroup_refuses_before_the_kernel_would_kill)
+{
+	pretend_file("/proc/self/cgroup", "0::/job");
+	pretend_file("/proc/self/mountinfo", "1 0 0:1 / /groups rw - cgroup2 none rw");
+	pretend_file("/groups/job/memory.max", "67108864");
+	pretend_file("/groups/job/memory.current", "66060288");
+	assert_null(pin_alloc(MIB, NULL), ENOMEM, "cgroup's memory limit is 64");
+	ck_assert_uint_eq(locked_bytes(), 0);
+}
+END_TEST
+
+/* gVisor's mincore cannot tell the two apart. */
+START_TEST(registering_needs_room_only_for_untouched_pages)
+{
+	size_t size = 3 * MIB;
+	char *touched = memset(map_pages(size / page_size()), 1, size);
+	char *untouched = map_shared(size);
+
+	pretend_file("/proc/meminfo", "MemTotal: 8000000 kB\nMemAvailable: 4096 kB");
+	assert_error(pin_register(untouched, size), ENOMEM, "only 4 MiB is available");
+	assert_ok(pin_register(touched, size));
+	ck_assert_uint_eq(locked_bytes(), size);
+}
+END_TEST
+
+START_TEST(placement_needs_libnuma_and_a_node_with_memory)
+{
+	pretend_two_nodes();
+	machine.lacks_libnuma = _i;
+	machine.has_empty_nodes = true;
+	ck_assert_ptr_null(TRY_ALLOCATOR({ PIN_ATK_PARTITION, PIN_ATV_NEAREST }));
+	ck_assert_contains(pin_last_error(), _i ? "needs libnuma" : "no NUMA node with memory");
+	assert_locked(must_alloc(100, NULL), 100);
+}
+END_TEST
+
+/* Stripes cannot be bound, or pages land on another node.  Odd rounds are strict. */
+START_TEST(misplaced_memory_is_a_downgrade_or_an_error)
+{
+	bool is_striped = _i / 2;
+	const char *cause = is_striped ? "mbind" : "landed on node 0";
+
+	setenv("PINALLOC_STRICT", _i % 2 ? "1" : "0", 1);
+	capture_warnings();
+	pretend_two_nodes();
+	machine.bind_error = is_striped ? EPERM : 0;
+	pin_allocator_t *allocator = is_striped
+					     ? NEW_ALLOCATOR({ PIN_ATK_PARTITION, PIN_ATV_BLOCKED })
+					     : NEW_ALLOCATOR({ PIN_ATK_NUMA_NODE, 1 });
+
+	if (_i % 2) {
+		assert_null(pin_alloc(MIB, allocator), ENOMEM, cause);
+		ck_assert_uint_eq(locked_bytes(), 0);
+		return;
+	}
+	assert_locked(must_alloc(MIB, allocator), MIB);
+	ck_assert_contains(captured_warnings(), cause);
+	ck_assert_uint_eq(current_stats().downgrades_placement, 1);
+}
+END_TEST
+
+/* Odd rounds are strict; the later ones take the driver's memory, placed by the thread's policy. */
+START_TEST(refused_placement_on_two_nodes_warns_once_or_fails)
+{
+	const char *call = _i / 2 ? "set_mempolicy" : "mbind";
+
+	setenv("PINALLOC_STRICT", _i % 2 ? "1" : "0", 1);
+	setenv("PINALLOC_METHOD", _i / 2 ? "driver" : "register", 1);
+	capture_warnings();
+	pretend_two_nodes();
+	machine.bind_error = EPERM;
+	attach_test_device(-1);
+	pin_allocator_t *allocators[] = { NEW_ALLOCATOR({ PIN_ATK_NUMA_NODE, 0 }),
+					  NEW_ALLOCATOR(
+						  { PIN_ATK_PARTITION, PIN_ATV_INTERLEAVED }) };
+
+	for (int i = 0; i < COUNT_OF(allocators); i++) {
+		if (_i % 2)
+			assert_null(pin_alloc(MIB, allocators[i]), ENOMEM, call);
+		else
+			ck_assert(test_device_knows(must_alloc(MIB, allocators[i]), MIB));
+	}
+	ck_assert_uint_eq(current_stats().downgrades_placement, _i % 2 ? 0 : 2);
+	ck_assert_int_eq(captured_warning_count(), _i % 2 ? 0 : 1);
+	ck_assert_int_eq(test_device_range_count(), _i % 2 ? 0 : 2);
+}
+END_TEST
+
+/* Node 1 is a GPU's, an expander's with ordinary memory, or a CPU's with movable memory. */
+START_TEST(spreading_leaves_out_a_devices_memory)
+{
+	static const struct {
+		const char *with_cpus;
+		const char *with_normal_memory;
+		unsigned long used;
+	} machines[] = { { "0", "0", 1 }, { "0", "0-1", 3 }, { "0-1", "0", 3 } };
+
+	pretend_two_nodes();
+	pretend_file("/sys/devices/system/node/has_cpu", machines[_i / 2].with_cpus);
+	pretend_file("/sys/devices/system/node/has_normal_memory",
+		     machines[_i / 2].with_normal_memory);
+	must_alloc(MIB, NEW_ALLOCATOR({ PIN_ATK_PARTITION,
+					_i % 2 ? PIN_ATV_BLOCKED : PIN_ATV_INTERLEAVED }));
+	ck_assert_uint_eq(machine.bound_nodes, machines[_i / 2].used);
+}
+END_TEST
+
+START_TEST(hugetlb_is_refused_where_the_kernel_has_none)
+{
+	pretend_file("/proc/meminfo", "MemAvailable: 8000000 kB");
+	assert_null(TRY_ALLOCATOR({ PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_HUGETLB }), ENOTSUP,
+		    "no hugetlb");
+}
+END_TEST
+
+static void spread_over_nodes(void *partition)
+{
+	begin_failing();
+	pin_allocator_t *allocator = TRY_ALLOCATOR({ PIN_ATK_PARTITION, (uintptr_t)partition });
+	char *block = allocator ? pin_alloc(MIB, allocator) : NULL;
+
+	expect(block ? is_page_locked(block) : errno == ENOMEM && *pin_last_error());
+	end_failing();
+	pin_destroy_allocator(allocator);
+	pin_trim();
+	expect(locked_bytes() == 0);
+}
+
+START_TEST(any_record_of_two_nodes_may_be_missing)
+{
+	uintptr_t partition = _i ? PIN_ATV_NEAREST : PIN_ATV_BLOCKED;
+
+	capture_warnings();
+	pretend_two_nodes();
+	ck_assert_int_gt(sweep(&no_record, spread_over_nodes, (void *)partition), 4);
+}
+END_TEST
+
+static int *outcomes; /* shared with the trials: how many went the way in question */
+
+static void start_two_vendors(void *unused)
+{
+	(void)unused;
+	begin_failing();
+	pin_init();
+	end_failing();
+	if (pin_find_device("cuda", 0) >= 0 || pin_find_device("hsa", 0) < 0)
+		return;
+	const char *provider = query_block(must_alloc(100, NULL)).provider;
+
+	expect(provider && strcmp(provider, "hsa") == 0);
+	++*outcomes;
+}
+
+START_TEST(next_plugin_provides_when_the_first_cannot_be_recorded)
+{
+	outcomes = map_shared(sizeof(*outcomes));
+	ck_assert(fake_open(TEST_BUILD_DIR FAKE_CUDA_FILE) &&
+		  fake_open(TEST_BUILD_DIR FAKE_HSA_FILE));
+	setenv("PINALLOC_PLUGINS", "cuda,hsa", 1);
+	capture_warnings();
+	sweep(&no_record, start_two_vendors, NULL);
+	ck_assert_int_gt(*outcomes, 0);
+}
+END_TEST
+
+static int allocate_and_start(void *unused, const struct pin_host *host, struct pin_offer *offer)
+{
+	(void)unused;
+	(void)host;
+	(void)offer;
+	begin_failing();
+	char *block = pin_alloc(100, NULL);
+
+	expect(block || (errno == ENOMEM && last_error_mentions("out of memory")));
+	end_failing();
+	pin_free(block);
+	pin_free(must_alloc(100, NULL));
+	return 0;
+}
+
+static void attach_plugin_that_allocates(void *unused)
+{
+	(void)unused;
+	expect(pin_attach_plugin(PLUGIN("hungry", .start = allocate_and_start), NULL) == 0);
+}
+
+START_TEST(any_record_of_a_starting_plugins_block_may_be_missing)
+{
+	setenv("PINALLOC_ALLOCATOR", "alignment=64", 1);
+	ck_assert_int_gt(sweep(&no_record, attach_plugin_that_allocates, NULL), 1);
+}
+END_TEST
+
+static pin_allocator_t *counted;
+static char *rivals_block;
+
+static void allocate_as_rival(void)
+{
+	rivals_block = must_alloc(64, counted);
+}
+
+/* A slab gets its table of charges with its first counted block. */
+START_TEST(two_threads_that_charge_a_new_slab_share_one_table)
+{
+	counted = NEW_ALLOCATOR({ PIN_ATK_POOL_SIZE, 128 });
+	must_alloc(64, NULL);
+	before_next_record(allocate_as_rival);
+	char *block = must_alloc(64, counted);
+
+	assert_null(pin_alloc(1, counted), ENOMEM, "pool_size");
+	pin_free(block);
+	pin_free(must_succeed(rivals_block));
+	must_alloc(128, counted);
+}
+END_TEST
+
+/* A front end falls back after whatever error came last. */
+START_TEST(fallback_after_an_error_without_a_cause_is_counted)
+{
+	capture_warnings();
+	assert_null(pin_alloc(SIZE_MAX, NULL), ENOMEM, "too large");
+	pin_note_fallback();
+	ck_assert_uint_eq(current_stats().downgrades_budget, 1);
+}
+END_TEST
+
+static atomic_int allocating;
+
+/* The pause lets the other thread find the machine too full for both. */
+static int allocate_slowly(void *unused, struct pin_range *range)
+{
+	(void)unused;
+	ck_require(++allocating == 1, "two regions are faulted in where one fits");
+	sem_post(&has_entered);
+	usleep(100 * 1000);
+	range->base = map_shared(range->length);
+	allocating--;
+	return 0;
+}
+
+static int keep_range(void *unused, struct pin_range *range)
+{
+	(void)unused;
+	(void)range;
+	return 0;
+}
+
+static void *allocate_large(void *unused)
+{
+	(void)unused;
+	return must_alloc(4 * MIB, NULL);
+}
+
+START_TEST(request_that_is_crowded_out_waits_for_the_other)
+{
+	pretend_file("/proc/meminfo", "MemAvailable: 8192 kB");
+	sem_init(&has_entered, 0, 0);
+	assert_ok(pin_attach_plugin(
+		PLUGIN("slow", .allocate = allocate_slowly, .release = keep_range), NULL));
+	pthread_t other = start_thread(allocate_large, NULL);
+
+	sem_wait(&has_entered);
+	char *block = allocate_large(NULL);
+
+	ck_assert(!ranges_overlap(block, 4 * MIB, join_thread(other), 4 * MIB));
+}
+END_TEST
+
+static int start_slowly(void *unused, const struct pin_host *host, struct pin_offer *offer)
+{
+	(void)unused;
+	(void)host;
+	(void)offer;
+	sem_post(&has_entered);
+	sem_wait(&may_leave);
+	return 0;
+}
+
+static void *attach_slow_plugin(void *unused)
+{
+	assert_ok(pin_attach_plugin(PLUGIN("slow", .start = start_slowly), NULL));
+	return unused;
+}
+
+START_TEST(waiting_for_a_stuck_plugin_ends)
+{
+	setenv("PINALLOC_STRICT", "1", 1);
+	machine.is_impatient = true;
+	sem_init(&has_entered, 0, 0);
+	sem_init(&may_leave, 0, 0);
+	pthread_t other = start_thread(attach_slow_plugin, NULL);
+
+	sem_wait(&has_entered);
+	assert_error(pin_init(), EAGAIN, "still starting");
+	assert_null(pin_alloc(100, NULL), ENOMEM, "still starting");
+	sem_post(&may_leave);
+	join_thread(other);
+	assert_ok(pin_init());
+	assert_locked(must_alloc(100, NULL), 100);
+}
+END_TEST
+
+/* With no idle memory allowed, the helper thread is the one to release a freed region. */
+static void lean_on_the_helper(void *unused)
+{
+	(void)unused;
+	begin_failing();
+	attach_test_device(-1);
+	for (int round = 0; round < 2; round++) {
+		pin_free(must_alloc(MIB, NULL));
+		for (int naps = 0; test_device_range_count() > 0; naps++) {
+			expect(naps < 10000);
+			usleep(1000);
+		}
+	}
+	end_failing();
+}
+
+START_TEST(helper_stays_when_it_cannot_tell_whether_it_is_alone)
+{
+	static const struct fault unreadable[] = { { "stat", EIO, true },
+						   { "readlink", EIO, true } };
+
+	setenv("PINALLOC_CACHE_MAX", "0", 1);
+	ck_assert_int_gt(sweep(&unreadable[_i], lean_on_the_helper, NULL), 0);
+}
+END_TEST
+
+/* A folder has a link for each folder in it, and two more. */
+static bool has_one_thread(void)
+{
+	struct stat tasks;
+
+	return !has_sanitizer() && stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3;
+}
+
+void add_tests(Suite *suite)
+{
+	if (!can_lock(4 * MIB, "every test"))
+		return;
+	TCase *tcase = add_case(suite, "machine");
+
+	tcase_add_test(tcase, setuid_program_ignores_the_environment);
+	tcase_add_test(tcase, transparent_huge_pages_may_be_turned_off);
+	tcase_add_test(tcase, full_cgroup_refuses_before_the_kernel_would_kill);
+	tcase_add_test(tcase, registering_needs_room_only_for_untouched_pages);
+	tcase_add_loop_test(tcase, placement_needs_libnuma_and_a_node_with_memory, 0, 2);
+	tcase_add_loop_test(tcase, misplaced_memory_is_a_downgrade_or_an_error, 0, 4);
+	tcase_add_loop_test(tcase, refused_placement_on_two_nodes_warns_once_or_fails, 0, 4);
+	tcase_add_loop_test(tcase, spreading_leaves_out_a_devices_memory, 0, 6);
+	tcase_add_test(tcase, hugetlb_is_refused_where_the_kernel_has_none);
+	tcase_add_loop_test(tcase, any_record_of_two_nodes_may_be_missing, 0, 2);
+	if (runs_if(access(TEST_BUILD_DIR FAKE_HSA_FILE, R_OK) == 0, "two vendors", "HSA's header"))
+		tcase_add_test(tcase, next_plugin_provides_when_the_first_cannot_be_recorded);
+	tcase_add_test(tcase, any_record_of_a_starting_plugins_block_may_be_missing);
+	if (runs_if(!has_red_zones(), "a slab's first charge", "blocks without notes"))
+		tcase_add_test(tcase, two_threads_that_charge_a_new_slab_share_one_table);
+	tcase_add_test(tcase, fallback_after_an_error_without_a_cause_is_counted);
+	tcase_add_test(tcase, request_that_is_crowded_out_waits_for_the_other);
+	tcase_add_test(tcase, waiting_for_a_stuck_plugin_ends);
+	if (runs_if(has_one_thread(), "an unreadable /proc", "a process with no hidden thread"))
+		tcase_add_loop_test(tcase, helper_stays_when_it_cannot_tell_whether_it_is_alone, 0,
+				    2);
+}
