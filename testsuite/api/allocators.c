@@ -1,6 +1,5 @@
 /* allocators.c - making and destroying allocators, and what their traits do. */
-#include "support/device.h"
-#include "support/helpers.h"
+#include "support/plugin-helpers.h"
 
 enum { MAX_ALLOCATORS = 32000, MAX_COUNTED_ALLOCATORS = 16000 };
 
@@ -137,11 +136,12 @@ START_TEST(method_chooses_how_the_provider_pins)
 	ck_assert_uint_eq((uintptr_t)own % (64 * KIB), 0);
 	ck_assert_int_eq(query_block(own).method, PIN_METHOD_DRIVER);
 	ck_assert_int_eq(query_block(registered).method, PIN_METHOD_REGISTER);
-	ck_assert(test_device_knows(own, sizes[_i]) && test_device_knows(registered, sizes[_i]));
+	ck_assert(toy_covers(&test_device, own, sizes[_i]) &&
+		  toy_covers(&test_device, registered, sizes[_i]));
 	pin_free(own);
 	pin_free(registered);
 	assert_nothing_left();
-	ck_assert_int_eq(test_device_range_count(), 0);
+	ck_assert_int_eq(test_device.ranges, 0);
 }
 END_TEST
 

@@ -1,6 +1,5 @@
 /* settings.c - the PINALLOC_ variables, typed as people type them. */
-#include "support/device.h"
-#include "support/helpers.h"
+#include "support/plugin-helpers.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -3,18 +3,14 @@
 #include "fakes/fake.h"
 #include "inject.h"
 #include "machine.h"
-#include "support/device.h"
+#include "support/plugin-helpers.h"
 
-#include <pinalloc-plugin.h>
-#include <semaphore.h>
-#include <stdatomic.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static const struct fault no_record = { "pin_meta_alloc", ENOMEM, true };
 
-static sem_t has_entered;
-static sem_t may_leave;
+static struct toy toy;
 
 START_TEST(setuid_program_ignores_the_environment)
 {
@@ -115,11 +111,11 @@ START_TEST(refused_placement_on_two_nodes_warns_once_or_fails)
 		if (_i % 2)
 			assert_null(pin_alloc(MIB, allocators[i]), ENOMEM, call);
 		else
-			ck_assert(test_device_knows(must_alloc(MIB, allocators[i]), MIB));
+			ck_assert(toy_covers(&test_device, must_alloc(MIB, allocators[i]), MIB));
 	}
 	ck_assert_uint_eq(current_stats().downgrades_placement, _i % 2 ? 0 : 2);
 	ck_assert_int_eq(captured_warning_count(), _i % 2 ? 0 : 1);
-	ck_assert_int_eq(test_device_range_count(), _i % 2 ? 0 : 2);
+	ck_assert_int_eq(test_device.ranges, _i % 2 ? 0 : 2);
 }
 END_TEST
 
@@ -201,11 +197,8 @@ START_TEST(next_plugin_provides_when_the_first_cannot_be_recorded)
 }
 END_TEST
 
-static int allocate_and_start(void *unused, const struct pin_host *host, struct pin_offer *offer)
+static void allocate_while_starting(void)
 {
-	(void)unused;
-	(void)host;
-	(void)offer;
 	begin_failing();
 	char *block = pin_alloc(100, NULL);
 
@@ -213,13 +206,13 @@ static int allocate_and_start(void *unused, const struct pin_host *host, struct 
 	end_failing();
 	pin_free(block);
 	pin_free(must_alloc(100, NULL));
-	return 0;
 }
 
 static void attach_plugin_that_allocates(void *unused)
 {
 	(void)unused;
-	expect(pin_attach_plugin(PLUGIN("hungry", .start = allocate_and_start), NULL) == 0);
+	toy.start.hook = allocate_while_starting;
+	expect(toy_attach(&toy, "hungry", 0) == 0);
 }
 
 START_TEST(any_record_of_a_starting_plugins_block_may_be_missing)
@@ -262,25 +255,9 @@ START_TEST(fallback_after_an_error_without_a_cause_is_counted)
 }
 END_TEST
 
-static atomic_int allocating;
-
-/* The pause lets the other thread find the machine too full for both. */
-static int allocate_slowly(void *unused, struct pin_range *range)
+static void expect_to_be_alone(void)
 {
-	(void)unused;
-	ck_require(++allocating == 1, "two regions are faulted in where one fits");
-	sem_post(&has_entered);
-	usleep(100 * 1000);
-	range->base = map_shared(range->length);
-	allocating--;
-	return 0;
-}
-
-static int keep_range(void *unused, struct pin_range *range)
-{
-	(void)unused;
-	(void)range;
-	return 0;
+	ck_require(toy.allocate.inside == 1, "two regions are faulted in where one fits");
 }
 
 static void *allocate_large(void *unused)
@@ -292,31 +269,22 @@ static void *allocate_large(void *unused)
 START_TEST(request_that_is_crowded_out_waits_for_the_other)
 {
 	pretend_file("/proc/meminfo", "MemAvailable: 8192 kB");
-	sem_init(&has_entered, 0, 0);
-	assert_ok(pin_attach_plugin(
-		PLUGIN("slow", .allocate = allocate_slowly, .release = keep_range), NULL));
+	toy.allocate.hook = expect_to_be_alone;
+	/* The pause lets the other thread find the machine too full for both. */
+	toy.allocate.delay_us = 100 * 1000;
+	assert_ok(toy_attach(&toy, "slow", TOY_ALLOCATES | TOY_ALIGNS));
 	pthread_t other = start_thread(allocate_large, NULL);
 
-	sem_wait(&has_entered);
+	toy_await(&toy.allocate, 1);
 	char *block = allocate_large(NULL);
 
 	ck_assert(!ranges_overlap(block, 4 * MIB, join_thread(other), 4 * MIB));
 }
 END_TEST
 
-static int start_slowly(void *unused, const struct pin_host *host, struct pin_offer *offer)
-{
-	(void)unused;
-	(void)host;
-	(void)offer;
-	sem_post(&has_entered);
-	sem_wait(&may_leave);
-	return 0;
-}
-
 static void *attach_slow_plugin(void *unused)
 {
-	assert_ok(pin_attach_plugin(PLUGIN("slow", .start = start_slowly), NULL));
+	assert_ok(toy_attach(&toy, "slow", 0));
 	return unused;
 }
 
@@ -324,14 +292,13 @@ START_TEST(waiting_for_a_stuck_plugin_ends)
 {
 	setenv("PINALLOC_STRICT", "1", 1);
 	machine.is_impatient = true;
-	sem_init(&has_entered, 0, 0);
-	sem_init(&may_leave, 0, 0);
+	toy.start.is_blocked = true;
 	pthread_t other = start_thread(attach_slow_plugin, NULL);
 
-	sem_wait(&has_entered);
+	toy_await(&toy.start, 1);
 	assert_error(pin_init(), EAGAIN, "still starting");
 	assert_null(pin_alloc(100, NULL), ENOMEM, "still starting");
-	sem_post(&may_leave);
+	toy.start.is_blocked = false;
 	join_thread(other);
 	assert_ok(pin_init());
 	assert_locked(must_alloc(100, NULL), 100);
@@ -346,7 +313,7 @@ static void lean_on_the_helper(void *unused)
 	attach_test_device(-1);
 	for (int round = 0; round < 2; round++) {
 		pin_free(must_alloc(MIB, NULL));
-		for (int naps = 0; test_device_range_count() > 0; naps++) {
+		for (int naps = 0; test_device.ranges > 0; naps++) {
 			expect(naps < 10000);
 			usleep(1000);
 		}

@@ -1,94 +1,41 @@
 /* rare-errors.c - odd plugins and odd requests, whose handling no other suite reaches. */
-#include "support/device.h"
-#include "support/helpers.h"
+#include "support/plugin-helpers.h"
 
 #include "fakes/fake.h"
 
-#include <pinalloc-plugin.h>
-#include <stdatomic.h>
+static struct toy toy;
+static struct toy second;
 
-#define ALLOCATES .allocate = allocate, .release = release
-#define REGISTERS .register_range = do_nothing, .unregister_range = do_nothing
+static int give_minus_one(struct pin_range *range)
+{
+	(void)range;
+	return -1;
+}
 
-static int stops;
-static int registrations;
-
-static int do_nothing(void *unused, struct pin_range *range)
+static int give_nothing(void *unused, struct pin_range *range)
 {
 	(void)unused;
 	(void)range;
 	return 0;
 }
 
-static int allocate(void *unused, struct pin_range *range)
+static void attach_another(void)
 {
-	(void)unused;
-	range->base = malloc(range->length);
-	return range->base ? 0 : ENOMEM;
-}
-
-static int release(void *unused, struct pin_range *range)
-{
-	(void)unused;
-	free(range->base);
-	return 0;
-}
-
-static int give_minus_one(void *unused, struct pin_range *range)
-{
-	return do_nothing(unused, range) - 1;
-}
-
-static int register_only_once(void *unused, struct pin_range *range)
-{
-	return registrations++ ? EIO : do_nothing(unused, range);
-}
-
-static void count_stop(void *unused)
-{
-	(void)unused;
-	stops++;
-}
-
-/* The user data says what to do while starting. */
-static int start(void *action, const struct pin_host *host, struct pin_offer *offer)
-{
-	(void)host;
-	((void (*)(struct pin_offer *))action)(offer);
-	return 0;
-}
-
-static void offer_no_device(struct pin_offer *offer)
-{
-	offer->device_count = 0;
-}
-
-static void attach_another(struct pin_offer *offer)
-{
-	(void)offer;
-	assert_error(pin_attach_plugin(PLUGIN("inner", REGISTERS), NULL), EDEADLK, "starting");
-}
-
-static int describe_badly(void *unused, int ordinal, struct pin_plugin_device *device)
-{
-	(void)unused;
-	device->node = ordinal + 5;
-	device->name[0] = '?';
-	return EIO;
+	assert_error(toy_attach(&second, "inner", TOY_REGISTERS), EDEADLK, "starting");
 }
 
 START_TEST(plugin_that_offers_no_device_is_stopped)
 {
-	assert_error(pin_attach_plugin(PLUGIN("empty", .start = start, .stop = count_stop),
-				       offer_no_device),
-		     ENODEV, "no device");
-	ck_assert_int_eq(stops, 1);
+	toy.device_count = TOY_NO_DEVICES;
+	assert_error(toy_attach(&toy, "empty", 0), ENODEV, "no device");
+	ck_assert_int_eq(toy.stop.calls, 1);
 }
 END_TEST
 
 START_TEST(starting_plugin_cannot_attach_another)
 {
-	assert_ok(pin_attach_plugin(PLUGIN("outer", .start = start), attach_another));
+	toy.start.hook = attach_another;
+	assert_ok(toy_attach(&toy, "outer", 0));
 	ck_assert_int_eq(pin_device_count(), 1);
 }
 END_TEST
@@ -97,7 +44,9 @@ START_TEST(failed_description_leaves_the_presets)
 {
 	pin_device_info_t info = { .struct_size = sizeof(info) };
 
-	assert_ok(pin_attach_plugin(PLUGIN("vague", .describe_device = describe_badly), NULL));
+	toy.node = 5;
+	toy.describe.error = EIO;
+	assert_ok(toy_attach(&toy, "vague", TOY_HAS_NODE));
 	assert_ok(pin_device_info(0, &info));
 	ck_assert_str_eq(info.name, "vague");
 	ck_assert_int_eq(info.node, -1);
@@ -106,9 +55,11 @@ END_TEST
 
 START_TEST(provider_that_breaks_its_contract_fails_the_request)
 {
-	assert_ok(pin_attach_plugin(
-		PLUGIN("odd", .allocate = _i ? give_minus_one : do_nothing, .release = do_nothing),
-		NULL));
+	toy.allocate.decide = give_minus_one;
+	assert_ok(_i ? toy_attach(&toy, "odd", TOY_ALLOCATES)
+		     : pin_attach_plugin(
+			       PLUGIN("odd", .allocate = give_nothing, .release = give_nothing),
+			       NULL));
 	assert_null(pin_alloc(1, NULL), ENOMEM, _i ? "Input/output error" : "null pointer");
 	ck_assert_uint_eq(current_stats().regions, 0);
 }
@@ -116,8 +67,8 @@ END_TEST
 
 START_TEST(two_attached_providers_conflict)
 {
-	assert_ok(pin_attach_plugin(PLUGIN("one", ALLOCATES), NULL));
-	assert_ok(pin_attach_plugin(PLUGIN("two", ALLOCATES), NULL));
+	assert_ok(toy_attach(&toy, "one", TOY_ALLOCATES));
+	assert_ok(toy_attach(&second, "two", TOY_ALLOCATES));
 	assert_error(pin_init(), EINVAL, "detach one of them");
 }
 END_TEST
@@ -125,7 +76,7 @@ END_TEST
 START_TEST(named_file_conflicts_with_an_attached_plugin)
 {
 	setenv("PINALLOC_PLUGINS", "cuda", 1);
-	assert_ok(pin_attach_plugin(PLUGIN("cuda", REGISTERS), NULL));
+	assert_ok(toy_attach(&toy, "cuda", TOY_REGISTERS));
 	assert_error(pin_init(), EINVAL, "two plugins are named cuda");
 }
 END_TEST
@@ -144,7 +95,7 @@ START_TEST(provider_that_cannot_register_says_what_it_ignores)
 	setenv("PINALLOC_METHOD", "register", 1);
 	setenv("PINALLOC_ALLOCATOR", "huge_pages=off", 1);
 	capture_warnings();
-	assert_ok(pin_attach_plugin(PLUGIN("plain", ALLOCATES), NULL));
+	assert_ok(toy_attach(&toy, "plain", TOY_ALLOCATES));
 	ck_assert_int_eq(query_block(must_alloc(1, NULL)).method, PIN_METHOD_DRIVER);
 	ck_assert_contains(captured_warnings(), "cannot register; using driver");
 	ck_assert_contains(captured_warnings(), "takes no huge_pages");
@@ -154,14 +105,14 @@ END_TEST
 
 START_TEST(pin_device_must_be_able_to_pin)
 {
-	assert_ok(pin_attach_plugin(PLUGIN("idle"), NULL));
+	assert_ok(toy_attach(&toy, "idle", 0));
 	assert_null(TRY_ALLOCATOR({ PIN_ATK_PIN_DEVICE, 0 }), ENOTSUP, "cannot pin memory");
 }
 END_TEST
 
 START_TEST(allocator_fails_once_its_pin_device_is_detached)
 {
-	assert_ok(pin_attach_plugin(PLUGIN("guest", REGISTERS), NULL));
+	assert_ok(toy_attach(&toy, "guest", TOY_REGISTERS));
 	pin_allocator_t *allocator = NEW_ALLOCATOR({ PIN_ATK_PIN_DEVICE, 0 });
 
 	pin_free(must_alloc(1, allocator));
@@ -173,7 +124,7 @@ END_TEST
 START_TEST(fallback_serves_once_the_pin_device_is_detached)
 {
 	capture_warnings();
-	assert_ok(pin_attach_plugin(PLUGIN("guest", REGISTERS), NULL));
+	assert_ok(toy_attach(&toy, "guest", TOY_REGISTERS));
 	pin_allocator_t *allocator = NEW_ALLOCATOR({ PIN_ATK_PIN_DEVICE, 0 },
 						   { PIN_ATK_FALLBACK, PIN_ATV_DEFAULT_MEM_FB });
 
@@ -183,16 +134,21 @@ START_TEST(fallback_serves_once_the_pin_device_is_detached)
 }
 END_TEST
 
+static int register_only_once(struct pin_range *range)
+{
+	(void)range;
+	return toy.register_range.calls > 1 ? EIO : 0;
+}
+
 START_TEST(strict_attach_that_cannot_be_undone_says_so)
 {
 	setenv("PINALLOC_STRICT", "1", 1);
 	capture_warnings();
 	must_alloc(1, NULL);
 	must_alloc(1, NEW_ALLOCATOR({ PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_OFF }));
-	assert_error(pin_attach_plugin(PLUGIN("stuck", .register_range = register_only_once,
-					      .unregister_range = give_minus_one),
-				       NULL),
-		     EIO, "failed to register");
+	toy.register_range.decide = register_only_once;
+	toy.unregister_range.decide = give_minus_one;
+	assert_error(toy_attach(&toy, "stuck", TOY_REGISTERS), EIO, "failed to register");
 	ck_assert_contains(captured_warnings(), "stays attached");
 }
 END_TEST
@@ -200,9 +156,8 @@ END_TEST
 START_TEST(waiting_for_registration_reports_a_refusal)
 {
 	capture_warnings();
-	assert_ok(pin_attach_plugin(
-		PLUGIN("picky", .register_range = give_minus_one, .unregister_range = do_nothing),
-		NULL));
+	toy.register_range.decide = give_minus_one;
+	assert_ok(toy_attach(&toy, "picky", TOY_REGISTERS));
 	ck_assert_pstr_eq(query_block(must_alloc(1, NULL)).refused[0], "picky");
 	assert_error(pin_wait_registered(), EIO, "failed to register");
 }
@@ -286,9 +241,8 @@ START_TEST(leftover_is_no_obstacle_to_a_plugin_that_does_not_borrow)
 	char *page = map_pages(1);
 
 	capture_warnings();
-	assert_ok(pin_attach_plugin(
-		PLUGIN("stuck", .register_range = do_nothing, .unregister_range = give_minus_one),
-		NULL));
+	toy.unregister_range.decide = give_minus_one;
+	assert_ok(toy_attach(&toy, "stuck", TOY_REGISTERS | TOY_OVERLAPS));
 	assert_ok(pin_register(page, 100));
 	assert_ok(pin_unregister(page, 100));
 	ck_assert_contains(captured_warnings(), "try again later");
@@ -297,16 +251,12 @@ START_TEST(leftover_is_no_obstacle_to_a_plugin_that_does_not_borrow)
 }
 END_TEST
 
-static void offer_many_devices(struct pin_offer *offer)
-{
-	offer->device_count = 150;
-}
-
 START_TEST(placements_run_out)
 {
 	pin_allocator_t *allocator = NULL;
 
-	assert_ok(pin_attach_plugin(PLUGIN("many", .start = start, REGISTERS), offer_many_devices));
+	toy.device_count = 150;
+	assert_ok(toy_attach(&toy, "many", TOY_REGISTERS));
 	for (uintptr_t i = 0; i < 300; i++) {
 		allocator = TRY_ALLOCATOR(
 			{ i % 2 ? PIN_ATK_PIN_DEVICE : PIN_ATK_PREFERRED_DEVICE, i / 2 });
@@ -323,34 +273,11 @@ END_TEST
 /* A provider that hands out the same addresses again and again, as one may after a reset. */
 static char *arena;
 static atomic_int repeats_left;
-static atomic_int ranges_out;
-static _Atomic uint64_t resets;
 
-static int allocate_again(void *unused, struct pin_range *range)
+static int allocate_again(struct pin_range *range)
 {
-	(void)unused;
 	range->base = repeats_left-- > 0 ? arena : arena + 4 * MIB;
-	range->cookie[0] = resets;
-	ranges_out++;
 	return 0;
-}
-
-static int count_release(void *unused, struct pin_range *range)
-{
-	ranges_out--;
-	return do_nothing(unused, range);
-}
-
-static uint64_t count_resets(void *unused)
-{
-	(void)unused;
-	return resets;
-}
-
-static int is_from_before_the_reset(void *unused, const struct pin_range *range)
-{
-	(void)unused;
-	return range->cookie[0] < resets;
 }
 
 static char *lose_a_block(void)
@@ -358,18 +285,16 @@ static char *lose_a_block(void)
 	arena = map_pages(8 * MIB / page_size());
 	repeats_left = 1;
 	capture_warnings();
-	assert_ok(pin_attach_plugin(PLUGIN("reset", .allocate = allocate_again,
-					   .release = count_release, .count_resets = count_resets,
-					   .is_lost = is_from_before_the_reset),
-				    NULL));
+	toy.allocate.decide = allocate_again;
+	assert_ok(toy_attach(&toy, "reset", TOY_ALLOCATES | TOY_RESETS));
 	attach_test_device(-1);
 	char *block = must_alloc(MIB, NULL);
 
-	ck_assert(test_device_knows(block, MIB));
-	resets++;
+	ck_assert(toy_covers(&test_device, block, MIB));
+	toy_reset(&toy);
 	pin_trim();
-	ck_assert_int_eq(ranges_out, 0);
-	ck_assert_int_eq(test_device_range_count(), 0);
+	ck_assert_int_eq(toy.ranges, 0);
+	ck_assert_int_eq(test_device.ranges, 0);
 	return block;
 }
 
@@ -388,7 +313,7 @@ START_TEST(new_region_avoids_a_lost_block)
 	pin_free(lost);
 	pin_free(block);
 	pin_trim();
-	ck_assert_int_eq(ranges_out, 0);
+	ck_assert_int_eq(toy.ranges, 0);
 }
 END_TEST
 
@@ -398,7 +323,7 @@ START_TEST(request_fails_while_only_lost_addresses_come_back)
 
 	repeats_left = 1000;
 	assert_null(pin_alloc(MIB, NULL), ENOMEM, "lost in a reset");
-	ck_assert_int_eq(ranges_out, 0);
+	ck_assert_int_eq(toy.ranges, 0);
 	pin_free(lost);
 	pin_trim();
 	must_alloc(MIB, NULL);

@@ -4,10 +4,9 @@
  * glibc's own calls do not fail, so malloc must not either. */
 #include "inject.h"
 #include "region/share.h"
-#include "support/device.h"
+#include "support/plugin-helpers.h"
 
 #include <malloc.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -114,21 +113,11 @@ START_TEST(block_survives_a_move_that_lacks_any_record)
 END_TEST
 
 static _Thread_local bool is_in_malloc;
-static atomic_int large_ranges;
+static struct toy eager;
 
-static int note_range(void *unused, struct pin_range *range)
+static void expect_no_malloc(void)
 {
-	(void)unused;
-	large_ranges += range->length >= 3 * MIB;
-	return 0;
-}
-
-static int forget_range(void *unused, struct pin_range *range)
-{
-	(void)unused;
 	expect(!is_in_malloc);
-	large_ranges -= range->length >= 3 * MIB;
-	return 0;
 }
 
 static void register_as_the_helper_might(void)
@@ -142,9 +131,8 @@ static void register_as_the_helper_might(void)
 static void lose_a_registered_region(void *unused)
 {
 	(void)unused;
-	assert_ok(pin_attach_plugin(
-		PLUGIN("eager", .register_range = note_range, .unregister_range = forget_range),
-		NULL));
+	eager.unregister_range.hook = expect_no_malloc;
+	assert_ok(toy_attach(&eager, "eager", TOY_REGISTERS));
 	before_next_record(register_as_the_helper_might);
 	begin_failing();
 	is_in_malloc = true;
@@ -153,7 +141,8 @@ static void lose_a_registered_region(void *unused)
 	is_in_malloc = false;
 	end_failing();
 	before_next_record(NULL);
-	for (int naps = 0; pin_state(block) == PIN_STATE_UNKNOWN && large_ranges > 0; naps++) {
+	for (int naps = 0; pin_state(block) == PIN_STATE_UNKNOWN && eager.bytes >= 3 * MIB;
+	     naps++) {
 		expect(naps < 10000);
 		usleep(1000);
 	}

@@ -1,8 +1,9 @@
 /* api.c - fuzz sequences of calls.  Each input ends with nothing left pinned. */
 #include "fuzz.h"
 
+#include "../support/toy-plugin.h"
+
 #include <errno.h>
-#include <pinalloc-plugin.h>
 #include <pinalloc.h>
 #include <string.h>
 
@@ -19,7 +20,7 @@ static bool is_hold_pending[HOLDS];
 static struct span ranges[RANGES];
 static pin_allocator_t *allocators[ALLOCATORS]; /* the first stays NULL */
 static char arena[ARENA_SIZE];
-static _Atomic size_t plugin_bytes; /* the helper thread unregisters too */
+static struct toy counter;
 static bool is_attached;
 
 static size_t take_index(struct input *input, size_t count)
@@ -238,33 +239,14 @@ static void reserve_or_trim(struct input *input)
 		pin_trim();
 }
 
-static int count_in(void *unused, struct pin_range *range)
-{
-	(void)unused;
-	plugin_bytes += range->length;
-	return 0;
-}
-
-static int count_out(void *unused, struct pin_range *range)
-{
-	(void)unused;
-	plugin_bytes -= range->length;
-	return 0;
-}
-
 static void toggle_plugin(struct input *unused)
 {
-	static const struct pin_plugin plugin = { .abi = PIN_PLUGIN_ABI,
-						  .size = sizeof(plugin),
-						  .name = "counter",
-						  .register_range = count_in,
-						  .unregister_range = count_out };
-
 	(void)unused;
-	expect((is_attached ? pin_detach_plugin("counter") : pin_attach_plugin(&plugin, NULL)) ==
-	       0);
+	expect((is_attached
+			? pin_detach_plugin("counter")
+			: toy_attach(&counter, "counter", TOY_REGISTERS | TOY_ONLY_COUNTS)) == 0);
 	is_attached = !is_attached;
-	expect(is_attached || plugin_bytes == 0);
+	expect(is_attached || counter.bytes == 0);
 }
 
 static void end_everything(void)
@@ -282,7 +264,7 @@ static void end_everything(void)
 	pin_trim();
 	expect(pin_get_stats(&stats) == 0 && stats.peak_pinned_bytes <= stats.budget_bytes);
 	expect(stats.live_bytes == 0 && stats.held_bytes == 0 && stats.regions == 0);
-	expect(stats.pinned_bytes == 0 && stats.pageable_bytes == 0 && plugin_bytes == 0);
+	expect(stats.pinned_bytes == 0 && stats.pageable_bytes == 0 && counter.bytes == 0);
 	if (is_attached)
 		toggle_plugin(NULL);
 }

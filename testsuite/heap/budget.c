@@ -1,8 +1,6 @@
 /* budget.c - PINALLOC_MAX, PINALLOC_CACHE_MAX and the memory that is really there. */
-#include "support/device.h"
-#include "support/helpers.h"
+#include "support/plugin-helpers.h"
 
-#include <stdatomic.h>
 #include <unistd.h>
 
 static const size_t sizes[] = { 256, 5000, 100 * KIB, 700 * KIB };
@@ -37,7 +35,7 @@ START_TEST(budget_caps_a_provider_too)
 	ck_assert_uint_le(current_stats().peak_pinned_bytes, 3 * MIB);
 	ck_assert_uint_ge((size_t)count * sizes[_i / 2], 2 * MIB);
 	free_many(blocks, count);
-	ck_assert(test_device_knows(must_alloc(2800 * KIB, NULL), 2800 * KIB));
+	ck_assert(toy_covers(&test_device, must_alloc(2800 * KIB, NULL), 2800 * KIB));
 }
 END_TEST
 

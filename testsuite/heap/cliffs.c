@@ -1,6 +1,5 @@
 /* cliffs.c - ordinary patterns of use that must not multiply memory, copies or system calls. */
-#include "support/device.h"
-#include "support/helpers.h"
+#include "support/plugin-helpers.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -24,9 +23,9 @@ START_TEST(small_block_does_not_keep_a_big_region_from_trim)
 	char *big = must_alloc(BIG, NULL);
 
 	pin_free(big);
-	ck_assert(test_device_knows(must_alloc(64, NULL), 64));
+	ck_assert(toy_covers(&test_device, must_alloc(64, NULL), 64));
 	pin_trim();
-	ck_assert(!test_device_knows(big, BIG));
+	ck_assert(!toy_covers(&test_device, big, BIG));
 }
 END_TEST
 
@@ -158,12 +157,12 @@ START_TEST(cache_max_holds_for_a_plugin_that_is_attached_late)
 	char *block = must_alloc(4 * MIB, NULL);
 
 	attach_test_device(-1);
-	ck_assert(test_device_knows(block, 4 * MIB));
+	ck_assert(toy_covers(&test_device, block, 4 * MIB));
 	pin_free(block);
 	/* The helper thread releases it. */
-	for (int waits = 0; waits < 2000 && test_device_range_count() > 0; waits++)
+	for (int waits = 0; waits < 2000 && test_device.ranges > 0; waits++)
 		usleep(10000);
-	ck_assert_int_eq(test_device_range_count(), 0);
+	ck_assert_int_eq(test_device.ranges, 0);
 }
 END_TEST
 

@@ -1,9 +1,8 @@
 /* placement.c - what any machine can show of placement and huge pages.
  *
  * Where pages really land is judged in the guest of testsuite/vm. */
-#include "support/device.h"
 #include "support/filter.h"
-#include "support/helpers.h"
+#include "support/plugin-helpers.h"
 
 #include <linux/mempolicy.h>
 #include <sys/mman.h>

@@ -1,7 +1,6 @@
 /* random.c - the seeded model on mlock and on an attached provider. */
-#include "support/device.h"
-#include "support/helpers.h"
 #include "support/model.h"
+#include "support/plugin-helpers.h"
 
 static void check_locked(const void *block, size_t size)
 {
@@ -11,8 +10,8 @@ static void check_locked(const void *block, size_t size)
 
 static void check_registered(const void *block, size_t size)
 {
-	ck_require(test_device_knows(block, size), "%zu bytes at %p are not in one registration",
-		   size, block);
+	ck_require(toy_covers(&test_device, block, size),
+		   "%zu bytes at %p are not in one registration", size, block);
 }
 
 static struct model_options options_for(int seed)
@@ -47,7 +46,7 @@ START_TEST(model_holds_with_a_provider)
 	options.check_block = check_registered;
 	run_model(&options);
 	assert_nothing_left();
-	ck_assert_int_eq(test_device_range_count(), 0);
+	ck_assert_int_eq(test_device.ranges, 0);
 }
 END_TEST
 

@@ -1,7 +1,6 @@
 /* files.c - finding, loading and starting plugin files, good and bad. */
 #include "fakes/fake.h"
 #include "support/plugin-helpers.h"
-#include "support/toy-plugin.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -55,14 +54,13 @@ static void remove_folder(void)
 	rmdir(folder);
 }
 
-static struct pin_plugin *fill_file(const char *name, struct pin_plugin contents, struct toy *toy)
+static struct pin_plugin *fill_file(const char *name, struct toy *toy, unsigned int flags)
 {
 	void *library = dlopen(path_of(name), RTLD_NOW);
 	struct pin_plugin *descriptor =
 		must_succeed(dlsym(must_succeed(library), PIN_PLUGIN_SYMBOL));
 
-	*descriptor = contents;
-	descriptor->user_data = toy;
+	*descriptor = toy_descriptor(toy, name, flags);
 	return descriptor;
 }
 
@@ -76,15 +74,15 @@ START_TEST(names_and_paths_are_loaded_in_order)
 {
 	char list[2 * PATH_MAX];
 
-	fill_file("one", toy_provider("one"), &one);
-	fill_file("two", toy_provider("two"), &two);
+	fill_file("one", &one, TOY_PROVIDES);
+	fill_file("two", &two, TOY_PROVIDES);
 	snprintf(list, sizeof(list), " %s , ONE ", path_of("two"));
 	use_plugins(list);
 	char *block = new_block(100, NULL);
 
 	ck_assert_str_eq(query_block(block).provider, "two");
 	ck_assert(toy_covers(&one, block, 100) && toy_covers(&two, block, 100));
-	ck_assert(one.allocations == 0 && two.registrations == 0);
+	ck_assert(one.allocate.successes == 0 && two.register_range.successes == 0);
 	ck_assert_str_eq(captured_warnings(), "");
 	ck_assert_int_eq(pin_detach_plugin("one"), ENOENT);
 }
@@ -92,8 +90,8 @@ END_TEST
 
 START_TEST(a_registrar_may_come_before_the_provider)
 {
-	fill_file("one", toy_registrar("one"), &one);
-	fill_file("two", toy_provider("two"), &two);
+	fill_file("one", &one, TOY_REGISTERS);
+	fill_file("two", &two, TOY_PROVIDES);
 	use_plugins("one,two");
 	char *block = new_block(100, NULL);
 
@@ -112,7 +110,7 @@ START_TEST(a_bad_file_is_reported_with_the_loaders_reason)
 	};
 	char list[PATH_MAX];
 
-	fill_file("one", toy_provider("one"), &one);
+	fill_file("one", &one, TOY_PROVIDES);
 	snprintf(list, sizeof(list), "%s,one", cases[_i][0]);
 	use_plugins(list);
 	ck_assert_str_eq(query_block(new_block(100, NULL)).provider, "one");
@@ -124,9 +122,9 @@ END_TEST
 
 START_TEST(only_a_missing_device_is_passed_over_in_silence)
 {
-	one.start_error = _i ? EIO : ENODEV;
-	fill_file("one", toy_provider("one"), &one);
-	fill_file("two", toy_provider("two"), &two);
+	one.start.error = _i ? EIO : ENODEV;
+	fill_file("one", &one, TOY_PROVIDES);
+	fill_file("two", &two, TOY_PROVIDES);
 	use_plugins("one,two");
 	ck_assert_str_eq(query_block(new_block(100, NULL)).provider, "two");
 	ck_assert_int_eq(captured_warning_count(), _i);
@@ -137,40 +135,38 @@ END_TEST
 /* The folder has no hsa plugin at all. */
 START_TEST(unusable_default_plugins_are_not_fatal)
 {
-	fill_file("cuda", toy_provider("cuda"), &one)->abi = PIN_PLUGIN_ABI + 1;
+	fill_file("cuda", &one, TOY_PROVIDES)->abi = PIN_PLUGIN_ABI + 1;
 	capture_warnings();
 	unsetenv("PINALLOC_PLUGINS");
 	assert_locked(new_block(100, NULL), 100);
-	ck_assert_int_eq(one.starts, 0);
+	ck_assert_int_eq(one.start.successes, 0);
 	ck_assert_ptr_null(strstr(captured_warnings(), "hsa"));
 }
 END_TEST
 
 START_TEST(an_attached_plugin_replaces_a_default_one)
 {
-	struct pin_plugin own = toy_provider("cuda");
-
-	fill_file("cuda", own, &one);
+	fill_file("cuda", &one, TOY_PROVIDES);
 	unsetenv("PINALLOC_PLUGINS");
-	assert_ok(pin_attach_plugin(&own, &two));
+	assert_ok(toy_attach(&two, "cuda", TOY_PROVIDES));
 	ck_assert(toy_covers(&two, new_block(100, NULL), 100));
-	ck_assert_int_eq(one.starts, 0);
+	ck_assert_int_eq(one.start.successes, 0);
 }
 END_TEST
 
 START_TEST(another_abi_is_a_conflict)
 {
-	fill_file("one", toy_provider("one"), &one)->abi = 77;
+	fill_file("one", &one, TOY_PROVIDES)->abi = 77;
 	use_plugins("one");
 	assert_conflict((const char *[]){ "one", "ABI", "77", "PINALLOC_PLUGINS", NULL });
-	ck_assert_int_eq(one.starts, 0);
+	ck_assert_int_eq(one.start.successes, 0);
 }
 END_TEST
 
 START_TEST(two_plugins_of_one_name_are_a_conflict)
 {
-	fill_file("one", toy_provider("twin"), &one);
-	fill_file("two", toy_provider("twin"), &two);
+	fill_file("one", &one, TOY_PROVIDES)->name = "twin";
+	fill_file("two", &two, TOY_PROVIDES)->name = "twin";
 	use_plugins(_i ? "one,two" : "one,one");
 	assert_conflict((const char *[]){ "twin", "PINALLOC_PLUGINS", NULL });
 }
@@ -178,8 +174,8 @@ END_TEST
 
 static void arrange_a_conflict(void)
 {
-	fill_file("one", toy_provider("one"), &one);
-	fill_file("two", toy_provider("two"), &two)->register_range = NULL;
+	fill_file("one", &one, TOY_PROVIDES);
+	fill_file("two", &two, TOY_ALLOCATES);
 	use_plugins("one,two");
 }
 
@@ -187,7 +183,7 @@ START_TEST(a_later_plugin_that_only_allocates_is_a_conflict)
 {
 	arrange_a_conflict();
 	assert_conflict((const char *[]){ "register", "PINALLOC_PLUGINS=two,one", NULL });
-	ck_assert_int_eq(one.allocations + two.allocations, 0);
+	ck_assert_int_eq(one.allocate.successes + two.allocate.successes, 0);
 }
 END_TEST
 
@@ -248,7 +244,7 @@ END_TEST
 
 START_TEST(a_plugins_warning_reaches_the_handler)
 {
-	fill_file("one", toy_provider("one"), &one);
+	fill_file("one", &one, TOY_PROVIDES);
 	use_plugins("one");
 	assert_ok(pin_init());
 	ck_assert_uint_eq(one.host->abi, PIN_PLUGIN_ABI);
@@ -290,19 +286,17 @@ static void call_back_from_another_thread(void)
 /* The inner request may be refused, but it must return, and must not choose the provider. */
 START_TEST(a_starting_plugin_may_call_the_allocator)
 {
-	struct pin_plugin descriptor = toy_provider("one");
-
-	one.on_start = _i & 1 ? call_back_from_another_thread : call_back_here;
+	one.start.hook = _i & 1 ? call_back_from_another_thread : call_back_here;
 	asks_about_targets = _i & 4;
 	if (_i & 2) {
-		assert_ok(pin_attach_plugin(&descriptor, &one));
+		assert_ok(toy_attach(&one, "one", TOY_PROVIDES));
 	} else {
-		fill_file("one", descriptor, &one);
+		fill_file("one", &one, TOY_PROVIDES);
 		use_plugins("one");
 	}
 	char *block = new_block(100, NULL);
 
-	ck_assert_int_eq(one.starts, 1);
+	ck_assert_int_eq(one.start.successes, 1);
 	ck_assert(toy_covers(&one, block, 100));
 	ck_assert_pstr_eq(query_block(new_block(MIB, NULL)).provider, "one");
 	if (inner_block) {
@@ -316,23 +310,18 @@ END_TEST
 
 START_TEST(a_block_allocated_while_attaching_does_not_keep_files_from_starting)
 {
-	struct pin_plugin descriptor = toy_registrar("one");
-
-	fill_file("two", toy_provider("two"), &two);
+	fill_file("two", &two, TOY_PROVIDES);
 	use_plugins("two");
-	one.on_start = call_back_here;
-	assert_ok(pin_attach_plugin(&descriptor, &one));
+	one.start.hook = call_back_here;
+	assert_ok(toy_attach(&one, "one", TOY_REGISTERS));
 	ck_assert(toy_covers(&two, new_block(100, NULL), 100));
 }
 END_TEST
 
 START_TEST(two_plugins_that_only_allocate_are_a_conflict)
 {
-	struct pin_plugin contents = toy_provider("one");
-
-	contents.register_range = contents.unregister_range = NULL;
-	fill_file("one", contents, &one);
-	fill_file("two", contents, &two)->name = "two";
+	fill_file("one", &one, TOY_ALLOCATES);
+	fill_file("two", &two, TOY_ALLOCATES);
 	use_plugins("one,two");
 	assert_conflict((const char *[]){ "PINALLOC_PLUGINS=one or PINALLOC_PLUGINS=two", NULL });
 }
@@ -354,8 +343,8 @@ static void allocate_while_starting(void)
 
 START_TEST(a_starting_plugin_may_allocate_before_the_default_device_exists)
 {
-	one.on_start = allocate_while_starting;
-	fill_file("one", toy_provider("one"), &one);
+	one.start.hook = allocate_while_starting;
+	fill_file("one", &one, TOY_PROVIDES);
 	setenv("PINALLOC_ALLOCATOR", "pin_device=0", 1);
 	use_plugins("one");
 	ck_assert(toy_covers(&one, new_block(100, NULL), 100));

@@ -1,6 +1,5 @@
 /* attach-threads.c - attach and detach a plugin while other threads allocate and trim. */
 #include "support/plugin-helpers.h"
-#include "support/toy-plugin.h"
 
 #include <sched.h>
 
@@ -52,18 +51,16 @@ static void let_others_run(void)
 /* The toy aborts on a callback after it has stopped, and on a stop with ranges left. */
 START_TEST(an_attached_plugin_has_every_block)
 {
-	struct pin_plugin providing = toy_provider("provider");
-	struct pin_plugin visiting = toy_registrar("guest");
 	pthread_t threads[THREADS];
 
 	if (_i < METHOD_COUNT) {
 		use_method(_i);
-		assert_ok(pin_attach_plugin(&providing, &provider));
+		assert_ok(toy_attach(&provider, "provider", TOY_PROVIDES));
 	}
 	for (uintptr_t i = 0; i < THREADS; i++)
 		threads[i] = start_thread(churn, (void *)i);
 	for (int round = 0; round < ROUNDS; round++) {
-		assert_ok(pin_attach_plugin(&visiting, &guest));
+		assert_ok(toy_attach(&guest, "guest", TOY_REGISTERS));
 		phase++;
 		let_others_run();
 		phase++;
@@ -74,9 +71,9 @@ START_TEST(an_attached_plugin_has_every_block)
 	for (int i = 0; i < THREADS; i++)
 		join_thread(threads[i]);
 	pin_trim();
-	ck_assert_int_eq(guest.stops, ROUNDS);
+	ck_assert_int_eq(guest.stop.successes, ROUNDS);
 	ck_assert_uint_gt(checks, ROUNDS);
-	ck_assert_int_eq(toy_range_count(&provider), 0);
+	ck_assert_int_eq(provider.ranges, 0);
 	ck_assert_uint_eq(current_stats().pinned_bytes, 0);
 }
 END_TEST

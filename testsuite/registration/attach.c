@@ -1,6 +1,5 @@
 /* attach.c - a runtime's own descriptors: attaching, detaching, providing and listing. */
 #include "support/plugin-helpers.h"
-#include "support/toy-plugin.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -8,18 +7,13 @@
 static struct toy toy;
 static struct toy second;
 
-static int attach(struct pin_plugin descriptor, struct toy *user_data)
-{
-	return pin_attach_plugin(&descriptor, user_data);
-}
-
 START_TEST(each_plugin_gets_its_own_user_data)
 {
 	toy.device_offset = 1000;
 	second.device_offset = 2000;
-	assert_ok(attach(toy_registrar("one"), &toy));
-	assert_ok(attach(toy_registrar("two"), &second));
-	ck_assert(toy.starts == 1 && second.starts == 1);
+	assert_ok(toy_attach(&toy, "one", TOY_REGISTERS));
+	assert_ok(toy_attach(&second, "two", TOY_REGISTERS));
+	ck_assert(toy.start.successes == 1 && second.start.successes == 1);
 	char *block = new_block(100, NULL);
 
 	ck_assert(toy_covers(&toy, block, 100) && toy_covers(&second, block, 100));
@@ -33,7 +27,7 @@ END_TEST
 
 START_TEST(without_a_provider_regions_are_locked_and_registered)
 {
-	assert_ok(attach(toy_registrar("toy"), &toy));
+	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
 	char *block = new_block(100 * KIB, NULL);
 	pin_info_t info = query_block(block);
 
@@ -43,14 +37,14 @@ START_TEST(without_a_provider_regions_are_locked_and_registered)
 	ck_assert(kernel_has_locked(block, 100 * KIB));
 	pin_free(block);
 	pin_trim();
-	ck_assert_int_eq(toy_range_count(&toy), 0);
+	ck_assert_int_eq(toy.ranges, 0);
 }
 END_TEST
 
 START_TEST(the_descriptor_and_its_name_are_copied)
 {
 	char name[] = "toy";
-	struct pin_plugin descriptor = toy_registrar(name);
+	struct pin_plugin descriptor = toy_descriptor(&toy, name, TOY_REGISTERS);
 
 	assert_ok(pin_attach_plugin(&descriptor, &toy));
 	memset(&descriptor, 0xff, sizeof(descriptor));
@@ -59,7 +53,7 @@ START_TEST(the_descriptor_and_its_name_are_copied)
 	const char *reported = query_block(block).plugins[0];
 
 	assert_ok(pin_detach_plugin("toy"));
-	assert_ok(attach(toy_registrar("other"), &second));
+	assert_ok(toy_attach(&second, "other", TOY_REGISTERS));
 	ck_assert_str_eq(reported, "toy");
 }
 END_TEST
@@ -80,15 +74,12 @@ static int count_down(void *count, struct pin_range *range)
 
 START_TEST(null_callbacks_are_never_called)
 {
-	struct pin_plugin bare = { .abi = PIN_PLUGIN_ABI, .size = sizeof(bare), .name = "bare" };
-	struct pin_plugin least = bare;
 	int count = 0;
 
-	least.name = "least";
-	least.register_range = count_up;
-	least.unregister_range = count_down;
-	assert_ok(pin_attach_plugin(&bare, NULL));
-	assert_ok(pin_attach_plugin(&least, &count));
+	assert_ok(pin_attach_plugin(PLUGIN("bare"), NULL));
+	assert_ok(pin_attach_plugin(
+		PLUGIN("least", .register_range = count_up, .unregister_range = count_down),
+		&count));
 	char *block = new_block(100, NULL);
 
 	ck_assert_int_eq(count, 1);
@@ -107,7 +98,7 @@ END_TEST
 /* An inaccessible page follows the descriptor's last byte. */
 START_TEST(a_shorter_descriptor_is_not_read_past_its_size)
 {
-	struct pin_plugin whole = toy_registrar("old");
+	struct pin_plugin whole = toy_descriptor(&toy, "old", TOY_REGISTERS);
 	char *guard = map_pages(2) + page_size();
 
 	whole.size = offsetof(struct pin_plugin, count_resets);
@@ -128,18 +119,18 @@ START_TEST(a_longer_descriptor_is_accepted)
 	} longer;
 
 	memset(&longer, 0xff, sizeof(longer));
-	longer.known = toy_registrar("new");
+	longer.known = toy_descriptor(&toy, "new", TOY_REGISTERS);
 	longer.known.size = sizeof(longer);
 	assert_ok(pin_attach_plugin(&longer.known, &toy));
 	ck_assert(toy_covers(&toy, new_block(100, NULL), 100));
 }
 END_TEST
 
-#define assert_malformed(field, value, cause)                          \
-	do {                                                           \
-		struct pin_plugin descriptor = toy_provider("toy");    \
-		descriptor.field = (value);                            \
-		assert_error(attach(descriptor, &toy), EINVAL, cause); \
+#define assert_malformed(field, value, cause)                                             \
+	do {                                                                              \
+		struct pin_plugin descriptor = toy_descriptor(&toy, "toy", TOY_PROVIDES); \
+		descriptor.field = (value);                                               \
+		assert_error(pin_attach_plugin(&descriptor, &toy), EINVAL, cause);        \
 	} while (0)
 
 START_TEST(a_malformed_descriptor_is_refused_unstarted)
@@ -153,18 +144,18 @@ START_TEST(a_malformed_descriptor_is_refused_unstarted)
 	assert_malformed(release, NULL, "release");
 	assert_malformed(unregister_range, NULL, "unregister_range");
 	assert_malformed(hold_poll, NULL, "hold_poll");
-	ck_assert_int_eq(toy.starts, 0);
+	ck_assert_int_eq(toy.start.successes, 0);
 	ck_assert_int_eq(pin_device_count(), 0);
 }
 END_TEST
 
 START_TEST(a_failed_start_is_reported_and_not_stopped)
 {
-	toy.start_error = _i ? EIO : ENODEV;
-	assert_error(attach(toy_registrar("toy"), &toy), toy.start_error, "will not start");
+	toy.start.error = _i ? EIO : ENODEV;
+	assert_error(toy_attach(&toy, "toy", TOY_REGISTERS), toy.start.error, "will not start");
 	ck_assert_int_eq(pin_detach_plugin("toy"), ENOENT);
-	toy.start_error = 0;
-	assert_ok(attach(toy_registrar("toy"), &toy));
+	toy.start.error = 0;
+	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
 }
 END_TEST
 
@@ -175,15 +166,15 @@ START_TEST(names_are_unique_and_plugins_are_limited)
 
 	for (int i = 0; i < PIN_MAX_PLUGINS; i++) {
 		snprintf(name, sizeof(name), "toy%d", i);
-		assert_ok(attach(toy_registrar(name), &toys[i]));
+		assert_ok(toy_attach(&toys[i], name, TOY_REGISTERS));
 		if (i == 0)
-			assert_error(attach(toy_registrar(name), &toy), EEXIST, name);
+			assert_error(toy_attach(&toy, name, TOY_REGISTERS), EEXIST, name);
 	}
-	assert_error(attach(toy_registrar("toy"), &toy), ENOSPC, "16");
+	assert_error(toy_attach(&toy, "toy", TOY_REGISTERS), ENOSPC, "16");
 	ck_assert_int_eq(query_block(new_block(100, NULL)).plugin_count, PIN_MAX_PLUGINS);
 	assert_ok(pin_detach_plugin("toy3"));
-	assert_ok(attach(toy_registrar("toy"), &toy));
-	ck_assert_int_eq(toy_range_count(&toy), 1);
+	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
+	ck_assert_int_eq(toy.ranges, 1);
 }
 END_TEST
 
@@ -194,14 +185,14 @@ START_TEST(a_late_plugin_receives_what_exists_and_gives_it_back)
 
 	assert_ok(pin_register(own, 100));
 	for (int round = 1; round <= 2; round++) {
-		assert_ok(attach(toy_registrar("toy"), &toy));
+		assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
 		for (int i = 0; i < COUNT_OF(blocks); i++) {
 			ck_assert(toy_covers(&toy, blocks[i], 100) &&
 				  is_known_to(blocks[i], "toy"));
 			ck_assert_int_eq(pin_state(blocks[i]), PIN_STATE_DEVICE);
 		}
 		assert_ok(pin_detach_plugin("toy"));
-		ck_assert_int_eq(toy.stops, round);
+		ck_assert_int_eq(toy.stop.successes, round);
 		for (int i = 0; i < COUNT_OF(blocks); i++) {
 			assert_locked(blocks[i], 100);
 			ck_assert_int_eq(query_block(blocks[i]).plugin_count, 0);
@@ -216,9 +207,9 @@ START_TEST(a_late_plugin_does_not_get_pageable_regions)
 {
 	char *block = new_block(100, NEW_ALLOCATOR({ PIN_ATK_PINNED, PIN_ATV_FALSE }));
 
-	assert_ok(attach(toy_registrar("toy"), &toy));
+	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
 	ck_assert_int_eq(pin_state(block), PIN_STATE_PAGEABLE);
-	ck_assert_int_eq(toy_range_count(&toy), 0);
+	ck_assert_int_eq(toy.ranges, 0);
 }
 END_TEST
 
@@ -228,13 +219,13 @@ START_TEST(a_late_refusal_is_a_warning_or_under_strict_an_error)
 	capture_warnings();
 	char *blocks[] = { new_block(MIB, NULL), new_block(2 * MIB, NULL) };
 
-	toy.register_error = ENOMEM;
-	toy.accepted = 1;
-	int error = attach(toy_registrar("toy"), &toy);
+	toy.register_range.error = ENOMEM;
+	toy.register_range.first = 2;
+	int error = toy_attach(&toy, "toy", TOY_REGISTERS);
 
 	if (_i) {
 		assert_error(error, EIO, "will not register");
-		ck_assert_int_eq(toy.stops, 1);
+		ck_assert_int_eq(toy.stop.successes, 1);
 	} else {
 		assert_ok(error);
 		ck_assert_int_eq(captured_warning_count(), 1);
@@ -247,15 +238,12 @@ END_TEST
 
 START_TEST(a_late_plugin_must_be_able_to_register)
 {
-	struct pin_plugin allocates_only = toy_provider("late");
-
-	allocates_only.register_range = NULL;
 	assert_ok(pin_init());
-	assert_error(attach(allocates_only, &toy), ENOTSUP, "late");
-	ck_assert_int_eq(toy.starts, toy.stops);
-	assert_ok(attach(toy_provider("late"), &toy));
+	assert_error(toy_attach(&toy, "late", TOY_ALLOCATES), ENOTSUP, "late");
+	ck_assert_int_eq(toy.start.successes, toy.stop.successes);
+	assert_ok(toy_attach(&toy, "late", TOY_PROVIDES));
 	ck_assert(toy_covers(&toy, new_block(100, NULL), 100));
-	ck_assert_int_eq(toy.allocations, 0);
+	ck_assert_int_eq(toy.allocate.successes, 0);
 }
 END_TEST
 
@@ -263,7 +251,7 @@ START_TEST(a_pending_hold_prevents_detaching)
 {
 	atomic_bool is_done = false;
 
-	assert_ok(attach(toy_registrar("toy"), &toy));
+	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
 	char *block = new_block(100, NULL);
 
 	assert_ok(pin_hold_device(block, "toy", (uintptr_t)&is_done));
@@ -280,13 +268,13 @@ END_TEST
 START_TEST(a_failed_unregistration_prevents_detaching)
 {
 	capture_warnings();
-	assert_ok(attach(toy_registrar("toy"), &toy));
+	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
 	char *block = new_block(100, NULL);
 
-	toy.unregister_error = EIO;
+	toy.unregister_range.error = EIO;
 	assert_error(pin_detach_plugin("toy"), EIO, "will not unregister");
 	ck_assert(is_known_to(block, "toy"));
-	toy.unregister_error = 0;
+	toy.unregister_range.error = 0;
 	assert_ok(pin_detach_plugin("toy"));
 }
 END_TEST
@@ -295,8 +283,8 @@ START_TEST(an_early_plugin_provides_by_its_preferred_method)
 {
 	toy.extra_offer = _i == BY_REGISTER ? PIN_OFFER_PREFER_REGISTER : 0;
 	toy.device_offset = 1000;
-	assert_ok(attach(toy_provider("toy"), &toy));
-	assert_ok(attach(toy_provider("second"), &second));
+	assert_ok(toy_attach(&toy, "toy", TOY_PROVIDES));
+	assert_ok(toy_attach(&second, "second", TOY_PROVIDES));
 	char *block = must_succeed(pin_aligned_calloc(4 * KIB, 1, MIB, NULL));
 	pin_info_t info = query_block(block);
 
@@ -305,8 +293,8 @@ START_TEST(an_early_plugin_provides_by_its_preferred_method)
 	ck_assert((uintptr_t)block % (4 * KIB) == 0 && is_zeroed(block, MIB));
 	ck_assert(toy_covers(&toy, block, MIB) && toy_covers(&second, block, MIB));
 	ck_assert_ptr_eq(pin_device_pointer(block, "toy"), block + 1000);
-	ck_assert_int_eq(toy.allocations, _i == BY_DRIVER);
-	ck_assert_int_eq(second.allocations, 0);
+	ck_assert_int_eq(toy.allocate.successes, _i == BY_DRIVER);
+	ck_assert_int_eq(second.allocate.successes, 0);
 	ck_assert_uint_eq(locked_bytes(), 0);
 }
 END_TEST
@@ -314,32 +302,29 @@ END_TEST
 START_TEST(a_provider_can_be_detached_once_its_memory_is_free)
 {
 	use_method(_i);
-	assert_ok(attach(toy_provider("toy"), &toy));
+	assert_ok(toy_attach(&toy, "toy", TOY_PROVIDES));
 	char *block = new_block(100, NULL);
 
 	assert_error(pin_detach_plugin("toy"), EBUSY, "toy");
 	ck_assert(is_intact(block, 100) && is_known_to(block, "toy"));
 	pin_free(block);
 	assert_ok(pin_detach_plugin("toy"));
-	ck_assert_int_eq(toy.stops, 1);
+	ck_assert_int_eq(toy.stop.successes, 1);
 	assert_locked(new_block(100, NULL), 100);
 }
 END_TEST
 
 START_TEST(a_providers_reason_reaches_the_user)
 {
-	toy.allocate_error = EIO;
-	assert_ok(attach(toy_provider("toy"), &toy));
+	toy.allocate.error = EIO;
+	assert_ok(toy_attach(&toy, "toy", TOY_PROVIDES));
 	assert_null(pin_alloc(100, NULL), ENOMEM, "the toy will not allocate");
 }
 END_TEST
 
 START_TEST(a_method_that_the_provider_lacks_is_refused)
 {
-	struct pin_plugin allocates_only = toy_provider("toy");
-
-	allocates_only.register_range = NULL;
-	assert_ok(attach(allocates_only, &toy));
+	assert_ok(toy_attach(&toy, "toy", TOY_ALLOCATES));
 	assert_null(TRY_ALLOCATOR({ PIN_ATK_METHOD, PIN_ATV_METHOD_REGISTER }), ENOTSUP,
 		    "cannot register");
 	assert_error(pin_register(map_pages(1), 100), ENOTSUP, "toy");
@@ -352,8 +337,8 @@ START_TEST(devices_are_numbered_by_plugin)
 
 	toy.device_count = 2;
 	second.device_count = 3;
-	assert_ok(attach(toy_registrar("one"), &toy));
-	assert_ok(attach(toy_provider("two"), &second));
+	assert_ok(toy_attach(&toy, "one", TOY_REGISTERS));
+	assert_ok(toy_attach(&second, "two", TOY_PROVIDES));
 	ck_assert_int_eq(pin_device_count(), 5);
 	ck_assert_int_eq(pin_find_device("two", 2), 4);
 	ck_assert_str_eq(query_device(4).name, "Toy 2");

@@ -1,70 +1,41 @@
 /* borrowing.c - ranges that share a page, under a driver that registers each page only once. */
-#include "support/device.h"
-#include "support/helpers.h"
-
-#include <pinalloc-plugin.h>
-#include <pthread.h>
-#include <stdatomic.h>
-#include <unistd.h>
+#include "support/plugin-helpers.h"
 
 enum { PAGES = 2, PART = 100, THREADS = 4, STEPS = 500 };
 
 static char *pages;
-static atomic_bool is_pinned[PAGES];
-static atomic_int register_calls;
+static struct toy toy;
 static atomic_int own_failure_rate; /* in percent, of unregister calls */
 static atomic_int borrowed_failure_rate;
 static _Atomic(char *) lender;
 static void (*while_registering)(const struct pin_range *range);
-static void (*while_unregistering)(void);
-static uint64_t resets;
 
-static atomic_bool *page_of(const struct pin_range *range)
+static void note_lender(const struct pin_range *range)
 {
-	return &is_pinned[(size_t)((char *)range->base - pages) / page_size()];
-}
-
-static int pin_page(void *unused, struct pin_range *range)
-{
-	(void)unused;
-	register_calls++;
-	if (atomic_exchange(page_of(range), true))
-		range->flags |= PIN_RANGE_BORROWED;
-	else
+	if (!(range->flags & PIN_RANGE_BORROWED))
 		lender = range->base;
 	if (while_registering)
 		while_registering(range);
-	return 0;
 }
 
-static int unpin_page(void *unused, struct pin_range *range)
+static int fail_at_the_rate(struct pin_range *range)
 {
 	static atomic_uint calls;
-	bool is_borrowed = range->flags & PIN_RANGE_BORROWED;
+	int rate = range->flags & PIN_RANGE_BORROWED ? borrowed_failure_rate : own_failure_rate;
 
-	(void)unused;
-	if (while_unregistering)
-		while_unregistering();
-	if (range->flags & PIN_RANGE_LOST)
-		return 0;
-	if ((int)(calls++ * 37 % 100) < (is_borrowed ? borrowed_failure_rate : own_failure_rate))
-		return EIO;
-	if (!is_borrowed)
-		*page_of(range) = false;
-	return 0;
+	return !(range->flags & PIN_RANGE_LOST) && (int)(calls++ * 37 % 100) < rate ? EIO : 0;
 }
-
-static const struct pin_plugin *const paged =
-	PLUGIN("paged", .register_range = pin_page, .unregister_range = unpin_page);
 
 static void attach(void)
 {
-	assert_ok(pin_attach_plugin(paged, NULL));
+	assert_ok(toy_attach(&toy, "paged", TOY_REGISTERS | TOY_BORROWS));
 }
 
 static void set_up(void)
 {
 	pages = map_pages(PAGES);
+	toy.register_range.after_success = note_lender;
+	toy.unregister_range.decide = fail_at_the_rate;
 	capture_warnings();
 }
 
@@ -91,7 +62,7 @@ static void leave_leftover(int rate_for_borrowed)
 
 static void assert_driver_has(const char *address)
 {
-	ck_assert(is_pinned[0]);
+	ck_assert(toy_covers(&toy, pages, page_size()));
 	ck_assert_int_eq(pin_state(address), PIN_STATE_DEVICE);
 	assert_ok(pin_wait_registered());
 }
@@ -122,14 +93,14 @@ START_TEST(borrower_takes_over_from_a_lender_that_ends_during_the_call)
 	register_two_parts();
 	while_registering = end_lender;
 	attach();
-	ck_assert_int_eq(register_calls, 3);
+	ck_assert_int_eq(toy.register_range.calls, 3);
 	assert_driver_has(lender);
 }
 END_TEST
 
 static void use_other_page(const struct pin_range *range)
 {
-	if (!(range->flags & PIN_RANGE_BORROWED) || register_calls > 10)
+	if (!(range->flags & PIN_RANGE_BORROWED) || toy.register_range.calls > 10)
 		return;
 	assert_ok(pin_register(pages + page_size(), PART));
 	assert_ok(pin_unregister(pages + page_size(), PART));
@@ -140,7 +111,7 @@ START_TEST(borrower_is_left_alone_when_another_page_ends)
 	register_two_parts();
 	while_registering = use_other_page;
 	attach();
-	ck_assert_int_eq(register_calls, 3);
+	ck_assert_int_eq(toy.register_range.calls, 3);
 }
 END_TEST
 
@@ -171,11 +142,6 @@ START_TEST(borrower_that_cannot_take_over_is_reported_until_it_can)
 }
 END_TEST
 
-static void take_a_while(void)
-{
-	usleep(1000);
-}
-
 static void *expect_refusal(void *unused)
 {
 	ck_assert_int_eq(pin_wait_registered(), EIO);
@@ -191,7 +157,7 @@ START_TEST(waiters_return_while_borrowers_cannot_take_over)
 		assert_ok(pin_register(pages + i * PART, PART));
 	borrowed_failure_rate = 100;
 	assert_ok(pin_unregister(pages, PART));
-	while_unregistering = take_a_while;
+	toy.unregister_range.delay_us = 1000;
 	for (size_t i = 0; i < THREADS; i++)
 		threads[i] = start_thread(expect_refusal, NULL);
 	for (size_t i = 0; i < THREADS; i++)
@@ -201,7 +167,7 @@ END_TEST
 
 START_TEST(failed_detach_leaves_what_is_borrowed_from_the_program)
 {
-	is_pinned[0] = true;
+	toy_register_foreign(&toy, pages, page_size());
 	attach();
 	assert_ok(pin_register(pages, PART));
 	borrowed_failure_rate = 100;
@@ -212,14 +178,14 @@ END_TEST
 
 static void register_once(void)
 {
-	while_unregistering = NULL;
+	toy.unregister_range.hook = NULL;
 	assert_ok(pin_register(pages, PART));
 }
 
 START_TEST(range_made_during_a_failed_detach_does_not_borrow_a_leftover)
 {
 	leave_leftover(_i * 100);
-	while_unregistering = register_once;
+	toy.unregister_range.hook = register_once;
 	assert_error(pin_detach_plugin("paged"), EIO, "failed to unregister");
 	ck_assert_int_eq(pin_state(pages), PIN_STATE_LOCKED);
 	ck_assert_int_eq(query_block(pages).refused_count, 1);
@@ -245,17 +211,10 @@ START_TEST(borrower_takes_over_from_a_leftover_that_a_failed_detach_ended)
 }
 END_TEST
 
-static int refuse_shared_page(void *unused, struct pin_range *range)
-{
-	return *page_of(range) ? EEXIST : pin_page(unused, range);
-}
-
 START_TEST(refused_range_is_offered_again_when_its_neighbour_ends)
 {
 	register_two_parts();
-	assert_ok(pin_attach_plugin(PLUGIN("exclusive", .register_range = refuse_shared_page,
-					   .unregister_range = unpin_page),
-				    NULL));
+	assert_ok(toy_attach(&toy, "exclusive", TOY_REGISTERS | TOY_EXCLUDES));
 	char *refused = other_part();
 
 	ck_assert_int_eq(pin_state(refused), PIN_STATE_LOCKED);
@@ -264,62 +223,28 @@ START_TEST(refused_range_is_offered_again_when_its_neighbour_ends)
 }
 END_TEST
 
-static uint64_t count_resets(void *unused)
-{
-	(void)unused;
-	return resets;
-}
-
-static int is_lost(void *unused, const struct pin_range *range)
-{
-	(void)unused;
-	return !*page_of(range);
-}
-
-static void reset(void)
-{
-	is_pinned[0] = false;
-	resets++;
-	pin_trim();
-}
-
 START_TEST(refused_range_is_offered_again_when_a_reset_ends_the_leftover)
 {
 	register_two_parts();
-	assert_ok(pin_attach_plugin(PLUGIN("exclusive", .register_range = refuse_shared_page,
-					   .unregister_range = unpin_page,
-					   .count_resets = count_resets, .is_lost = is_lost),
-				    NULL));
+	assert_ok(toy_attach(&toy, "exclusive", TOY_REGISTERS | TOY_EXCLUDES | TOY_RESETS));
 	char *refused = other_part();
 
 	own_failure_rate = 100;
 	assert_ok(pin_unregister(lender, PART));
-	reset();
+	toy_reset(&toy);
+	pin_trim();
 	assert_driver_has(refused);
 }
 END_TEST
 
-static int pin_unless_reset(void *unused, struct pin_range *range)
-{
-	return resets ? refuse_shared_page(unused, range) : pin_page(unused, range);
-}
-
-static int have_no_memory(void *unused, struct pin_range *range)
-{
-	(void)unused;
-	(void)range;
-	return ENOMEM;
-}
-
 START_TEST(range_that_the_provider_refused_is_offered_again_too)
 {
-	assert_ok(pin_attach_plugin(
-		PLUGIN("provider", .allocate = have_no_memory, .release = have_no_memory,
-		       .register_range = pin_unless_reset, .unregister_range = unpin_page,
-		       .count_resets = count_resets, .is_lost = is_lost),
-		NULL));
+	toy.allocate.error = ENOMEM;
+	assert_ok(toy_attach(&toy, "provider", TOY_PROVIDES | TOY_BORROWS | TOY_RESETS));
 	register_two_parts();
-	reset();
+	toy.flags |= TOY_EXCLUDES;
+	toy_reset(&toy);
+	pin_trim();
 	char *refused = other_part();
 
 	ck_assert_int_eq(pin_state(refused), PIN_STATE_PAGEABLE);
@@ -337,7 +262,7 @@ static void *use_own_part(void *part)
 	for (int step = 0; step < STEPS; step++) {
 		if (next_random(&seed) % 8 == 0) {
 			pin_detach_plugin("paged");
-			pin_attach_plugin(paged, NULL);
+			toy_attach(&toy, "paged", TOY_REGISTERS | TOY_BORROWS);
 		} else if (is_registered) {
 			assert_ok(pin_unregister(part, PART));
 			is_registered = false;
@@ -368,7 +293,7 @@ START_TEST(page_is_pinned_exactly_while_a_range_is_left)
 		assert_driver_has(left[i]);
 		assert_ok(pin_unregister(left[i], PART));
 	}
-	ck_assert(!is_pinned[0]);
+	ck_assert(!toy_covers(&toy, pages, page_size()));
 	ck_assert_uint_eq(locked_bytes(), 0);
 }
 END_TEST

@@ -1,40 +1,26 @@
 /* handles.c - pin_get_handle() gives what a plugin stored for a region. */
-#include "support/device.h"
-#include "support/helpers.h"
+#include "support/plugin-helpers.h"
 
 #include <linux/seccomp.h>
-#include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { UNTOUCHED = 12345 };
 
-/* The handle is the range's base plus the plugin's user data, so it tells both apart. */
-static int store_handle(void *salt, struct pin_range *range)
+static struct toy toys[3];
+
+/* The handle is the range's base plus the salt, so it tells both apart. */
+static void attach(const char *name, size_t salt)
 {
-	range->cookie[0] = (uintptr_t)range->base + (uintptr_t)salt;
-	return 0;
+	toys[salt].handle_offset = salt;
+	assert_ok(toy_attach(&toys[salt], name, TOY_REGISTERS));
 }
 
-static int store_zero(void *unused, struct pin_range *range)
+static int store_zero(struct pin_range *range)
 {
-	(void)unused;
 	range->cookie[0] = 0;
 	return 0;
-}
-
-static int store_and_refuse(void *salt, struct pin_range *range)
-{
-	store_handle(salt, range);
-	return EIO;
-}
-
-static void attach(const char *name, int (*on_register)(void *, struct pin_range *), uintptr_t salt)
-{
-	assert_ok(pin_attach_plugin(
-		PLUGIN(name, .register_range = on_register, .unregister_range = store_zero),
-		(void *)salt));
 }
 
 static uintptr_t handle_of(const void *address, const char *plugin)
@@ -57,8 +43,8 @@ START_TEST(each_plugin_has_its_own_for_each_region)
 {
 	char *early = must_alloc(100, NULL);
 
-	attach("one", store_handle, 1);
-	attach("two", store_handle, 2);
+	attach("one", 1);
+	attach("two", 2);
 	char *blocks[] = { early, must_alloc(MIB, NULL) };
 
 	for (int i = 0; i < COUNT_OF(blocks); i++) {
@@ -72,7 +58,8 @@ END_TEST
 
 START_TEST(zero_is_a_handle)
 {
-	attach("one", store_zero, 0);
+	toys[0].register_range.decide = store_zero;
+	attach("one", 0);
 	ck_assert_uint_eq(handle_of(must_alloc(100, NULL), "one"), 0);
 }
 END_TEST
@@ -81,7 +68,7 @@ START_TEST(a_registered_range_has_one)
 {
 	char *page = map_pages(1);
 
-	attach("one", store_handle, 1);
+	attach("one", 1);
 	assert_ok(pin_register(page + 8, 100));
 	ck_assert_uint_eq(handle_of(page + 107, "one"), (uintptr_t)page + 8 + 1);
 	assert_ok(pin_unregister(page + 8, 100));
@@ -99,8 +86,9 @@ START_TEST(it_ends_with_the_registration)
 	char *block = must_alloc(100, NULL);
 
 	capture_warnings();
-	attach("one", store_handle, 1);
-	attach("refuser", store_and_refuse, 2);
+	attach("one", 1);
+	toys[2].register_range.error = EIO;
+	attach("refuser", 2);
 	assert_no_handle(block, "refuser", ENODEV);
 	in_child(assert_none_inherited, block);
 	assert_ok(pin_detach_plugin("one"));
@@ -125,7 +113,7 @@ static atomic_bool is_over;
 static void *take_turns_in_one_slot(void *unused)
 {
 	for (int round = 0; round < 2000; round++) {
-		attach(round % 2 ? "two" : "one", store_handle, round % 2 + 1);
+		attach(round % 2 ? "two" : "one", round % 2 + 1);
 		assert_ok(pin_detach_plugin(round % 2 ? "two" : "one"));
 	}
 	is_over = true;
@@ -151,7 +139,7 @@ static void ask_without_system_calls(void *unused)
 	uintptr_t handle;
 
 	(void)unused;
-	attach("one", store_handle, 1);
+	attach("one", 1);
 	char *block = must_alloc(100, NULL);
 
 	if (runs_if(!has_sanitizer() && prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0, __func__,

@@ -4,9 +4,7 @@
 #include "fakes/cuda-api.h"
 #include "fakes/cuda-control.h"
 #include "fakes/hsa-control.h"
-
-#include <pinalloc-plugin.h>
-#include <stdatomic.h>
+#include "support/toy-plugin.h"
 
 CUDA_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)
@@ -27,12 +25,10 @@ static const struct fake_control *provider;
 static CUcontext context;
 
 static struct guest {
-	const char *name;
 	atomic_bool is_busy;
 	bool is_attached; /* while is_busy is ours */
-	atomic_bool is_started;
-	_Atomic size_t bytes;
-} guests[] = { { .name = "first" }, { .name = "second" }, { .name = "third" } };
+	struct toy toy;
+} guests[3];
 
 void start_devices(const char *plugins)
 {
@@ -83,7 +79,7 @@ size_t bytes_known_to_devices(void)
 	size_t bytes = cuda->range_bytes() + hsa->range_bytes();
 
 	for (int i = 0; i < COUNT_OF(guests); i++)
-		bytes += guests[i].bytes;
+		bytes += guests[i].toy.bytes;
 	return bytes;
 }
 
@@ -132,57 +128,17 @@ void delete_work(const struct work *work)
 		OWN_CALL(hsa, hsa_signal_destroy((hsa_signal_t){ work->handle }));
 }
 
-static int start_guest(void *user_data, const struct pin_host *host, struct pin_offer *offer)
-{
-	struct guest *guest = user_data;
-
-	(void)host;
-	(void)offer;
-	ck_require(!atomic_exchange(&guest->is_started, true), "%s started twice", guest->name);
-	return 0;
-}
-
-static void stop_guest(void *user_data)
-{
-	struct guest *guest = user_data;
-
-	ck_require(atomic_exchange(&guest->is_started, false), "%s stopped twice", guest->name);
-	ck_require(guest->bytes == 0, "%s was stopped with ranges", guest->name);
-}
-
-static int count_range(struct guest *guest, size_t change)
-{
-	ck_require(guest->is_started, "%s was called while it was stopped", guest->name);
-	atomic_fetch_add_explicit(&guest->bytes, change, memory_order_relaxed);
-	return 0;
-}
-
-static int register_with_guest(void *guest, struct pin_range *range)
-{
-	return count_range(guest, range->length);
-}
-
-static int unregister_from_guest(void *guest, struct pin_range *range)
-{
-	return count_range(guest, -range->length);
-}
-
 static void toggle(struct guest *guest)
 {
-	const struct pin_plugin descriptor = { .abi = PIN_PLUGIN_ABI,
-					       .size = sizeof(descriptor),
-					       .name = guest->name,
-					       .start = start_guest,
-					       .stop = stop_guest,
-					       .register_range = register_with_guest,
-					       .unregister_range = unregister_from_guest };
+	static const char *const names[COUNT_OF(guests)] = { "first", "second", "third" };
+	const char *name = names[guest - guests];
 
 	if (guest->is_attached)
-		assert_ok(pin_detach_plugin(guest->name));
+		assert_ok(pin_detach_plugin(name));
 	else
-		assert_ok(pin_attach_plugin(&descriptor, guest));
+		assert_ok(toy_attach(&guest->toy, name, TOY_REGISTERS | TOY_ONLY_COUNTS));
 	guest->is_attached = !guest->is_attached;
-	ck_require(guest->is_started == guest->is_attached, "%s is out of step", guest->name);
+	ck_require(toy_is_started(&guest->toy) == guest->is_attached, "%s is out of step", name);
 }
 
 void toggle_guest(uint64_t choice)

@@ -1,7 +1,21 @@
-/* plugin-helpers.c - short forms of the API for the suites about several plugins. */
+/* plugin-helpers.c - short forms of the API for the suites that use plugins. */
 #include "plugin-helpers.h"
 
 enum { PATTERN_TAG = 1 };
+
+struct toy test_device;
+
+int attach_test_device(int node)
+{
+	test_device.node = node;
+	assert_ok(toy_attach(&test_device, "test",
+			     TOY_PROVIDES | TOY_ALIGNS | TOY_FAULTS_IN | TOY_HAS_NODE |
+				     TOY_OVERLAPS));
+	int device = pin_find_device("test", 0);
+
+	ck_assert_int_ge(device, 0);
+	return device;
+}
 
 void use_method(int method)
 {

@@ -1,8 +1,19 @@
-/* plugin-helpers.h - what the suites about several plugins share. */
+/* plugin-helpers.h - what the suites that use plugins share. */
 #ifndef TEST_PLUGIN_HELPERS_H
 #define TEST_PLUGIN_HELPERS_H
 
 #include "support/helpers.h"
+#include "support/toy-plugin.h"
+
+/* A toy that provides as a real driver does: it faults pages in under the calling thread's memory
+ * policy.  Attaches it near `node`, and returns its device number. */
+extern struct toy test_device;
+int attach_test_device(int node);
+
+/* A descriptor that lacks what every toy has: its name, then its callbacks. */
+#define PLUGIN(...)                  \
+	(&(const struct pin_plugin){ \
+		.abi = PIN_PLUGIN_ABI, .size = sizeof(struct pin_plugin), .name = __VA_ARGS__ })
 
 /* The values of PINALLOC_METHOD, for loop tests. */
 enum { BY_REGISTER, BY_DRIVER, METHOD_COUNT };

@@ -12,7 +12,8 @@
  *   pid             prints the process id
  *   close           closes stderr
  *   _exit, kill     end the process without its exit handlers */
-#include <pinalloc-plugin.h>
+#include "../support/toy-plugin.h"
+
 #include <pinalloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -28,6 +29,8 @@
 
 static void *blocks[MAX_BLOCKS];
 static int block_count;
+static struct toy toy;
+static const char *traced;
 
 static void require(bool condition, const char *what)
 {
@@ -80,30 +83,16 @@ static void run_threads(size_t count)
 		pthread_join(threads[i], NULL);
 }
 
-static int start_plugin(void *text, const struct pin_host *host, struct pin_offer *offer)
+static void trace_call(void)
 {
-	(void)offer;
-	host->call_end(host->call_begin(), text, text, -7, "%s", (const char *)text);
-	return 0;
+	toy.host->call_end(toy.host->call_begin(), traced, traced, -7, "%s", traced);
 }
 
-static int accept_range(void *text, struct pin_range *range)
+static void attach_plugin(const char *text)
 {
-	(void)text;
-	(void)range;
-	return 0;
-}
-
-static void attach_plugin(char *text)
-{
-	static const struct pin_plugin plugin = { .abi = PIN_PLUGIN_ABI,
-						  .size = sizeof(plugin),
-						  .name = "odd",
-						  .start = start_plugin,
-						  .register_range = accept_range,
-						  .unregister_range = accept_range };
-
-	require(pin_attach_plugin(&plugin, text) == 0, "pin_attach_plugin");
+	traced = text;
+	toy.start.hook = trace_call;
+	require(toy_attach(&toy, "odd", TOY_REGISTERS) == 0, "pin_attach_plugin");
 }
 
 /* Returns the steps that this process takes next. */

@@ -1,6 +1,6 @@
 /* numa.c - where pages really land, as move_pages reports it. */
 #include "guest.h"
-#include "support/device.h"
+#include "support/plugin-helpers.h"
 
 #include <linux/mempolicy.h>
 #include <sched.h>
@@ -283,7 +283,7 @@ START_TEST(device_traits_place_near_the_device)
 			NEW_ALLOCATOR({ keys[i], device }, { PIN_ATK_METHOD, methods[_i % 2] });
 
 		assert_serves_from(allocator, expected);
-		ck_assert(test_device_knows(must_alloc(MIB, allocator), MIB));
+		ck_assert(toy_covers(&test_device, must_alloc(MIB, allocator), MIB));
 		pin_trim();
 	}
 	assert_serves_from(NULL, expected == 0 ? 2 : 0);
