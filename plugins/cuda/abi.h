@@ -1,25 +1,30 @@
-/* abi.h - the little of the CUDA Driver API that the plugin needs, so that it
- * builds without the toolkit.
+/* abi.h - the little of the CUDA Driver API that the plugin and the command need, so that they
+ * build without the toolkit.
  *
- * The declarations are lists, which a test holds against the real cuda.h. */
+ * The declarations are lists, which testsuite/cuda/abi.c holds against the real cuda.h. */
 #ifndef PLUGIN_CUDA_ABI_H
 #define PLUGIN_CUDA_ABI_H
 
 #include <stddef.h>
 
 /* X(name, type) */
-#define CUDA_TYPES(X)                         \
-	X(CUresult, int)                      \
-	X(CUdevice, int)                      \
-	X(CUdevice_attribute, int)            \
-	X(CUpointer_attribute, int)           \
-	X(CUstreamCaptureMode, int)           \
-	X(CUstreamCaptureStatus, int)         \
-	X(CUdeviceptr, unsigned long long)    \
-	X(CUcontext, struct CUctx_st *)       \
-	X(CUstream, struct CUstream_st *)     \
-	X(CUgreenCtx, struct CUgreenCtx_st *) \
-	X(CUevent, struct CUevent_st *)
+#define CUDA_TYPES(X)                                       \
+	X(CUresult, int)                                    \
+	X(CUdevice, int)                                    \
+	X(CUdevice_attribute, int)                          \
+	X(CUpointer_attribute, int)                         \
+	X(CUstreamCaptureMode, int)                         \
+	X(CUstreamCaptureStatus, int)                       \
+	X(CUdeviceptr, unsigned long long)                  \
+	X(CUcontext, struct CUctx_st *)                     \
+	X(CUstream, struct CUstream_st *)                   \
+	X(CUgreenCtx, struct CUgreenCtx_st *)               \
+	X(CUevent, struct CUevent_st *)                     \
+	X(CUmemoryPool, struct CUmemPoolHandle_st *)        \
+	X(CUmemPool_attribute, int)                         \
+	X(CUgraph, struct CUgraph_st *)                     \
+	X(CUdevResourceDesc, struct CUdevResourceDesc_st *) \
+	X(CUdevResourceType, int)
 
 /* X(name, value) */
 #define CUDA_CONSTANTS(X)                                                        \
@@ -58,10 +63,21 @@
 	X(CU_MEMORYTYPE_HOST, 1)                                                 \
 	X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                   \
 	X(CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                                     \
-	X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)
+	X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                             \
+	X(CU_STREAM_NON_BLOCKING, 1)                                             \
+	X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                                      \
+	X(CU_DEV_RESOURCE_TYPE_SM, 1)                                            \
+	X(CU_GREEN_CTX_DEFAULT_STREAM, 1)                                        \
+	X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                      \
+	X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                                        \
+	X(CU_MEM_LOCATION_TYPE_HOST_NUMA, 3)                                     \
+	X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                 \
+	X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)
 
 /* X(name, parameters).  The suffixes matter: the bare names resolve too, to
- * legacy functions, and some other _v2 names take more arguments. */
+ * legacy functions, and some other _v2 names take more arguments.
+ *
+ * The plugin needs all of these. */
 #define CUDA_FUNCTIONS(X)                                                                      \
 	X(cuInit, (unsigned int))                                                              \
 	X(cuGetErrorName, (CUresult, const char **))                                           \
@@ -88,7 +104,7 @@
 	X(cuEventQuery, (CUevent))                                                             \
 	X(cuEventDestroy_v2, (CUevent))
 
-/* These came with CUDA 9.2, 10.0, 10.1, 11.0, 12.0 and 12.4, and may be missing. */
+/* It can do without these, which came with CUDA 9.2, 10.0, 10.1, 11.0, 12.0 and 12.4. */
 #define CUDA_NEWER_FUNCTIONS(X)                                       \
 	X(cuStreamGetCtx, (CUstream, CUcontext *))                    \
 	X(cuStreamIsCapturing, (CUstream, CUstreamCaptureStatus *))   \
@@ -96,6 +112,73 @@
 	X(cuDevicePrimaryCtxRelease_v2, (CUdevice))                   \
 	X(cuCtxGetId, (CUcontext, unsigned long long *))              \
 	X(cuStreamGetGreenCtx, (CUstream, CUgreenCtx *))
+
+/* The rest are for the command, which plays the part of a program. */
+#define CUDA_PROGRAM_FUNCTIONS(X)                                              \
+	X(cuDriverGetVersion, (int *))                                         \
+	X(cuDevicePrimaryCtxReset_v2, (CUdevice))                              \
+	X(cuCtxDestroy_v2, (CUcontext))                                        \
+	X(cuCtxSetCurrent, (CUcontext))                                        \
+	X(cuStreamCreate, (CUstream *, unsigned int))                          \
+	X(cuStreamSynchronize, (CUstream))                                     \
+	X(cuStreamQuery, (CUstream))                                           \
+	X(cuLaunchHostFunc, (CUstream, void (*)(void *), void *))              \
+	X(cuStreamBeginCapture_v2, (CUstream, CUstreamCaptureMode))            \
+	X(cuStreamEndCapture, (CUstream, CUgraph *))                           \
+	X(cuGraphDestroy, (CUgraph))                                           \
+	X(cuPointerGetAttribute, (void *, CUpointer_attribute, CUdeviceptr))   \
+	X(cuMemcpyDtoH_v2, (void *, CUdeviceptr, size_t))                      \
+	X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                              \
+	X(cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void *, size_t, CUstream)) \
+	X(cuMemcpyDtoHAsync_v2, (void *, CUdeviceptr, size_t, CUstream))
+
+#define CUDA_POOL_FUNCTIONS(X)                                                           \
+	X(cuMemPoolCreate, (CUmemoryPool *, const struct CUmemPoolProps_st *))           \
+	X(cuMemPoolSetAttribute, (CUmemoryPool, CUmemPool_attribute, void *))            \
+	X(cuMemPoolSetAccess, (CUmemoryPool, const struct CUmemAccessDesc_st *, size_t)) \
+	X(cuMemAllocFromPoolAsync, (CUdeviceptr *, size_t, CUmemoryPool, CUstream))      \
+	X(cuMemFreeAsync, (CUdeviceptr, CUstream))
+
+#define CUDA_GREEN_FUNCTIONS(X)                                                             \
+	X(cuDeviceGetDevResource, (CUdevice, struct CUdevResource_st *, CUdevResourceType)) \
+	X(cuDevResourceGenerateDesc,                                                        \
+	  (CUdevResourceDesc *, struct CUdevResource_st *, unsigned int))                   \
+	X(cuGreenCtxCreate, (CUgreenCtx *, CUdevResourceDesc, CUdevice, unsigned int))      \
+	X(cuCtxFromGreenCtx, (CUcontext *, CUgreenCtx))
+
+/* Drivers export it, but since CUDA 13 only cudaTypedefs.h declares it. */
+#define CUDA_VERSIONED_FUNCTIONS(X) X(cuCtxCreate_v2, (CUcontext *, unsigned int, CUdevice))
+
+#define CUDA_ALL_FUNCTIONS(X)     \
+	CUDA_FUNCTIONS(X)         \
+	CUDA_NEWER_FUNCTIONS(X)   \
+	CUDA_PROGRAM_FUNCTIONS(X) \
+	CUDA_POOL_FUNCTIONS(X)    \
+	CUDA_GREEN_FUNCTIONS(X)   \
+	CUDA_VERSIONED_FUNCTIONS(X)
+
+/* The layouts of CUmemLocation, CUmemPoolProps and CUmemAccessDesc. */
+struct cuda_location {
+	int type;
+	int id;
+};
+
+struct cuda_pool_properties {
+	int allocation_type;
+	int handle_types;
+	struct cuda_location location;
+	void *must_be_zero[9];
+};
+
+struct cuda_access {
+	struct cuda_location location;
+	int flags;
+};
+
+/* Room for a CUdevResource, which only the driver reads. */
+struct cuda_resource {
+	void *opaque[64];
+};
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators. */
 #define CUDA_AS_TYPEDEF(name, type) typedef type name;
@@ -107,6 +190,9 @@
 CUDA_TYPES(CUDA_AS_TYPEDEF)
 enum { CUDA_CONSTANTS(CUDA_AS_ENUMERATOR) };
 #define CU_STREAM_PER_THREAD ((CUstream)0x2)
+struct CUmemPoolProps_st;
+struct CUmemAccessDesc_st;
+struct CUdevResource_st;
 #endif
 
 #endif

@@ -3,6 +3,7 @@
 
 #ifdef HAVE_CUDA_TOOLKIT_H
 #include <cuda.h>
+#include <cudaTypedefs.h>
 
 #include "fakes/cuda-api.h"
 
@@ -15,25 +16,33 @@
 	_Static_assert(__builtin_types_compatible_p(__typeof__(name), CUresult parameters), #name);
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define SAME_VALUE(name, value) _Static_assert((name) == (value), #name);
+#define SAME_OFFSET(real, field, ours, our_field) \
+	_Static_assert(offsetof(real, field) == offsetof(struct ours, our_field), #field);
+
+extern __typeof__(*(PFN_cuCtxCreate_v3020)0) cuCtxCreate_v2;
 
 /* NOLINTBEGIN(bugprone-sizeof-expression,misc-redundant-expression) */
 CUDA_TYPES(SAME_LAYOUT)
-CUDA_MORE_TYPES(SAME_LAYOUT)
 CUDA_CONSTANTS(SAME_VALUE)
 CUDA_MORE_CONSTANTS(SAME_VALUE)
 /* NOLINTEND(bugprone-sizeof-expression,misc-redundant-expression) */
-CUDA_FUNCTIONS(SAME_SIGNATURE)
-CUDA_NEWER_FUNCTIONS(SAME_SIGNATURE)
+CUDA_ALL_FUNCTIONS(SAME_SIGNATURE)
 CUDA_MORE_FUNCTIONS(SAME_SIGNATURE)
-CUDA_POOL_FUNCTIONS(SAME_SIGNATURE)
+
+_Static_assert(sizeof(CUdevResource) <= sizeof(struct cuda_resource), "CUdevResource");
+_Static_assert(sizeof(CUmemPoolProps) == sizeof(struct cuda_pool_properties), "CUmemPoolProps");
+_Static_assert(sizeof(CUmemAccessDesc) == sizeof(struct cuda_access), "CUmemAccessDesc");
+SAME_OFFSET(CUmemLocation, id, cuda_location, id)
+SAME_OFFSET(CUmemPoolProps, allocType, cuda_pool_properties, allocation_type)
+SAME_OFFSET(CUmemPoolProps, location, cuda_pool_properties, location)
+SAME_OFFSET(CUmemAccessDesc, flags, cuda_access, flags)
 
 /* The header renames a function whose bare name is a legacy entry point. */
 START_TEST(no_name_lacks_its_suffix)
 {
 #define TEXT_OF(name) #name
 #define BOTH_NAMES(name, parameters) { #name, TEXT_OF(name) },
-	static const char *const names[][2] = { CUDA_FUNCTIONS(BOTH_NAMES)
-							CUDA_NEWER_FUNCTIONS(BOTH_NAMES) };
+	static const char *const names[][2] = { CUDA_ALL_FUNCTIONS(BOTH_NAMES) };
 
 	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
 		if (strcmp(names[i][0], "cuDevicePrimaryCtxRelease") != 0) /* for old drivers */

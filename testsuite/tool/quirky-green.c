@@ -1,14 +1,10 @@
 /* quirky-green.c - the quirky driver's green contexts, which are ordinary ones of the fake's. */
 #include "quirky-cuda.h"
 
-#include "tool/bench/gpu-abi.h"
+#include "../fakes/cuda-api.h"
 
-#define EXPORT __attribute__((visibility("default")))
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a declarator. */
-#define AS_PROTOTYPE(name, parameters) EXPORT CUresult name parameters;
-
-GPU_FUNCTIONS(AS_PROTOTYPE)
-GPU_VERSIONED_FUNCTIONS(AS_PROTOTYPE)
+CUDA_GREEN_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_VERSIONED_FUNCTIONS(CUDA_AS_PROTOTYPE)
 
 bool has_green_context;
 

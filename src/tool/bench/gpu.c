@@ -28,10 +28,7 @@ void gpu_load(void)
 
 	if (!driver)
 		give_up("no CUDA driver: %s", dlerror());
-	CUDA_FUNCTIONS(LOOK_UP)
-	CUDA_NEWER_FUNCTIONS(LOOK_UP)
-	GPU_FUNCTIONS(LOOK_UP)
-	GPU_VERSIONED_FUNCTIONS(LOOK_UP)
+	CUDA_ALL_FUNCTIONS(LOOK_UP)
 }
 
 void gpu_find(int ordinal)

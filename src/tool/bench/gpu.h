@@ -2,15 +2,12 @@
 #ifndef PIN_TOOL_GPU_H
 #define PIN_TOOL_GPU_H
 
-#include "tool/bench/gpu-abi.h"
+#include "../../../plugins/cuda/abi.h"
 #include "tool/workloads/harness.h"
 
 struct gpu {
 	/* Null where the driver lacks the function. */
-	CUDA_FUNCTIONS(CUDA_AS_POINTER)
-	CUDA_NEWER_FUNCTIONS(CUDA_AS_POINTER)
-	GPU_FUNCTIONS(CUDA_AS_POINTER)
-	GPU_VERSIONED_FUNCTIONS(CUDA_AS_POINTER)
+	CUDA_ALL_FUNCTIONS(CUDA_AS_POINTER)
 	int ordinal;
 	CUdevice device;
 	CUstream stream;

@@ -60,10 +60,11 @@ static CUmemoryPool pool;
 /* Set up as its users would: near the device, and keeping what is freed. */
 static void prepare_pool(void)
 {
-	struct gpu_pool_properties properties = { .allocation_type = CU_MEM_ALLOCATION_TYPE_PINNED,
-						  .location.type = CU_MEM_LOCATION_TYPE_HOST_NUMA };
-	struct gpu_access access = { { CU_MEM_LOCATION_TYPE_DEVICE, gpu.ordinal },
-				     CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+	struct cuda_pool_properties properties = { .allocation_type = CU_MEM_ALLOCATION_TYPE_PINNED,
+						   .location.type =
+							   CU_MEM_LOCATION_TYPE_HOST_NUMA };
+	struct cuda_access access = { { CU_MEM_LOCATION_TYPE_DEVICE, gpu.ordinal },
+				      CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
 	uint64_t keep = UINT64_MAX;
 	int node = -1;
 

@@ -225,7 +225,7 @@ static void destroy_context(void)
 
 CUcontext new_green_context(void)
 {
-	struct gpu_resource processors = { 0 };
+	struct cuda_resource processors = { 0 };
 	CUdevResourceDesc description;
 	CUgreenCtx green;
 	CUcontext converted;
