@@ -26,6 +26,15 @@ WARN_FLAGS="-Wall -Wextra -Wshadow -Wundef"
 AS_IF([test "$enable_werror" = yes], [WARN_FLAGS="$WARN_FLAGS -Werror"])
 AC_SUBST([WARN_FLAGS])
 
+AC_ARG_ENABLE([debug],
+  [AS_HELP_STRING([--enable-debug], [check assertions, lock ranks and the whole heap])])
+AS_IF([test "$enable_debug" = yes], [pin_debug=1], [pin_debug=0])
+AH_VERBATIM([PIN_DEBUG], [/* Whether assertions are checked. */
+#ifndef PIN_DEBUG
+#undef PIN_DEBUG
+#endif])
+AC_DEFINE_UNQUOTED([PIN_DEBUG], [$pin_debug])
+
 # The core
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_CHECK_FUNCS([strerrordesc_np])
@@ -33,6 +42,7 @@ AC_CHECK_HEADER([numa.h], [], [AC_MSG_ERROR([numa.h was not found; install libnu
 AC_CHECK_HEADERS([valgrind/memcheck.h])
 
 # Plugins
+AC_DEFINE([PIN_DEFAULT_PLUGINS], ["cuda,hsa,hip"], [What PINALLOC_PLUGINS is when it is not set.])
 AS_CASE([$host_cpu], [aarch64|powerpc64le],
   [AC_DEFINE([LITTLEENDIAN_CPU], [], [Older HSA headers work this out only on x86.])])
 AC_CHECK_HEADERS([hsa/hsa_ext_amd.h], [have_hsa=yes],

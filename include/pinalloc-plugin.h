@@ -110,6 +110,10 @@ struct pin_range {
 	uintptr_t cookie[2]; /* the plugin's own; pin_get_handle() gives the first */
 };
 
+/* Its start and join neither call pinalloc nor wait for a thread that does, so
+ * other threads' requests can wait for a slow driver. */
+#define PIN_PLUGIN_SELF_CONTAINED 0x1u
+
 /* All callbacks are optional, but allocate needs release, register_range needs
  * unregister_range, and hold_begin needs hold_poll. */
 struct pin_plugin {
@@ -165,6 +169,8 @@ struct pin_plugin {
 	int (*hold_begin)(void *user_data, uintptr_t work, uintptr_t *token);
 	int (*hold_poll)(void *user_data, uintptr_t token);
 	void (*hold_end)(void *user_data, uintptr_t token);
+
+	uint64_t flags; /* PIN_PLUGIN_ */
 };
 
 /* What a plugin in a file defines. */

@@ -85,4 +85,5 @@ PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = {
 	.hold_begin = cuda_hold_begin,
 	.hold_poll = cuda_hold_poll,
 	.hold_end = cuda_hold_end,
+	.flags = PIN_PLUGIN_SELF_CONTAINED,
 };

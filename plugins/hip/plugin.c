@@ -41,4 +41,5 @@ PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = {
 	.hold_begin = hip_hold_begin,
 	.hold_poll = hip_hold_poll,
 	.hold_end = hip_hold_end,
+	.flags = PIN_PLUGIN_SELF_CONTAINED,
 };

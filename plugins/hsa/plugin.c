@@ -82,4 +82,5 @@ PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = {
 	.unregister_range = rocr_unregister,
 	.hold_begin = hold_begin,
 	.hold_poll = hold_poll,
+	.flags = PIN_PLUGIN_SELF_CONTAINED,
 };

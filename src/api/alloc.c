@@ -3,12 +3,15 @@
 
 #include "api/charge.h"
 #include "api/fail.h"
-#include "api/frontend.h"
+#include "api/stats.h"
+#include "base/diag.h"
+#include "engine/request.h"
 #include "heap/checker.h"
-#include "heap/idle.h"
 
-#include <errno.h>
 #include <string.h>
+
+/* This draws the summary into a static link. */
+static __attribute__((used)) void (*const summary)(void) = pin_report_at_exit;
 
 static bool annotate(void *address, const struct pin_alloc_call *call, bool is_charged,
 		     struct pin_error *error)
@@ -33,6 +36,7 @@ static PIN_NOINLINE void *take_with_room(const struct pin_request *request,
 	struct pin_block block;
 
 	ample.size = call->room;
+	ample.is_lenient = false;
 	void *address = request->pool->has_whole_blocks ? NULL : pin_block_alloc(&ample, &ignored);
 
 	if (address) {
@@ -42,53 +46,17 @@ static PIN_NOINLINE void *take_with_room(const struct pin_request *request,
 	return address;
 }
 
-/* At a limit, each try empties every cache and asks the kernel.  A thread that keeps falling back
- * on small blocks makes that effort only now and then. */
-static void *take_or_give_up(const struct pin_allocator *allocator, struct pin_request *request,
-			     struct pin_error *error)
-{
-	enum { PATIENT_TRIES = 16, RETRY_PERIOD = 1024 };
-	static PIN_TLS struct {
-		uint32_t count;
-		enum pin_cause cause;
-		const struct pin_pool *pool;
-		uint64_t time; /* by pin_idle_clock() */
-	} refusals;
-	void *block = pin_block_try_alloc(request);
-
-	if (likely(block))
-		return block;
-	bool is_lenient = allocator->is_lenient && request->size <= PIN_SMALL_MOST &&
-			  request->pool->placement.kind == PIN_KIND_PINNED;
-
-	if (!is_lenient)
-		return pin_block_alloc(request, error);
-	if (refusals.pool != request->pool || refusals.time != pin_idle_clock())
-		refusals.count = 0;
-	if (refusals.count >= PATIENT_TRIES && refusals.count % RETRY_PERIOD != 0) {
-		*error = (struct pin_error){ ENOMEM, refusals.cause,
-					     "pinning has just been refused many times" };
-	} else if ((block = pin_block_alloc(request, error))) {
-		refusals.count = 0;
-		return block;
-	}
-	refusals.count++;
-	refusals.cause = error->cause;
-	refusals.pool = request->pool;
-	refusals.time = pin_idle_clock();
-	return NULL;
-}
-
 static void *take(struct pin_allocator *allocator, struct pin_pool *pool,
 		  const struct pin_alloc_call *call, bool is_charged, struct pin_error *error)
 {
 	struct pin_request request = { .pool = pool,
 				       .size = pin_with_red_zone(call->size),
 				       .alignment = call->alignment,
-				       .owner = pin_load(&allocator->owner) };
+				       .owner = pin_load(&allocator->owner),
+				       .is_lenient = allocator->is_lenient };
 	void *block = unlikely(call->room) ? take_with_room(&request, call) : NULL;
 
-	block = block ?: take_or_give_up(allocator, &request, error);
+	block = block ?: pin_block_alloc(&request, error);
 	if (!block || (unlikely(allocator->pool_size || pin_checker_is_present()) &&
 		       !annotate(block, call, is_charged, error)))
 		return NULL;
@@ -110,16 +78,6 @@ static void *take_own(struct pin_allocator *allocator, const struct pin_alloc_ca
 	if (!block && is_charged)
 		pin_sub(&allocator->used, call->size);
 	return block;
-}
-
-void pin_count_fallback(const struct pin_error *error)
-{
-	struct pin_error counted = *error;
-
-	if (counted.cause == PIN_CAUSE_OTHER)
-		counted.cause = PIN_CAUSE_BUDGET;
-	pin_downgrade(&counted,
-		      "the default_mem_fb fallback gives pageable memory, which is not pinned");
 }
 
 static void *take_pageable(struct pin_allocator *allocator, const struct pin_alloc_call *call,
@@ -171,7 +129,9 @@ PIN_NOINLINE void *pin_allocate(struct pin_allocator *allocator, struct pin_allo
 	if (!allocator)
 		return pin_report_null(&error);
 	call->alignment = pin_max(call->alignment, allocator->alignment);
-	return take_own(allocator, call, &error) ?: fall_back(allocator, call, &error);
+	void *block = take_own(allocator, call, &error);
+
+	return block || call->is_optional ? block : fall_back(allocator, call, &error);
 }
 
 static PIN_NOINLINE void *allocate_plain(size_t size, struct pin_allocator *allocator)
@@ -251,7 +211,7 @@ static PIN_NOINLINE void free_slowly(void *address)
 
 PIN_HOT void pin_free(void *block)
 {
-	if (unlikely(!pin_try_free(block)))
+	if (unlikely(!pin_cache_try_free(block)))
 		free_slowly(block);
 }
 

@@ -11,6 +11,7 @@ struct pin_alloc_call {
 	size_t credit; /* of the first allocator's pool_size, that the caller is about to free */
 	size_t room;   /* if not 0, what the block may soon grow to */
 	bool wants_zero;
+	bool is_optional; /* a failure is neither reported nor made up for */
 };
 
 /* Tries the allocator and then its fallbacks, and reports a failure. */

@@ -2,26 +2,36 @@
 #include "api/allocator.h"
 
 #include "api/fail.h"
-#include "api/frontend.h"
+#include "base/diag.h"
 #include "base/meta.h"
+#include "base/settings.h"
+#include "engine/fork.h"
 #include "heap/block.h"
-#include "heap/owned.h"
+#include "heap/search.h"
+#include "target/start.h"
 
-#include <errno.h>
+/* Listing a block costs about as much as searching this many. */
+enum { SEARCHES_PER_LISTING = 32, SERVED_PER_RECORD = 63 };
+
+struct pin_served {
+	struct pin_served *older;
+	void *blocks[SERVED_PER_RECORD];
+};
 
 /* Owners' numbers come in two ranges, so that a free can tell by the number alone whether a
  * pool_size must hear of it.  The default allocator has the first of each. */
 static struct range {
 	uint16_t next;
 	uint16_t limit;
-	struct pin_allocator *oldest_spare; /* reused first, to keep stale handles dead longest */
-	struct pin_allocator *newest_spare;
+	struct pin_queue
+		spares; /* the oldest is reused first, to keep stale handles dead longest */
 } plain = { .next = PIN_OWNER_FIRST + 1, .limit = PIN_OWNER_COUNTED },
   counted = { .next = PIN_OWNER_COUNTED + 1, .limit = PIN_OWNER_LIMIT };
 
 struct pin_allocator pin_default_allocator;
 
-static struct pin_lock lock; /* for the ranges, the table and the serials */
+/* Under pin_allocators_lock, like the ranges. */
+static struct pin_ranges by_address;
 static struct pin_allocator *by_owner[PIN_OWNER_LIMIT];
 static uint64_t last_serial;
 
@@ -39,25 +49,17 @@ struct pin_allocator *pin_allocator_of(uint16_t owner)
 
 static struct pin_allocator *take_from(struct range *range)
 {
-	struct pin_allocator *allocator = range->oldest_spare;
+	struct pin_allocator *allocator =
+		pin_list_entry(range->spares.list.first, struct pin_allocator, link);
 
 	if (allocator) {
-		range->oldest_spare = allocator->next_spare;
+		pin_queue_remove(&range->spares, &allocator->link);
 	} else if (range->next < range->limit && (allocator = pin_meta_alloc(sizeof(*allocator)))) {
 		pin_store(&allocator->owner, range->next);
 		by_owner[range->next++] = allocator;
+		pin_ranges_add(&by_address, &allocator->span, allocator, 1);
 	}
 	return allocator;
-}
-
-static void keep_spare(struct pin_allocator *allocator)
-{
-	struct range *range = pin_load(&allocator->owner) < PIN_OWNER_COUNTED ? &plain : &counted;
-
-	allocator->next_spare = NULL;
-	*(range->oldest_spare ? &range->newest_spare->next_spare : &range->oldest_spare) =
-		allocator;
-	range->newest_spare = allocator;
 }
 
 /* With the lock held. */
@@ -75,22 +77,63 @@ static void install(struct pin_allocator *allocator, const struct pin_traits *tr
 	allocator->next = next;
 	allocator->next_serial = next ? serial_of(next) : 0;
 	allocator->sources = *sources;
-	pin_store(&allocator->block_count, 0);
+	pin_store(&allocator->is_listing, true);
 	atomic_store_explicit(&allocator->serial, ++last_serial, memory_order_release);
+}
+
+/* With the lock held. */
+static void stop_listing(struct pin_allocator *allocator)
+{
+	const struct pin_sources *sources = &allocator->sources;
+
+	for (struct pin_served *served; (served = allocator->served);) {
+		allocator->served = served->older;
+		pin_meta_free(served, sizeof(*served));
+	}
+	allocator->listed = 0;
+	pin_store(&allocator->is_listing, false);
+	if (allocator->alignment == PIN_LEAST_ALIGNMENT && !allocator->pool_size &&
+	    !sources->striped && !sources->nearest && !sources->pool->placement.device.is_required)
+		atomic_store_explicit(&allocator->fast_pool, sources->pool->index,
+				      memory_order_release);
+}
+
+static bool is_searched(const struct pin_allocator *allocator, const struct pin_pool *pool)
+{
+	return pin_sources_include(&allocator->sources, pool) ||
+	       (allocator->fallback == PIN_ATV_DEFAULT_MEM_FB &&
+		pool->placement.kind == PIN_KIND_PAGEABLE);
+}
+
+static bool lengthen_list(struct pin_allocator *allocator)
+{
+	size_t to_search = 0;
+
+	pin_for_each_pool(pool)
+		to_search += is_searched(allocator, pool) ? pin_load(&pool->blocks) : 0;
+	struct pin_served *served = allocator->listed <= to_search / SEARCHES_PER_LISTING
+					    ? pin_meta_alloc(sizeof(*served))
+					    : NULL;
+
+	if (served) {
+		served->older = allocator->served;
+		allocator->served = served;
+	}
+	return served != NULL;
 }
 
 void pin_allocator_list_block(struct pin_allocator *allocator, void *block)
 {
-	const struct pin_sources *sources = &allocator->sources;
-	uint32_t index = pin_add(&allocator->block_count, 1);
+	pin_lock(&pin_allocators_lock);
+	size_t index = allocator->listed % SERVED_PER_RECORD;
 
-	if (index < PIN_LISTED_BLOCKS)
-		allocator->first_blocks[index] = block;
-	else if (allocator->alignment == PIN_LEAST_ALIGNMENT && !allocator->pool_size &&
-		 !sources->striped && !sources->nearest &&
-		 !sources->pool->placement.device.is_required)
-		atomic_store_explicit(&allocator->fast_pool, sources->pool->index,
-				      memory_order_release);
+	if (pin_load(&allocator->is_listing) && (index > 0 || lengthen_list(allocator))) {
+		allocator->served->blocks[index] = block;
+		allocator->listed++;
+	} else {
+		stop_listing(allocator);
+	}
+	pin_unlock(&pin_allocators_lock);
 }
 
 /* Threads that race each read the setting, since that may start the targets and so must
@@ -107,8 +150,7 @@ static bool set_up_default(struct pin_error *error)
 	if (!is_good &&
 	    !(pin_traits_parse(&traits, "", error) && pin_sources_find(&sources, &traits, error)))
 		return false;
-	pin_guard_fork(); /* this also draws the handlers into a static link */
-	pin_lock(&lock);
+	pin_lock(&pin_allocators_lock);
 	bool is_first = serial_of(allocator) == 0;
 
 	if (is_first) {
@@ -118,8 +160,9 @@ static bool set_up_default(struct pin_error *error)
 		by_owner[owner] = allocator;
 		pin_store(&allocator->owner, owner);
 		install(allocator, &traits, &sources, NULL);
+		stop_listing(allocator);
 	}
-	pin_unlock(&lock);
+	pin_unlock(&pin_allocators_lock);
 	if (!is_first)
 		pin_sources_drop(&sources);
 	else if (!is_good)
@@ -130,11 +173,14 @@ static bool set_up_default(struct pin_error *error)
 /* The setting's devices are not known yet to a plugin that allocates while it starts. */
 static struct pin_allocator *stand_in_for_default(struct pin_error *error)
 {
-	static struct pin_allocator *stand_in; /* only the thread that is starting gets here */
+	static _Atomic(struct pin_allocator *) stand_in; /* threads that race each make one */
+	struct pin_allocator *allocator = atomic_load(&stand_in) ?: pin_init_allocator(0, NULL);
 
-	if (!stand_in && !(stand_in = pin_init_allocator(0, NULL)))
+	if (allocator)
+		atomic_store(&stand_in, allocator);
+	else
 		pin_refuse_metadata(error);
-	return stand_in;
+	return allocator;
 }
 
 struct pin_allocator *pin_allocator_use(struct pin_allocator *allocator, const char *function,
@@ -152,14 +198,11 @@ struct pin_allocator *pin_allocator_use(struct pin_allocator *allocator, const c
 
 static bool is_alive(const struct pin_allocator *allocator)
 {
-	bool is_known = false;
+	pin_lock(&pin_allocators_lock);
+	bool is_known = allocator == &pin_default_allocator ||
+			pin_ranges_overlapping(&by_address, allocator, 1, NULL, NULL);
 
-	pin_lock(&lock);
-	for (unsigned int owner = PIN_OWNER_FIRST; owner < plain.next; owner++)
-		is_known |= by_owner[owner] == allocator;
-	for (unsigned int owner = PIN_OWNER_COUNTED; owner < counted.next; owner++)
-		is_known |= by_owner[owner] == allocator;
-	pin_unlock(&lock);
+	pin_unlock(&pin_allocators_lock);
 	return is_known && serial_of(allocator) != 0;
 }
 
@@ -187,14 +230,14 @@ pin_allocator_t *pin_init_allocator(int ntraits, const pin_trait_t list[])
 	if (!pin_traits_read(&traits, ntraits, list, &error) ||
 	    !find_next(&next, &traits, &error) || !pin_sources_find(&sources, &traits, &error))
 		return pin_report_null(&error);
-	pin_lock(&lock);
+	pin_lock(&pin_allocators_lock);
 	struct pin_allocator *allocator =
 		(pin_is_given(traits.pool_size) ? NULL : take_from(&plain)) ?: take_from(&counted);
 	bool is_full = counted.next == counted.limit;
 
 	if (allocator)
 		install(allocator, &traits, &sources, next);
-	pin_unlock(&lock);
+	pin_unlock(&pin_allocators_lock);
 	if (allocator)
 		return allocator;
 	pin_sources_drop(&sources);
@@ -208,18 +251,17 @@ static void free_listed_blocks(const struct pin_allocator *allocator)
 {
 	struct pin_block block;
 
-	for (uint32_t i = 0; i < pin_load(&allocator->block_count); i++)
-		if (pin_block_containing(allocator->first_blocks[i], &block) == PIN_BLOCK_LIVE &&
-		    block.owner == pin_load(&allocator->owner))
-			pin_free(block.base);
+	for (const struct pin_served *served = allocator->served; served; served = served->older)
+		for (int i = 0; i < SERVED_PER_RECORD && served->blocks[i]; i++)
+			if (pin_block_containing(served->blocks[i], &block) == PIN_BLOCK_LIVE &&
+			    block.owner == pin_load(&allocator->owner))
+				pin_free(block.base);
 }
 
 static void free_all_blocks(const struct pin_allocator *allocator)
 {
 	pin_for_each_pool(pool)
-		if (pin_sources_include(&allocator->sources, pool) ||
-		    (allocator->fallback == PIN_ATV_DEFAULT_MEM_FB &&
-		     pool->placement.kind == PIN_KIND_PAGEABLE))
+		if (is_searched(allocator, pool))
 			pin_blocks_release_owned(pool, pin_load(&allocator->owner), pin_free);
 }
 
@@ -230,18 +272,17 @@ void pin_destroy_allocator(pin_allocator_t *allocator)
 	if (atomic_exchange(&allocator->serial, 0) == 0)
 		pin_fatal("pin_destroy_allocator: allocator %p has been destroyed",
 			  (void *)allocator);
-	pin_store(&allocator->fast_pool, 0);
-	if (pin_load(&allocator->block_count) <= PIN_LISTED_BLOCKS)
+	pin_enter();
+	if (pin_load(&allocator->is_listing))
 		free_listed_blocks(allocator);
 	else
 		free_all_blocks(allocator);
 	pin_sources_drop(&allocator->sources);
-	pin_lock(&lock);
-	keep_spare(allocator);
-	pin_unlock(&lock);
-}
-
-void pin_allocators_fork(enum pin_fork_phase phase)
-{
-	pin_lock_over_fork(&lock, phase);
+	pin_lock(&pin_allocators_lock);
+	stop_listing(allocator);
+	pin_store(&allocator->fast_pool, 0);
+	pin_queue_append(pin_load(&allocator->owner) < PIN_OWNER_COUNTED ? &plain.spares
+									 : &counted.spares,
+			 &allocator->link);
+	pin_unlock(&pin_allocators_lock);
 }

@@ -3,8 +3,8 @@
 #define PIN_ALLOCATOR_H
 
 #include "api/sources.h"
-
-#define PIN_LISTED_BLOCKS 16
+#include "base/ranges.h"
+#include "heap/cache.h"
 
 /* Records are never freed, so that the use of a destroyed one can be told. */
 struct pin_allocator {
@@ -22,12 +22,14 @@ struct pin_allocator {
 	struct pin_allocator *next; /* fb_data */
 	uint64_t next_serial;
 	struct pin_sources sources;
-	struct pin_allocator *next_spare;
+	struct pin_link link; /* among the spares */
+	struct pin_span span;
 
-	/* Its first blocks, so that destroying a little-used one need not search whole pools. There
-	 * is no fast path until the count has passed the array's length. */
-	_Atomic uint32_t block_count;
-	void *first_blocks[PIN_LISTED_BLOCKS];
+	/* Every block that it has served, so that destroying it need not search whole pools.  That
+	 * ends, and the fast path opens, once it has served enough to pay for a search. */
+	atomic_bool is_listing;
+	size_t listed; /* under the lock, like the list */
+	struct pin_served *served;
 };
 
 extern struct pin_allocator pin_default_allocator;
@@ -42,13 +44,21 @@ void pin_allocator_list_block(struct pin_allocator *allocator, void *block);
 /* For each new block that did not come by the fast path. */
 static inline void pin_allocator_note_block(struct pin_allocator *allocator, void *block)
 {
-	if (unlikely(pin_load(&allocator->block_count) <= PIN_LISTED_BLOCKS))
+	if (unlikely(pin_load(&allocator->is_listing)))
 		pin_allocator_list_block(allocator, block);
 }
 
 /* NULL for malloc. */
 struct pin_allocator *pin_allocator_of(uint16_t owner);
 
-void pin_allocators_fork(enum pin_fork_phase phase);
+/* May decline, with nothing changed, in favour of pin_alloc.  The allocator is not NULL. */
+PIN_INLINE void *pin_try_alloc(size_t size, pin_allocator_t *allocator)
+{
+	size_t pool = atomic_load_explicit(&allocator->fast_pool, memory_order_acquire);
+
+	if (unlikely(size - 1 >= PIN_SMALL_MOST))
+		return NULL;
+	return pin_cache_try_alloc(pool, size, pin_load(&allocator->owner));
+}
 
 #endif

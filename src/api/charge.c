@@ -25,8 +25,7 @@ size_t pin_charge_of(const struct pin_block *block)
 
 size_t pin_usable_bytes(const struct pin_block *block)
 {
-	return pin_is_checked(pin_block_area(block)->pool) ? pin_block_note(block) >> 1
-							   : block->size;
+	return pin_block_area(block)->pool->is_checked ? pin_block_note(block) >> 1 : block->size;
 }
 
 bool pin_charge(struct pin_allocator *allocator, size_t size, size_t credit,

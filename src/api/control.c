@@ -1,13 +1,11 @@
 /* control.c - the exported functions that act on the library as a whole. */
 #include "api/allocator.h"
 #include "api/fail.h"
-#include "base/diag.h"
 #include "base/settings.h"
-#include "heap/grow.h"
-#include "heap/upkeep.h"
-#include "heap/usage.h"
-
-#include <errno.h>
+#include "engine/fork.h"
+#include "engine/grow.h"
+#include "engine/reclaim.h"
+#include "engine/usage.h"
 
 int pin_reserve(size_t size, pin_allocator_t *allocator)
 {
@@ -19,7 +17,7 @@ int pin_reserve(size_t size, pin_allocator_t *allocator)
 	if (size == 0)
 		return 0;
 	allocator = pin_allocator_use(allocator, "pin_reserve", &error);
-	pin_heap_enter();
+	pin_enter();
 	struct pin_pool *pool = allocator ? pin_sources_pick(&allocator->sources, size) : NULL;
 
 	if (!pool || !pin_pool_has_its_device(pool, &error) ||
@@ -32,15 +30,11 @@ int pin_reserve(size_t size, pin_allocator_t *allocator)
 size_t pin_trim(void)
 {
 	pin_settings();
-	size_t released = pin_heap_reclaim(true, true);
+	pin_enter();
+	size_t released = pin_reclaim(true, true);
 
 	pin_usage_sample();
 	return released;
-}
-
-void pin_set_handler(pin_handler_t handler, void *arg)
-{
-	pin_diag_set_handler(handler, arg);
 }
 
 const char *pin_version(void)

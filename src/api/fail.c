@@ -7,7 +7,6 @@
 #include "api/frontend.h"
 #include "base/meta.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -46,37 +45,30 @@ int pin_report(const struct pin_error *error)
 	return error->code;
 }
 
-void *pin_report_null(const struct pin_error *error)
-{
-	errno = pin_report(error);
-	return NULL;
-}
-
 int pin_reject(int code, const char *format, ...)
 {
 	struct pin_error error;
 	va_list args;
 
 	va_start(args, format);
-	pin_vfail(&error, code, format, args);
+	pin_vfail(&error, code, PIN_CAUSE_OTHER, format, args);
 	va_end(args);
 	return pin_report(&error);
-}
-
-void *pin_reject_null(int code, const char *format, ...)
-{
-	struct pin_error error;
-	va_list args;
-
-	va_start(args, format);
-	pin_vfail(&error, code, format, args);
-	va_end(args);
-	return pin_report_null(&error);
 }
 
 const char *pin_last_error(void)
 {
 	return last ? last->text : "";
+}
+
+void pin_count_fallback(const struct pin_error *error)
+{
+	struct pin_error counted = *error;
+
+	if (counted.cause == PIN_CAUSE_OTHER)
+		counted.cause = PIN_CAUSE_BUDGET;
+	pin_downgrade(&counted,
+		      "the default_mem_fb fallback gives pageable memory, which is not pinned");
 }
 
 void pin_note_fallback(void)

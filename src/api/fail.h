@@ -6,11 +6,14 @@
 
 /* Each makes `error` this thread's last.  The first returns its code; the second sets errno. */
 int pin_report(const struct pin_error *error);
-void *pin_report_null(const struct pin_error *error);
+#define pin_report_null(error) (errno = pin_report(error), NULL)
 
 /* The same, for a failure that is put into words on the spot. */
 int pin_reject(int code, const char *format, ...) PIN_PRINTF(2, 3);
-void *pin_reject_null(int code, const char *format, ...) PIN_PRINTF(2, 3);
+#define pin_reject_null(...) (errno = pin_reject(__VA_ARGS__), NULL)
+
+/* Counts a failed request that is served with unpinned memory, and warns once for each cause. */
+void pin_count_fallback(const struct pin_error *error);
 
 /* Copies as much of a struct that begins with its size as the caller has room for.  `oldest`
  * is its size in the first release. */

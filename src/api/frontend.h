@@ -1,6 +1,8 @@
-/* frontend.h - what our own front ends use of the core, beyond pinalloc.h.
+/* frontend.h - all that our own front ends may use of the core, beyond pinalloc.h.
  *
- * It is what these headers mark PIN_PRIVATE, and may change in any release. */
+ * That is what stands here, the fast paths of heap/cache.h, pin_is_helper, pin_settings(),
+ * pin_warn() and pin_fatal().  It may change in any release.  The files of base/ that keep no state
+ * are linked into each front end. */
 #ifndef PIN_FRONTEND_H
 #define PIN_FRONTEND_H
 
@@ -10,27 +12,10 @@
 #include "base/pagesize.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "heap/cache.h"
-#include "region/budget.h"
-#include "region/obtain.h"
-#include "target/start.h"
+#include "engine/helper.h"
+#include "target/plugin-file.h"
 
-/* The fast paths.  Each may decline, with nothing changed, in favour of pin_alloc or pin_free.
- * The allocator is not NULL. */
-PIN_INLINE void *pin_try_alloc(size_t size, pin_allocator_t *allocator)
-{
-	size_t pool = atomic_load_explicit(&allocator->fast_pool, memory_order_acquire);
-
-	if (unlikely(size - 1 >= PIN_SMALL_MOST))
-		return NULL;
-	return pin_cache_try_alloc(pool, size, pin_load(&allocator->owner));
-}
-
-/* Frees malloc's blocks too, so ask pin_may_own() first if those must go elsewhere. */
-PIN_INLINE bool pin_try_free(void *block)
-{
-	return pin_cache_try_free(block);
-}
+/* For the OpenMP drop-in. */
 
 /* Whether the address lies in the memory of pin_ allocators, which malloc's is not. */
 PIN_INLINE bool pin_may_own(const void *address)
@@ -42,13 +27,42 @@ PIN_INLINE bool pin_may_own(const void *address)
  * it is the default allocator, so that passing the address on gets the misuse reported. */
 PIN_PRIVATE pin_allocator_t *pin_owner(const void *address);
 
-/* Counts a failed request that is served with unpinned memory, and reports it once for each
- * cause.  The second takes this thread's last failure. */
-void pin_count_fallback(const struct pin_error *error);
+/* Counts this thread's last failure as a request that is served with unpinned memory. */
 PIN_PRIVATE void pin_note_fallback(void);
 
-/* Installs the fork handlers if that has not been done.  The earlier the better: handlers
- * installed after ours may allocate. */
-PIN_PRIVATE void pin_guard_fork(void);
+/* For the malloc replacement.  None of these calls a driver or changes errno. */
+
+enum {
+	PIN_MALLOC_ZEROED = 1,
+	PIN_MALLOC_OPTIONAL = 2,    /* a failure is no downgrade */
+	PIN_MALLOC_IN_KEY_TABLE = 4 /* the caller may be pthread_setspecific */
+};
+
+PIN_PRIVATE bool pin_malloc_set_up(void);
+PIN_PRIVATE void *pin_malloc_take(size_t size, size_t alignment, unsigned int flags);
+PIN_PRIVATE void pin_malloc_free(void *block);
+PIN_PRIVATE size_t pin_malloc_trim(void);
+
+/* Returns whether the block now serves `size` where it is.  If not, `may_stay` tells whether it
+ * could, should there be no other. */
+PIN_PRIVATE bool pin_malloc_resize(void *block, size_t size, size_t *old_size, bool *may_stay);
+
+/* The rest, for the malloc replacement and the command.  The header that declares each function
+ * says what it does. */
+extern PIN_PRIVATE const struct pin_core {
+	void (*install_fork_handlers)(void);
+	bool (*helper_start)(void);
+	void (*helper_watch)(const char *plugin);
+	void (*helper_before_fork)(void);
+	void (*regions_expect_lead)(void);
+	void (*targets_forbid)(const char *plugin);
+	bool (*targets_may_join)(const char *plugin);
+	bool (*target_exists)(const char *plugin);
+	const atomic_bool *is_heap_requested;
+	size_t (*budget)(enum pin_kind kind);
+	size_t (*idle_cap)(void);
+	pin_method_t (*effective_method)(pin_method_t wanted);
+	const struct pin_plugin_file *(*plugin_file)(int index);
+} pin_core;
 
 #endif

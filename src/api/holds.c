@@ -1,17 +1,15 @@
 /* holds.c - the exported functions that place and await holds. */
 #include "api/fail.h"
-#include "base/settings.h"
-#include "heap/hold.h"
-#include "heap/upkeep.h"
-
-#include <errno.h>
+#include "engine/fork.h"
+#include "engine/hold.h"
+#include "engine/targets.h"
 
 static int hold(const void *address, const struct pin_work *work)
 {
 	struct pin_error error;
 	struct pin_block block;
 
-	pin_heap_enter();
+	pin_enter();
 	if (pin_block_containing(address, &block) != PIN_BLOCK_LIVE)
 		return pin_reject(ENOENT, "cannot hold %p: no live block contains it", address);
 	return pin_hold_add(&block, work, &error) ? 0 : pin_report(&error);
@@ -28,14 +26,12 @@ int pin_hold(const void *address, int (*is_done)(void *arg), void *arg)
  * has work for a driver has started that driver, so joining is enough. */
 static const struct pin_target *find_target(const char *plugin)
 {
+	pin_enter();
 	const struct pin_target *target = pin_target_get_named(plugin, PIN_USE_HOLD);
-	struct pin_error already_reported;
 
 	if (target || !plugin)
 		return target;
-	pin_settings();
-	pin_heap_join(plugin, PIN_FOREVER);
-	pin_heap_meet_targets(&already_reported);
+	pin_join(plugin);
 	return pin_target_get_named(plugin, PIN_USE_HOLD);
 }
 
@@ -57,6 +53,6 @@ int pin_wait_holds(void)
 {
 	struct pin_error error;
 
-	pin_heap_enter();
+	pin_enter();
 	return pin_holds_wait(&error) ? 0 : pin_report(&error);
 }

@@ -2,11 +2,10 @@
 #include "api/charge.h"
 #include "api/fail.h"
 #include "api/frontend.h"
-#include "heap/hold.h"
-#include "heap/upkeep.h"
-#include "region/foreign.h"
-
-#include <errno.h>
+#include "engine/fork.h"
+#include "engine/hold.h"
+#include "region/caller-range.h"
+#include "region/describe.h"
 
 #define FIRST_INFO_SIZE (offsetof(pin_info_t, refused) + PIN_MAX_PLUGINS * sizeof(const char *))
 
@@ -24,16 +23,16 @@ PIN_INLINE bool may_be_registered(uint64_t area, pin_state_t state)
 	return state < PIN_STATE_LOCKED || pin_packed_pool(area) == PIN_POOL_MALLOC;
 }
 
-static void raise_state(const struct pin_region *region, void *arg)
-{
-	pin_state_t *state = arg;
-
-	*state = (pin_state_t)pin_max(*state, pin_load(&region->state));
-}
-
 static PIN_NOINLINE pin_state_t registered_state(const void *address, pin_state_t state)
 {
-	pin_foreign_visit(address, raise_state, &state);
+	if (!pin_caller_ranges_exist())
+		return state;
+	pin_lock(&pin_regions_lock);
+	const struct pin_region *region = pin_caller_range_at(address);
+
+	if (region)
+		state = (pin_state_t)pin_max(state, pin_load(&region->state));
+	pin_unlock(&pin_regions_lock);
 	return state;
 }
 
@@ -41,110 +40,98 @@ pin_state_t pin_state(const void *address)
 {
 	uint64_t area = pin_map_area(address);
 	const struct pin_region *region = region_of(area);
-	pin_state_t state = region ? pin_load(&region->state) : PIN_STATE_UNKNOWN;
+	pin_state_t state = region ? atomic_load(&region->state) : PIN_STATE_UNKNOWN;
 
-	return unlikely(may_be_registered(area, state)) ? registered_state(address, state) : state;
-}
-
-static void describe_registered(const struct pin_region *region, void *arg)
-{
-	pin_info_t *info = arg;
-
-	pin_region_describe(region, info);
-	if (!info->block) {
-		info->block = info->region;
-		info->block_size = info->region_size;
-	}
+	/* The region has been released meanwhile, and its record may be another's. */
+	if (unlikely(pin_map_area(address) != area))
+		return PIN_STATE_UNKNOWN;
+	if (unlikely(may_be_registered(area, state)))
+		state = registered_state(address, state);
+	/* No child inherits a lock or a registration. */
+	return likely(pin_read_mark() != PIN_MARK_WIPED)
+		       ? state
+		       : (pin_state_t)pin_min(state, PIN_STATE_PAGEABLE);
 }
 
 int pin_query(const void *address, pin_info_t *theirs)
 {
 	pin_info_t info = { .node = -1 };
+	const struct pin_region *region = NULL;
 	struct pin_block block;
 
-	pin_heap_enter();
+	pin_enter();
 	if (pin_block_containing(address, &block) == PIN_BLOCK_LIVE) {
-		const struct pin_region *region = &pin_block_area(&block)->region;
-
+		region = &pin_block_area(&block)->region;
 		info.block = block.base;
 		info.block_size = pin_usable_bytes(&block);
 		info.allocator = pin_allocator_of(block.owner);
 		info.holds = (int)pin_holds_on(&block);
-		if (!may_be_registered(pin_map_area(address), pin_load(&region->state)) ||
-		    !pin_foreign_visit(address, describe_registered, &info))
-			pin_region_describe(region, &info);
-	} else if (!pin_foreign_visit(address, describe_registered, &info)) {
+	}
+	pin_lock(&pin_regions_lock);
+	if (!region || may_be_registered(pin_map_area(address), pin_load(&region->state)))
+		region = pin_caller_range_at(address) ?: region;
+	if (region)
+		pin_region_describe(region, &info);
+	pin_unlock(&pin_regions_lock);
+	if (!region)
 		return pin_reject(ENOENT, "no live block or registered range contains %p", address);
+	if (!info.block) {
+		info.block = info.region;
+		info.block_size = info.region_size;
 	}
 	info.node = pin_sys_node_of(address);
 	return pin_copy_out(theirs, &info, sizeof(info), FIRST_INFO_SIZE);
 }
 
-/* What a plugin has for an address. */
-struct inquiry {
-	const void *address;
-	const char *plugin;
-	uintptr_t answer;
-	bool is_answered;
-};
-
-/* pin_register may have pinned it, also inside a block. */
-PIN_INLINE int inquire(struct inquiry *inquiry, void (*ask)(const struct pin_region *, void *))
+static int reject_inquiry(const void *address, const char *plugin, bool is_managed)
 {
-	const void *address = inquiry->address;
-	const struct pin_region *region = region_of(pin_map_area(address));
-
-	if (region)
-		ask(region, inquiry);
-	if (!inquiry->is_answered && !pin_foreign_visit(address, ask, inquiry) && !region)
+	if (!is_managed)
 		return pin_reject(ENOENT, "pinalloc does not manage the memory at %p", address);
-	if (inquiry->is_answered)
-		return 0;
-	if (inquiry->plugin)
+	if (plugin)
 		return pin_reject(ENODEV,
 				  "plugin %s is not in use or does not know the memory at %p",
-				  inquiry->plugin, address);
+				  plugin, address);
 	return pin_reject(ENODEV, "no plugin knows the memory at %p", address);
 }
 
-static void ask_for_pointer(const struct pin_region *region, void *arg)
-{
-	struct inquiry *inquiry = arg;
-
-	inquiry->answer =
-		(uintptr_t)pin_region_device_pointer(region, inquiry->address, inquiry->plugin);
-	inquiry->is_answered = inquiry->answer != 0;
-}
-
+/* Here and below, pin_register may have pinned it, also inside a block. */
 void *pin_device_pointer(const void *address, const char *plugin)
 {
-	struct inquiry inquiry = { .address = address, .plugin = plugin };
-	int code = inquire(&inquiry, ask_for_pointer);
+	pin_enter();
+	pin_lock(&pin_regions_lock);
+	const struct pin_region *region = region_of(pin_map_area(address));
+	void *pointer = region ? pin_region_device_pointer(region, address, plugin) : NULL;
+	const struct pin_region *registered = pointer ? NULL : pin_caller_range_at(address);
 
-	if (code)
-		errno = code;
-	return (void *)inquiry.answer;
-}
-
-static void ask_for_handle(const struct pin_region *region, void *arg)
-{
-	struct inquiry *inquiry = arg;
-
-	inquiry->is_answered = pin_region_handle(region, inquiry->plugin, &inquiry->answer);
+	if (registered)
+		pointer = pin_region_device_pointer(registered, address, plugin);
+	pin_unlock(&pin_regions_lock);
+	if (!pointer)
+		errno = reject_inquiry(address, plugin, region || registered);
+	return pointer;
 }
 
 int pin_get_handle(const void *address, const char *plugin, uintptr_t *handle)
 {
-	struct inquiry inquiry = { .address = address, .plugin = plugin };
+	uintptr_t found;
 
 	if (!plugin || !handle)
 		return pin_reject(EINVAL, "cannot get a handle: %s is null",
 				  plugin ? "handle" : "plugin");
-	int code = inquire(&inquiry, ask_for_handle);
+	pin_enter();
+	const struct pin_region *region = region_of(pin_map_area(address));
 
-	if (code == 0)
-		*handle = inquiry.answer;
-	return code;
+	if (!region || !pin_region_handle(region, plugin, &found)) {
+		pin_lock(&pin_regions_lock);
+		const struct pin_region *registered = pin_caller_range_at(address);
+		bool is_found = registered && pin_region_handle(registered, plugin, &found);
+
+		pin_unlock(&pin_regions_lock);
+		if (!is_found)
+			return reject_inquiry(address, plugin, region || registered);
+	}
+	*handle = found;
+	return 0;
 }
 
 pin_allocator_t *pin_owner(const void *address)

@@ -2,7 +2,8 @@
 #include "api/alloc.h"
 #include "api/charge.h"
 #include "api/fail.h"
-#include "api/frontend.h"
+#include "engine/fork.h"
+#include "engine/request.h"
 #include "heap/checker.h"
 
 #include <string.h>
@@ -64,14 +65,18 @@ void *pin_realloc(void *address, size_t size, pin_allocator_t *allocator)
 				      &error);
 	if (!allocator)
 		return pin_report_null(&error);
-	if (resize_in_place(allocator, &block, size))
-		return address;
+	pin_enter();
 	call.credit = block.owner == pin_load(&allocator->owner) ? pin_charge_of(&block) : 0;
+	call.is_optional = pin_block_should_move(&block, pin_with_red_zone(size));
+	void *moved = call.is_optional ? pin_allocate(allocator, &call) : NULL;
+
+	if (!moved && resize_in_place(allocator, &block, size))
+		return address;
+	call.is_optional = false;
 	if (!block.slab && pin_with_red_zone(size) > block.size &&
 	    size < block.size + block.size / 8)
 		call.room = block.size + block.size / 4;
-	void *moved = pin_try_alloc(size, allocator) ?: pin_allocate(allocator, &call);
-
+	moved = moved ?: pin_try_alloc(size, allocator) ?: pin_allocate(allocator, &call);
 	if (moved) {
 		memcpy(moved, address, pin_min(size, pin_usable_bytes(&block)));
 		pin_free(address);

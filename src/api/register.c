@@ -2,13 +2,12 @@
 #include "api/fail.h"
 #include "base/pagesize.h"
 #include "base/settings.h"
+#include "engine/fork.h"
+#include "engine/reclaim.h"
+#include "engine/targets.h"
 #include "heap/block.h"
-#include "heap/upkeep.h"
-#include "region/foreign.h"
-#include "region/release.h"
-#include "region/share.h"
-
-#include <errno.h>
+#include "region/backlog.h"
+#include "region/caller-range.h"
 
 /* Whether a block of ours that is pinned already, and for every target, holds the range. */
 static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error *error)
@@ -22,7 +21,8 @@ static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error
 		const struct pin_region *region = &pin_block_area(&block)->region;
 
 		*is_pinned = pin_load(&region->state) != PIN_STATE_PAGEABLE &&
-			     pin_targets_for(region->placement->kind) == pin_active_targets();
+			     pin_targets_for(region->placement->kind) ==
+				     pin_targets_for(PIN_KIND_PINNED);
 		return true;
 	}
 	if (!pin_sys_is_mapped(pin_align_down(start, pin_page_size()),
@@ -35,24 +35,22 @@ static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error
 
 static bool add(char *start, size_t size, struct pin_error *error)
 {
-	struct pin_error already_reported;
 	bool is_pinned;
 
 	if (size == 0 || size >= PIN_LARGEST || (uintptr_t)start > UINTPTR_MAX - PIN_LARGEST)
 		return pin_fail(error, EINVAL, size ? "the range overflows" : "the range is empty");
-	pin_settings();
-	pin_heap_start_or_die(PIN_START_PATIENCE);
-	pin_heap_recover();
+	pin_start_or_die(false);
+	pin_recover();
 	/* So that no registration of ours, late or left over, gets in the way. */
-	if (pin_map_area(start))
-		pin_regions_catch_up(&already_reported);
-	pin_regions_release_discarded(0);
+	pin_backlog_settle_range(start, size);
 	if (!classify(start, size, &is_pinned, error))
 		return false;
-	if (pin_foreign_add(start, size, is_pinned, error))
+	if (pin_caller_range_add(start, size, is_pinned, error))
 		return true;
-	return error->code == ENOMEM && pin_heap_reclaim(false, true) > 0 &&
-	       pin_foreign_add(start, size, is_pinned, error);
+	if (error->code != ENOMEM)
+		return false;
+	pin_reclaim(false, true);
+	return pin_caller_range_add(start, size, is_pinned, error);
 }
 
 int pin_register(void *address, size_t size)
@@ -70,8 +68,9 @@ int pin_unregister(void *address, size_t size)
 	struct pin_error error;
 
 	pin_settings();
-	pin_heap_recover();
-	if (pin_foreign_remove(address, size, &error))
+	pin_enter();
+	pin_recover();
+	if (pin_caller_range_remove(address, size, &error))
 		return 0;
 	pin_explain(&error, "cannot unregister %zu bytes at %p: ", size, address);
 	return pin_report(&error);

@@ -3,12 +3,11 @@
 
 #include "base/meta.h"
 #include "base/pagesize.h"
-#include "heap/upkeep.h"
+#include "engine/targets.h"
 #include "region/obtain.h"
 #include "region/topology.h"
 #include "target/call.h"
 
-#include <errno.h>
 #include <linux/mempolicy.h>
 #include <string.h>
 
@@ -35,7 +34,7 @@ static bool choose_method(struct pin_placement *placement, const struct pin_trai
 	bool is_driver = traits->method == PIN_ATV_METHOD_DRIVER;
 
 	placement->method = is_driver ? PIN_METHOD_DRIVER : PIN_METHOD_REGISTER;
-	pin_heap_start_or_die(PIN_START_PATIENCE);
+	pin_start_or_die(false);
 	/* With no provider, mlock pins the same private pages that register would. */
 	return (pin_effective_method(placement->method) == PIN_METHOD_DRIVER) == is_driver ||
 	       pin_fail(error, ENOTSUP, "trait method: %s",
@@ -55,7 +54,7 @@ static bool choose_device(struct pin_placement *placement, const struct pin_trai
 	*node = -1;
 	if (!pin_is_given(device))
 		return true;
-	pin_heap_start_or_die(PIN_START_PATIENCE);
+	pin_start_or_die(false);
 	const struct pin_target *target = pin_target_get_device((int)device, &ordinal);
 
 	if (!target)

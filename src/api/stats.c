@@ -6,11 +6,11 @@
 #include "base/meta.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "heap/upkeep.h"
-#include "heap/usage.h"
+#include "engine/fork.h"
+#include "engine/usage.h"
+#include "heap/pool.h"
 #include "region/budget.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -25,7 +25,7 @@ static pin_stats_t gather(void)
 	struct pin_usage usage;
 
 	pin_settings();
-	pin_heap_enter();
+	pin_enter();
 	pin_usage_get(&usage);
 	pin_regions_get_totals(&totals);
 	return (pin_stats_t){
@@ -43,12 +43,12 @@ static pin_stats_t gather(void)
 		.kernel_ns = pin_load(&pin_kernel_calls.nanoseconds),
 		.driver_calls = pin_load(&pin_driver_calls.count),
 		.driver_ns = pin_load(&pin_driver_calls.nanoseconds),
-		.downgrades_memlock = pin_downgrade_count(PIN_CAUSE_MEMLOCK),
-		.downgrades_budget = pin_downgrade_count(PIN_CAUSE_BUDGET),
-		.downgrades_pool_size = pin_downgrade_count(PIN_CAUSE_POOL_SIZE),
-		.downgrades_driver = pin_downgrade_count(PIN_CAUSE_DRIVER),
-		.downgrades_registration = pin_downgrade_count(PIN_CAUSE_REGISTRATION),
-		.downgrades_placement = pin_downgrade_count(PIN_CAUSE_PLACEMENT),
+		.downgrades_memlock = pin_load(&pin_downgrades[PIN_CAUSE_MEMLOCK]),
+		.downgrades_budget = pin_load(&pin_downgrades[PIN_CAUSE_BUDGET]),
+		.downgrades_pool_size = pin_load(&pin_downgrades[PIN_CAUSE_POOL_SIZE]),
+		.downgrades_driver = pin_load(&pin_downgrades[PIN_CAUSE_DRIVER]),
+		.downgrades_registration = pin_load(&pin_downgrades[PIN_CAUSE_REGISTRATION]),
+		.downgrades_placement = pin_load(&pin_downgrades[PIN_CAUSE_PLACEMENT]),
 	};
 }
 
@@ -82,7 +82,9 @@ static void print_summary(void)
 		  stats.downgrades_placement);
 }
 
-void pin_report_at_exit(void)
+/* Nothing is torn down at exit: other threads and later destructors may still be calling.  The
+ * priority puts a static link behind the program's own destructors. */
+__attribute__((destructor(101))) void pin_report_at_exit(void)
 {
 	/* A program that never called us has not read the settings, and need not now. */
 	if (!pin_pool_after(NULL) && !secure_getenv("PINALLOC_STATS") &&

@@ -2,6 +2,7 @@
 #ifndef PIN_COMPILER_H
 #define PIN_COMPILER_H
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -16,7 +17,15 @@
 #define PIN_COLD __attribute__((cold, noinline))
 #define PIN_PRINTF(text, first) __attribute__((format(printf, text, first)))
 
-/* Exported to our own front ends, and to nobody else: see libpinalloc.map. */
+#ifdef __has_feature
+#define PIN_BUILT_WITH_TSAN __has_feature(thread_sanitizer)
+#elif defined(__SANITIZE_THREAD__)
+#define PIN_BUILT_WITH_TSAN 1
+#else
+#define PIN_BUILT_WITH_TSAN 0
+#endif
+
+/* Exported to our own front ends, and to nobody else: see api/frontend.h. */
 #define PIN_PRIVATE __attribute__((visibility("default")))
 
 /* Any other TLS model may call malloc.  Keep these few and small, so that the
@@ -37,6 +46,14 @@
 #define pin_store(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
 #define pin_add(object, value) atomic_fetch_add_explicit(object, value, memory_order_relaxed)
 #define pin_sub(object, value) atomic_fetch_sub_explicit(object, value, memory_order_relaxed)
+
+static inline void pin_restore_errno(const int *saved)
+{
+	errno = *saved;
+}
+
+/* Until the end of the scope. */
+#define PIN_KEEP_ERRNO const int saved_errno __attribute__((cleanup(pin_restore_errno), unused)) = errno
 
 static inline size_t pin_min(size_t a, size_t b)
 {

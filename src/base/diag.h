@@ -14,19 +14,14 @@ PIN_PRIVATE __attribute__((noreturn, cold)) void pin_fatal(const char *format, .
 	PIN_PRINTF(1, 2);
 
 /* These go straight to a descriptor, and are safe under a lock. */
-void pin_warn_directly(const char *format, ...) PIN_PRINTF(1, 2);
 void pin_debug(const char *format, ...) PIN_PRINTF(1, 2);
 void pin_print(int fd, const char *format, ...) PIN_PRINTF(2, 3);
 
 /* Counts a downgrade, and warns of the first of each cause:
  * "<error's text>; <consequence>". */
-PIN_PRIVATE void pin_downgrade(const struct pin_error *error, const char *consequence);
+void pin_downgrade(const struct pin_error *error, const char *consequence);
 
-/* Counts one more of a cause that has been reported.  Cheap from many threads at once. */
-PIN_PRIVATE void pin_downgrade_again(enum pin_cause cause);
-uint64_t pin_downgrade_count(enum pin_cause cause);
-
-void pin_diag_set_handler(pin_handler_t handler, void *arg);
-void pin_diag_fork(enum pin_fork_phase phase);
+extern _Atomic uint64_t pin_downgrades[PIN_CAUSE_COUNT];
+extern struct pin_lock pin_handler_lock;
 
 #endif

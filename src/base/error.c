@@ -1,36 +1,25 @@
 /* error.c - put failures into words. */
 #include "base/error.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-bool pin_vfail(struct pin_error *error, int code, const char *format, va_list args)
+bool pin_vfail(struct pin_error *error, int code, enum pin_cause cause, const char *format,
+	       va_list args)
 {
 	error->code = code;
-	error->cause = PIN_CAUSE_OTHER;
+	error->cause = cause;
 	vsnprintf(error->text, sizeof(error->text), format, args);
 	return false;
 }
 
-bool pin_fail(struct pin_error *error, int code, const char *format, ...)
+bool pin_fail_for(struct pin_error *error, int code, enum pin_cause cause, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	pin_vfail(error, code, format, args);
+	pin_vfail(error, code, cause, format, args);
 	va_end(args);
-	return false;
-}
-
-bool pin_refuse(struct pin_error *error, enum pin_cause cause, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	pin_vfail(error, ENOMEM, format, args);
-	va_end(args);
-	error->cause = cause;
 	return false;
 }
 

@@ -27,13 +27,12 @@ struct pin_error {
 };
 
 /* These fill in `error` and return false.  No argument may point into it. */
-bool pin_fail(struct pin_error *error, int code, const char *format, ...) PIN_PRINTF(3, 4);
-bool pin_vfail(struct pin_error *error, int code, const char *format, va_list args)
-	PIN_PRINTF(3, 0);
-
-/* As pin_fail, with ENOMEM. */
-bool pin_refuse(struct pin_error *error, enum pin_cause cause, const char *format, ...)
-	PIN_PRINTF(3, 4);
+bool pin_vfail(struct pin_error *error, int code, enum pin_cause cause, const char *format,
+	       va_list args) PIN_PRINTF(4, 0);
+bool pin_fail_for(struct pin_error *error, int code, enum pin_cause cause, const char *format, ...)
+	PIN_PRINTF(4, 5);
+#define pin_fail(error, code, ...) pin_fail_for(error, code, PIN_CAUSE_OTHER, __VA_ARGS__)
+#define pin_refuse(error, cause, ...) pin_fail_for(error, ENOMEM, cause, __VA_ARGS__)
 bool pin_refuse_metadata(struct pin_error *error);
 
 /* Puts context in front of the text. */

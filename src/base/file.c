@@ -1,7 +1,6 @@
 /* file.c - files without stdio. */
 #include "base/file.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>

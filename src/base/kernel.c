@@ -6,7 +6,6 @@
 
 #include "base/trace.h"
 
-#include <errno.h>
 #include <linux/membarrier.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
@@ -29,6 +28,12 @@ static PIN_PRINTF(4, 5) int finish(uint64_t begin, long result, const char *func
 	return code;
 }
 
+#define TRACED(call, ...)                         \
+	({                                        \
+		uint64_t begin = pin_now();       \
+		finish(begin, call, __VA_ARGS__); \
+	})
+
 static int map(char **base, size_t size, int protection, int flags)
 {
 	uint64_t begin = pin_now();
@@ -36,14 +41,6 @@ static int map(char **base, size_t size, int protection, int flags)
 	*base = mmap(*base, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
 	return finish(begin, *base == MAP_FAILED ? -1 : 0, "mmap", "address=%p size=%zu flags=%#x",
 		      (void *)*base, size, (unsigned int)flags);
-}
-
-static int call_on_range(long number, const char *function, const void *base, size_t size)
-{
-	uint64_t begin = pin_now();
-
-	return finish(begin, syscall(number, base, size), function, "address=%p size=%zu", base,
-		      size);
 }
 
 int pin_sys_map(char **base, size_t lead, size_t size, size_t alignment, size_t slack, int flags)
@@ -63,9 +60,7 @@ int pin_sys_map(char **base, size_t lead, size_t size, size_t alignment, size_t 
 
 static int unmap(void *base, size_t size)
 {
-	uint64_t begin = pin_now();
-
-	return finish(begin, munmap(base, size), "munmap", "address=%p size=%zu", base, size);
+	return TRACED(munmap(base, size), "munmap", "address=%p size=%zu", base, size);
 }
 
 void pin_sys_unmap(void *base, size_t size)
@@ -91,20 +86,19 @@ int pin_sys_occupy(void *base, size_t size, int protection)
 
 int pin_sys_advise(void *base, size_t size, int advice)
 {
-	uint64_t begin = pin_now();
-
-	return finish(begin, madvise(base, size, advice), "madvise",
-		      "address=%p size=%zu advice=%d", base, size, advice);
+	return TRACED(madvise(base, size, advice), "madvise", "address=%p size=%zu advice=%d", base,
+		      size, advice);
 }
 
 int pin_sys_lock(const void *base, size_t size)
 {
-	return call_on_range(SYS_mlock, "mlock", base, size);
+	return TRACED(syscall(SYS_mlock, base, size), "mlock", "address=%p size=%zu", base, size);
 }
 
 int pin_sys_unlock(const void *base, size_t size)
 {
-	return call_on_range(SYS_munlock, "munlock", base, size);
+	return TRACED(syscall(SYS_munlock, base, size), "munlock", "address=%p size=%zu", base,
+		      size);
 }
 
 /* With MS_ASYNC, msync only checks. */
@@ -120,12 +114,10 @@ bool pin_sys_has_locked(const void *base, size_t size)
 
 int pin_sys_bind(void *base, size_t size, const struct pin_policy *policy)
 {
-	uint64_t begin = pin_now();
-	long result =
-		syscall(SYS_mbind, base, size, policy->mode, policy->nodes.bits, MASK_BITS, 0U);
-
-	return finish(begin, result, "mbind", "address=%p size=%zu mode=%d nodes=%#lx", base, size,
-		      policy->mode, policy->nodes.bits[0]);
+	return TRACED(
+		syscall(SYS_mbind, base, size, policy->mode, policy->nodes.bits, MASK_BITS, 0U),
+		"mbind", "address=%p size=%zu mode=%d nodes=%#lx", base, size, policy->mode,
+		policy->nodes.bits[0]);
 }
 
 int pin_sys_get_policy(struct pin_policy *policy)
@@ -138,11 +130,8 @@ int pin_sys_get_policy(struct pin_policy *policy)
 
 int pin_sys_set_policy(const struct pin_policy *policy)
 {
-	uint64_t begin = pin_now();
-	long result = syscall(SYS_set_mempolicy, policy->mode, policy->nodes.bits, MASK_BITS);
-
-	return finish(begin, result, "set_mempolicy", "mode=%d nodes=%#lx", policy->mode,
-		      policy->nodes.bits[0]);
+	return TRACED(syscall(SYS_set_mempolicy, policy->mode, policy->nodes.bits, MASK_BITS),
+		      "set_mempolicy", "mode=%d nodes=%#lx", policy->mode, policy->nodes.bits[0]);
 }
 
 bool pin_policy_is_strict(const struct pin_policy *policy)

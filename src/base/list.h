@@ -49,6 +49,13 @@ static inline void pin_queue_append(struct pin_queue *queue, struct pin_link *li
 	queue->end = &link->next;
 }
 
+static inline void pin_queue_prepend(struct pin_queue *queue, struct pin_link *link)
+{
+	if (!queue->list.first)
+		queue->end = &link->next;
+	pin_list_push(&queue->list, link);
+}
+
 static inline void pin_queue_remove(struct pin_queue *queue, struct pin_link *link)
 {
 	if (!link->next)

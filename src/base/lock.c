@@ -1,23 +1,20 @@
-/* lock.c - locks, waiting and time, on futexes. */
+/* lock.c - ranked locks, on futexes. */
 #include "base/lock.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Most locks are held for tens of nanoseconds, far less than a sleep costs. */
 enum { SPIN_ROUNDS = 24, MOST_PAUSES = 64 };
 
-static void futex(_Atomic uint32_t *word, int operation, uint32_t value,
-		  const struct timespec *timeout)
+PIN_TLS uint32_t pin_ranks_held;
+
+void pin_futex(_Atomic uint32_t *word, int operation, uint32_t value, const void *timeout)
 {
-	int saved = errno;
+	PIN_KEEP_ERRNO;
 
 	syscall(SYS_futex, word, operation | FUTEX_PRIVATE_FLAG, value, timeout, NULL, 0);
-	errno = saved;
 }
 
 static void pause_cpu(void)
@@ -29,42 +26,6 @@ static void pause_cpu(void)
 #else
 	atomic_signal_fence(memory_order_seq_cst);
 #endif
-}
-
-uint64_t pin_now(void)
-{
-	struct timespec now = { 0 };
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * PIN_SECOND + (uint64_t)now.tv_nsec;
-}
-
-bool pin_wait_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline)
-{
-	/* Acquire: the waiter goes on to read what the waker wrote before. */
-	while (atomic_load_explicit(word, memory_order_acquire) == value) {
-		uint64_t left = pin_excess(deadline, pin_now());
-		struct timespec timeout = { .tv_sec = (time_t)(left / PIN_SECOND),
-					    .tv_nsec = (long)(left % PIN_SECOND) };
-
-		if (left == 0)
-			return false;
-		futex(word, FUTEX_WAIT, value, deadline == PIN_FOREVER ? NULL : &timeout);
-	}
-	return true;
-}
-
-void pin_wake_all(_Atomic uint32_t *word)
-{
-	futex(word, FUTEX_WAKE, INT_MAX, NULL);
-}
-
-/* Unlike nanosleep, this is no cancellation point. */
-void pin_sleep(uint64_t duration)
-{
-	_Atomic uint32_t never = 0;
-
-	pin_wait_while(&never, 0, pin_now() + duration);
 }
 
 static bool spin_for(struct pin_lock *lock)
@@ -88,14 +49,25 @@ static bool spin_for(struct pin_lock *lock)
 
 void pin_lock_contended(struct pin_lock *lock)
 {
-	if (spin_for(lock))
+	if (pin_holds_rank(PIN_RANK_ALL_LOCKS) || spin_for(lock))
 		return;
 	while (atomic_exchange_explicit(&lock->word, PIN_LOCK_AWAITED, memory_order_acquire) !=
 	       PIN_LOCK_FREE)
-		futex(&lock->word, FUTEX_WAIT, PIN_LOCK_AWAITED, NULL);
+		pin_futex(&lock->word, FUTEX_WAIT, PIN_LOCK_AWAITED, NULL);
 }
 
 void pin_unlock_contended(struct pin_lock *lock)
 {
-	futex(&lock->word, FUTEX_WAKE, 1, NULL);
+	pin_futex(&lock->word, FUTEX_WAKE, 1, NULL);
+}
+
+void pin_lock_over_fork(struct pin_lock *lock, enum pin_fork_phase phase)
+{
+	if (phase != PIN_FORK_PREPARE) {
+		pin_unlock(lock);
+		return;
+	}
+	/* Fork alone takes several locks of one rank. */
+	pin_ranks_held &= ~(1U << lock->rank);
+	pin_lock(lock);
 }

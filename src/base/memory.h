@@ -12,7 +12,7 @@ struct pin_memory {
 	size_t cgroup_available; /* likewise; file cache counts as available */
 };
 
-PIN_PRIVATE void pin_read_memory(struct pin_memory *memory);
+void pin_read_memory(struct pin_memory *memory);
 
 /* The lower of machine_total and cgroup_limit, as first read. */
 size_t pin_usable_memory(void);

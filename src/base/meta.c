@@ -1,7 +1,6 @@
 /* meta.c - ordinary memory for the allocator's own records, out of reach of DMA. */
 #include "base/meta.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -17,30 +16,28 @@ void __lsan_register_root_region(const void *base, size_t size) __attribute__((w
 
 _Atomic size_t pin_meta_bytes;
 
-static struct pin_lock lock;
-static struct spare *spares[LARGEST_RECORD / PIN_CACHE_LINE + 1]; /* under lock; by size */
-static char *chunk;                                               /* under lock */
-static size_t chunk_left;                                         /* under lock */
+struct pin_lock pin_meta_lock = { .rank = PIN_RANK_METADATA };
+static struct spare *spares[LARGEST_RECORD / PIN_CACHE_LINE + 1]; /* under the lock; by size */
+static char *chunk;                                               /* under the lock */
+static size_t chunk_left;                                         /* under the lock */
 
 void *pin_meta_map(size_t size)
 {
-	int saved = errno;
+	PIN_KEEP_ERRNO;
 	void *table = mmap(NULL, size, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	/* One touch must not bring in a huge page. */
 	if (table != MAP_FAILED && size >= CHUNK_SIZE)
 		madvise(table, size, MADV_NOHUGEPAGE);
-	errno = saved;
 	return table == MAP_FAILED ? NULL : table;
 }
 
 void pin_meta_unmap(void *table, size_t size)
 {
-	int saved = errno;
+	PIN_KEEP_ERRNO;
 
 	munmap(table, size);
-	errno = saved;
 }
 
 static void *carve(size_t size)
@@ -71,13 +68,13 @@ void *pin_meta_alloc(size_t size)
 		pin_add(&pin_meta_bytes, record ? size : 0);
 		return record;
 	}
-	pin_lock(&lock);
+	pin_lock(&pin_meta_lock);
 	struct spare *spare = spares[size / PIN_CACHE_LINE];
 
 	if (spare)
 		spares[size / PIN_CACHE_LINE] = spare->next;
 	record = spare ?: carve(size);
-	pin_unlock(&lock);
+	pin_unlock(&pin_meta_lock);
 	return spare ? memset(record, 0, size) : record;
 }
 
@@ -93,13 +90,8 @@ void pin_meta_free(void *record, size_t size)
 		pin_sub(&pin_meta_bytes, size);
 		return;
 	}
-	pin_lock(&lock);
+	pin_lock(&pin_meta_lock);
 	spare->next = spares[size / PIN_CACHE_LINE];
 	spares[size / PIN_CACHE_LINE] = spare;
-	pin_unlock(&lock);
-}
-
-void pin_meta_fork(enum pin_fork_phase phase)
-{
-	pin_lock_over_fork(&lock, phase);
+	pin_unlock(&pin_meta_lock);
 }

@@ -15,6 +15,6 @@ void pin_meta_unmap(void *table, size_t size);
 
 extern _Atomic size_t pin_meta_bytes;
 
-void pin_meta_fork(enum pin_fork_phase phase);
+extern struct pin_lock pin_meta_lock;
 
 #endif

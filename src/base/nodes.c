@@ -56,6 +56,18 @@ void pin_drop_device_nodes(struct pin_nodes *nodes)
 		*nodes = of_host;
 }
 
+void pin_keep_cpus_of(int node, cpu_set_t *cpus)
+{
+	char path[sizeof("/sys/devices/system/node/node-2147483648/cpulist")];
+	struct pin_nodes local = { 0 }; /* a list of CPUs reads like one of nodes */
+
+	snprintf(path, sizeof(path), "/sys/devices/system/node/node%d/cpulist", node);
+	if (pin_read_lines(path, add_node_list, &local))
+		for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+			if (!pin_nodes_has(&local, cpu))
+				CPU_CLR(cpu, cpus);
+}
+
 struct watermarks {
 	long node;
 	bool is_in_node;

@@ -4,6 +4,8 @@
 
 #include "base/compiler.h"
 
+#include <sched.h>
+
 #define PIN_MAX_NODES 1024
 
 struct pin_nodes {
@@ -49,6 +51,9 @@ bool pin_cpuset_confines(struct pin_nodes *allowed);
 
 /* Takes out those that are a device's memory, unless there are no others. */
 void pin_drop_device_nodes(struct pin_nodes *nodes);
+
+/* Narrows `cpus` to those of a node, as far as the kernel tells. */
+void pin_keep_cpus_of(int node, cpu_set_t *cpus);
 
 /* Free memory and file cache on one NUMA node, or SIZE_MAX. */
 size_t pin_node_available(int node);

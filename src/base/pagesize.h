@@ -4,11 +4,11 @@
 
 #include "base/compiler.h"
 
-PIN_PRIVATE size_t pin_page_size(void);
+size_t pin_page_size(void);
 
 /* Of transparent huge pages, and of the default hugetlb pages. */
-PIN_PRIVATE size_t pin_huge_page_size(void);
-PIN_PRIVATE size_t pin_hugetlb_page_size(void);
+size_t pin_huge_page_size(void);
+size_t pin_hugetlb_page_size(void);
 
 /* Why the kernel would not give this process either kind, or NULL if it would. */
 const char *pin_why_no_huge_pages(void);

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "base/trace.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +35,15 @@ static bool parse_size(struct pin_slice text, void *field)
 	return true;
 }
 
+static bool parse_decay(struct pin_slice text, void *field)
+{
+	struct pin_decay_setting *decay = field;
+
+	if (pin_slice_is(text, "off"))
+		return decay->is_off = true;
+	return pin_parse_duration(text, &decay->nanoseconds) && (decay->is_timed = true);
+}
+
 static bool parse_method(struct pin_slice text, void *field)
 {
 	bool is_driver = pin_slice_is(text, "driver");
@@ -57,6 +65,7 @@ static bool parse_text(struct pin_slice text, void *field)
 
 static const struct kind flag = { parse_flag, "on or off" };
 static const struct kind size = { parse_size, "a size such as 64k, 1.5 GiB or 50%" };
+static const struct kind decay = { parse_decay, "off, or a time such as 500ms, 30s or 2min" };
 static const struct kind method = { parse_method, "driver or register" };
 static const struct kind text = { parse_text, "a text of under 4096 bytes" };
 
@@ -68,6 +77,7 @@ static const struct variable {
 	{ PREFIX "ALLOCATOR", &text, offsetof(struct pin_settings, allocator) },
 	{ PREFIX "CACHE_MAX", &size, offsetof(struct pin_settings, cache_max) },
 	{ PREFIX "DEBUG", &flag, offsetof(struct pin_settings, debug) },
+	{ PREFIX "DECAY", &decay, offsetof(struct pin_settings, decay) },
 	{ PREFIX "MAX", &size, offsetof(struct pin_settings, max) },
 	{ PREFIX "METHOD", &method, offsetof(struct pin_settings, method) },
 	{ PREFIX "MIN_SIZE", &size, offsetof(struct pin_settings, min_size) },
@@ -127,14 +137,14 @@ static void read_environment(struct pin_settings *settings, bool complain)
 
 static void read_once(void)
 {
-	int saved = errno;
+	PIN_KEEP_ERRNO;
 
+	current.decay.nanoseconds = PIN_LIFE_OF_IDLE;
 	read_environment(&current, false);
 	if (current.stats)
 		pin_keep_file(&summary_file, STDERR_FILENO);
 	if (current.trace[0])
 		pin_trace_start(current.trace, &trace_error);
-	errno = saved;
 }
 
 /* A second pass, outside pthread_once, as the user's handler may call back. */
@@ -153,7 +163,7 @@ const struct pin_settings *pin_settings(void)
 	static atomic_bool is_read;
 
 	/* Acquire, paired with the exchange below: publishes `current`. */
-	if (likely(atomic_load_explicit(&is_read, memory_order_acquire)))
+	if (likely(atomic_load_explicit(&is_read, memory_order_acquire)) && !PIN_MUST_TELL_TSAN)
 		return &current;
 	pthread_once(&once, read_once);
 	if (!atomic_exchange_explicit(&is_read, true, memory_order_acq_rel))

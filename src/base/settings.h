@@ -13,6 +13,12 @@ struct pin_size_setting {
 	size_t bytes;
 };
 
+struct pin_decay_setting {
+	bool is_off;
+	bool is_timed; /* a thread sees to it */
+	uint64_t nanoseconds;
+};
+
 /* A text that is not set is empty. */
 struct pin_settings {
 	bool strict;
@@ -23,6 +29,7 @@ struct pin_settings {
 	struct pin_size_setting max;
 	struct pin_size_setting cache_max;
 	struct pin_size_setting min_size;
+	struct pin_decay_setting decay;
 	char plugins[PIN_SETTING_TEXT];
 	char plugin_path[PIN_SETTING_TEXT];
 	char allocator[PIN_SETTING_TEXT];

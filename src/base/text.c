@@ -2,6 +2,7 @@
 #include "base/text.h"
 
 #include "base/memory.h"
+#include "base/time.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -146,6 +147,33 @@ bool pin_parse_size(struct pin_slice text, size_t *bytes)
 		return false;
 	*bytes = (size_t)result;
 	return true;
+}
+
+bool pin_parse_duration(struct pin_slice text, uint64_t *nanoseconds)
+{
+	static const struct {
+		const char *name;
+		uint64_t length;
+	} units[] = { { "ms", PIN_MILLISECOND },
+		      { "s", PIN_SECOND },
+		      { "min", 60 * PIN_SECOND },
+		      { "h", 3600 * PIN_SECOND } };
+	size_t digits;
+	size_t scale;
+
+	if (!take_number(&text, &digits, &scale))
+		return false;
+	for (size_t i = 0; i < PIN_COUNT_OF(units); i++) {
+		__uint128_t length = (__uint128_t)digits * units[i].length / scale;
+
+		/* The bound leaves room to add it to a clock. */
+		if (length <= INT64_MAX &&
+		    (text.length ? pin_slice_is(text, units[i].name) : digits == 0)) {
+			*nanoseconds = (uint64_t)length;
+			return true;
+		}
+	}
+	return false;
 }
 
 struct pin_size_text pin_format_size(size_t bytes)

@@ -13,31 +13,34 @@ struct pin_slice {
 #define PIN_SLICE(slice) (int)(slice).length, (slice).start
 
 /* Slices come without surrounding white space. */
-PIN_PRIVATE struct pin_slice pin_slice_of(const char *text);
+struct pin_slice pin_slice_of(const char *text);
 
 /* Takes what precedes the first separator, or everything, off `rest`. */
 struct pin_slice pin_slice_take(struct pin_slice *rest, char separator);
 
 /* In any letter case. */
-PIN_PRIVATE bool pin_slice_is(struct pin_slice slice, const char *word);
+bool pin_slice_is(struct pin_slice slice, const char *word);
 bool pin_slice_drop_prefix(struct pin_slice *slice, const char *prefix);
 
-PIN_PRIVATE bool pin_parse_bool(struct pin_slice text, bool *value);
+bool pin_parse_bool(struct pin_slice text, bool *value);
 
 /* "4096", "64k", "64 KiB", "1.5G", "2GB", "50%".  Units are binary, and a
  * percentage is of the memory that the process may use. */
-PIN_PRIVATE bool pin_parse_size(struct pin_slice text, size_t *bytes);
+bool pin_parse_size(struct pin_slice text, size_t *bytes);
+
+/* "500ms", "1.5 s", "2min", "1h", in nanoseconds; "0" needs no unit. */
+bool pin_parse_duration(struct pin_slice text, uint64_t *nanoseconds);
 
 struct pin_size_text {
 	char text[24];
 };
 
 /* "100 B", "64 KiB", "1.5 GiB".  The text lasts until the end of the statement. */
-PIN_PRIVATE struct pin_size_text pin_format_size(size_t bytes);
+struct pin_size_text pin_format_size(size_t bytes);
 #define PIN_SIZE(bytes) (pin_format_size(bytes).text)
 
 /* Writes what goes between the quotes of a JSON string, cut to fit `size`.
  * Bytes that are not UTF-8 become U+FFFD. */
-PIN_PRIVATE void pin_escape_json(char *out, size_t size, const char *text);
+void pin_escape_json(char *out, size_t size, const char *text);
 
 #endif

@@ -7,9 +7,9 @@
 
 #include "base/diag.h"
 #include "base/file.h"
+#include "base/settings.h"
 #include "base/text.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -28,7 +28,7 @@ struct pin_call_totals pin_kernel_calls;
 struct pin_call_totals pin_driver_calls;
 atomic_bool pin_tracing;
 
-static struct pin_lock lock;
+static struct pin_lock lock = { .rank = PIN_RANK_TRACE };
 static const char *name_pattern;  /* under lock */
 static struct pin_kept_file file; /* under lock; a forked child opens its own on first use */
 static size_t closing_offset;     /* under lock */
@@ -75,12 +75,11 @@ static bool append(const char *text)
 		closing_offset += length - strlen(CLOSING);
 		return true;
 	}
-	int saved = errno;
+	PIN_KEEP_ERRNO;
 
 	/* Part of the event may be there. */
 	if (closing_offset > 0 && pin_write_at(file.fd, CLOSING, strlen(CLOSING), closing_offset))
 		(void)!ftruncate(file.fd, (off_t)(closing_offset + strlen(CLOSING)));
-	errno = saved;
 	return false;
 }
 
@@ -122,18 +121,19 @@ bool pin_trace_start(const char *pattern, struct pin_error *error)
 
 static void record(const char *event)
 {
-	int saved = errno;
+	PIN_KEEP_ERRNO;
 
 	pin_lock(&lock);
 	errno = EBADF;
 	if (pin_load(&pin_tracing) &&
 	    !((file.is_open ? pin_kept_file_is_intact(&file) : open_file()) && append(event))) {
 		pin_store(&pin_tracing, false);
-		pin_warn_directly("PINALLOC_TRACE: cannot write %s: %s; the trace ends here", path,
+		if (!pin_settings()->quiet)
+			pin_print(STDERR_FILENO,
+				  "PINALLOC_TRACE: cannot write %s: %s; the trace ends here", path,
 				  pin_strerror(errno));
 	}
 	pin_unlock(&lock);
-	errno = saved;
 }
 
 static PIN_COLD PIN_PRINTF(6, 0) void record_call(uint64_t begin, uint64_t duration,

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/lock.h"
+#include "base/time.h"
 
 struct pin_call_totals {
 	_Atomic uint64_t count;

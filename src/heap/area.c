@@ -1,19 +1,94 @@
-/* area.c - add areas to a pool, hand out and take back their extents, and give them up. */
+/* area.c - keep a pool's areas, and the figures that the engine decides by. */
 #include "heap/area.h"
 
 #include "base/pagesize.h"
 #include "heap/checker.h"
-#include "heap/helper.h"
-#include "heap/idle.h"
+#include "region/backlog.h"
+
+PIN_TLS uint64_t pin_area_emptied_at;
+_Atomic size_t pin_slab_area_bytes;
 
 static PIN_TLS size_t released_here;
 
-static inline void note_handed_out(struct pin_extent *extent)
+/* For a figure that is written only under the pool's lock. */
+static inline void adjust(_Atomic size_t *figure, size_t change)
+{
+	pin_store(figure, pin_load(figure) + change);
+}
+
+/* Distinct times order areas that turn idle within one tick.  A lost update does no harm. */
+static inline uint64_t note_emptied(void)
+{
+	static _Atomic uint64_t latest;
+
+	pin_area_emptied_at = pin_max(pin_now_roughly(), pin_load(&latest) + 1);
+	pin_store(&latest, pin_area_emptied_at);
+	return pin_area_emptied_at;
+}
+
+static inline struct pin_queue *idle_queue(const struct pin_area *area)
+{
+	return &area->pool->idle_by_order[pin_log2(area->region.ready)];
+}
+
+static inline void begin_idle(struct pin_area *area)
+{
+	area->idle_since = note_emptied();
+	pin_queue_append(idle_queue(area), &area->idle_link);
+	adjust(&area->pool->idle_bytes, area->region.ready);
+}
+
+static inline bool end_idle(struct pin_area *area)
+{
+	if (!pin_is_linked(&area->idle_link))
+		return false;
+	pin_queue_remove(idle_queue(area), &area->idle_link);
+	adjust(&area->pool->idle_bytes, -area->region.ready);
+	return true;
+}
+
+struct pin_area *pin_pool_idle_area(const struct pin_pool *pool, enum pin_idle_choice choice)
+{
+	struct pin_area *chosen = NULL;
+
+	pin_assert_locked(&pool->lock);
+	for (int order = PIN_GRANULE_SHIFT; order < PIN_ADDRESS_BITS; order++) {
+		struct pin_area *area = pin_list_entry(pool->idle_by_order[order].list.first,
+						       struct pin_area, idle_link);
+
+		if (area && (!chosen || choice == PIN_LARGEST_IDLE ||
+			     (choice == PIN_OLDEST_IDLE && area->idle_since < chosen->idle_since)))
+			chosen = area;
+	}
+	return chosen;
+}
+
+static void recount_slabs(struct pin_area *area)
+{
+	bool counts = area->slabs > 0 && area->pool->placement.kind != PIN_KIND_PAGEABLE &&
+		      !area->is_reserved && !pin_load(&area->is_retired);
+	size_t charge = counts ? area->region.ready : 0;
+
+	if (charge != area->slab_charge)
+		pin_add(&pin_slab_area_bytes, charge - area->slab_charge);
+	area->slab_charge = charge;
+}
+
+static inline void count_taken(struct pin_pool *pool, struct pin_extent *extent)
 {
 	struct pin_area *area = extent->area;
 
+	pool->taken += extent->size;
+	pool->taken_by_order[pin_log2(extent->size)] += extent->size;
+	pool->peak_taken = pin_max(pool->peak_taken, pool->taken);
 	area->untouched =
 		pin_max(area->untouched, (size_t)(extent->base - area->region.base) + extent->size);
+}
+
+static inline void count_given(struct pin_pool *pool, size_t size)
+{
+	pool->taken -= size;
+	pool->taken_by_order[pin_log2(size)] -= size;
 }
 
 static inline struct pin_extent *carve(struct pin_pool *pool, struct pin_extent *extent,
@@ -22,64 +97,41 @@ static inline struct pin_extent *carve(struct pin_pool *pool, struct pin_extent 
 	struct pin_area *area = extent->area;
 	size_t size = want->size;
 
+	pin_assert(!pin_load(&area->is_retired));
 	if (unlikely(extent->size < size))
 		size = pin_round_up(extent->size / want->slab_of * want->slab_of, PIN_GRANULE);
 	pin_extent_take(&pool->extents, extent, size, want->alignment);
 	if (area->users++ == 0)
-		pin_idle_end(area);
+		end_idle(area);
+	area->smallest = pin_min(area->smallest, size);
 	want->is_zero = extent->base >= area->region.base + area->untouched;
-	note_handed_out(extent);
+	count_taken(pool, extent);
 	if (!want->slab_of) {
 		extent->kind = PIN_EXTENT_LARGE;
 		extent->note = 0;
 		pin_store(&extent->state, want->owner);
 		pin_map_set_entry(extent->base, pin_pack(extent, NULL, 0, PIN_ENTRY_LARGE));
-		pool->large_bytes += size;
-		pool->peak_large_bytes = pin_max(pool->peak_large_bytes, pool->large_bytes);
+		adjust(&pool->blocks, 1);
 	}
 	return extent;
 }
 
-/* One small block would keep it from the next large request, and from being released. */
-static inline bool is_too_good(const struct pin_pool *pool, const struct pin_area *area,
-			       size_t size)
-{
-	return size < PIN_OWN_REGION_FROM && pin_is_linked(&area->idle_link) &&
-	       area->region.ready >
-		       pin_max(PIN_MOST_STEP, 8 * (pin_load(&pool->bytes) - pool->idle_bytes));
-}
-
-struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want,
-				 enum pin_search search)
+struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, bool is_thorough)
 {
 	struct pin_extents *extents = &pool->extents;
 	struct pin_extent *extent;
 
+	want->was_barred = false;
 	pin_lock(&pool->lock);
 	if (unlikely(pool->has_whole_blocks))
 		extent = pin_extents_find_whole(extents, want->size, want->alignment);
 	else
-		extent = pin_extents_find(extents, want->size, want->alignment,
-					  search != PIN_SEARCH_QUICK);
+		extent = pin_extents_find(extents, want->size, want, is_thorough);
 	if (!extent && want->slab_of)
-		extent = pin_extents_find(extents, pin_want_least(want), want->alignment, false);
-	if (extent && search != PIN_SEARCH_DESPERATE && !pool->has_whole_blocks &&
-	    is_too_good(pool, extent->area, want->size))
-		extent = NULL;
+		extent = pin_extents_find(extents, pin_want_least(want), want, false);
 	extent = extent && pin_extents_stock(extents) ? carve(pool, extent, want) : NULL;
 	pin_unlock(&pool->lock);
 	return extent;
-}
-
-static void count_bytes(struct pin_area *area, ptrdiff_t change)
-{
-	pin_add(&area->pool->bytes, (size_t)change);
-	pin_store(&area->pool->peak_bytes,
-		  pin_max(pin_load(&area->pool->peak_bytes), pin_load(&area->pool->bytes)));
-	if (change < 0)
-		pin_idle_tick(area->pool);
-	if (area->is_shared)
-		pin_add(&area->pool->shared_bytes, (size_t)change);
 }
 
 /* Hands the heap the last `size` bytes that are ready. */
@@ -90,8 +142,8 @@ static void extend(struct pin_pool *pool, struct pin_area *area, size_t size)
 	pin_extents_append(&pool->extents, area, base, size);
 	pin_map_set_areas(base, size, pin_pack(area, NULL, pool->index, 0));
 	pin_checker_close(pool, base, size);
-	count_bytes(area, (ptrdiff_t)size);
-	pin_idle_recount_slabs(area);
+	adjust(&pool->bytes, size);
+	recount_slabs(area);
 }
 
 /* The reverse, for `size` free bytes from `base` to the end. */
@@ -102,8 +154,8 @@ static void curtail(struct pin_pool *pool, struct pin_area *area, char *base, si
 	pin_checker_forget(pool, base, size);
 	released_here += size;
 	if (!pin_load(&area->is_retired))
-		count_bytes(area, -(ptrdiff_t)size);
-	pin_idle_recount_slabs(area);
+		adjust(&pool->bytes, -size);
+	recount_slabs(area);
 }
 
 static struct pin_extent *advance(struct pin_pool *pool, struct pin_want *want, size_t step,
@@ -117,13 +169,11 @@ static struct pin_extent *advance(struct pin_pool *pool, struct pin_want *want, 
 	size_t least = pin_excess((uintptr_t)start + want->size, (uintptr_t)end);
 
 	if (least > 0) {
-		bool was_idle = pin_is_linked(&area->idle_link);
-
-		pin_idle_end(area);
+		bool was_idle = end_idle(area);
 		size_t size = pin_region_advance(&area->region, least, pin_max(least, step), error);
 
 		if (size == 0 && was_idle)
-			pin_idle_begin(area);
+			begin_idle(area);
 		if (size == 0)
 			return NULL;
 		extend(pool, area, size);
@@ -144,43 +194,29 @@ struct pin_extent *pin_pool_advance(struct pin_pool *pool, struct pin_want *want
 	return extent;
 }
 
-static bool adopt(struct pin_pool *pool, struct pin_area *area)
-{
-	if (!pin_extents_stock(&pool->extents))
-		return false;
-	area->pool = pool;
-	area->untouched = area->region.method == PIN_METHOD_DRIVER ? area->region.ready : 0;
-	pin_list_push(&pool->areas, &area->link);
-	extend(pool, area, area->region.ready);
-	return true;
-}
-
-struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, struct pin_want *want)
+struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, struct pin_want *want,
+				bool is_open)
 {
 	struct pin_extent *extent = NULL;
 
-	area->is_shared = want->size < PIN_OWN_REGION_FROM;
+	area->pool = pool;
+	area->untouched = area->region.method == PIN_METHOD_DRIVER ? area->region.ready : 0;
+	area->smallest = SIZE_MAX;
+	area->is_reserved = !want;
 	pin_lock(&pool->lock);
-	if (adopt(pool, area)) {
-		extent = carve(pool, area->first, want);
-		if (pin_region_can_advance(&area->region))
+	if (pin_extents_stock(&pool->extents)) {
+		pin_list_push(&pool->areas, &area->link);
+		extend(pool, area, area->region.ready);
+		extent = want ? carve(pool, area->first, want) : area->first;
+		if (is_open)
 			pool->open = area;
 	}
 	pin_unlock(&pool->lock);
 	return extent;
 }
 
-bool pin_pool_add_reserved(struct pin_pool *pool, struct pin_area *area)
-{
-	area->is_reserved = true;
-	pin_lock(&pool->lock);
-	bool is_added = adopt(pool, area);
-
-	pin_unlock(&pool->lock);
-	return is_added;
-}
-
-void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, uint64_t entry)
+void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, size_t count,
+			   uint64_t entry)
 {
 	struct pin_area *area = extent->area;
 
@@ -189,25 +225,26 @@ void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, uin
 	extent->slab = slab;
 	pin_map_set_entries(extent->base, extent->size,
 			    pin_load(&area->is_retired) ? entry : entry | PIN_ENTRY_CACHEABLE);
+	adjust(&area->pool->blocks, count);
 	area->slabs++;
-	pin_idle_recount_slabs(area);
+	recount_slabs(area);
 	pin_unlock(&area->pool->lock);
 }
 
-size_t pin_area_release_and_unlock(struct pin_area *area)
+void pin_area_discard(struct pin_area *area)
 {
 	struct pin_pool *pool = area->pool;
-	size_t size = area->region.ready;
 
-	pin_idle_end(area);
-	curtail(pool, area, area->region.base, size);
+	pin_assert_locked(&pool->lock);
+	pin_assert(area->users == 0 && area->first == area->last);
+	end_idle(area);
+	curtail(pool, area, area->region.base, area->region.ready);
 	pin_list_remove(&area->link);
 	if (pool->open == area)
 		pool->open = NULL;
-	pin_unlock(&pool->lock);
-	if (!pin_region_discard(&area->region))
-		pin_helper_ring();
-	return size;
+	/* Under the lock, so that whoever lacks room finds the region either here or there. */
+	pin_backlog_discard(&area->region);
+	note_emptied();
 }
 
 size_t pin_pools_released(void)
@@ -215,59 +252,59 @@ size_t pin_pools_released(void)
 	return released_here;
 }
 
-static inline void leave_and_unlock(struct pin_pool *pool, struct pin_area *area)
-{
-	if (--area->users == 0)
-		pin_idle_settle_and_unlock(area);
-	else
-		pin_unlock(&pool->lock);
-}
-
-void pin_pool_leave(struct pin_area *area)
-{
-	pin_lock(&area->pool->lock);
-	leave_and_unlock(area->pool, area);
-}
-
-void pin_pool_give(struct pin_extent *extent)
+void pin_pool_give(struct pin_extent *extent, size_t count)
 {
 	struct pin_area *area = extent->area;
 	struct pin_pool *pool = area->pool;
-	bool had_slabs = false;
 
 	pin_lock(&pool->lock);
 	if (extent->kind == PIN_EXTENT_LARGE) {
 		pin_map_set_entry(extent->base, 0);
-		pool->large_bytes -= extent->size;
 	} else if (extent->kind == PIN_EXTENT_SLAB) {
 		pin_map_set_entries(extent->base, extent->size, 0);
-		had_slabs = --area->slabs == 0;
-		pin_idle_recount_slabs(area);
+		if (--area->slabs == 0)
+			note_emptied();
+		recount_slabs(area);
 	}
+	count_given(pool, extent->size);
+	adjust(&pool->blocks, -count);
 	pin_extent_give(&pool->extents, extent);
-	leave_and_unlock(pool, area);
-	if (had_slabs)
-		pin_idle_keep_to_cap();
+	if (--area->users == 0) {
+		area->smallest = SIZE_MAX;
+		if (unlikely(pin_load(&area->is_retired)))
+			pin_area_discard(area);
+		else if (!area->is_reserved)
+			begin_idle(area);
+	}
+	pin_unlock(&pool->lock);
 }
 
 bool pin_pool_resize(struct pin_extent *extent, size_t size)
 {
 	struct pin_pool *pool = extent->area->pool;
-	size_t old_size = extent->size;
 
 	if (pool->has_whole_blocks)
 		return false;
 	pin_lock(&pool->lock);
+	count_given(pool, extent->size);
 	bool is_resized = pin_extent_resize(&pool->extents, extent, size);
 
-	pool->large_bytes += extent->size - old_size;
-	note_handed_out(extent);
+	count_taken(pool, extent);
 	pin_unlock(&pool->lock);
 	return is_resized;
 }
 
-/* mlock alone can let go of part of a region. */
-static void unlock_free_tail(struct pin_pool *pool, struct pin_area *area)
+void pin_area_end_reservation(struct pin_area *area)
+{
+	bool was_reserved = area->is_reserved;
+
+	area->is_reserved = false;
+	recount_slabs(area);
+	if (was_reserved && area->users == 0)
+		begin_idle(area);
+}
+
+void pin_area_unlock_free_tail(struct pin_area *area)
 {
 	char *start = pin_align_up(area->last->base, pin_page_size());
 	size_t ready = (size_t)(start - area->region.base);
@@ -275,46 +312,14 @@ static void unlock_free_tail(struct pin_pool *pool, struct pin_area *area)
 
 	if (area->last->kind == PIN_EXTENT_FREE && !area->is_reserved && ready > 0 && size > 0 &&
 	    pin_region_retreat(&area->region, ready))
-		curtail(pool, area, start, size);
-}
-
-void pin_pool_tighten(struct pin_pool *pool, size_t coming)
-{
-	pin_lock(&pool->lock);
-	size_t needed = pin_max(pool->peak_large_bytes, pool->large_bytes + coming) +
-			pin_load(&pool->shared_bytes);
-	size_t limit = pin_max(needed + needed / 4, pin_load(&pool->peak_bytes));
-
-	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
-		if (pin_load(&pool->bytes) + coming <= limit)
-			break;
-		if (area->last->size >= PIN_OWN_REGION_FROM)
-			unlock_free_tail(pool, area);
-	}
-	pin_unlock(&pool->lock);
-}
-
-void pin_pool_trim(struct pin_pool *pool, bool ends_reservations)
-{
-	pin_lock(&pool->lock);
-	pool->peak_large_bytes = pool->large_bytes;
-	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
-		if (ends_reservations && area->is_reserved && area->users == 0)
-			pin_idle_begin(area);
-		area->is_reserved &= !ends_reservations;
-		pin_idle_recount_slabs(area);
-		unlock_free_tail(pool, area);
-	}
-	pin_unlock(&pool->lock);
-	pin_idle_shed(pool, SIZE_MAX);
-	pin_store(&pool->peak_bytes, 0);
+		curtail(area->pool, area, start, size);
 }
 
 static void retire(struct pin_pool *pool, struct pin_area *area)
 {
 	pin_store(&area->is_retired, true);
-	count_bytes(area, -(ptrdiff_t)area->region.ready);
-	pin_idle_recount_slabs(area);
+	adjust(&pool->bytes, -area->region.ready);
+	recount_slabs(area);
 	pin_extents_withdraw(&pool->extents, area);
 	if (pool->open == area)
 		pool->open = NULL;
@@ -323,26 +328,19 @@ static void retire(struct pin_pool *pool, struct pin_area *area)
 			pin_map_set_entries(extent->base, extent->size,
 					    pin_map_entry(extent->base) &
 						    ~(uint64_t)PIN_ENTRY_CACHEABLE);
-}
-
-static struct pin_area *find_unused_retired(const struct pin_pool *pool)
-{
-	pin_list_for_each(struct pin_area, area, &pool->areas, link)
-		if (area->users == 0 && pin_load(&area->is_retired))
-			return area;
-	return NULL;
+	if (area->users == 0)
+		pin_area_discard(area);
 }
 
 void pin_pool_retire_spoiled(struct pin_pool *pool)
 {
 	pin_lock(&pool->lock);
-	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
-		if (pin_load(&area->region.is_spoiled) && !pin_load(&area->is_retired)) {
-			pin_region_guard_addresses(&area->region);
+	for (struct pin_link *link = pool->areas.first, *next; link; link = next) {
+		struct pin_area *area = pin_list_entry(link, struct pin_area, link);
+
+		next = link->next;
+		if (pin_load(&area->region.is_spoiled) && !pin_load(&area->is_retired))
 			retire(pool, area);
-		}
 	}
-	for (struct pin_area *area; (area = find_unused_retired(pool)); pin_lock(&pool->lock))
-		pin_area_release_and_unlock(area);
 	pin_unlock(&pool->lock);
 }

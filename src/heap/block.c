@@ -1,4 +1,4 @@
-/* block.c - blocks of any size, and the one place that vets a user's pointer. */
+/* block.c - describe blocks of any size; the one place that vets a user's pointer. */
 #include "heap/block.h"
 
 #include "base/diag.h"
@@ -6,132 +6,7 @@
 #include "base/text.h"
 #include "heap/cache.h"
 #include "heap/checker.h"
-#include "heap/grow.h"
-#include "heap/hold.h"
-#include "heap/upkeep.h"
-#include "heap/usage.h"
-
-static inline bool is_small(const struct pin_request *request)
-{
-	return request->size <= PIN_SMALL_MOST && request->alignment <= PIN_GRANULE &&
-	       !request->pool->has_whole_blocks;
-}
-
-static inline unsigned int class_for(const struct pin_request *request)
-{
-	return pin_class_of(pin_round_up(pin_max(request->size, 1), request->alignment));
-}
-
-static inline struct pin_want want_large(const struct pin_request *request)
-{
-	const struct pin_pool *pool = request->pool;
-	size_t unit = pool->has_whole_blocks ? pin_placement_unit(&pool->placement) : PIN_GRANULE;
-
-	return (struct pin_want){ .size = pin_round_up(pin_max(request->size, 1), unit),
-				  .alignment = pin_max(request->alignment, PIN_GRANULE),
-				  .owner = request->owner };
-}
-
-static void *first_of_slab(struct pin_extent *extent, const struct pin_request *request)
-{
-	struct pin_slot first;
-
-	if (!pin_slab_create(extent, class_for(request), &first))
-		return NULL;
-	pin_store(first.state, request->owner);
-	pin_heap_keep_to_cap();
-	return first.block;
-}
-
-static void *try_small(struct pin_request *request)
-{
-	void *block = pin_cache_alloc(request->pool, class_for(request), request->owner);
-
-	if (block)
-		return block;
-	struct pin_want want = pin_slab_want(request->pool, class_for(request));
-	struct pin_extent *extent = pin_pool_take(request->pool, &want, PIN_SEARCH_QUICK);
-
-	return extent ? first_of_slab(extent, request) : NULL;
-}
-
-static inline void *try_large(struct pin_request *request)
-{
-	struct pin_want want = want_large(request);
-	struct pin_extent *extent = pin_pool_take(request->pool, &want, PIN_SEARCH_QUICK);
-
-	request->is_zero = want.is_zero;
-	return extent ? extent->base : NULL;
-}
-
-void *pin_block_try_alloc(struct pin_request *request)
-{
-	if (unlikely((request->size | request->alignment) >= PIN_LARGEST))
-		return NULL;
-	pin_heap_enter();
-	request->is_zero = false;
-	void *block = is_small(request) ? try_small(request) : try_large(request);
-
-	pin_usage_sample();
-	return block;
-}
-
-/* Ended holds may return blocks of the very class that has none. */
-static void *grow_small(struct pin_request *request, struct pin_error *error)
-{
-	struct pin_pool *pool = request->pool;
-	void *block = try_small(request);
-
-	if (block)
-		return block;
-	struct pin_want want = pin_slab_want(pool, class_for(request));
-	struct pin_extent *extent = pin_pool_grow(pool, &want, error);
-
-	if (!extent)
-		return try_small(request); /* reclaiming may have freed one */
-	block = first_of_slab(extent, request);
-	if (!block)
-		pin_refuse_metadata(error);
-	return block;
-}
-
-static void *grow_large(struct pin_request *request, struct pin_error *error)
-{
-	struct pin_want want = want_large(request);
-	struct pin_extent *extent = pin_pool_grow(request->pool, &want, error);
-
-	request->is_zero = want.is_zero;
-	return extent ? extent->base : NULL;
-}
-
-static PIN_COLD void *alloc_with_growth(struct pin_request *request, struct pin_error *error)
-{
-	if ((request->size | request->alignment) >= PIN_LARGEST) {
-		pin_refuse(error, PIN_CAUSE_OTHER,
-			   "%s %zu is too large: it overflows the address space",
-			   request->size >= PIN_LARGEST ? "size" : "alignment",
-			   pin_max(request->size, request->alignment));
-		return NULL;
-	}
-	/* In a pipeline the oldest hold has ended, and the others need not be asked. */
-	if (pin_held_bytes() > 0) {
-		pin_heap_collect_holds(request->pool, pin_max(request->size, PIN_SLAB_MOST));
-		void *reused = pin_block_try_alloc(request);
-
-		if (reused)
-			return reused;
-		pin_heap_collect_holds(request->pool, SIZE_MAX);
-	}
-	void *block = is_small(request) ? grow_small(request, error) : grow_large(request, error);
-
-	pin_usage_sample();
-	return block;
-}
-
-void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
-{
-	return pin_block_try_alloc(request) ?: alloc_with_growth(request, error);
-}
+#include "heap/search.h"
 
 static inline enum pin_verdict read_state(struct pin_block *block)
 {
@@ -229,28 +104,19 @@ void pin_block_recycle(const struct pin_block *block)
 {
 	struct pin_pool *pool = pin_block_area(block)->pool;
 
-	if (pin_is_checked(pool))
+	if (pool->is_checked)
 		pin_checker_freed(block->base, block->size);
 	if (block->slab) {
 		pin_cache_free(pool, block->size_class,
 			       (struct pin_slot){ block->base, block->state });
 	} else {
 		pin_store(block->state, 0);
-		pin_pool_give(block->extent);
+		pin_pool_give(block->extent, 1);
 	}
-}
-
-void pin_block_free(const struct pin_block *block)
-{
-	pin_heap_enter();
-	if (likely(!block->is_held) || !pin_holds_keep(block))
-		pin_block_recycle(block);
-	pin_usage_sample();
 }
 
 bool pin_block_resize(struct pin_block *block, size_t size)
 {
-	pin_heap_enter();
 	/* What is handed out after a fork or a reset must be pinned again. */
 	if (size >= PIN_LARGEST || block->is_held || pin_load(&pin_block_area(block)->is_retired))
 		return false;

@@ -1,16 +1,8 @@
-/* block.h - allocate, vet, resize and free blocks of any size: the slow ways. */
+/* block.h - find, vet, resize and take back blocks of any size. */
 #ifndef PIN_BLOCK_H
 #define PIN_BLOCK_H
 
 #include "heap/slab.h"
-
-struct pin_request {
-	struct pin_pool *pool;
-	size_t size;
-	size_t alignment; /* a power of two */
-	uint16_t owner;
-	bool is_zero; /* the answer: whether the block is known to be */
-};
 
 /* A live block.  It has a slab or an extent, not both. */
 struct pin_block {
@@ -31,25 +23,18 @@ static inline struct pin_area *pin_block_area(const struct pin_block *block)
 	return (block->slab ? block->slab->extent : block->extent)->area;
 }
 
-/* The first serves from what the pool has.  The second may also pin more. */
-PIN_PRIVATE void *pin_block_try_alloc(struct pin_request *request);
-PIN_PRIVATE void *pin_block_alloc(struct pin_request *request, struct pin_error *error);
-
 /* Finds the block that contains an address, which may be any. */
 enum pin_verdict pin_block_containing(const void *address, struct pin_block *block);
 
 /* Finds the live block that starts at `address`.  Anything else is fatal, and is reported as a
  * misuse of `function`. */
-PIN_PRIVATE void pin_block_vet(const void *address, struct pin_block *block, const char *function);
-
-/* Never calls a driver or waits for a hold, and leaves errno alone. */
-PIN_PRIVATE void pin_block_free(const struct pin_block *block);
+void pin_block_vet(const void *address, struct pin_block *block, const char *function);
 
 /* Makes a block that no hold protects any more available again. */
 void pin_block_recycle(const struct pin_block *block);
 
 /* In place, if that suits the new size.  Updates block->size. */
-PIN_PRIVATE bool pin_block_resize(struct pin_block *block, size_t size);
+bool pin_block_resize(struct pin_block *block, size_t size);
 
 /* A number that the allocator keeps with a block; under 2^32 for a small one. */
 bool pin_block_set_note(const struct pin_block *block, size_t note);

@@ -2,12 +2,9 @@
 #include "heap/cache.h"
 
 #include "base/meta.h"
-#include "heap/checker.h"
-#include "heap/idle.h"
+#include "base/settings.h"
 #include "heap/slab.h"
 
-#include <errno.h>
-#include <pthread.h>
 #include <string.h>
 
 enum { BATCHES_IN_BIN = 2 };
@@ -19,11 +16,9 @@ static struct pin_cache no_cache;
 PIN_TLS struct pin_thread *pin_own_thread = &not_yet;
 PIN_TLS struct pin_shortcut pin_malloc_shortcut = { .cache = &no_cache };
 
-static struct pin_lock threads_lock;
+static struct pin_lock threads_lock = { .rank = PIN_RANK_THREAD_LIST };
 static struct pin_list threads;       /* under threads_lock */
 static struct pin_list spare_threads; /* under threads_lock; their caches are closed */
-static pthread_key_t exit_key;        /* under threads_lock */
-static bool has_exit_key;             /* under threads_lock */
 static _Atomic unsigned int bypasses;
 static atomic_bool has_opened;
 
@@ -94,9 +89,17 @@ static void empty(struct pin_cache *cache, give_function *give)
 	cache->state = PIN_CACHE_CLOSED;
 }
 
+bool pin_caches_endanger_cap(void)
+{
+	const struct pin_size_setting *cap = &pin_settings()->cache_max;
+
+	return cap->is_set && pin_load(&pin_slab_area_bytes) > cap->bytes;
+}
+
+/* A ThreadSanitizer that cannot see into a cache must see each block pass a lock. */
 static bool is_bypassed(void)
 {
-	return pin_load(&bypasses) > 0 || pin_slabs_endanger_cap();
+	return pin_load(&bypasses) > 0 || pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
 }
 
 static void empty_all(struct pin_thread *thread, bool may_share)
@@ -116,9 +119,10 @@ static void keep_as_spare(struct pin_thread *thread)
 	thread->is_orphan = false;
 }
 
-/* Later destructors may still allocate; they do so without a cache. */
-static void on_thread_exit(void *thread)
+void pin_thread_leave(void)
 {
+	struct pin_thread *thread = pin_own_thread;
+
 	pin_own_thread = &no_more;
 	pin_close_shortcut();
 	empty_all(thread, true);
@@ -127,28 +131,26 @@ static void on_thread_exit(void *thread)
 	pin_unlock(&threads_lock);
 }
 
-static PIN_COLD void enrol_thread(void)
+bool pin_thread_is_new(void)
+{
+	return pin_own_thread == &not_yet;
+}
+
+bool pin_thread_enrol(void)
 {
 	pin_lock(&threads_lock);
 	struct pin_thread *thread = pin_list_entry(spare_threads.first, struct pin_thread, link);
 
-	has_exit_key = has_exit_key || pthread_key_create(&exit_key, on_thread_exit) == 0;
 	if (thread)
 		pin_list_remove(&thread->link);
-	else if (has_exit_key)
-		thread = pin_meta_alloc(sizeof(*thread));
-	if (thread)
+	else if ((thread = pin_meta_alloc(sizeof(*thread))))
+		thread->lock.rank = PIN_RANK_THREAD;
+	if (thread) {
 		pin_list_push(&threads, &thread->link);
+		pin_own_thread = thread;
+	}
 	pin_unlock(&threads_lock);
-	if (!thread)
-		return;
-	int saved = errno;
-
-	/* In this order, because pthread_setspecific may call malloc. */
-	pin_own_thread = thread;
-	if (pthread_setspecific(exit_key, thread) != 0)
-		on_thread_exit(thread);
-	errno = saved;
+	return thread != NULL;
 }
 
 static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pin_pool *pool)
@@ -180,7 +182,7 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 	pin_lock(&thread->lock);
 	thread->caches = cache;
 	pin_unlock(&thread->lock);
-	if (!pin_is_checked(pool))
+	if (!pool->is_checked)
 		thread->fast[pool->index] = cache;
 	return cache;
 }
@@ -196,9 +198,6 @@ static struct pin_cache *find_cache(const struct pin_pool *pool)
 
 static struct pin_cache *own_cache(struct pin_pool *pool)
 {
-	/* Enrolling may call malloc, and the thread that began a bypass cannot have that. */
-	if (unlikely(pin_own_thread == &not_yet) && pin_load(&bypasses) == 0)
-		enrol_thread();
 	if (unlikely(pin_own_thread == &not_yet || pin_own_thread == &no_more))
 		return NULL;
 	return find_cache(pool) ?: add_cache(pin_own_thread, pool);
@@ -323,7 +322,7 @@ static void empty_own_and_orphans(void)
 void pin_caches_rob(void)
 {
 	bool has_victims = false;
-	int saved = errno;
+	PIN_KEEP_ERRNO;
 
 	pin_lock(&threads_lock);
 	pin_store(&has_opened, false);
@@ -345,7 +344,6 @@ void pin_caches_rob(void)
 		}
 	}
 	pin_unlock(&threads_lock);
-	errno = saved;
 }
 
 void pin_caches_begin_bypass(void)
@@ -380,16 +378,19 @@ bool pin_caches_may_have_blocks(void)
 	return pin_load(&has_opened);
 }
 
+void pin_caches_orphan_others(void)
+{
+	pin_list_for_each(struct pin_thread, thread, &threads, link)
+		thread->is_orphan = thread != pin_own_thread;
+}
+
 void pin_caches_fork(enum pin_fork_phase phase)
 {
 	if (phase == PIN_FORK_PREPARE)
 		pin_lock(&threads_lock);
 	pin_list_for_each(struct pin_thread, thread, &threads, link) {
-		if (phase == PIN_FORK_CHILD) {
-			thread->is_orphan = thread != pin_own_thread;
-			if (!thread->is_orphan)
-				close_all(thread);
-		}
+		if (phase == PIN_FORK_CHILD && thread == pin_own_thread)
+			close_all(thread);
 		pin_lock_over_fork(&thread->lock, phase);
 	}
 	if (phase == PIN_FORK_CHILD)

@@ -8,7 +8,13 @@
 #ifndef PIN_CACHE_H
 #define PIN_CACHE_H
 
-#include "heap/pool.h"
+#include "base/list.h"
+#include "base/lock.h"
+#include "heap/class.h"
+#include "heap/map.h"
+#include "heap/state.h"
+
+struct pin_pool;
 
 enum pin_cache_state {
 	PIN_CACHE_CLOSED, /* and empty */
@@ -139,6 +145,11 @@ PIN_INLINE bool pin_cache_try_free(void *block)
 	return likely(cache) && pin_cache_try_push(cache, entry, block, false);
 }
 
+/* A thread has no cache until it is enrolled, and none again once it has left. */
+bool pin_thread_is_new(void);
+bool pin_thread_enrol(void);
+void pin_thread_leave(void);
+
 /* The slow ways.  The first gives NULL when the central has no block either. */
 void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t owner);
 void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_slot slot);
@@ -147,9 +158,13 @@ void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_s
 void pin_cache_flush(struct pin_pool *pool);
 void pin_caches_rob(void);
 
-/* Between these, blocks go straight to and from their slabs, and no cache is made. */
-PIN_PRIVATE void pin_caches_begin_bypass(void);
-PIN_PRIVATE void pin_caches_end_bypass(void);
+/* Between these, blocks go straight to and from their slabs. */
+void pin_caches_begin_bypass(void);
+void pin_caches_end_bypass(void);
+
+/* Cached blocks can keep a whole area from being seen to be idle.  So caches are also bypassed
+ * while such areas alone could break a PINALLOC_CACHE_MAX that the user has set. */
+bool pin_caches_endanger_cap(void);
 
 size_t pin_cached_bytes(void);
 
@@ -158,5 +173,8 @@ bool pin_caches_may_have_blocks(void);
 
 /* In the child, every cache is robbed, so the next call of any kind takes the slow way. */
 void pin_caches_fork(enum pin_fork_phase phase);
+
+/* For a child that is known to have one thread. */
+void pin_caches_orphan_others(void);
 
 #endif

@@ -39,7 +39,7 @@ static void unpoison(void *base, size_t size)
 
 void pin_checker_close(const struct pin_pool *pool, void *base, size_t size)
 {
-	if (!pin_is_checked(pool))
+	if (!pool->is_checked)
 		return;
 	poison(base, size);
 	VALGRIND_MAKE_MEM_NOACCESS(base, size);
@@ -47,7 +47,7 @@ void pin_checker_close(const struct pin_pool *pool, void *base, size_t size)
 
 void pin_checker_forget(const struct pin_pool *pool, void *base, size_t size)
 {
-	if (!pin_is_checked(pool))
+	if (!pool->is_checked)
 		return;
 	unpoison(base, size);
 	VALGRIND_MAKE_MEM_DEFINED(base, size);

@@ -12,11 +12,6 @@
 
 bool pin_checker_is_present(void);
 
-static inline bool pin_is_checked(const struct pin_pool *pool)
-{
-	return pool->index != PIN_POOL_MALLOC && unlikely(pin_checker_is_present());
-}
-
 static inline size_t pin_with_red_zone(size_t size)
 {
 	return unlikely(pin_checker_is_present()) && size < PIN_LARGEST ? size + PIN_RED_ZONE

@@ -2,7 +2,6 @@
 #include "heap/extent.h"
 
 #include "base/meta.h"
-#include "heap/slab.h"
 
 enum { ROW_BINS = 1 << PIN_BIN_SHIFT, NO_BIN = PIN_BIN_ROWS * ROW_BINS };
 enum { QUICK_LOOKS = 8, SPARES_NEEDED = 3, MOST_SPARES = 256 };
@@ -101,6 +100,7 @@ static inline void insert_free(struct pin_extents *extents, struct pin_area *are
 	struct pin_extent *extent = extents->spares;
 	struct pin_extent *after = before ? before->after : area->first;
 
+	pin_assert(extents->spare_count > 0 && size % PIN_GRANULE == 0);
 	extents->spares = extent->after;
 	extents->spare_count--;
 	extent->base = base;
@@ -133,14 +133,24 @@ static inline size_t padding(const struct pin_extent *extent, size_t alignment)
 	return -(uintptr_t)extent->base & (alignment - 1);
 }
 
-struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, size_t alignment,
+static inline bool admits(const struct pin_area *area, struct pin_want *want)
+{
+	if (likely(area->region.ready <= want->largest_area) || area->smallest <= want->size ||
+	    area->is_reserved)
+		return true;
+	want->was_barred = true;
+	return false;
+}
+
+struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, struct pin_want *want,
 				    bool is_thorough)
 {
 	for (unsigned int bin = bin_of(size); (bin = next_bin(extents, bin)) != NO_BIN; bin++) {
 		size_t looks = is_thorough ? SIZE_MAX : QUICK_LOOKS;
 
 		pin_list_for_each(struct pin_extent, extent, &extents->bins[bin], link) {
-			if (extent->size >= size + padding(extent, alignment))
+			if (extent->size >= size + padding(extent, want->alignment) &&
+			    admits(extent->area, want))
 				return extent;
 			if (--looks == 0)
 				break;
@@ -164,6 +174,7 @@ void pin_extent_take(struct pin_extents *extents, struct pin_extent *extent, siz
 	size_t head = padding(extent, alignment);
 	size_t tail = extent->size - head - size;
 
+	pin_assert(is_free(extent) && head + size <= extent->size);
 	unfile(extents, extent);
 	if (unlikely(head))
 		insert_free(extents, extent->area, extent->before, extent->base, head);
@@ -176,6 +187,7 @@ void pin_extent_take(struct pin_extents *extents, struct pin_extent *extent, siz
 
 void pin_extent_give(struct pin_extents *extents, struct pin_extent *extent)
 {
+	pin_assert(!is_free(extent));
 	if (is_free(extent->before)) {
 		extent->base = extent->before->base;
 		extent->size += remove_free(extents, extent->before);
@@ -210,6 +222,7 @@ void pin_extents_shorten(struct pin_extents *extents, struct pin_area *area, siz
 {
 	struct pin_extent *last = area->last;
 
+	pin_assert(is_free(last) && size <= last->size);
 	if (last->size == size) {
 		remove_free(extents, last);
 		return;
@@ -224,28 +237,4 @@ void pin_extents_withdraw(struct pin_extents *extents, struct pin_area *area)
 	for (struct pin_extent *extent = area->first; extent; extent = extent->after)
 		if (is_free(extent))
 			unfile(extents, extent);
-}
-
-/* The map does not list the inside of a large block, or a free costs as much as the block is
- * long.  So walk the area forwards and the map backwards, and take what arrives first. */
-struct pin_extent *pin_extent_containing(const struct pin_area *area, const char *address)
-{
-	struct pin_extent *extent = area->first;
-	const char *probe = address;
-
-	while (extent && extent->base + extent->size <= address) {
-		uint64_t entry = probe ? pin_map_entry(probe) : 0;
-
-		if (entry) {
-			extent = pin_packed_class(entry) == PIN_ENTRY_LARGE
-					 ? pin_packed_record(entry)
-					 : pin_slab_of(entry)->extent;
-			probe = NULL;
-			continue;
-		}
-		extent = extent->after;
-		if (probe)
-			probe -= PIN_GRANULE;
-	}
-	return extent;
 }

@@ -41,16 +41,34 @@ struct pin_area {
 	struct pin_extent *first;
 	struct pin_extent *last;
 	size_t untouched; /* from this offset on, it has never been handed out and is zero */
-	size_t users;     /* extents in use, and threads that are walking it */
+	size_t users;     /* extents in use */
+	size_t smallest;  /* of the extents handed out since it was last empty */
 	size_t slabs;
 	size_t slab_charge;     /* what it adds to the bytes of areas with slabs */
 	atomic_bool is_retired; /* nothing more is handed out from it */
 	bool is_reserved;
-	bool is_shared; /* made for requests too small to get one of their own */
 	struct pin_link link;
 	struct pin_link idle_link;
 	uint64_t idle_since;
 };
+
+/* A request for an extent. */
+struct pin_want {
+	size_t size;
+	size_t alignment;
+	size_t largest_area; /* or one that is reserved, or has handed out as little */
+	size_t slab_of;      /* for a slab, its blocks' size: fewer of them will do */
+	uint16_t owner;      /* for a large block */
+
+	/* The answers. */
+	bool was_barred; /* there was room, but only in a larger area */
+	bool is_zero;
+};
+
+static inline size_t pin_want_least(const struct pin_want *want)
+{
+	return want->slab_of ? pin_round_up(want->slab_of, PIN_GRANULE) : want->size;
+}
 
 /* Free extents by size: a row to each doubling, and 32 bins to a row. */
 #define PIN_BIN_SHIFT 5
@@ -68,7 +86,7 @@ struct pin_extents {
 bool pin_extents_stock(struct pin_extents *extents);
 
 /* A quick search looks at only a few extents of each bin, and can miss a near fit. */
-struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, size_t alignment,
+struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, struct pin_want *want,
 				    bool is_thorough);
 
 /* An area of exactly that size that is all free. */
@@ -88,8 +106,5 @@ void pin_extents_shorten(struct pin_extents *extents, struct pin_area *area, siz
 
 /* Takes the free extents of a retired area out of the bins. */
 void pin_extents_withdraw(struct pin_extents *extents, struct pin_area *area);
-
-/* NULL past the end of the area. */
-struct pin_extent *pin_extent_containing(const struct pin_area *area, const char *address);
 
 #endif

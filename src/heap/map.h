@@ -22,6 +22,9 @@ struct pin_map_leaf {
 
 extern PIN_PRIVATE _Atomic(struct pin_map_leaf *) pin_map_root[PIN_ROOT_LEAVES];
 
+/* Indexes of pools.  0 is none. */
+enum { PIN_POOL_MALLOC = 1, PIN_POOL_FIRST, PIN_POOL_LIMIT = 256 };
+
 /* Either word is 0, or packs all that a free needs:
  *   bits 0 to 6    a slab's size class, or PIN_ENTRY_LARGE
  *   bit 7          PIN_ENTRY_CACHEABLE: thread caches may take the slab's blocks

@@ -2,10 +2,9 @@
 #include "heap/pool.h"
 
 #include "base/meta.h"
+#include "heap/checker.h"
 
-#include <errno.h>
-
-static struct pin_lock table_lock;
+static struct pin_lock table_lock = { .rank = PIN_RANK_POOL_TABLE };
 static _Atomic(struct pin_pool *) pools[PIN_POOL_LIMIT]; /* written under table_lock */
 
 struct pin_pool *pin_pool_at(unsigned int index)
@@ -19,6 +18,18 @@ struct pin_pool *pin_pool_after(const struct pin_pool *pool)
 	if (!pool)
 		return pin_pool_at(PIN_POOL_MALLOC) ?: pin_pool_at(PIN_POOL_FIRST);
 	return pool->index + 1 < PIN_POOL_LIMIT ? pin_pool_at(pool->index + 1U) : NULL;
+}
+
+static void set_up(struct pin_pool *pool, const struct pin_placement *placement, unsigned int index)
+{
+	pool->placement = *placement;
+	pool->index = (uint8_t)index;
+	pool->has_whole_blocks = placement->spread == PIN_SPREAD_STRIPES;
+	pool->is_checked = index >= PIN_POOL_FIRST && pin_checker_is_present();
+	pool->lock.rank = PIN_RANK_POOL;
+	pool->growth.rank = PIN_RANK_GROWTH;
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
+		pool->centrals[size_class].lock.rank = PIN_RANK_CENTRAL;
 }
 
 struct pin_pool *pin_pool_for(const struct pin_placement *placement, struct pin_error *error)
@@ -35,9 +46,7 @@ struct pin_pool *pin_pool_for(const struct pin_placement *placement, struct pin_
 		pin_fail(error, ENOMEM, "%d different placements are in use already",
 			 PIN_POOL_LIMIT - PIN_POOL_FIRST);
 	} else if (!pool && (pool = pin_meta_alloc(sizeof(*pool)))) {
-		pool->placement = *placement;
-		pool->index = (uint8_t)index;
-		pool->has_whole_blocks = placement->spread == PIN_SPREAD_STRIPES;
+		set_up(pool, placement, index);
 		atomic_store_explicit(&pools[index], pool, memory_order_release);
 	} else if (!pool) {
 		pin_refuse_metadata(error);
@@ -50,12 +59,13 @@ void pin_pools_fork(enum pin_fork_phase phase)
 {
 	if (phase == PIN_FORK_PREPARE)
 		pin_lock(&table_lock);
-	pin_for_each_pool(pool) {
+	pin_for_each_pool(pool)
 		for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
 			pin_lock_over_fork(&pool->centrals[size_class].lock, phase);
+	pin_for_each_pool(pool) {
 		pin_lock_over_fork(&pool->lock, phase);
 		if (phase == PIN_FORK_CHILD)
-			pin_store(&pool->is_growing, 0);
+			pin_store(&pool->growth.is_taken, 0);
 	}
 	if (phase != PIN_FORK_PREPARE)
 		pin_unlock(&table_lock);

@@ -2,17 +2,9 @@
 #ifndef PIN_POOL_H
 #define PIN_POOL_H
 
+#include "base/wait.h"
 #include "heap/class.h"
 #include "heap/extent.h"
-
-/* Index 0 is no pool.  The map has eight bits for it. */
-enum { PIN_POOL_MALLOC = 1, PIN_POOL_FIRST, PIN_POOL_LIMIT = 256 };
-
-/* A free small block. */
-struct pin_slot {
-	void *block;
-	pin_state_word *state;
-};
 
 /* What the threads share of one size class. */
 struct pin_central {
@@ -24,32 +16,37 @@ struct pin_central {
 	_Atomic size_t slab_bytes;
 };
 
-/* Pools are never freed. */
+/* Pools are never freed.  What is not constant is written under the lock. */
 struct pin_pool {
 	struct pin_placement placement;
 	uint8_t index;
-	bool has_whole_blocks; /* each large block is an area, so that its stripes start with it */
+	bool has_whole_blocks;  /* each large block is an area, so that its stripes start with it */
+	bool is_checked;        /* see checker.h */
+	atomic_bool is_cramped; /* a limit leaves no room for a page to each class */
 
 	_Alignas(PIN_CACHE_LINE) struct pin_lock lock;
-	size_t large_bytes;          /* under lock */
-	size_t peak_large_bytes;     /* under lock; since the last trim */
-	size_t idle_bytes;           /* under lock */
-	struct pin_queue idle;       /* under lock */
-	struct pin_list areas;       /* under lock */
-	struct pin_area *open;       /* under lock; the area that mlock is advancing through */
-	_Atomic size_t bytes;        /* written under lock; ready in areas that are not retired */
-	_Atomic size_t shared_bytes; /* likewise, in those that are shared */
-	_Atomic size_t peak_bytes;   /* the most of `bytes` since the last trim */
-	struct pin_extents extents;
+	size_t taken;              /* bytes of extents in use */
+	size_t peak_taken;         /* since memory was last given back */
+	_Atomic size_t blocks;     /* what a search would visit */
+	_Atomic size_t idle_bytes; /* in areas that are empty and not reserved */
+	_Atomic size_t bytes;      /* ready in areas that are not retired */
+	struct pin_list areas;
+	struct pin_area *open; /* the area that mlock is advancing through */
 
-	_Atomic uint32_t is_growing;
-	_Atomic uint32_t flushes_since_growth;
+	/* By the logarithm of the size. */
+	size_t taken_by_order[PIN_ADDRESS_BITS];
+	struct pin_queue idle_by_order[PIN_ADDRESS_BITS];
+
+	struct pin_extents extents;
 	struct pin_central centrals[PIN_CLASS_COUNT];
+
+	/* The engine's. */
+	struct pin_turn growth;
+	_Atomic uint32_t flushes_since_growth;
 };
 
 /* Finds or makes the pool of a placement. */
-PIN_PRIVATE struct pin_pool *pin_pool_for(const struct pin_placement *placement,
-					  struct pin_error *error);
+struct pin_pool *pin_pool_for(const struct pin_placement *placement, struct pin_error *error);
 
 /* NULL if there is none.  pin_pool_after(NULL) is the first. */
 struct pin_pool *pin_pool_at(unsigned int index);

@@ -5,7 +5,6 @@
 #include "heap/slab.h"
 
 #include "base/meta.h"
-#include "heap/grow.h"
 
 #include <string.h>
 
@@ -21,13 +20,12 @@ size_t pin_batch_size(unsigned int size_class)
 
 /* Slabs start as small as they can be and grow with their class, so a class that is little
  * used pins little. */
-struct pin_want pin_slab_want(const struct pin_pool *pool, unsigned int size_class)
+struct pin_want pin_slab_want(const struct pin_pool *pool, unsigned int size_class, bool is_least)
 {
 	size_t size = pin_class_size(size_class);
 	size_t full = pin_min(pin_clamp(LEAST_BLOCKS * size, SLAB_BYTES, PIN_SLAB_MOST),
 			      PIN_SLAB_BLOCKS * size);
-	size_t share =
-		pin_pool_is_young(pool) ? 0 : pin_load(&pool->centrals[size_class].slab_bytes) / 2;
+	size_t share = is_least ? 0 : pin_load(&pool->centrals[size_class].slab_bytes) / 2;
 	size_t bytes = pin_clamp(share, pin_round_up(size, PIN_GRANULE), full);
 	/* The least number of whole granules that its blocks fill with nothing left over. */
 	size_t exact = size * pin_max(PIN_GRANULE >> __builtin_ctzll(size), 1);
@@ -56,8 +54,9 @@ bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct 
 	size_t count = extent->size / pin_class_size(size_class);
 	struct pin_slab *slab = pin_meta_alloc(record_size(count));
 
+	pin_assert(count > 0 && count <= PIN_SLAB_BLOCKS && extent->size <= PIN_SLAB_MOST);
 	if (!slab) {
-		pin_pool_give(extent);
+		pin_pool_give(extent, 0);
 		return false;
 	}
 	slab->extent = extent;
@@ -68,7 +67,7 @@ bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct 
 		slab->free_bits[word] = UINT64_MAX >> pin_excess((word + 1) * 64, count);
 	slab->free_bits[0] &= ~UINT64_C(1);
 	*first = (struct pin_slot){ slab->base, slab->states };
-	pin_pool_publish_slab(extent, slab,
+	pin_pool_publish_slab(extent, slab, count,
 			      pin_pack(slab->states, slab->base, pool->index, size_class));
 	pin_add(&central->slab_bytes, extent->size);
 	pin_lock(&central->lock);
@@ -82,7 +81,7 @@ bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct 
 static void destroy(struct pin_central *central, struct pin_slab *slab)
 {
 	pin_sub(&central->slab_bytes, slab->extent->size);
-	pin_pool_give(slab->extent);
+	pin_pool_give(slab->extent, slab->count);
 	pin_meta_free(pin_load(&slab->notes), slab->count * sizeof(uint32_t));
 	pin_meta_free(slab, record_size(slab->count));
 }
@@ -137,7 +136,7 @@ size_t pin_central_take(struct pin_pool *pool, unsigned int size_class, struct p
 	return count;
 }
 
-/* Emptied slabs are destroyed after the unlock, as that may unmap a region. */
+/* Emptied slabs are destroyed after the unlock, to keep it short. */
 static void give_and_unlock(struct pin_central *central, const struct pin_slot *slots, size_t count)
 {
 	struct pin_list emptied = { 0 };
@@ -146,6 +145,8 @@ static void give_and_unlock(struct pin_central *central, const struct pin_slot *
 		struct pin_slab *slab = pin_slab_of(pin_map_entry(slot->block));
 		size_t index = (size_t)(slot->state - slab->states);
 
+		pin_assert(index < slab->count && !(slab->free_bits[index / 64] >> index % 64 & 1));
+		pin_assert(pin_load(slot->state) == 0);
 		slab->free_bits[index / 64] |= UINT64_C(1) << index % 64;
 		if (++slab->free_count == slab->count) {
 			if (pin_is_linked(&slab->link))

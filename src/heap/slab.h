@@ -29,7 +29,7 @@ static inline struct pin_slab *pin_slab_of(uint64_t entry)
 size_t pin_batch_size(unsigned int size_class);
 
 /* The extent to ask for when the central has no block. */
-struct pin_want pin_slab_want(const struct pin_pool *pool, unsigned int size_class);
+struct pin_want pin_slab_want(const struct pin_pool *pool, unsigned int size_class, bool is_least);
 
 /* Makes a slab of the extent, or gives that back.  Its first block goes to the caller. */
 bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct pin_slot *first);

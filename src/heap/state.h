@@ -10,6 +10,12 @@
 
 typedef _Atomic uint16_t pin_state_word;
 
+/* A free small block. */
+struct pin_slot {
+	void *block;
+	pin_state_word *state;
+};
+
 enum {
 	PIN_OWNER_MALLOC = 1,
 	PIN_OWNER_FIRST = 2,        /* of the allocators */

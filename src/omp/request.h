@@ -35,7 +35,7 @@ PIN_INLINE bool pin_omp_release(void *block)
 {
 	if (likely(!pin_may_own(block)))
 		return unlikely(!block);
-	if (unlikely(!pin_try_free(block)))
+	if (unlikely(!pin_cache_try_free(block)))
 		pin_free(block);
 	return true;
 }

@@ -3,7 +3,6 @@
  * The drivers are asked in a wrapper of fork, as their own fork handlers may lock them.  A child
  * that was made in another way, as by daemon, joins none whose library it has inherited. */
 #include "api/frontend.h"
-#include "heap/helper.h"
 #include "preload/glibc.h"
 #include "preload/notice.h"
 #include "preload/watch.h"
@@ -38,7 +37,7 @@ static void ask_drivers(void)
 
 	if (pin_load(&pin_watch_due))
 		pin_watch_act(NULL);
-	pin_helper_before_fork();
+	pin_core.helper_before_fork();
 	is_cuda_idle =
 		pin_watch_has_seen(PIN_DRIVER_CUDA) && !is_cuda_inherited && ask_cuda_if_idle();
 	has_asked = true;
@@ -48,7 +47,7 @@ static void ask_drivers(void)
 static void forbid_unless(enum pin_driver driver, bool is_idle)
 {
 	if (pin_watch_has_seen(driver) && !is_idle)
-		pin_targets_forbid(pin_driver_plugin(driver));
+		pin_core.targets_forbid(pin_driver_plugin(driver));
 }
 
 /* The core has by now acted on the helper's answer about HSA, on which HIP rests. */
@@ -58,8 +57,8 @@ static void resume_child(void)
 	forbid_unless(PIN_DRIVER_CUDA, !is_cuda_inherited);
 	forbid_unless(PIN_DRIVER_HSA, has_asked);
 	if (pin_watch_has_seen(PIN_DRIVER_HSA) &&
-	    !pin_targets_may_join(pin_driver_plugin(PIN_DRIVER_HSA)))
-		pin_targets_forbid(pin_driver_plugin(PIN_DRIVER_HIP));
+	    !pin_core.targets_may_join(pin_driver_plugin(PIN_DRIVER_HSA)))
+		pin_core.targets_forbid(pin_driver_plugin(PIN_DRIVER_HIP));
 	pin_notice_leave_to_parent();
 	pin_watch_again();
 }
@@ -68,7 +67,7 @@ static __attribute__((constructor)) void guard_fork(void)
 {
 	static atomic_bool is_guarded;
 
-	pin_guard_fork();
+	pin_core.install_fork_handlers();
 	if (!atomic_exchange(&is_guarded, true))
 		pin_glibc_register_atfork(NULL, NULL, resume_child, NULL);
 }
@@ -91,6 +90,6 @@ PIN_EXPORT __typeof__(pin_glibc_register_atfork) __register_atfork;
 int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 		      void *library)
 {
-	pin_guard_fork();
+	pin_core.install_fork_handlers();
 	return pin_glibc_register_atfork(prepare, parent, child, library);
 }

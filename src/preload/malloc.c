@@ -1,6 +1,5 @@
 /* malloc.c - the malloc family: the fast paths, and glibc's rules for odd arguments. */
 #include "api/frontend.h"
-#include "heap/upkeep.h"
 #include "preload/glibc.h"
 #include "preload/route.h"
 #include "preload/watch.h"
@@ -163,7 +162,7 @@ PIN_EXPORT size_t malloc_usable_size(void *block)
 
 PIN_EXPORT int malloc_trim(size_t pad)
 {
-	bool has_released = pin_heap_reclaim(false, false) > 0;
+	bool has_released = pin_malloc_trim() > 0;
 
 	return pin_glibc_trim(pad) || has_released;
 }

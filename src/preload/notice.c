@@ -30,15 +30,15 @@ static bool program_imports(const char *function)
 	/* The loader relocates the entry only where it is writable. */
 	if (strings < program->l_addr)
 		strings += program->l_addr;
-	return memmem((const char *)strings, size, function, strlen(function) + 1) != NULL;
+	return strings && memmem((const char *)strings, size, function, strlen(function) + 1);
 }
 
 static void judge(struct runtime *runtime)
 {
 	if (!pin_watch_has_seen(runtime->driver) || atomic_exchange(&runtime->is_settled, true))
 		return;
-	if (!pin_targets_were_asked_for_malloc() ||
-	    !pin_target_exists(pin_driver_plugin(runtime->driver)))
+	if (!pin_load(pin_core.is_heap_requested) ||
+	    !pin_core.target_exists(pin_driver_plugin(runtime->driver)))
 		pin_warn("%s is not told of malloc's memory, as that could change this program's "
 			 "results, so its copies stay pageable; take buffers from pin_alloc, or "
 			 "call "
@@ -55,7 +55,7 @@ static void judge_all(void)
 
 void pin_notice_drivers(void)
 {
-	if (!pin_targets_were_asked_for_malloc() && !program_imports("pin_wait_registered"))
+	if (!pin_load(pin_core.is_heap_requested) && !program_imports("pin_wait_registered"))
 		judge_all();
 }
 

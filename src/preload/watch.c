@@ -3,7 +3,6 @@
 #include "preload/watch.h"
 
 #include "api/frontend.h"
-#include "heap/helper.h"
 #include "preload/glibc.h"
 #include "preload/notice.h"
 
@@ -15,6 +14,8 @@ static const struct {
 } drivers[] = { [PIN_DRIVER_CUDA] = { "libcuda.so", "cuda" },
 		[PIN_DRIVER_HSA] = { "libhsa-runtime64.so", "hsa" },
 		[PIN_DRIVER_HIP] = { "libamdhip64.so", "hip" } };
+
+#define DUE_FOR_DECAY (1U << PIN_DRIVER_COUNT)
 
 _Atomic unsigned int pin_watch_due;
 
@@ -40,6 +41,12 @@ bool pin_watch_has_begun(void)
 bool pin_watch_is_off(void)
 {
 	return pin_slice_is(pin_slice_of(pin_settings()->plugins), "none");
+}
+
+/* A timed decay needs the helper, which can be started only where a watch can. */
+static unsigned int due_for_decay(void)
+{
+	return pin_settings()->decay.is_timed ? DUE_FOR_DECAY : 0;
 }
 
 static void make_due(unsigned int found)
@@ -82,7 +89,7 @@ void pin_watch_scan(void)
 				found |= 1U << i;
 	}
 	if (found >> PIN_DRIVER_HSA & 1)
-		pin_regions_expect_lead();
+		pin_core.regions_expect_lead();
 	make_due(found & ~atomic_fetch_or(&seen, found));
 }
 
@@ -96,20 +103,22 @@ void pin_watch_act(const void *caller)
 {
 	unsigned int due = is_in_loader(caller) ? 0 : atomic_exchange(&pin_watch_due, 0);
 
-	if (!due || pin_watch_is_off())
+	if (due & DUE_FOR_DECAY)
+		pin_core.helper_start();
+	if (!(due & ~DUE_FOR_DECAY) || pin_watch_is_off())
 		return;
 	if (due >> PIN_DRIVER_HSA & 1)
-		pin_helper_watch(drivers[PIN_DRIVER_HSA].plugin);
+		pin_core.helper_watch(drivers[PIN_DRIVER_HSA].plugin);
 	pin_notice_drivers();
 }
 
 void pin_watch_again(void)
 {
 	bool is_due = pin_watch_has_seen(PIN_DRIVER_HSA) &&
-		      pin_targets_may_join(drivers[PIN_DRIVER_HSA].plugin);
+		      pin_core.targets_may_join(drivers[PIN_DRIVER_HSA].plugin);
 
 	pin_store(&pin_watch_due, 0);
-	make_due((unsigned int)is_due << PIN_DRIVER_HSA);
+	make_due((unsigned int)is_due << PIN_DRIVER_HSA | due_for_decay());
 }
 
 PIN_EXPORT __typeof__(pin_glibc_start_main) __libc_start_main;
@@ -120,6 +129,6 @@ int __libc_start_main(void *entry, int argc, char **argv, void *init, void *fini
 		      void *stack_end)
 {
 	atomic_store(&has_begun, true);
-	make_due(atomic_load(&seen));
+	make_due(atomic_load(&seen) | due_for_decay());
 	return pin_glibc_start_main(entry, argc, argv, init, fini, loader_fini, stack_end);
 }

@@ -2,7 +2,7 @@
 #ifndef PIN_WATCH_H
 #define PIN_WATCH_H
 
-#include "heap/cache.h"
+#include "api/frontend.h"
 
 #include <link.h>
 

@@ -4,26 +4,23 @@
  * not with ENOMEM.  So we look before touching them. */
 #include "region/budget.h"
 
-#include "base/lock.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "base/wait.h"
 
-enum { DEFAULT_PERCENT = 90, DEFAULT_MALLOC_PERCENT = 50, IDLE_SHARE = 4 };
+enum { DEFAULT_PERCENT = 90, DEFAULT_MALLOC_PERCENT = 50 };
 
 /* Page tables, our records and the program itself need room too. */
 #define MARGIN(bytes) ((bytes) / 64 + 2 * PIN_MIB)
 
 /* One look at the limits answers for a small share of what it found, for a short while. */
-#define CREDIT_LIFE (50 * PIN_MILLISECOND)
 enum { CREDIT_SHARE = 64 };
-
-#define WAIT_FOR_OTHERS (2 * PIN_SECOND)
 
 static _Atomic size_t taken;
 static _Atomic size_t taken_by_malloc; /* part of `taken` */
 static _Atomic size_t being_faulted;
-static PIN_TLS bool was_crowded_out; /* this thread's last claim failed while others had one */
+static _Atomic uint32_t claims_ended;
 static _Atomic size_t credit = PIN_SURELY_FITS;
 static _Atomic uint64_t credit_end = PIN_FOREVER;
 
@@ -35,11 +32,9 @@ size_t pin_budget(enum pin_kind kind)
 	       (kind == PIN_KIND_MALLOC ? DEFAULT_MALLOC_PERCENT : DEFAULT_PERCENT);
 }
 
-size_t pin_idle_cap(void)
+size_t pin_budget_taken(void)
 {
-	if (pin_settings()->cache_max.is_set)
-		return pin_settings()->cache_max.bytes;
-	return pin_budget(PIN_KIND_PINNED) / IDLE_SHARE;
+	return pin_load(&taken);
 }
 
 static bool fits(enum pin_kind kind, size_t total)
@@ -150,36 +145,42 @@ static bool look_for_room(const struct pin_placement *placement, size_t bytes, s
 				  available == on_nodes ? "the NUMA nodes that it is bound to"
 							: "this machine");
 	pin_store(&credit, (pin_min(available, memory.cgroup_available) - needed) / CREDIT_SHARE);
-	pin_store(&credit_end, pin_now() + CREDIT_LIFE);
+	pin_store(&credit_end, pin_now() + PIN_LIFE_OF_CREDIT);
 	return true;
 }
 
-bool pin_room_claim(const struct pin_placement *placement, size_t bytes, struct pin_error *error)
+/* hugetlb pages were set aside at boot, and mmap has reserved ours. */
+static bool has_room(const struct pin_placement *placement, size_t bytes, size_t others,
+		     struct pin_error *error)
 {
-	size_t others = pin_add(&being_faulted, bytes);
+	return placement->huge == PIN_HUGE_HUGETLB ||
+	       (!pin_policy_is_strict(&placement->policy) && spend_credit(bytes)) ||
+	       look_for_room(placement, bytes, others, error);
+}
 
-	/* hugetlb pages were set aside at boot, and mmap has reserved ours. */
-	if (placement->huge == PIN_HUGE_HUGETLB ||
-	    (!pin_policy_is_strict(&placement->policy) && spend_credit(bytes)) ||
-	    look_for_room(placement, bytes, others, error))
-		return true;
-	pin_room_release(bytes);
-	was_crowded_out = others > 0;
-	return false;
+bool pin_room_claim(const struct pin_placement *placement, size_t bytes, bool waits,
+		    struct pin_error *error)
+{
+	for (;;) {
+		uint32_t ended = atomic_load(&claims_ended);
+		size_t others = atomic_load(&being_faulted);
+
+		if (has_room(placement, bytes, others, error)) {
+			if (atomic_compare_exchange_strong(&being_faulted, &others, others + bytes))
+				return true;
+		} else if (others > 0 && waits && pin_may_wait_for(PIN_RANK_REGION)) {
+			pin_wait_while(&claims_ended, ended, PIN_FOREVER);
+		} else {
+			return false;
+		}
+	}
 }
 
 void pin_room_release(size_t bytes)
 {
-	pin_sub(&being_faulted, bytes);
-}
-
-void pin_room_await_others(void)
-{
-	uint64_t deadline = pin_now() + WAIT_FOR_OTHERS;
-
-	while (was_crowded_out && pin_load(&being_faulted) > 0 && pin_now() < deadline)
-		pin_sleep(PIN_MILLISECOND);
-	was_crowded_out = false;
+	atomic_fetch_sub(&being_faulted, bytes);
+	atomic_fetch_add(&claims_ended, 1);
+	pin_wake_all(&claims_ended);
 }
 
 void pin_budget_reset(void)

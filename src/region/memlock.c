@@ -7,7 +7,6 @@
 #include "base/settings.h"
 #include "base/text.h"
 
-#include <errno.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -55,11 +54,18 @@ bool pin_memlock_refuse(int code, size_t bytes, struct pin_error *error)
 			  PIN_SIZE(bytes), PIN_SIZE(limit), PIN_SIZE(in_use));
 }
 
-bool pin_memlock_may_fit(size_t bytes, struct pin_error *error)
+size_t pin_memlock_limit(void)
 {
 	size_t limit = resource_limit();
 
-	return limit == SIZE_MAX || may_be_exempt() || bytes <= pin_excess(limit, locked_bytes()) ||
+	return limit == SIZE_MAX || may_be_exempt() ? SIZE_MAX : limit;
+}
+
+bool pin_memlock_may_fit(size_t bytes, struct pin_error *error)
+{
+	size_t limit = pin_memlock_limit();
+
+	return limit == SIZE_MAX || bytes <= pin_excess(limit, locked_bytes()) ||
 	       pin_memlock_refuse(ENOMEM, bytes, error);
 }
 

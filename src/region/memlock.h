@@ -4,6 +4,9 @@
 
 #include "base/error.h"
 
+/* SIZE_MAX if there is none, or the process may be exempt. */
+size_t pin_memlock_limit(void);
+
 /* Refuses early what cannot succeed, so that no page is faulted in for nothing. */
 bool pin_memlock_may_fit(size_t bytes, struct pin_error *error);
 

@@ -1,4 +1,4 @@
-/* obtain.h - make a region: budget, map, place, pin, share, or roll it all back. */
+/* obtain.h - make a region: budget, map, place, pin, register, or roll it all back. */
 #ifndef PIN_OBTAIN_H
 #define PIN_OBTAIN_H
 
@@ -17,9 +17,9 @@ struct pin_region_order {
 struct pin_region *pin_region_obtain(const struct pin_region_order *order, struct pin_error *error);
 
 /* Gives later regions a lead, for a target that needs one and has yet to join.  Safe anywhere. */
-PIN_PRIVATE void pin_regions_expect_lead(void);
+void pin_regions_expect_lead(void);
 
 /* How a region would be pinned if `wanted` were asked for.  Call after starting the targets. */
-PIN_PRIVATE pin_method_t pin_effective_method(pin_method_t wanted);
+pin_method_t pin_effective_method(pin_method_t wanted);
 
 #endif

@@ -2,11 +2,11 @@
 #include "region/placement.h"
 
 #include "base/pagesize.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "region/prefault.h"
 #include "region/topology.h"
 
-#include <errno.h>
 #include <linux/mempolicy.h>
 #include <string.h>
 
@@ -18,6 +18,17 @@ bool pin_placement_equals(const struct pin_placement *a, const struct pin_placem
 	       a->part_size == b->part_size && a->device.serial == b->device.serial &&
 	       a->device.ordinal == b->device.ordinal &&
 	       a->device.is_required == b->device.is_required;
+}
+
+bool pin_placement_needs_own_pages(const struct pin_placement *placement)
+{
+	return placement->huge != PIN_HUGE_AUTO || placement->spread == PIN_SPREAD_STRIPES;
+}
+
+bool pin_placement_leaves_method_open(const struct pin_placement *placement)
+{
+	return placement->kind == PIN_KIND_PINNED && !placement->method &&
+	       !pin_settings()->method && !pin_placement_needs_own_pages(placement);
 }
 
 int pin_placement_node(const struct pin_placement *placement)

@@ -11,7 +11,7 @@ enum pin_kind {
 	PIN_KIND_PINNED,
 	PIN_KIND_PAGEABLE,
 	PIN_KIND_MALLOC,  /* private pages; whoever makes one must not call a driver or malloc */
-	PIN_KIND_FOREIGN, /* the caller's own memory */
+	PIN_KIND_CALLERS, /* the caller's own memory */
 };
 
 enum pin_huge { PIN_HUGE_AUTO, PIN_HUGE_OFF, PIN_HUGE_TRANSPARENT, PIN_HUGE_HUGETLB };
@@ -41,6 +41,11 @@ struct pin_placement {
 };
 
 bool pin_placement_equals(const struct pin_placement *a, const struct pin_placement *b);
+
+/* Whether a driver's own allocation cannot be what it asks for, and whether either method will do.
+ */
+bool pin_placement_needs_own_pages(const struct pin_placement *placement);
+bool pin_placement_leaves_method_open(const struct pin_placement *placement);
 
 /* The one node that it names, or -1. */
 int pin_placement_node(const struct pin_placement *placement);

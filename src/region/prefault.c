@@ -6,10 +6,8 @@
 
 #include "base/kernel.h"
 #include "base/pagesize.h"
+#include "base/wait.h"
 #include "region/thread.h"
-#include "region/topology.h"
-
-#include <errno.h>
 
 /* A thread costs as much to start as 1 MiB does to clear, and a few saturate a node's memory. */
 #define BYTES_PER_THREAD (8 * PIN_MIB)
@@ -50,8 +48,9 @@ static size_t find_other_cpus(cpu_set_t *cpus)
 {
 	int own = sched_getcpu();
 
-	if (own < 0 || sched_getaffinity(0, sizeof(*cpus), cpus) != 0 || !pin_keep_local_cpus(cpus))
+	if (own < 0 || sched_getaffinity(0, sizeof(*cpus), cpus) != 0)
 		return 0;
+	pin_keep_cpus_of(pin_sys_current_node(), cpus);
 	CPU_CLR(own, cpus);
 	return (size_t)CPU_COUNT(cpus);
 }
@@ -61,9 +60,8 @@ static void work_with(struct job *job, size_t wanted, const cpu_set_t *cpus)
 	pthread_t workers[MOST_THREADS];
 	pthread_attr_t attributes;
 	size_t started = 0;
-	int cancel_state;
+	PIN_UNCANCELLABLE;
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_attr_init(&attributes);
 	if (pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus) == 0)
 		while (started < wanted &&
@@ -73,7 +71,6 @@ static void work_with(struct job *job, size_t wanted, const cpu_set_t *cpus)
 	work(job);
 	while (started > 0)
 		pthread_join(workers[--started], NULL);
-	pthread_setcancelstate(cancel_state, NULL);
 }
 
 bool pin_prefault(char *base, size_t size, bool may_use_threads)

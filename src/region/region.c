@@ -1,234 +1,182 @@
-/* region.c - list regions, and keep their state and totals. */
+/* region.c - keep the records of regions, their index, their state and the totals. */
 #include "region/region.h"
 
 #include "base/meta.h"
 #include "base/pagesize.h"
-#include "base/text.h"
 #include "region/budget.h"
 #include "region/memlock.h"
 
-#include <errno.h>
+#include <string.h>
 
-struct pin_lock pin_regions_lock;
-struct pin_list pin_regions;
+struct pin_lock pin_regions_lock = { .rank = PIN_RANK_REGIONS };
+atomic_bool pin_is_heap_requested;
 
-static struct pin_region_totals totals; /* under the lock */
-static uint64_t last_stamp;             /* likewise */
-static _Atomic size_t discarded_count;  /* and dying; written under the lock */
+/* Under the lock. */
+static struct pin_ranges by_address;
+static struct pin_region_totals totals;
+static uint64_t last_stamp;
+static _Atomic uint64_t spoiled_count;
+
+uint32_t pin_targets_for(enum pin_kind kind)
+{
+	if (kind == PIN_KIND_PAGEABLE)
+		return 0;
+	uint32_t takers = pin_targets_offering(PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
+
+	return kind == PIN_KIND_MALLOC && !pin_load(&pin_is_heap_requested)
+		       ? takers & ~pin_targets_offering(PIN_OFFER_HEAP_ON_REQUEST)
+		       : takers;
+}
+
+static struct pin_list *spares_for(const struct pin_placement *placement)
+{
+	static struct pin_list spares[2]; /* under the lock */
+
+	return &spares[placement->kind == PIN_KIND_CALLERS];
+}
 
 struct pin_region *pin_region_new(const struct pin_placement *placement, size_t record_size,
 				  struct pin_error *error)
 {
-	struct pin_region *region = pin_meta_alloc(record_size);
+	size_t atomics = offsetof(struct pin_region, base);
 
-	if (!region) {
-		pin_refuse_metadata(error);
-		return NULL;
-	}
-	region->placement = placement;
-	region->record_size = record_size;
-	pin_store(&region->state, PIN_STATE_PAGEABLE);
 	pin_lock(&pin_regions_lock);
-	pin_list_push(&pin_regions, &region->link);
-	region->stamp = ++last_stamp;
-	totals.count++;
+	struct pin_region *region =
+		pin_list_entry(spares_for(placement)->first, struct pin_region, link);
+
+	if (region)
+		pin_list_remove(&region->link);
+	if (region || (region = pin_meta_alloc(record_size))) {
+		memset((char *)region + atomics, 0, record_size - atomics);
+		region->placement = placement;
+		region->stamp = ++last_stamp;
+		pin_ranges_add(&by_address, &region->span, NULL, 1);
+		pin_region_update(region);
+		totals.count++;
+	}
 	pin_unlock(&pin_regions_lock);
+	if (!region)
+		pin_refuse_metadata(error);
 	return region;
 }
 
-static bool has_share(const struct pin_region *region, enum pin_share_state at_least)
+struct search {
+	pin_region_test *accepts;
+	const void *arg;
+};
+
+static bool accepts_span(struct pin_span *span, const void *arg)
 {
-	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
-		if (region->shares[slot].state >= at_least)
-			return true;
-	return false;
+	const struct search *search = arg;
+
+	return search->accepts(PIN_CONTAINER_OF(span, struct pin_region, span), search->arg);
 }
 
-static bool serves(const struct pin_share *share)
+struct pin_region *pin_regions_find(const void *start, size_t size, pin_region_test *accepts,
+				    const void *arg)
 {
-	return pin_share_is_held(share) && !share->is_void;
-}
+	pin_assert_locked(&pin_regions_lock);
+	struct pin_span *span = pin_ranges_overlapping(&by_address, start, size, accepts_span,
+						       &(struct search){ accepts, arg });
 
-static size_t *total_for(const struct pin_region *region)
-{
-	return pin_load(&region->state) == PIN_STATE_PAGEABLE ? &totals.pageable : &totals.pinned;
+	return span ? PIN_CONTAINER_OF(span, struct pin_region, span) : NULL;
 }
 
 /* A caller's range need not begin or end with a page. */
-static size_t pages_in_use(const struct pin_region *region)
+static size_t whole_pages(const struct pin_region *region, size_t size)
 {
-	size_t offset = region->ready ? (uintptr_t)region->base % pin_page_size() : 0;
+	return pin_round_up((uintptr_t)region->base % pin_page_size() + size, pin_page_size());
+}
 
-	return pin_round_up(offset + region->ready, pin_page_size());
+static void count(const struct pin_region *region, ptrdiff_t sign)
+{
+	size_t bytes = region->ready ? whole_pages(region, region->ready) : 0;
+
+	*(pin_load(&region->state) == PIN_STATE_PAGEABLE ? &totals.pageable : &totals.pinned) +=
+		(size_t)sign * bytes;
+	totals.peak_pinned = pin_max(totals.peak_pinned, totals.pinned);
+}
+
+static void set_ready(struct pin_region *region, size_t ready)
+{
+	pin_assert(ready <= region->size);
+	count(region, -1);
+	region->ready = ready;
+	count(region, 1);
+}
+
+static void file(struct pin_region *region)
+{
+	pin_ranges_remove(&by_address, &region->span);
+	pin_ranges_add(&by_address, &region->span, pin_align_down(region->base, pin_page_size()),
+		       whole_pages(region, region->size));
+}
+
+void pin_region_set_bounds(struct pin_region *region, size_t ready)
+{
+	file(region);
+	pin_region_update(region);
+	set_ready(region, ready);
+}
+
+void pin_region_set_discarded(struct pin_region *region)
+{
+	pin_assert(region->phase != PIN_DISCARDED);
+	region->phase = PIN_DISCARDED;
+	region->stamp = ++last_stamp;
+}
+
+bool pin_region_needs(const struct pin_region *region, int slot)
+{
+	const struct pin_device_ref *device = &region->placement->device;
+	const struct pin_target *target = pin_target_at(slot);
+
+	return target == region->provider ||
+	       (device->is_required && device->serial == target->serial) ||
+	       (region->placement->kind == PIN_KIND_PINNED && pin_target_only_allocates(target));
 }
 
 /* Release, paired with the acquires in pin_region_handle(): who sees a name sees its handle, and
  * who sees a later target's handle no longer sees the name before it. */
-static void publish(struct pin_share *share, bool is_serving)
+static void publish(struct pin_registration *registration, const char *name)
 {
-	const char *name = is_serving ? share->target->ops.name : NULL;
-
-	if (name == pin_load(&share->served))
+	if (name == pin_load(&registration->served))
 		return;
-	if (is_serving)
-		atomic_store_explicit(&share->handle, share->range.cookie[0], memory_order_release);
-	atomic_store_explicit(&share->served, name, memory_order_release);
+	if (name)
+		atomic_store_explicit(&registration->handle, registration->range.cookie[0],
+				      memory_order_release);
+	atomic_store_explicit(&registration->served, name, memory_order_release);
 }
 
-void pin_region_update(struct pin_region *region, size_t ready)
+void pin_region_update(struct pin_region *region)
 {
 	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
+	bool is_spoiled = region->is_lost ||
+			  (region->is_inherited && region->placement->kind != PIN_KIND_PAGEABLE);
 
+	pin_assert_locked(&pin_regions_lock);
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
-		bool is_serving = !region->is_lost && serves(&region->shares[slot]);
+		struct pin_registration *registration = &region->registrations[slot];
+		bool serves = !region->is_lost && (registration->state == PIN_OWN ||
+						   registration->state == PIN_BORROWED);
 
-		publish(&region->shares[slot], is_serving);
-		if (is_serving)
+		publish(registration, serves ? pin_target_at(slot)->ops.name : NULL);
+		if (serves)
 			state = PIN_STATE_DEVICE;
+		is_spoiled |= registration->state == PIN_REFUSED && pin_region_needs(region, slot);
 	}
-	*total_for(region) -= pages_in_use(region);
-	/* The owner reads `ready` without the lock, and only it ever changes the value. */
-	if (region->ready != ready)
-		region->ready = ready;
+	count(region, -1);
 	pin_store(&region->state, state);
-	*total_for(region) += pages_in_use(region);
-	totals.peak_pinned = pin_max(totals.peak_pinned, totals.pinned);
+	count(region, 1);
+	/* Release, paired with pin_regions_spoiled(): who sees the count sees the flag. */
+	if (!atomic_exchange(&region->is_spoiled, is_spoiled) && is_spoiled &&
+	    region->phase == PIN_LIVE)
+		atomic_fetch_add_explicit(&spoiled_count, 1, memory_order_release);
 }
 
-void pin_region_seal(struct pin_region *region)
+uint64_t pin_regions_spoiled(void)
 {
-	if (!region->can_advance)
-		return;
-	region->can_advance = false;
-	pin_sys_unmap(region->base + region->ready, region->size - region->ready);
-	region->size = region->ready;
-}
-
-static bool lock_more(struct pin_region *region, size_t bytes, struct pin_error *error)
-{
-	enum pin_kind kind = region->placement->kind;
-	bool is_locked = false;
-
-	if (!pin_budget_take(kind, bytes, error))
-		return false;
-	if (pin_room_claim(region->placement, bytes, error)) {
-		is_locked = pin_memlock(region->base + region->ready, bytes, error);
-		pin_room_release(bytes);
-	}
-	if (!is_locked) {
-		pin_budget_refund(kind, bytes);
-		return false;
-	}
-	region->charged += bytes;
-	pin_region_update(region, region->ready + bytes);
-	return true;
-}
-
-size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
-			  struct pin_error *error)
-{
-	error->code = 0;
-	pin_lock(&pin_regions_lock);
-	size_t room = region->can_advance ? region->size - region->ready : 0;
-	size_t bytes = pin_min(pin_round_up(most, pin_page_size()), room);
-
-	if (bytes < least || !lock_more(region, bytes, error))
-		bytes = 0;
-	pin_unlock(&pin_regions_lock);
-	return bytes;
-}
-
-bool pin_region_retreat(struct pin_region *region, size_t ready)
-{
-	pin_lock(&pin_regions_lock);
-	size_t bytes = region->ready - ready;
-	bool retreats = (region->can_advance || (region->method == PIN_METHOD_MLOCK &&
-						 region->placement->huge == PIN_HUGE_AUTO &&
-						 !has_share(region, PIN_SHARE_REFUSED))) &&
-			region->is_locked && pin_sys_unlock(region->base + ready, bytes) == 0;
-
-	if (retreats) {
-		pin_sys_advise(region->base + ready, bytes, MADV_DONTNEED);
-		region->can_advance = true;
-		region->charged -= bytes;
-		pin_budget_refund(region->placement->kind, bytes);
-		pin_region_update(region, ready);
-	}
-	pin_unlock(&pin_regions_lock);
-	return retreats;
-}
-
-bool pin_region_can_advance(const struct pin_region *region)
-{
-	pin_lock(&pin_regions_lock);
-	bool can_advance = region->can_advance;
-
-	pin_unlock(&pin_regions_lock);
-	return can_advance;
-}
-
-void pin_region_guard_addresses(struct pin_region *region)
-{
-	pin_lock(&pin_regions_lock);
-	if (region->is_lost && !region->is_mapped)
-		region->is_mapped = pin_sys_occupy(region->base, region->size, PROT_NONE) == 0;
-	pin_unlock(&pin_regions_lock);
-}
-
-/* It stays listed until its pages are gone, so that whoever waits for it finds the room. */
-void pin_region_destroy(struct pin_region *region)
-{
-	int saved = errno;
-
-	pin_lock(&pin_regions_lock);
-	bool is_mapped = region->is_mapped;
-
-	/* A child forked from here on must not think these addresses its own. */
-	region->is_mapped = false;
-	pin_unlock(&pin_regions_lock);
-	if (is_mapped)
-		pin_sys_unmap(region->base - region->lead, region->lead + region->size);
-	if (region->provider)
-		pin_target_put(region->provider, PIN_USE_PROVIDER);
-	pin_lock(&pin_regions_lock);
-	pin_budget_refund(region->placement->kind, region->charged);
-	pin_region_update(region, 0);
-	pin_list_remove(&region->link);
-	pin_sub(&discarded_count, 1);
-	totals.count--;
-	pin_unlock(&pin_regions_lock);
-	pin_meta_free(region, region->record_size);
-	errno = saved;
-}
-
-bool pin_region_discard(struct pin_region *region)
-{
-	pin_lock(&pin_regions_lock);
-	bool is_shared = has_share(region, PIN_SHARE_CLAIMED);
-
-	region->phase = is_shared ? PIN_REGION_DISCARDED : PIN_REGION_DYING;
-	region->stamp = ++last_stamp;
-	pin_add(&discarded_count, 1);
-	pin_unlock(&pin_regions_lock);
-	if (!is_shared)
-		pin_region_destroy(region);
-	return !is_shared;
-}
-
-static bool starts_before_end(const struct pin_region *one, const struct pin_region *other)
-{
-	return (uintptr_t)pin_align_down(one->base, pin_page_size()) <
-	       (uintptr_t)other->base + other->size;
-}
-
-bool pin_regions_meet(const struct pin_region *one, const struct pin_region *other)
-{
-	return starts_before_end(one, other) && starts_before_end(other, one);
-}
-
-bool pin_regions_have_discarded(void)
-{
-	return pin_load(&discarded_count) > 0;
+	return atomic_load_explicit(&spoiled_count, memory_order_acquire);
 }
 
 void pin_regions_get_totals(struct pin_region_totals *copy)
@@ -238,91 +186,120 @@ void pin_regions_get_totals(struct pin_region_totals *copy)
 	pin_unlock(&pin_regions_lock);
 }
 
-void pin_region_describe(const struct pin_region *region, pin_info_t *info)
+void pin_region_seal(struct pin_region *region)
 {
-	int order[PIN_MAX_PLUGINS];
-
-	pin_lock(&pin_regions_lock);
-	info->region = region->base;
-	info->region_size = region->size;
-	info->state = pin_load(&region->state);
-	info->method = region->method;
-	if (info->state == PIN_STATE_PAGEABLE)
-		info->method = PIN_METHOD_NONE;
-	else if (info->state == PIN_STATE_DEVICE && region->placement->kind == PIN_KIND_MALLOC)
-		info->method = PIN_METHOD_REGISTER;
-	if (region->provider && info->state == PIN_STATE_DEVICE)
-		info->provider = region->provider->ops.name;
-	for (int i = 0, count = pin_target_order(order); i < count && !region->is_lost; i++) {
-		const struct pin_share *share = &region->shares[order[i]];
-
-		if (serves(share))
-			info->plugins[info->plugin_count++] = share->target->ops.name;
-		else if (share->state == PIN_SHARE_REFUSED || share->is_void)
-			info->refused[info->refused_count++] = share->target->ops.name;
-	}
-	pin_unlock(&pin_regions_lock);
+	if (region->ready == region->size)
+		return;
+	pin_assert(region->is_mapped && !region->held);
+	pin_sys_unmap(region->base + region->ready, region->size - region->ready);
+	region->size = region->ready;
+	file(region);
 }
 
-void *pin_region_device_pointer(const struct pin_region *region, const void *address,
-				const char *plugin)
+static bool lock_more(struct pin_region *region, size_t bytes, struct pin_error *error)
 {
-	int order[PIN_MAX_PLUGINS];
-	char *found = NULL;
+	enum pin_kind kind = region->placement->kind;
+	bool is_locked = false;
 
-	pin_lock(&pin_regions_lock);
-	for (int i = 0, count = pin_target_order(order); i < count && !found; i++) {
-		const struct pin_share *share = &region->shares[order[i]];
-
-		if (serves(share) && !region->is_lost &&
-		    (!plugin || pin_slice_is(pin_slice_of(plugin), share->target->ops.name)))
-			found = (char *)(share->range.device_base ?: share->range.base) +
-				((const char *)address - (const char *)share->range.base);
+	if (!pin_budget_take(kind, bytes, error))
+		return false;
+	if (pin_room_claim(region->placement, bytes, false, error)) {
+		is_locked = pin_memlock(region->base + region->ready, bytes, error);
+		pin_room_release(bytes);
 	}
-	pin_unlock(&pin_regions_lock);
-	return found;
+	if (!is_locked) {
+		pin_budget_refund(kind, bytes);
+		return false;
+	}
+	region->charged += bytes;
+	set_ready(region, region->ready + bytes);
+	return true;
 }
 
-bool pin_region_handle(const struct pin_region *region, const char *plugin, uintptr_t *handle)
+size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
+			  struct pin_error *error)
 {
-	struct pin_slice wanted = pin_slice_of(plugin);
+	error->code = 0;
+	pin_lock(&pin_regions_lock);
+	size_t room = region->is_locked ? region->size - region->ready : 0;
+	size_t bytes = pin_min(pin_round_up(most, pin_page_size()), room);
 
-	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
-		const struct pin_share *share = &region->shares[slot];
-		const char *name = atomic_load_explicit(&share->served, memory_order_acquire);
+	if (bytes < least || !lock_more(region, bytes, error))
+		bytes = 0;
+	pin_unlock(&pin_regions_lock);
+	return bytes;
+}
 
-		if (!name || !pin_slice_is(wanted, name))
-			continue;
-		*handle = atomic_load_explicit(&share->handle, memory_order_acquire);
-		return pin_load(&share->served) == name;
+static void refund(struct pin_region *region, size_t bytes)
+{
+	pin_budget_refund(region->placement->kind, bytes);
+	region->charged -= bytes;
+}
+
+bool pin_region_retreat(struct pin_region *region, size_t ready)
+{
+	pin_lock(&pin_regions_lock);
+	size_t bytes = region->ready - ready;
+	bool retreats = region->method == PIN_METHOD_MLOCK && region->is_locked && !region->held &&
+			!region->queue && !pin_targets_for(region->placement->kind) &&
+			pin_placement_unit(region->placement) == pin_page_size() &&
+			pin_sys_unlock(region->base + ready, bytes) == 0;
+
+	if (retreats) {
+		pin_sys_advise(region->base + ready, bytes, MADV_DONTNEED);
+		refund(region, bytes);
+		set_ready(region, ready);
 	}
-	return false;
+	pin_unlock(&pin_regions_lock);
+	return retreats;
+}
+
+/* Its blocks may yet be freed, so no new mapping may have their addresses. */
+void pin_region_lose(struct pin_region *region)
+{
+	region->is_lost = true;
+	region->is_locked = false;
+	if (!region->is_mapped && region->phase != PIN_DISCARDED && region->ready)
+		region->is_mapped = pin_sys_occupy(region->base, region->size, PROT_NONE) == 0;
+	refund(region, region->charged);
 }
 
 /* A driver's own allocation may be shared with the parent or missing here, so it is as good as
- * lost.  Other threads' half-made and half-released regions stay as they are. */
-static void inherit(struct pin_region *region)
+ * lost. */
+void pin_region_inherit(struct pin_region *region)
 {
-	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
-		if (region->shares[slot].target)
-			region->shares[slot] = (struct pin_share){ .state = PIN_SHARE_NONE };
-	if (region->phase == PIN_REGION_DYING)
-		region->phase = PIN_REGION_DISCARDED;
-	region->is_lost |= region->method == PIN_METHOD_DRIVER;
-	region->is_locked = region->can_advance = false;
+	region->is_inherited = true;
+	region->is_locked = false;
 	region->charged = 0;
 	region->provider = NULL;
-	pin_store(&region->is_spoiled, region->placement->kind != PIN_KIND_PAGEABLE);
-	pin_region_update(region, region->ready);
+	if (region->method == PIN_METHOD_DRIVER)
+		pin_region_lose(region);
+	pin_region_update(region);
+	totals.peak_pinned = 0;
 }
 
-void pin_regions_fork(enum pin_fork_phase phase)
+void pin_region_unmap(struct pin_region *region)
 {
-	if (phase == PIN_FORK_CHILD) {
-		pin_list_for_each(struct pin_region, region, &pin_regions, link)
-			inherit(region);
-		totals.peak_pinned = 0;
-		pin_budget_reset();
-	}
-	pin_lock_over_fork(&pin_regions_lock, phase);
+	bool is_mapped = region->is_mapped;
+
+	pin_assert(region->phase == PIN_DISCARDED && !region->held);
+	/* A child forked from here on must not think these addresses its own. */
+	region->is_mapped = false;
+	pin_unlock(&pin_regions_lock);
+	if (is_mapped)
+		pin_sys_unmap(region->base - region->lead, region->lead + region->size);
+	pin_lock(&pin_regions_lock);
+}
+
+void pin_region_free(struct pin_region *region)
+{
+	pin_assert(!region->is_mapped && !region->queue);
+	if (region->provider)
+		pin_target_put(region->provider, PIN_USE_PROVIDER);
+	refund(region, region->charged);
+	set_ready(region, 0);
+	pin_store(&region->state, PIN_STATE_UNKNOWN);
+	pin_ranges_remove(&by_address, &region->span);
+	totals.count--;
+	pin_list_push(spares_for(region->placement), &region->link);
 }

@@ -1,72 +1,74 @@
-/* region.h - ranges of memory that each device registers whole.
+/* region.h - ranges of memory that each device registers whole, and their index by address.
  *
- * Invariant: a region is listed from before any plugin sees it until after the
- * last has let go, so that attach, detach, reset and fork find them all. */
+ * Invariant: a region is in the index from before any plugin sees it until its pages are gone, so
+ * that attach, detach, reset and fork find them all. */
 #ifndef PIN_REGION_H
 #define PIN_REGION_H
 
 #include "base/list.h"
+#include "base/ranges.h"
 #include "region/placement.h"
 #include "target/target.h"
 
-enum pin_share_state {
-	PIN_SHARE_NONE,
-	PIN_SHARE_REFUSED,
-	PIN_SHARE_CLAIMED, /* a thread is about to register it */
-	PIN_SHARE_REGISTERED,
-	PIN_SHARE_ALLOCATED,
+/* From PIN_OWN on, the plugin has a record that it must be asked to end. */
+enum pin_registration_state {
+	PIN_ABSENT,
+	PIN_REFUSED,
+	PIN_OWN,       /* the plugin has registered or allocated it */
+	PIN_BORROWED,  /* it rests on someone else's registration */
+	PIN_INTRUDING, /* it rests on one that is left over from other pages at these addresses */
+	PIN_VOID,      /* it serves nothing, and the plugin has failed to end it */
+	PIN_LOST,      /* a device's reset has ended it */
+	PIN_REGISTRATION_STATES
 };
 
-/* What one target knows of a region.  From PIN_SHARE_CLAIMED on, it is a user of the target. */
-struct pin_share {
-	enum pin_share_state state;
-	bool is_busy;   /* a thread is calling the plugin about it; nobody else may */
-	bool may_retry; /* refused only because someone else had the range pinned just then */
-	bool is_stale;  /* a registration that it may have borrowed, or run into, has ended */
-	bool is_void;   /* borrowed to no purpose, and the plugin has failed to end it */
-	const struct pin_target *target;
-	uint64_t resets; /* the target's count when the range was last known to be good */
+/* What one target has of one region.  Only registration.c changes it. */
+struct pin_registration {
+	enum pin_registration_state state;
+	uint64_t resets; /* of the target, when the range was last known to be good */
 	struct pin_range range;
 
-	/* For readers without the lock: the target's name while the share serves, and its cookie.
-	 */
+	/* For readers without the lock: the target's name while it serves, and its cookie. */
 	_Atomic(const char *) served;
 	_Atomic uintptr_t handle;
 };
 
-enum pin_region_phase {
-	PIN_REGION_BUILDING, /* its maker's alone */
-	PIN_REGION_LIVE,
-	PIN_REGION_DISCARDED, /* waiting for a thread that may call drivers */
-	PIN_REGION_DYING      /* that thread's alone */
-};
+enum pin_region_phase { PIN_BUILDING, PIN_LIVE, PIN_DISCARDED };
 
-/* What is not constant is under pin_regions_lock. */
+/* While it is being built it is its maker's.  After that, what is not constant is under
+ * pin_regions_lock.  A record is only ever reused for another region, so a stale pointer to one
+ * finds a valid `state`. */
 struct pin_region {
 	_Atomic pin_state_t state; /* may be read without the lock */
-	atomic_bool is_spoiled;    /* inherited or lost: nothing more may be handed out from it */
+	atomic_bool is_spoiled;    /* likewise: nothing more may be handed out from it */
 	char *base;
-	size_t size;
-	size_t lead;  /* bytes of ours before the base; see PIN_OFFER_NEEDS_LEAD */
+	size_t size;  /* above `ready` while mlock can advance through it */
 	size_t ready; /* bytes from the base that may be used; changed only by the region's owner */
+	size_t lead;  /* bytes of ours before the base; see PIN_OFFER_NEEDS_LEAD */
 
 	const struct pin_placement *placement;
 	enum pin_region_phase phase;
 	pin_method_t method;
-	bool can_advance; /* mlock is still working its way through, and no device has it */
 	bool is_locked;
 	bool is_mapped; /* by us, so we unmap it */
 	bool is_unfaulted;
-	bool is_read_only;
+	bool is_inherited;
 	bool is_lost;   /* the provider's memory, and gone or not ours to touch */
 	size_t charged; /* against the budget */
-	const struct pin_target *provider;        /* as a PIN_USE_PROVIDER user */
-	struct pin_share shares[PIN_MAX_PLUGINS]; /* by slot */
+	const struct pin_target *provider; /* as a PIN_USE_PROVIDER user */
 
-	uint64_t stamp; /* orders its making, and later its discarding, among those of others */
-	size_t record_size;
+	struct pin_span span; /* its whole pages */
+	uint64_t stamp;       /* orders its making, and later its discarding, among others' */
+
+	struct pin_queue *queue; /* see backlog.c */
 	struct pin_link link;
-	struct pin_region *next_dying;
+	uint64_t ticket;
+
+	/* A bit for each slot. */
+	uint32_t held;   /* its plugin has a record */
+	uint32_t stale;  /* what it may have borrowed, or run into, has ended */
+	uint32_t parked; /* its last step failed, and waits for a retry */
+	struct pin_registration registrations[PIN_MAX_PLUGINS];
 };
 
 struct pin_region_totals {
@@ -76,77 +78,60 @@ struct pin_region_totals {
 	size_t count;
 };
 
-/* For the files of this folder. */
 extern struct pin_lock pin_regions_lock;
-extern struct pin_list pin_regions;
 
-/* A new record of `record_size` bytes that begins with a region, listed as being built. */
+/* Whether the program has asked for malloc's heap to be registered. */
+extern atomic_bool pin_is_heap_requested;
+
+/* The slots of the active targets that are to know regions of this kind. */
+uint32_t pin_targets_for(enum pin_kind kind);
+
+/* A zeroed record that begins with a region.  Those of the heap all have one size. */
 struct pin_region *pin_region_new(const struct pin_placement *placement, size_t record_size,
 				  struct pin_error *error);
-
-/* With the lock held: sets `ready`, and the state that the shares and the locking now imply. */
-void pin_region_update(struct pin_region *region, size_t ready);
-
-/* With the lock held: stops mlock's advance, and unmaps what it had not reached. */
-void pin_region_seal(struct pin_region *region);
-
-static inline bool pin_share_is_held(const struct pin_share *share)
-{
-	return share->state >= PIN_SHARE_REGISTERED;
-}
-
-/* Only a caller's range can have a page in common with another region. */
-static inline bool pin_share_may_lend(const struct pin_region *region,
-				      const struct pin_share *share)
-{
-	return region->placement->kind == PIN_KIND_FOREIGN &&
-	       !(share->range.flags & PIN_RANGE_BORROWED);
-}
-
-/* The active targets that may be given a region of this kind. */
-static inline uint32_t pin_targets_for(enum pin_kind kind)
-{
-	return kind == PIN_KIND_MALLOC ? pin_targets_for_malloc() : pin_active_targets();
-}
-
-/* Whether the two have a page in common. */
-bool pin_regions_meet(const struct pin_region *one, const struct pin_region *other);
 
 /* Locks at least `least` and up to `most` more bytes.  Returns how many; 0 with no error code
  * means that the region has no room.  Calls no driver, and may be called under a pool's lock. */
 size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
 			  struct pin_error *error);
 
-/* Unlocks what lies past `ready`, if the region is of the kind that can. */
+/* Unlocks what lies past `ready`, if only mlock has the region. */
 bool pin_region_retreat(struct pin_region *region, size_t ready);
-
-bool pin_region_can_advance(const struct pin_region *region);
-
-/* Keeps new mappings off the addresses of a lost region, whose blocks may yet be freed. */
-void pin_region_guard_addresses(struct pin_region *region);
-
-/* Gives the region up, without calling a driver.  Returns false if one has it, in which
- * case it stays pinned until pin_regions_release_discarded(). */
-bool pin_region_discard(struct pin_region *region);
-
-/* Unmaps and forgets a dying region that no plugin has. */
-void pin_region_destroy(struct pin_region *region);
-
-bool pin_regions_have_discarded(void);
 
 void pin_regions_get_totals(struct pin_region_totals *totals);
 
-/* Fills in what `info` says of the region. */
-void pin_region_describe(const struct pin_region *region, pin_info_t *info);
+/* Counts up whenever a region is spoiled. */
+uint64_t pin_regions_spoiled(void);
 
-/* NULL if the plugin, or with a null name every plugin, does not know the region. */
-void *pin_region_device_pointer(const struct pin_region *region, const void *address,
-				const char *plugin);
+/* The rest needs the lock. */
 
-/* False if the plugin does not know the region.  Takes no lock. */
-bool pin_region_handle(const struct pin_region *region, const char *plugin, uintptr_t *handle);
+/* Offers the regions that share a page with a range, until one is accepted. */
+typedef bool pin_region_test(struct pin_region *region, const void *arg);
+struct pin_region *pin_regions_find(const void *start, size_t size, pin_region_test *accepts,
+				    const void *arg);
+#define PIN_ANYWHERE NULL, SIZE_MAX / 2
 
-/* In the child, every region is pageable, spoiled and known to no plugin. */
-void pin_regions_fork(enum pin_fork_phase phase);
+/* Files the region under its base and size, with `ready` bytes to use. */
+void pin_region_set_bounds(struct pin_region *region, size_t ready);
+void pin_region_set_discarded(struct pin_region *region);
+
+/* Sets the state that the registrations and the locking now imply. */
+void pin_region_update(struct pin_region *region);
+
+/* Whether the region is of no use without that target. */
+bool pin_region_needs(const struct pin_region *region, int slot);
+
+/* Stops mlock's advance, and unmaps what it had not reached. */
+void pin_region_seal(struct pin_region *region);
+
+/* The provider's allocation has gone from under it. */
+void pin_region_lose(struct pin_region *region);
+
+/* A forked child has the pages at most.  Its registrations must have been cleared. */
+void pin_region_inherit(struct pin_region *region);
+
+/* Unmaps a region that no plugin has, which drops the lock for a while; then it can be freed. */
+void pin_region_unmap(struct pin_region *region);
+void pin_region_free(struct pin_region *region);
 
 #endif

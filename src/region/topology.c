@@ -8,7 +8,6 @@
 #include "base/meta.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <limits.h>
 #include <numa.h>
 #include <numaif.h>
@@ -19,11 +18,10 @@
 #define LOOK_UP(library, name) ((__typeof__(name) *)dlsym(library, #name))
 
 static struct {
-	struct pin_error error;
+	atomic_bool is_read;
 	int limit;
 	struct pin_nodes usable;
 	unsigned char *distances; /* limit by limit; 0 where unknown */
-	cpu_set_t *cpus;          /* by node */
 } topology;
 
 static bool note_single_node(char *line, void *is_single)
@@ -45,10 +43,7 @@ struct libnuma {
 	__typeof__(numa_max_node) *max_node;
 	__typeof__(numa_node_size64) *node_size;
 	__typeof__(numa_distance) *distance;
-	__typeof__(numa_node_to_cpus) *node_to_cpus;
-	__typeof__(numa_allocate_cpumask) *allocate_cpumask;
 	__typeof__(numa_bitmask_isbitset) *is_set;
-	__typeof__(numa_bitmask_free) *free_mask;
 	struct bitmask **present;
 	struct bitmask **permitted;
 };
@@ -63,68 +58,59 @@ static bool open_libnuma(struct libnuma *numa)
 		LOOK_UP(library, numa_max_node),
 		LOOK_UP(library, numa_node_size64),
 		LOOK_UP(library, numa_distance),
-		LOOK_UP(library, numa_node_to_cpus),
-		LOOK_UP(library, numa_allocate_cpumask),
 		LOOK_UP(library, numa_bitmask_isbitset),
-		LOOK_UP(library, numa_bitmask_free),
 		/* A program that links libnuma may have its own copies of these. */
 		LOOK_UP(RTLD_DEFAULT, numa_nodes_ptr) ?: LOOK_UP(library, numa_nodes_ptr),
 		LOOK_UP(RTLD_DEFAULT, numa_all_nodes_ptr) ?: LOOK_UP(library, numa_all_nodes_ptr),
 	};
-	return numa->max_node && numa->node_size && numa->distance && numa->node_to_cpus &&
-	       numa->allocate_cpumask && numa->is_set && numa->free_mask && numa->present &&
-	       numa->permitted;
+	return numa->max_node && numa->node_size && numa->distance && numa->is_set &&
+	       numa->present && numa->permitted;
 }
 
 static void read_node(const struct libnuma *numa, int node)
 {
-	struct bitmask *cpus = numa->allocate_cpumask();
-
 	if (numa->is_set(*numa->permitted, (unsigned int)node) && numa->node_size(node, NULL) > 0)
 		pin_nodes_add(&topology.usable, node);
 	for (int other = 0; other < topology.limit; other++)
 		topology.distances[node * topology.limit + other] =
 			(unsigned char)numa->distance(node, other);
-	if (numa->node_to_cpus(node, cpus) == 0)
-		for (unsigned int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-			if (numa->is_set(cpus, cpu))
-				CPU_SET(cpu, &topology.cpus[node]);
-	numa->free_mask(cpus);
 }
+
+static PIN_TLS const struct libnuma *opened; /* for read_topology(), which takes no argument */
 
 static void read_topology(void)
 {
-	struct libnuma numa;
-
-	if (is_only_node_0_online()) {
-		topology.limit = 1;
-		pin_nodes_add(&topology.usable, 0);
-		return;
-	}
-	if (!open_libnuma(&numa)) {
-		pin_fail(&topology.error, ENOTSUP, "placement needs libnuma: %s", dlerror() ?: "");
-		return;
-	}
-	size_t limit = pin_min((size_t)numa.max_node() + 1, PIN_MAX_NODES);
+	size_t limit = opened ? pin_min((size_t)opened->max_node() + 1, PIN_MAX_NODES) : 1;
 
 	topology.limit = (int)limit;
-	topology.distances = pin_meta_alloc(limit * limit);
-	topology.cpus = pin_meta_alloc(limit * sizeof(cpu_set_t));
-	if (!topology.distances || !topology.cpus) {
-		pin_refuse_metadata(&topology.error);
-		return;
+	if (!opened) {
+		pin_nodes_add(&topology.usable, 0);
+	} else if ((topology.distances = pin_meta_alloc(limit * limit))) {
+		for (int node = 0; node < topology.limit; node++)
+			if (opened->is_set(*opened->present, (unsigned int)node))
+				read_node(opened, node);
 	}
-	for (int node = 0; node < topology.limit; node++)
-		if (numa.is_set(*numa.present, (unsigned int)node))
-			read_node(&numa, node);
+	/* Release, paired with the acquire in load_topology(): publishes the rest. */
+	atomic_store_explicit(&topology.is_read, true, memory_order_release);
 }
 
-static bool load_topology(void)
+/* The loader's lock ranks above the once, as a constructor may be the next to ask. */
+static bool load_topology(struct pin_error *error)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct libnuma numa;
 
-	pthread_once(&once, read_topology);
-	return topology.error.code == 0;
+	if (!atomic_load_explicit(&topology.is_read, memory_order_acquire)) {
+		bool is_needed = !is_only_node_0_online();
+
+		if (is_needed && !open_libnuma(&numa))
+			return pin_fail(error, ENOTSUP, "placement needs libnuma: %s",
+					dlerror() ?: "");
+		opened = is_needed ? &numa : NULL;
+		pthread_once(&once, read_topology);
+		opened = NULL;
+	}
+	return topology.limit == 1 || topology.distances || pin_refuse_metadata(error);
 }
 
 static bool is_thread_bound(struct pin_policy *policy)
@@ -136,10 +122,8 @@ bool pin_allowed_nodes(struct pin_nodes *allowed, struct pin_error *error)
 {
 	struct pin_policy own;
 
-	if (!load_topology()) {
-		*error = topology.error;
+	if (!load_topology(error))
 		return false;
-	}
 	*allowed = topology.usable;
 	if (is_thread_bound(&own))
 		pin_nodes_keep(allowed, &own.nodes);
@@ -182,15 +166,4 @@ void pin_policy_for_node(struct pin_policy *policy, int node, bool may_spill)
 
 	*policy = (struct pin_policy){ .mode = is_strict ? MPOL_BIND : MPOL_PREFERRED };
 	pin_nodes_add(&policy->nodes, node);
-}
-
-bool pin_keep_local_cpus(cpu_set_t *cpus)
-{
-	int node = pin_sys_current_node();
-
-	if (!load_topology() || node < 0 || node >= topology.limit)
-		return false;
-	if (topology.cpus)
-		CPU_AND(cpus, cpus, &topology.cpus[node]);
-	return true;
 }

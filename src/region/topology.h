@@ -5,8 +5,6 @@
 #include "base/error.h"
 #include "base/kernel.h"
 
-#include <sched.h>
-
 /* The nodes with memory that the cpuset and this thread's own binding allow. */
 bool pin_allowed_nodes(struct pin_nodes *allowed, struct pin_error *error);
 
@@ -17,8 +15,5 @@ int pin_nearest_node(int node, const struct pin_nodes *allowed);
 
 /* A policy for one node, which may spill over unless the thread's binding forbids it. */
 void pin_policy_for_node(struct pin_policy *policy, int node, bool may_spill);
-
-/* Narrows `cpus` to those on the node that this thread runs on.  False if that is unknown. */
-bool pin_keep_local_cpus(cpu_set_t *cpus);
 
 #endif

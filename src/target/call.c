@@ -4,9 +4,8 @@
 #include "base/diag.h"
 #include "base/text.h"
 #include "base/trace.h"
+#include "base/wait.h"
 
-#include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -19,7 +18,7 @@ static PIN_PRINTF(2, 3) int host_fail(int code, const char *format, ...)
 
 	va_start(args, format);
 	if (running_error)
-		pin_vfail(running_error, code, format, args);
+		pin_vfail(running_error, code, PIN_CAUSE_DRIVER, format, args);
 	va_end(args);
 	return code;
 }
@@ -44,39 +43,41 @@ static const struct pin_host host = {
 	.call_end = host_call_end,
 };
 
-/* Calls nest when a plugin allocates. */
-struct frame {
-	struct pin_error *outer_error;
-	int cancel_state;
-};
-
-/* A thread cancelled inside a driver would leave its claims behind for good. */
-static struct frame enter(struct pin_error *error)
+static void leave(struct pin_error *const *outer)
 {
-	struct frame frame = { .outer_error = running_error };
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &frame.cancel_state);
-	running_error = error;
-	if (error)
-		error->text[0] = '\0';
-	return frame;
+	running_error = *outer;
 }
 
-static bool leave(struct frame frame, int code)
+static struct pin_error *enter(struct pin_error *error)
 {
-	struct pin_error *error = running_error;
+	struct pin_error *outer = running_error;
 
-	running_error = frame.outer_error;
-	pthread_setcancelstate(frame.cancel_state, NULL);
-	if (code == 0 || !error)
-		return code == 0;
-	if (code < 0)
-		code = EIO;
-	if (error->text[0] == '\0' && code != EAGAIN)
-		pin_fail(error, code, "%s", pin_strerror(code));
-	error->code = code;
-	error->cause = PIN_CAUSE_DRIVER;
+	pin_assert_no_lock();
+	running_error = error;
+	error->text[0] = '\0';
+	return outer;
+}
+
+/* For a scope that runs callbacks.  They nest when a plugin allocates. */
+#define IN_PLUGIN(error)   \
+	PIN_UNCANCELLABLE; \
+	struct pin_error *const outer __attribute__((cleanup(leave), unused)) = enter(error)
+
+static bool succeeds(int code)
+{
+	if (code == 0)
+		return true;
+	code = code < 0 ? EIO : code;
+	if (running_error->text[0] == '\0' && code != EAGAIN)
+		host_fail(code, "%s", pin_strerror(code));
+	running_error->code = code;
+	running_error->cause = PIN_CAUSE_DRIVER;
 	return false;
+}
+
+bool pin_is_inside_plugin(void)
+{
+	return running_error != NULL;
 }
 
 static const char *missing_partner(const struct pin_plugin *ops)
@@ -115,20 +116,19 @@ bool pin_copy_descriptor(struct pin_plugin *copy, const struct pin_plugin *descr
 	return true;
 }
 
-static bool bring_up(struct pin_target *target,
-		     int (*callback)(void *, const struct pin_host *, struct pin_offer *),
-		     struct pin_error *error)
+bool pin_call_start(struct pin_target *target, bool is_joining, struct pin_error *error)
 {
+	__typeof__(target->ops.start) callback = is_joining ? target->ops.join : target->ops.start;
 	uint32_t possible = (target->ops.allocate ? PIN_OFFER_ALLOCATE : 0) |
 			    (target->ops.register_range ? PIN_OFFER_REGISTER : 0);
 
+	if (is_joining && !callback)
+		return pin_fail(error, EAGAIN, "it cannot join a running driver");
 	target->offer = (struct pin_offer){ sizeof(target->offer), possible, 1 };
-	if (callback) {
-		struct frame frame = enter(error);
+	IN_PLUGIN(error);
 
-		if (!leave(frame, callback(target->ops.user_data, &host, &target->offer)))
-			return false;
-	}
+	if (callback && !succeeds(callback(target->ops.user_data, &host, &target->offer)))
+		return false;
 	target->offer.flags &= possible | ~(PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
 	if (target->offer.device_count > 0) {
 		if (pin_target_offers(target, PIN_OFFER_NO_DEVICES))
@@ -139,32 +139,19 @@ static bool bring_up(struct pin_target *target,
 	return pin_fail(error, ENODEV, "it found no device");
 }
 
-bool pin_call_start(struct pin_target *target, struct pin_error *error)
-{
-	return bring_up(target, target->ops.start, error);
-}
-
-bool pin_call_join(struct pin_target *target, struct pin_error *error)
-{
-	if (!target->ops.join)
-		return pin_fail(error, EAGAIN, "it cannot join a running driver");
-	return bring_up(target, target->ops.join, error);
-}
-
 void pin_call_stop(const struct pin_target *target)
 {
-	struct frame frame = enter(NULL);
+	IN_PLUGIN(&(struct pin_error){ 0 });
 
 	if (target->ops.stop)
 		target->ops.stop(target->ops.user_data);
-	leave(frame, 0);
 }
 
 void pin_call_describe(const struct pin_target *target, int ordinal,
 		       struct pin_plugin_device *device)
 {
 	struct pin_plugin_device preset = { .size = sizeof(preset), .node = -1 };
-	struct frame frame = enter(NULL);
+	IN_PLUGIN(&(struct pin_error){ 0 });
 
 	snprintf(preset.name, sizeof(preset.name), "%s", target->ops.name);
 	*device = preset;
@@ -172,7 +159,6 @@ void pin_call_describe(const struct pin_target *target, int ordinal,
 	    target->ops.describe_device(target->ops.user_data, ordinal, device) != 0)
 		*device = preset;
 	device->name[sizeof(device->name) - 1] = '\0';
-	leave(frame, 0);
 }
 
 bool pin_call_range(const struct pin_target *target, enum pin_range_call call,
@@ -189,7 +175,7 @@ bool pin_call_range(const struct pin_target *target, enum pin_range_call call,
 		[PIN_UNREGISTER] = { ops->unregister_range, "unregister" },
 	};
 	size_t length = range->length;
-	struct frame frame = enter(error);
+	IN_PLUGIN(error);
 	int code;
 
 	if (call == PIN_REGISTER && !(target->offer.flags & PIN_OFFER_REGISTER))
@@ -198,29 +184,24 @@ bool pin_call_range(const struct pin_target *target, enum pin_range_call call,
 		code = calls[call].callback(ops->user_data, range);
 	if (code == 0 && call == PIN_ALLOCATE && !range->base)
 		code = host_fail(EIO, "it gave a null pointer");
-	return leave(frame, code) || pin_explain(error, "plugin %s failed to %s %s: ", ops->name,
-						 calls[call].verb, PIN_SIZE(length));
+	return succeeds(code) || pin_explain(error, "plugin %s failed to %s %s: ", ops->name,
+					     calls[call].verb, PIN_SIZE(length));
 }
 
 uint64_t pin_call_count_resets(const struct pin_target *target)
 {
 	if (!target->ops.count_resets || !target->ops.is_lost)
 		return 0;
-	struct frame frame = enter(NULL);
-	uint64_t count = target->ops.count_resets(target->ops.user_data);
+	IN_PLUGIN(&(struct pin_error){ 0 });
 
-	leave(frame, 0);
-	pin_target_note_resets(target, count);
-	return count;
+	return target->ops.count_resets(target->ops.user_data);
 }
 
 bool pin_call_is_lost(const struct pin_target *target, const struct pin_range *range)
 {
-	struct frame frame = enter(NULL);
-	bool is_lost = target->ops.is_lost(target->ops.user_data, range);
+	IN_PLUGIN(&(struct pin_error){ 0 });
 
-	leave(frame, 0);
-	return is_lost;
+	return target->ops.is_lost(target->ops.user_data, range);
 }
 
 bool pin_call_hold_begin(const struct pin_target *target, uintptr_t work, uintptr_t *token,
@@ -228,20 +209,20 @@ bool pin_call_hold_begin(const struct pin_target *target, uintptr_t work, uintpt
 {
 	if (!target->ops.hold_begin)
 		return pin_fail(error, ENOTSUP, "plugin %s has no holds", target->ops.name);
-	struct frame frame = enter(error);
+	IN_PLUGIN(error);
 
-	return leave(frame, target->ops.hold_begin(target->ops.user_data, work, token)) ||
+	return succeeds(target->ops.hold_begin(target->ops.user_data, work, token)) ||
 	       pin_explain(error, "plugin %s cannot hold the block: ", target->ops.name);
 }
 
 int pin_call_hold_poll(const struct pin_target *target, uintptr_t token, struct pin_error *error)
 {
-	struct frame frame = enter(error);
+	IN_PLUGIN(error);
 	int code = target->ops.hold_poll(target->ops.user_data, token);
 
 	if (code == 0 && target->ops.hold_end)
 		target->ops.hold_end(target->ops.user_data, token);
-	if (!leave(frame, code) && code != EAGAIN)
+	if (!succeeds(code) && code != EAGAIN)
 		pin_explain(error,
 			    "plugin %s cannot tell whether a hold has ended: ", target->ops.name);
 	return code;

@@ -9,9 +9,11 @@
 bool pin_copy_descriptor(struct pin_plugin *copy, const struct pin_plugin *descriptor,
 			 struct pin_error *error);
 
-/* These two fill in target->offer.  See pinalloc-plugin.h for ENODEV and EAGAIN. */
-bool pin_call_start(struct pin_target *target, struct pin_error *error);
-bool pin_call_join(struct pin_target *target, struct pin_error *error);
+/* Whether this thread is in a plugin's callback. */
+bool pin_is_inside_plugin(void);
+
+/* Fills in target->offer.  See pinalloc-plugin.h for ENODEV and EAGAIN. */
+bool pin_call_start(struct pin_target *target, bool is_joining, struct pin_error *error);
 void pin_call_stop(const struct pin_target *target);
 
 void pin_call_describe(const struct pin_target *target, int ordinal,
@@ -22,7 +24,6 @@ enum pin_range_call { PIN_ALLOCATE, PIN_RELEASE, PIN_REGISTER, PIN_UNREGISTER };
 bool pin_call_range(const struct pin_target *target, enum pin_range_call call,
 		    struct pin_range *range, struct pin_error *error);
 
-/* Asks for the number of resets, and notes it. */
 uint64_t pin_call_count_resets(const struct pin_target *target);
 bool pin_call_is_lost(const struct pin_target *target, const struct pin_range *range);
 

@@ -1,27 +1,65 @@
-/* start.c - start the plugin files, once, or join the drivers that already run. */
+/* start.c - start the plugin files, once, or join the drivers that already run.
+ *
+ * A thread may ask for memory from a constructor, under the loader's lock, while another is
+ * starting the plugins.  So the start is a row of small steps, and whoever gets the turn takes the
+ * next.  Files are loaded outside the turn.  Plugins load their drivers inside it, so a thread
+ * lets any constructor finish before it takes the turn, and that constructor can take it instead.
+ */
 #include "target/start.h"
 
 #include "base/diag.h"
 #include "base/text.h"
+#include "base/wait.h"
 #include "target/call.h"
-#include "target/provider.h"
+#include "target/conflict.h"
 
-#include <errno.h>
+static struct pin_turn turn = { .rank = PIN_RANK_START };
+static atomic_bool may_call_back; /* the plugin that is starting */
+static PIN_TLS bool is_loading;
 
 /* Written during a turn.  Once `is_started`, only a file that has yet to join changes. */
+static struct pin_plugin_file files[PIN_MAX_PLUGINS];
+static _Atomic int file_count;
+static atomic_bool are_files_loaded;
+static int files_tried;
 static atomic_bool is_started;
 static atomic_bool has_latecomers; /* the start has left some to join */
-static struct pin_plugin_file files[PIN_MAX_PLUGINS];
-static int file_count;
-static bool are_files_loaded;
 static struct pin_error conflict;
 static _Atomic(const struct pin_error *) failure;
 static const char *forbidden[PIN_MAX_PLUGINS]; /* names, for files that are loaded after a fork */
 
+#define for_each_file(file)                                                                   \
+	for (struct pin_plugin_file * (file) = files; (file) < files + pin_load(&file_count); \
+	     (file)++)
+
 bool pin_targets_have_started(void)
 {
-	/* Acquire, paired with the release in start_all(): publishes its results. */
+	/* Acquire, paired with the release in finish(): publishes its results. */
 	return atomic_load_explicit(&is_started, memory_order_acquire);
+}
+
+bool pin_targets_are_starting_here(void)
+{
+	return is_loading || pin_is_inside_plugin();
+}
+
+const struct pin_error *pin_targets_failure(void)
+{
+	return pin_targets_have_started() ? atomic_load_explicit(&failure, memory_order_acquire)
+					  : NULL;
+}
+
+static bool take_turn(uint64_t patience)
+{
+	uint64_t last_chance = pin_now() + PIN_WAIT_FOR_START;
+
+	if (is_loading || patience == 0 || !pin_may_wait_for(PIN_RANK_START))
+		return !is_loading && pin_turn_take(&turn, 0);
+	for (pin_await_loader(); !pin_turn_take(&turn, 0); pin_await_loader())
+		if (!pin_wait_while(&turn.is_taken, 1, pin_now() + patience) &&
+		    (pin_load(&may_call_back) || pin_now() >= last_chance))
+			return false;
+	return true;
 }
 
 static bool is_named(const struct pin_plugin_file *file, const char *name)
@@ -35,7 +73,7 @@ static void report_broken(struct pin_plugin_file *file)
 	file->why.cause = PIN_CAUSE_DRIVER;
 	/* Release, paired with pin_targets_failure(): publishes the text. */
 	atomic_store_explicit(&failure, &file->why, memory_order_release);
-	pin_downgrade_again(PIN_CAUSE_DRIVER);
+	pin_add(&pin_downgrades[PIN_CAUSE_DRIVER], 1);
 	pin_warn("%s", file->why.text);
 }
 
@@ -47,33 +85,96 @@ static void disinherit(struct pin_plugin_file *file)
 
 static void disinherit_forbidden(void)
 {
-	for (struct pin_plugin_file *file = files; file < files + file_count; file++)
-		for (int i = 0; i < PIN_MAX_PLUGINS && forbidden[i]; i++)
-			if (file->state == PIN_FILE_LOADED && is_named(file, forbidden[i]))
-				disinherit(file);
+	for_each_file(file) for (int i = 0; i < PIN_MAX_PLUGINS && forbidden[i];
+				 i++) if (file->state == PIN_FILE_LOADED &&
+					  is_named(file, forbidden[i])) disinherit(file);
 }
 
-static void load_files(void)
+static void enter_file(const struct pin_plugin_file *loaded)
 {
-	if (are_files_loaded)
-		return;
-	are_files_loaded = true;
-	file_count = pin_load_plugins(files);
-	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
-		if (file->state == PIN_FILE_BROKEN)
-			report_broken(file);
-		for (const struct pin_plugin_file *earlier = files; earlier < file; earlier++) {
-			if (file->state != PIN_FILE_LOADED || earlier->state != PIN_FILE_LOADED ||
-			    !is_named(earlier, file->name))
-				continue;
-			file->state = PIN_FILE_CONFLICT;
-			pin_fail(&file->why, EINVAL,
-				 "two plugins are named %s, %s and %s; keep one of them in "
-				 "PINALLOC_PLUGINS",
-				 file->name, earlier->path, file->path);
-		}
+	struct pin_plugin_file *file = &files[pin_load(&file_count)];
+
+	*file = *loaded;
+	for_each_file(earlier)
+	{
+		if (file->state != PIN_FILE_LOADED || earlier->state != PIN_FILE_LOADED ||
+		    !is_named(earlier, file->name))
+			continue;
+		file->state = PIN_FILE_CONFLICT;
+		pin_fail(
+			&file->why, EINVAL,
+			"two plugins are named %s, %s and %s; keep one of them in PINALLOC_PLUGINS",
+			file->name, earlier->path, file->path);
 	}
+	pin_add(&file_count, 1);
 	disinherit_forbidden();
+	if (file->state == PIN_FILE_BROKEN)
+		report_broken(file);
+}
+
+/* Threads that race each load the next file, and the first to have the turn enters it. */
+static PIN_NOINLINE bool load_files(uint64_t patience)
+{
+	while (!pin_load(&are_files_loaded)) {
+		struct pin_plugin_file file = { 0 };
+		int index = pin_load(&file_count);
+
+		if (is_loading || pin_holds_rank(PIN_RANK_START))
+			return false;
+		is_loading = true;
+		bool exists = pin_load_plugin(index, &file);
+
+		is_loading = false;
+		if (!take_turn(patience))
+			return false;
+		if (index == pin_load(&file_count) && exists)
+			enter_file(&file);
+		else if (!exists && !atomic_exchange(&are_files_loaded, true) && file.why.code)
+			pin_warn("%s", file.why.text);
+		pin_turn_end(&turn);
+	}
+	return true;
+}
+
+static void note_failure(struct pin_plugin_file *file)
+{
+	file->state = PIN_FILE_SKIPPED;
+	if (file->why.code == ENODEV)
+		return;
+	pin_explain(&file->why, "plugin %s failed to start: ", file->name);
+	report_broken(file);
+}
+
+/* Returns false if the file is to be asked again. */
+static bool bring_up(struct pin_plugin_file *file, bool is_joining)
+{
+	pin_store(&may_call_back, !(file->target.ops.flags & PIN_PLUGIN_SELF_CONTAINED));
+	bool is_up = pin_call_start(&file->target, is_joining, &file->why);
+
+	pin_store(&may_call_back, false);
+	if (is_up)
+		file->state = PIN_FILE_STARTED;
+	else if (is_joining ? file->why.code == EAGAIN || file->why.code == EINPROGRESS
+			    : file->why.code == EAGAIN && file->target.ops.join)
+		return false;
+	else
+		note_failure(file);
+	return true;
+}
+
+static void activate(struct pin_plugin_file *file)
+{
+	const struct pin_target *target = pin_target_reserve(
+		&file->target, PIN_PLACE_FILES + (int)(file - files), &file->why);
+
+	if (!target) {
+		pin_call_stop(&file->target);
+		note_failure(file);
+		return;
+	}
+	pin_target_activate(target);
+	file->state = PIN_FILE_ACTIVE;
+	pin_debug("plugin %s: using %d device(s)", file->name, target->offer.device_count);
 }
 
 static void yield_to_attached(struct pin_plugin_file *file)
@@ -90,133 +191,90 @@ static void yield_to_attached(struct pin_plugin_file *file)
 			 file->name, file->path);
 }
 
-static void note_outcome(struct pin_plugin_file *file, bool has_started)
+/* Among the plugins that have got this far. */
+static bool find_conflict(void)
 {
-	if (has_started) {
-		file->state = PIN_FILE_STARTED;
-	} else if (file->why.code == ENODEV) {
-		file->state = PIN_FILE_SKIPPED;
-	} else {
-		pin_explain(&file->why, "plugin %s failed to start: ", file->name);
-		report_broken(file);
+	struct pin_target provider = { 0 };
+	int order[PIN_MAX_PLUGINS];
+	bool agree = true;
+
+	for (int i = 0, count = pin_target_order(order); agree && i < count; i++) {
+		const struct pin_target *target = pin_target_get(order[i]);
+
+		if (!target)
+			continue;
+		agree = !target->is_attached || pin_provider_consider(target, &provider, &conflict);
+		pin_target_put(target, PIN_USE_CALL);
 	}
-}
-
-static void activate(struct pin_plugin_file *file)
-{
-	if (pin_target_add(&file->target, PIN_FILE_RANK + (int)(file - files), &file->why)) {
-		file->state = PIN_FILE_ACTIVE;
-		pin_debug("plugin %s: using %d device(s)", file->name,
-			  file->target.offer.device_count);
-		return;
-	}
-	pin_call_stop(&file->target);
-	note_outcome(file, false);
-}
-
-static void start_file(struct pin_plugin_file *file)
-{
-	bool has_started = pin_turn_start_plugin(&file->target, &file->why);
-
-	if (!has_started && file->why.code == EAGAIN && file->target.ops.join)
-		pin_store(&has_latecomers, true);
-	else
-		note_outcome(file, has_started);
-}
-
-static bool start_files(const struct pin_target **provider)
-{
-	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
+	for_each_file(file)
+	{
 		yield_to_attached(file);
-		if (file->state == PIN_FILE_CONFLICT) {
-			conflict = file->why;
-			return false;
-		}
-	}
-	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
-		if (file->state == PIN_FILE_LOADED)
-			start_file(file);
-		if (file->state == PIN_FILE_SKIPPED || file->state == PIN_FILE_LOADED)
-			pin_debug("plugin %s: skipped: %s", file->name, file->why.text);
-		if ((file->state == PIN_FILE_STARTED || file->state == PIN_FILE_ACTIVE) &&
-		    !pin_provider_consider(&file->target, provider, &conflict)) {
+		if (agree && (file->state == PIN_FILE_STARTED || file->state == PIN_FILE_ACTIVE) &&
+		    !pin_provider_consider(&file->target, &provider, &file->why)) {
 			if (file->state == PIN_FILE_STARTED)
 				pin_call_stop(&file->target);
 			file->state = PIN_FILE_CONFLICT;
-			file->why = conflict;
-			return false;
+		}
+		if (agree && file->state == PIN_FILE_CONFLICT) {
+			conflict = file->why;
+			agree = false;
 		}
 	}
-	return true;
+	if (agree && files_tried == pin_load(&file_count))
+		pin_debug("the provider is %s", provider.ops.name ?: "none; using mlock");
+	return !agree;
 }
 
-static void start_all(void)
+/* No file gets a region until all are known to agree. */
+static void finish(bool agree)
 {
-	const struct pin_target *provider = NULL;
-
-	load_files();
-	bool agree = pin_provider_consider_attached(&provider, &conflict) && start_files(&provider);
-
-	for (struct pin_plugin_file *file = files; file < files + file_count; file++) {
-		if (file->state != PIN_FILE_STARTED)
-			continue;
-		if (agree) {
+	for_each_file(file)
+	{
+		if (file->state == PIN_FILE_STARTED && agree) {
 			activate(file);
-		} else {
+		} else if (file->state == PIN_FILE_STARTED) {
 			pin_call_stop(&file->target);
 			file->state = PIN_FILE_SKIPPED;
 			pin_fail(&file->why, EINVAL, "it was stopped because of the conflict");
 		}
+		if (file->state == PIN_FILE_LOADED && agree)
+			pin_store(&has_latecomers, true);
 	}
-	if (agree) {
-		pin_provider_appoint();
-	} else {
-		conflict.code = EINVAL;
-		pin_store(&has_latecomers, false);
-	}
+	conflict.code = agree ? 0 : EINVAL;
 	atomic_store_explicit(&is_started, true, memory_order_release);
 }
 
-enum pin_start_result pin_targets_start(uint64_t patience, struct pin_error *error)
+static void take_step(void)
 {
-	enum pin_start_result result = PIN_STARTED_BEFORE;
+	bool agree = !find_conflict();
 
-	if (!pin_targets_have_started()) {
-		if (!pin_turn_await(patience))
+	if (!agree || files_tried == pin_load(&file_count)) {
+		finish(agree);
+		return;
+	}
+	struct pin_plugin_file *file = &files[files_tried++];
+
+	if (file->state == PIN_FILE_LOADED)
+		bring_up(file, false);
+	if (file->state == PIN_FILE_SKIPPED || file->state == PIN_FILE_LOADED)
+		pin_debug("plugin %s: skipped: %s", file->name, file->why.text);
+}
+
+enum pin_start_result pin_targets_start(bool has_other_way, struct pin_error *error)
+{
+	uint64_t patience = has_other_way ? PIN_WAIT_FOR_CALLING_PLUGIN : PIN_WAIT_FOR_START;
+
+	while (!pin_targets_have_started()) {
+		if (!load_files(patience) || !take_turn(patience))
 			return PIN_STILL_STARTING;
-		if (!pin_targets_have_started()) {
-			start_all();
-			result = PIN_STARTED_NOW;
-		}
-		pin_turn_end();
+		if (!pin_targets_have_started())
+			take_step();
+		pin_turn_end(&turn);
 	}
 	if (conflict.code == 0)
-		return result;
+		return PIN_STARTED;
 	*error = conflict;
 	return PIN_IN_CONFLICT;
-}
-
-bool pin_targets_are_starting_here(void)
-{
-	return pin_turn_is_ours() && !pin_targets_have_started();
-}
-
-const struct pin_error *pin_targets_failure(void)
-{
-	return pin_targets_have_started() ? atomic_load_explicit(&failure, memory_order_acquire)
-					  : NULL;
-}
-
-static bool join(struct pin_plugin_file *file)
-{
-	bool has_joined = pin_call_join(&file->target, &file->why);
-
-	if (!has_joined && (file->why.code == EAGAIN || file->why.code == EINPROGRESS))
-		return false;
-	note_outcome(file, has_joined);
-	if (has_joined)
-		activate(file);
-	return true;
 }
 
 static bool may_any_join(void)
@@ -224,67 +282,67 @@ static bool may_any_join(void)
 	return !pin_targets_have_started() || pin_load(&has_latecomers);
 }
 
-bool pin_targets_join(const char *name, uint64_t deadline)
+bool pin_targets_join(const char *name, bool may_wait)
 {
+	uint64_t patience = may_wait ? PIN_WAIT_FOR_START : 0;
 	bool is_awaited = false;
 
 	if (!may_any_join())
 		return false;
-	if (!pin_turn_take(deadline))
+	if (!load_files(patience) || !take_turn(patience))
 		return true;
-	load_files();
-	for (struct pin_plugin_file *file = files; may_any_join() && file < files + file_count;
-	     file++)
-		if (file->state == PIN_FILE_LOADED && (!name || is_named(file, name)) &&
-		    !pin_target_exists(file->name))
-			is_awaited |= !join(file);
+	for_each_file(file)
+	{
+		if (may_any_join() && file->state == PIN_FILE_LOADED &&
+		    (!name || is_named(file, name)) && !pin_target_exists(file->name)) {
+			is_awaited |= !bring_up(file, true);
+			if (file->state == PIN_FILE_STARTED)
+				activate(file);
+		}
+	}
 	if (!name && !is_awaited)
 		pin_store(&has_latecomers, false);
-	pin_turn_end();
+	pin_turn_end(&turn);
 	return is_awaited;
 }
 
 const struct pin_plugin_file *pin_plugin_file(int index)
 {
-	return pin_targets_have_started() && index >= 0 && index < file_count ? &files[index]
-									      : NULL;
-}
-
-void pin_targets_forbid_files(void)
-{
-	are_files_loaded = true;
-	file_count = 0;
+	return pin_targets_have_started() && index < pin_load(&file_count) ? &files[index] : NULL;
 }
 
 void pin_targets_forbid(const char *name)
 {
-	for (int i = 0; i < PIN_MAX_PLUGINS; i++) {
-		if (!forbidden[i] || forbidden[i] == name) {
-			forbidden[i] = name;
-			break;
-		}
+	int index = 0;
+
+	while (index < PIN_MAX_PLUGINS - 1 && forbidden[index] && forbidden[index] != name)
+		index++;
+	if (name) {
+		forbidden[index] = name;
+		disinherit_forbidden();
+	} else {
+		pin_store(&are_files_loaded, true);
+		pin_store(&file_count, files_tried = 0);
 	}
-	disinherit_forbidden();
 }
 
 bool pin_targets_may_join(const char *name)
 {
-	for (const struct pin_plugin_file *file = files; file < files + file_count; file++)
-		if (file->state == PIN_FILE_LOADED && is_named(file, name))
-			return may_any_join();
-	return !are_files_loaded;
+	for_each_file(file) if (file->state == PIN_FILE_LOADED &&
+				is_named(file, name)) return may_any_join();
+	return !pin_load(&are_files_loaded);
 }
 
 void pin_targets_start_fork(enum pin_fork_phase phase)
 {
 	if (phase != PIN_FORK_CHILD)
 		return;
-	/* Whoever had the turn may have been half way into a driver. */
-	if (pin_turn_reset_in_child())
-		pin_targets_forbid_files();
+	/* Whoever had the turn, or was between two steps, may have been half way into a driver. */
+	if (atomic_exchange(&turn.is_taken, pin_holds_rank(PIN_RANK_START)) ||
+	    (files_tried > 0 && !pin_targets_have_started()))
+		pin_targets_forbid(NULL);
 	/* A latecomer may rest on a driver that has been started. */
 	pin_store(&has_latecomers, false);
-	for (struct pin_plugin_file *file = files; file < files + file_count; file++)
-		if (file->state == PIN_FILE_ACTIVE || file->why.code == EINPROGRESS)
-			disinherit(file);
+	for_each_file(file) if (file->state == PIN_FILE_ACTIVE || file->why.code == EINPROGRESS)
+		disinherit(file);
 }

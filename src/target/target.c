@@ -1,19 +1,19 @@
-/* target.c - the table of started plugins, and their devices' numbers. */
+/* target.c - the table of plugins in use, and their devices' numbers. */
 #include "target/target.h"
 
 #include "base/meta.h"
 #include "base/text.h"
+#include "base/wait.h"
 
-#include <errno.h>
 #include <string.h>
 
+/* All under the lock. */
 static struct slot {
 	struct pin_target target;
-	bool is_taken;                  /* under lock */
-	int rank;                       /* under lock; the lower comes first */
-	size_t users[PIN_USE_COUNT];    /* under lock */
-	_Atomic uint64_t active_serial; /* 0 while it takes no new users */
-	_Atomic uint64_t resets;
+	enum { FREE, RESERVED, ACTIVE, CLOSED } state;
+	int place;
+	size_t users[PIN_USE_COUNT];
+	_Atomic uint64_t active_serial; /* 0 unless active; may be read without the lock */
 } slots[PIN_MAX_PLUGINS];
 
 struct name {
@@ -21,114 +21,83 @@ struct name {
 	char text[PIN_NAME_SIZE];
 };
 
-static struct pin_lock lock;
+static struct pin_lock lock = { .rank = PIN_RANK_TARGETS };
+static struct pin_event call_ended;
 static _Atomic uint32_t active; /* written under lock */
-static struct slot *provider;   /* under lock */
 static uint64_t last_serial;    /* under lock */
 static struct name *names;      /* under lock */
 
-static atomic_bool is_asked_for_malloc;
+#define for_each_slot(slot) \
+	for (struct slot * (slot) = slots; (slot) < slots + PIN_MAX_PLUGINS; (slot)++)
 
 uint32_t pin_active_targets(void)
 {
-	return pin_load(&active);
+	/* Acquire, paired with the release in set_state(): publishes the target. */
+	return atomic_load_explicit(&active, memory_order_acquire);
 }
 
-/* Leaves in `active_slots` those that were active at the same moment. */
-static uint32_t find_offering(uint32_t flags, uint32_t *active_slots)
+static void set_state(struct slot *slot, int state)
 {
-	uint32_t offering = 0;
+	uint32_t bit = 1U << (slot - slots);
+	uint32_t others = pin_load(&active) & ~bit;
 
-	*active_slots = 0;
-	if (!pin_active_targets())
-		return 0;
-	pin_lock(&lock);
-	*active_slots = pin_active_targets();
-	for (int index = 0; index < PIN_MAX_PLUGINS; index++)
-		offering |= (uint32_t)pin_target_offers(&slots[index].target, flags) << index;
-	pin_unlock(&lock);
-	return offering & *active_slots;
+	slot->state = state;
+	pin_store(&slot->active_serial, state == ACTIVE ? slot->target.serial : 0);
+	atomic_store_explicit(&active, state == ACTIVE ? others | bit : others,
+			      memory_order_release);
 }
 
 uint32_t pin_targets_offering(uint32_t flags)
 {
-	uint32_t unused;
+	uint32_t offering = 0;
 
-	return find_offering(flags, &unused);
-}
-
-uint32_t pin_targets_for_malloc(void)
-{
-	uint32_t all;
-	uint32_t barred = find_offering(PIN_OFFER_HEAP_ON_REQUEST, &all);
-
-	return pin_targets_were_asked_for_malloc() ? all : all & ~barred;
-}
-
-void pin_targets_ask_for_malloc(void)
-{
-	pin_store(&is_asked_for_malloc, true);
-}
-
-bool pin_targets_were_asked_for_malloc(void)
-{
-	return pin_load(&is_asked_for_malloc);
-}
-
-static bool is_active(const struct slot *slot)
-{
-	return pin_load(&slot->active_serial) != 0;
-}
-
-static void set_active(struct slot *slot, bool wanted)
-{
-	uint32_t bit = 1U << (slot - slots);
-
-	pin_store(&slot->active_serial, wanted ? slot->target.serial : 0);
-	pin_store(&active, wanted ? pin_load(&active) | bit : pin_load(&active) & ~bit);
-}
-
-static bool is_named(const struct slot *slot, const char *name)
-{
-	return name && pin_slice_is(pin_slice_of(name), slot->target.ops.name);
+	if (!pin_active_targets())
+		return 0;
+	pin_lock(&lock);
+	for_each_slot(slot) if (slot->state == ACTIVE && pin_target_offers(&slot->target, flags))
+		offering |= 1U << (slot - slots);
+	pin_unlock(&lock);
+	return offering;
 }
 
 static struct slot *find_named(const char *name)
 {
-	for (struct slot *slot = slots; slot < slots + PIN_MAX_PLUGINS; slot++)
-		if (is_active(slot) && is_named(slot, name))
-			return slot;
+	for_each_slot(
+		slot) if (slot->state != FREE && name &&
+			  pin_slice_is(pin_slice_of(name), slot->target.ops.name)) return slot;
 	return NULL;
 }
 
-static int sort_active(int order[PIN_MAX_PLUGINS])
+static bool comes_before(const struct slot *one, const struct slot *other)
 {
-	int count = 0;
+	return one->place != other->place ? one->place < other->place
+					  : one->target.serial < other->target.serial;
+}
 
-	for (int index = 0; index < PIN_MAX_PLUGINS; index++) {
-		if (!is_active(&slots[index]))
-			continue;
-		int place = count++;
+/* The number of a slot's first device, or without a slot of all devices. */
+static int devices_before(const struct slot *end)
+{
+	int devices = 0;
 
-		for (; place > 0 && slots[order[place - 1]].rank > slots[index].rank; place--)
-			order[place] = order[place - 1];
-		order[place] = index;
-	}
-	return count;
+	for_each_slot(slot) if (slot->state == ACTIVE && (!end || comes_before(slot, end)))
+		devices += slot->target.offer.device_count;
+	return devices;
 }
 
 static const struct pin_target *use_and_unlock(struct slot *slot, enum pin_target_use use)
 {
-	if (slot)
+	bool is_usable = slot && slot->state == ACTIVE;
+
+	if (is_usable)
 		slot->users[use]++;
 	pin_unlock(&lock);
-	return slot ? &slot->target : NULL;
+	return is_usable ? &slot->target : NULL;
 }
 
 const struct pin_target *pin_target_get(int slot)
 {
 	pin_lock(&lock);
-	return use_and_unlock(is_active(&slots[slot]) ? &slots[slot] : NULL, PIN_USE_CALL);
+	return use_and_unlock(&slots[slot], PIN_USE_CALL);
 }
 
 const struct pin_target *pin_target_get_named(const char *name, enum pin_target_use use)
@@ -137,32 +106,56 @@ const struct pin_target *pin_target_get_named(const char *name, enum pin_target_
 	return use_and_unlock(find_named(name), use);
 }
 
+static struct slot *lock_and_find_provider(void)
+{
+	struct slot *first = NULL;
+
+	pin_lock(&lock);
+	for_each_slot(slot) if (slot->state == ACTIVE &&
+				pin_target_offers(&slot->target, PIN_OFFER_ALLOCATE) &&
+				(!first || comes_before(slot, first))) first = slot;
+	return first;
+}
+
 const struct pin_target *pin_target_get_provider(void)
 {
-	pin_lock(&lock);
-	return use_and_unlock(provider && is_active(provider) ? provider : NULL, PIN_USE_PROVIDER);
+	return use_and_unlock(lock_and_find_provider(), PIN_USE_PROVIDER);
+}
+
+struct pin_target pin_copy_of_provider(void)
+{
+	const struct slot *slot = lock_and_find_provider();
+	struct pin_target copy = slot ? slot->target : (struct pin_target){ 0 };
+
+	pin_unlock(&lock);
+	return copy;
 }
 
 const struct pin_target *pin_target_get_device(int device, int *ordinal)
 {
-	int order[PIN_MAX_PLUGINS];
-	struct slot *found = NULL;
-
 	pin_lock(&lock);
-	for (int i = 0, count = sort_active(order); i < count && device >= 0; i++) {
-		*ordinal = device;
-		device -= slots[order[i]].target.offer.device_count;
-		if (device < 0)
-			found = &slots[order[i]];
+	for_each_slot(slot)
+	{
+		*ordinal =
+			slot->state == ACTIVE && device >= 0 ? device - devices_before(slot) : -1;
+		if (*ordinal >= 0 && *ordinal < slot->target.offer.device_count)
+			return use_and_unlock(slot, PIN_USE_CALL);
 	}
-	return use_and_unlock(found, PIN_USE_CALL);
+	return use_and_unlock(NULL, PIN_USE_CALL);
 }
 
 void pin_target_put(const struct pin_target *target, enum pin_target_use use)
 {
 	pin_lock(&lock);
+	pin_assert(slots[target->slot].users[use] > 0);
 	slots[target->slot].users[use]--;
+	pin_announce(&call_ended);
 	pin_unlock(&lock);
+}
+
+const struct pin_target *pin_target_at(int slot)
+{
+	return &slots[slot].target;
 }
 
 bool pin_target_exists(const char *name)
@@ -179,39 +172,29 @@ bool pin_target_is_active(int slot, uint64_t serial)
 	return pin_load(&slots[slot].active_serial) == serial;
 }
 
-bool pin_target_is_provider(const struct pin_target *target)
-{
-	pin_lock(&lock);
-	bool is_provider = provider == &slots[target->slot];
-
-	pin_unlock(&lock);
-	return is_provider;
-}
-
 int pin_target_order(int order[PIN_MAX_PLUGINS])
 {
-	pin_lock(&lock);
-	int count = sort_active(order);
+	int count = 0;
 
+	pin_lock(&lock);
+	for_each_slot(slot)
+	{
+		if (slot->state < ACTIVE)
+			continue;
+		int index = count++;
+
+		for (; index > 0 && comes_before(slot, &slots[order[index - 1]]); index--)
+			order[index] = order[index - 1];
+		order[index] = slot->target.slot;
+	}
 	pin_unlock(&lock);
 	return count;
-}
-
-/* Counts the devices that come before the named plugin's, or all of them. */
-static int count_devices_before(const struct slot *end)
-{
-	int order[PIN_MAX_PLUGINS];
-	int devices = 0;
-
-	for (int i = 0, count = sort_active(order); i < count && &slots[order[i]] != end; i++)
-		devices += slots[order[i]].target.offer.device_count;
-	return devices;
 }
 
 int pin_target_count_devices(void)
 {
 	pin_lock(&lock);
-	int count = count_devices_before(NULL);
+	int count = devices_before(NULL);
 
 	pin_unlock(&lock);
 	return count;
@@ -224,20 +207,11 @@ int pin_target_find_device(const char *name, int ordinal)
 	pin_lock(&lock);
 	const struct slot *slot = find_named(name);
 
-	if (slot && ordinal >= 0 && ordinal < slot->target.offer.device_count)
-		device = count_devices_before(slot) + ordinal;
+	if (slot && slot->state == ACTIVE && ordinal >= 0 &&
+	    ordinal < slot->target.offer.device_count)
+		device = devices_before(slot) + ordinal;
 	pin_unlock(&lock);
 	return device;
-}
-
-uint64_t pin_target_resets(const struct pin_target *target)
-{
-	return pin_load(&slots[target->slot].resets);
-}
-
-void pin_target_note_resets(const struct pin_target *target, uint64_t count)
-{
-	pin_store(&slots[target->slot].resets, count);
 }
 
 /* Users keep the names that pin_query gives them, also past a detach. */
@@ -255,46 +229,54 @@ static const char *lasting_name(const char *text)
 	return name ? name->text : NULL;
 }
 
-const struct pin_target *pin_target_add(const struct pin_target *started, int rank,
-					struct pin_error *error)
+struct pin_target *pin_target_reserve(const struct pin_target *model, int place,
+				      struct pin_error *error)
 {
 	struct slot *slot = slots;
+	const char *name = NULL;
 
 	pin_lock(&lock);
-	while (slot < slots + PIN_MAX_PLUGINS && slot->is_taken)
+	while (slot < slots + PIN_MAX_PLUGINS && slot->state != FREE)
 		slot++;
-	const char *name = lasting_name(started->ops.name);
-
-	if (!name || slot == slots + PIN_MAX_PLUGINS) {
-		pin_unlock(&lock);
-		if (name)
-			pin_fail(error, ENOSPC, "%d plugins are in use already", PIN_MAX_PLUGINS);
-		else
-			pin_refuse_metadata(error);
-		return NULL;
+	if (find_named(model->ops.name)) {
+		pin_fail(error, EEXIST, "a plugin of that name is in use");
+	} else if (slot == slots + PIN_MAX_PLUGINS) {
+		pin_fail(error, ENOSPC, "%d plugins are in use already", PIN_MAX_PLUGINS);
+	} else if (!(name = lasting_name(model->ops.name))) {
+		pin_refuse_metadata(error);
+	} else {
+		slot->target = *model;
+		slot->target.ops.name = name;
+		slot->target.slot = (int)(slot - slots);
+		slot->target.serial = ++last_serial;
+		slot->place = place;
+		set_state(slot, RESERVED);
 	}
-	slot->target = *started;
-	slot->target.ops.name = name;
-	slot->target.slot = (int)(slot - slots);
-	slot->target.serial = ++last_serial;
-	slot->rank = rank;
-	slot->is_taken = true;
-	pin_store(&slot->resets, 0);
-	set_active(slot, true);
 	pin_unlock(&lock);
-	return &slot->target;
+	return name ? &slot->target : NULL;
 }
 
-void pin_target_set_provider(const struct pin_target *target)
+static void change_state(const struct pin_target *target, int state)
 {
 	pin_lock(&lock);
-	provider = &slots[target->slot];
+	pin_assert(slots[target->slot].state != ACTIVE);
+	set_state(&slots[target->slot], state);
 	pin_unlock(&lock);
+}
+
+void pin_target_activate(const struct pin_target *target)
+{
+	change_state(target, ACTIVE);
+}
+
+void pin_target_remove(const struct pin_target *target)
+{
+	change_state(target, FREE);
 }
 
 static bool may_close(const struct slot *slot, const char *name, struct pin_error *error)
 {
-	if (!slot || !slot->target.is_attached)
+	if (!slot || slot->state != ACTIVE || !slot->target.is_attached)
 		return pin_fail(error, ENOENT, "no plugin named \"%s\" is attached", name ?: "");
 	if (slot->users[PIN_USE_HOLD])
 		return pin_fail(error, EBUSY, "plugin %s has holds pending; see pin_wait_holds",
@@ -312,45 +294,25 @@ const struct pin_target *pin_target_close(const char *name, struct pin_error *er
 	bool closes = may_close(slot, name, error);
 
 	if (closes)
-		set_active(slot, false);
+		set_state(slot, CLOSED);
 	pin_unlock(&lock);
 	return closes ? &slot->target : NULL;
 }
 
-void pin_target_reopen(const struct pin_target *target)
+void pin_target_await_calls(const struct pin_target *target)
 {
 	pin_lock(&lock);
-	set_active(&slots[target->slot], true);
-	pin_unlock(&lock);
-}
-
-bool pin_target_has_users(const struct pin_target *target)
-{
-	pin_lock(&lock);
-	bool has_users = slots[target->slot].users[PIN_USE_CALL] != 0;
-
-	pin_unlock(&lock);
-	return has_users;
-}
-
-void pin_target_remove(const struct pin_target *target)
-{
-	pin_lock(&lock);
-	slots[target->slot].is_taken = false;
-	if (provider == &slots[target->slot])
-		provider = NULL;
+	while (slots[target->slot].users[PIN_USE_CALL] > 0)
+		pin_await(&call_ended, &lock);
 	pin_unlock(&lock);
 }
 
 void pin_target_fork(enum pin_fork_phase phase)
 {
-	if (phase == PIN_FORK_CHILD) {
-		provider = NULL;
-		for (struct slot *slot = slots; slot < slots + PIN_MAX_PLUGINS; slot++) {
-			if (!slot->is_taken)
-				continue;
-			set_active(slot, false);
-			slot->is_taken = false;
+	for_each_slot(slot)
+	{
+		if (phase == PIN_FORK_CHILD && slot->state != FREE) {
+			set_state(slot, FREE);
 			memset(slot->users, 0, sizeof(slot->users));
 		}
 	}

@@ -1,7 +1,7 @@
-/* target.h - the table of started plugins.
+/* target.h - the table of plugins in use.
  *
- * A target is a started plugin.  It keeps its slot while it has users: calls
- * under way, ranges that it knows, and holds. */
+ * A target is a plugin with a slot.  It is reserved while it starts, then active, and closed while
+ * it is being detached.  The provider is the first active one that can allocate. */
 #ifndef PIN_TARGET_H
 #define PIN_TARGET_H
 
@@ -33,53 +33,54 @@ static inline bool pin_target_takes_regions(const struct pin_target *target)
 	return pin_target_offers(target, PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
 }
 
-enum pin_target_use { PIN_USE_CALL, PIN_USE_PROVIDER, PIN_USE_HOLD, PIN_USE_COUNT };
+/* Its devices can use no memory but its own, so it must be the provider. */
+static inline bool pin_target_only_allocates(const struct pin_target *target)
+{
+	return pin_target_takes_regions(target) && !pin_target_offers(target, PIN_OFFER_REGISTER);
+}
 
-/* Bit n is set while slot n takes new users. */
+/* A bit for each active slot, and for those of them that offer any of `flags`. */
 uint32_t pin_active_targets(void);
-
-/* Those of them that offer any of `flags`. */
 uint32_t pin_targets_offering(uint32_t flags);
 
-/* Those that may be given malloc's heap: all, once the program has asked for that. */
-uint32_t pin_targets_for_malloc(void);
-void pin_targets_ask_for_malloc(void);
-PIN_PRIVATE bool pin_targets_were_asked_for_malloc(void);
+/* A detach waits for calls, and refuses while there are other users. */
+enum pin_target_use { PIN_USE_CALL, PIN_USE_PROVIDER, PIN_USE_HOLD, PIN_USE_COUNT };
 
-/* These return NULL if there is no such target, and otherwise count a user. */
+/* These return NULL if no such target is active, and otherwise count a user. */
 const struct pin_target *pin_target_get(int slot);
 const struct pin_target *pin_target_get_named(const char *name, enum pin_target_use use);
 const struct pin_target *pin_target_get_provider(void);
 const struct pin_target *pin_target_get_device(int device, int *ordinal);
 void pin_target_put(const struct pin_target *target, enum pin_target_use use);
 
-PIN_PRIVATE bool pin_target_exists(const char *name);
-bool pin_target_is_active(int slot, uint64_t serial);
-bool pin_target_is_provider(const struct pin_target *target);
+/* The provider at this moment, or without one all zeroes. */
+struct pin_target pin_copy_of_provider(void);
 
-/* Stores the active slots in plugin order, and returns how many there are. */
+/* Counts no user, so the caller must know that the target cannot go. */
+const struct pin_target *pin_target_at(int slot);
+
+/* Also of one that is reserved or closed. */
+bool pin_target_exists(const char *name);
+bool pin_target_is_active(int slot, uint64_t serial);
+
+/* Stores the active and closed slots in plugin order, and returns how many there are. */
 int pin_target_order(int slots[PIN_MAX_PLUGINS]);
 
 int pin_target_count_devices(void);
 int pin_target_find_device(const char *name, int ordinal);
 
-/* The last reset count that the plugin gave. */
-uint64_t pin_target_resets(const struct pin_target *target);
-void pin_target_note_resets(const struct pin_target *target, uint64_t count);
+/* Plugin order is by place, and then by age. */
+enum { PIN_PLACE_EARLY, PIN_PLACE_FILES, PIN_PLACE_LATE = PIN_PLACE_FILES + PIN_MAX_PLUGINS };
 
-/* Plugins attached before the start come first, then files, then plugins attached later. */
-enum { PIN_FILE_RANK = 1 << 29, PIN_LATE_RANK = 1 << 30 };
-
-/* The rest is called only during a turn; see turn.h. */
-const struct pin_target *pin_target_add(const struct pin_target *started, int rank,
-					struct pin_error *error);
-void pin_target_set_provider(const struct pin_target *target);
-
-/* Takes no new users from now on.  Returns NULL if it cannot be detached. */
-const struct pin_target *pin_target_close(const char *name, struct pin_error *error);
-void pin_target_reopen(const struct pin_target *target);
-bool pin_target_has_users(const struct pin_target *target);
+/* Whoever has reserved or closed a target alone may call these. */
+struct pin_target *pin_target_reserve(const struct pin_target *model, int place,
+				      struct pin_error *error);
+void pin_target_activate(const struct pin_target *target);
+void pin_target_await_calls(const struct pin_target *target);
 void pin_target_remove(const struct pin_target *target);
+
+/* Returns NULL if it cannot be detached. */
+const struct pin_target *pin_target_close(const char *name, struct pin_error *error);
 
 /* The child forgets every target, without calling it. */
 void pin_target_fork(enum pin_fork_phase phase);

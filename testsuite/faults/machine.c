@@ -2,7 +2,7 @@
 #include "machine.h"
 
 #include "base/kernel.h"
-#include "base/lock.h"
+#include "base/wait.h"
 #include "inject.h"
 
 #include <dlfcn.h>

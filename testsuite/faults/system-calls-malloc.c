@@ -3,7 +3,7 @@
  *
  * glibc's own calls do not fail, so malloc must not either. */
 #include "inject.h"
-#include "region/share.h"
+#include "region/backlog.h"
 #include "support/plugin-helpers.h"
 
 #include <malloc.h>
@@ -122,9 +122,7 @@ static void expect_no_malloc(void)
 
 static void register_as_the_helper_might(void)
 {
-	struct pin_error error;
-
-	pin_regions_catch_up(&error);
+	pin_backlog_settle(PIN_WORK_LIVE, false);
 	before_next_record(register_as_the_helper_might);
 }
 

@@ -236,14 +236,42 @@ START_TEST(a_late_refusal_is_a_warning_or_under_strict_an_error)
 }
 END_TEST
 
-START_TEST(a_late_plugin_must_be_able_to_register)
+START_TEST(a_plugin_after_the_provider_must_be_able_to_register)
 {
+	static struct toy provider;
+
+	assert_ok(toy_attach(&provider, "provider", TOY_PROVIDES));
 	assert_ok(pin_init());
 	assert_error(toy_attach(&toy, "late", TOY_ALLOCATES), ENOTSUP, "late");
 	ck_assert_int_eq(toy.start.successes, toy.stop.successes);
 	assert_ok(toy_attach(&toy, "late", TOY_PROVIDES));
 	ck_assert(toy_covers(&toy, new_block(100, NULL), 100));
 	ck_assert_int_eq(toy.allocate.successes, 0);
+}
+END_TEST
+
+START_TEST(a_provider_can_come_and_go)
+{
+	for (int round = 0; round < 600; round++) {
+		assert_ok(toy_attach(&toy, "toy", _i ? TOY_PROVIDES : TOY_ALLOCATES));
+		char *block = must_alloc(100, NULL);
+
+		ck_require(toy_covers(&toy, block, 100), "round %d", round);
+		pin_free(block);
+		assert_ok(pin_detach_plugin("toy"));
+	}
+	ck_assert_int_eq(toy.allocate.successes, 600);
+}
+END_TEST
+
+START_TEST(a_late_provider_that_cannot_register_serves_every_new_block)
+{
+	char *old = must_alloc(100, NULL);
+
+	capture_warnings();
+	assert_ok(toy_attach(&toy, "toy", TOY_ALLOCATES));
+	ck_assert(was_refused_by(old, "toy"));
+	ck_assert(toy_covers(&toy, must_alloc(100, NULL), 100));
 }
 END_TEST
 
@@ -379,7 +407,9 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, a_late_plugin_receives_what_exists_and_gives_it_back);
 	tcase_add_test(tests, a_late_plugin_does_not_get_pageable_regions);
 	tcase_add_loop_test(tests, a_late_refusal_is_a_warning_or_under_strict_an_error, 0, 2);
-	tcase_add_test(tests, a_late_plugin_must_be_able_to_register);
+	tcase_add_test(tests, a_plugin_after_the_provider_must_be_able_to_register);
+	tcase_add_loop_test(tests, a_provider_can_come_and_go, 0, 2);
+	tcase_add_test(tests, a_late_provider_that_cannot_register_serves_every_new_block);
 	tcase_add_test(tests, a_pending_hold_prevents_detaching);
 	tcase_add_test(tests, a_failed_unregistration_prevents_detaching);
 

@@ -6,7 +6,7 @@
 
 START_TEST(a_pinned_allocators_blocks_are_hips)
 {
-	const omp_alloctrait_t pinned = { omp_atk_pinned, omp_atv_true };
+	omp_alloctrait_t pinned = { omp_atk_pinned, omp_atv_true };
 	bool starts_first = _i / METHOD_COUNT;
 	char *device;
 

@@ -57,7 +57,7 @@ static void start_plugins(struct survey *survey)
 	if (pin_init() != 0)
 		snprintf(survey->conflict, sizeof(survey->conflict), "%s", pin_last_error());
 	survey->provider = find_provider(survey);
-	while ((file = pin_plugin_file(survey->plugin_count)))
+	while ((file = pin_core.plugin_file(survey->plugin_count)))
 		survey->plugins[survey->plugin_count++] = report_plugin(file, survey->provider);
 }
 
@@ -105,15 +105,15 @@ static const char *method_name(const struct survey *survey)
 	if (survey->conflict[0])
 		return names[PIN_METHOD_NONE];
 	/* What happened to the test block, or else what was to happen. */
-	return names[survey->test.block.method ?: pin_effective_method(PIN_METHOD_NONE)];
+	return names[survey->test.block.method ?: pin_core.effective_method(PIN_METHOD_NONE)];
 }
 
 void take_survey(struct survey *survey)
 {
 	read_machine(&survey->machine);
 	start_plugins(survey);
-	survey->budget = pin_budget(PIN_KIND_PINNED);
-	survey->idle_cap = pin_idle_cap();
+	survey->budget = pin_core.budget(PIN_KIND_PINNED);
+	survey->idle_cap = pin_core.idle_cap();
 	judge_limits(survey);
 	if (survey->conflict[0])
 		snprintf(survey->test.error, sizeof(survey->test.error),

@@ -9,9 +9,9 @@ static const struct pin_plugin_file *own_file(void)
 {
 	int count = 0;
 
-	while (pin_plugin_file(count))
+	while (pin_core.plugin_file(count))
 		count++;
-	return pin_plugin_file(count - 1);
+	return pin_core.plugin_file(count - 1);
 }
 
 static void judge_file(const struct pin_plugin_file *file)
@@ -36,7 +36,7 @@ void check_start(void)
 	if (driver == &kernel_driver)
 		return;
 	judge_file(own_file());
-	subject->has_provider = pin_effective_method(PIN_METHOD_NONE) != PIN_METHOD_MLOCK;
+	subject->has_provider = pin_core.effective_method(PIN_METHOD_NONE) != PIN_METHOD_MLOCK;
 	subject->device_count = pin_device_count();
 	driver->open();
 	if (driver->describe)

@@ -1,0 +1,15 @@
+/* assert.h - check invariants, in a build that was configured with --enable-debug. */
+#ifndef PIN_ASSERT_H
+#define PIN_ASSERT_H
+
+#include "base/compiler.h"
+
+/* Always compiled, so that it cannot rot.  Unlike assert(), it does not call malloc. */
+#define pin_assert(condition)                      \
+	(!PIN_DEBUG || likely(condition) ? (void)0 \
+					 : pin_assertion_failed(#condition, __FILE__, __LINE__))
+
+__attribute__((noreturn, cold)) void pin_assertion_failed(const char *condition, const char *file,
+							  int line);
+
+#endif

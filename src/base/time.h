@@ -1,0 +1,64 @@
+/* time.h - clocks, and every span of time that the library depends on. */
+#ifndef PIN_TIME_H
+#define PIN_TIME_H
+
+#include "base/compiler.h"
+
+#include <time.h>
+
+#define PIN_MICROSECOND UINT64_C(1000)
+#define PIN_MILLISECOND UINT64_C(1000000)
+#define PIN_SECOND UINT64_C(1000000000)
+#define PIN_FOREVER UINT64_MAX
+
+/* Limits on waits.  Each is for a cycle that would close through the program's own locks or
+ * threads, which we cannot see and so cannot rank.  Every other wait ends by an event alone. */
+
+/* A plugin's start may wait for a thread that asks us for memory, which mlock then serves. */
+#define PIN_WAIT_FOR_CALLING_PLUGIN (2 * PIN_SECOND)
+
+/* A driver may load a library as it starts, while the waiter is in a constructor. */
+#define PIN_WAIT_FOR_START (30 * PIN_SECOND)
+
+/* The helper may need a lock of a driver that is calling malloc, fork or exit. */
+#define PIN_WAIT_IN_MALLOC (100 * PIN_MILLISECOND)
+#define PIN_WAIT_IN_FORK_OR_EXIT (500 * PIN_MILLISECOND)
+
+/* Pauses between looks at what raises no event: a hold, the program's start of a driver, and the
+ * end of the program's last thread. */
+#define PIN_PAUSE_FOR_HOLD PIN_MILLISECOND
+#define PIN_PAUSE_FOR_DRIVER (50 * PIN_MILLISECOND)
+#define PIN_PAUSE_FOR_LAST_THREAD PIN_SECOND
+
+/* Lifetimes: of idle memory by default, of a look at the machine's free memory, and of a sample
+ * in the trace. */
+#define PIN_LIFE_OF_IDLE (30 * PIN_SECOND)
+#define PIN_LIFE_OF_CREDIT (50 * PIN_MILLISECOND)
+#define PIN_LIFE_OF_SAMPLE PIN_MILLISECOND
+
+static inline uint64_t pin_read_clock(clockid_t clock)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * PIN_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t pin_now(void)
+{
+	return pin_read_clock(CLOCK_MONOTONIC);
+}
+
+/* Up to a scheduler's tick behind, and several times as fast. */
+static inline uint64_t pin_now_roughly(void)
+{
+	return pin_read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
+/* Each pause of a poll is a quarter longer than the last, from a small part of the longest. */
+static inline uint64_t pin_next_pause(uint64_t last, uint64_t longest)
+{
+	return pin_clamp(last + last / 4, longest / 64, longest);
+}
+
+#endif

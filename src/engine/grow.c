@@ -1,0 +1,323 @@
+/* grow.c - find room for a request: reuse, then pin as planned, then reclaim and pin less. */
+#include "engine/grow.h"
+
+#include "base/diag.h"
+#include "base/pagesize.h"
+#include "base/settings.h"
+#include "engine/helper.h"
+#include "engine/idle.h"
+#include "engine/policy.h"
+#include "engine/reclaim.h"
+#include "engine/targets.h"
+#include "heap/cache.h"
+#include "heap/slab.h"
+#include "region/backlog.h"
+#include "region/budget.h"
+#include "region/memlock.h"
+#include "region/obtain.h"
+
+enum { MOST_FLUSHES = 16, MOST_COLLISIONS = 4 };
+
+static bool can_advance(const struct pin_pool *pool, const struct pin_want *want)
+{
+	return pin_policy_of(pool)->is_pinned && want->alignment < PIN_OWN_REGION_FROM &&
+	       !pin_targets_for(pool->placement.kind) &&
+	       pin_placement_unit(&pool->placement) == pin_page_size();
+}
+
+static struct pin_pool_figures figures_for(struct pin_pool *pool, const struct pin_want *want)
+{
+	struct pin_pool_figures figures = { .was_barred = want->was_barred,
+					    .has_whole_blocks = pool->has_whole_blocks,
+					    .can_advance = can_advance(pool, want) };
+
+	pin_lock(&pool->lock);
+	figures.bytes = pin_load(&pool->bytes);
+	figures.idle = pin_load(&pool->idle_bytes);
+	figures.taken = pool->taken;
+	figures.peak = pool->peak_taken;
+	for (unsigned int order = 0; order < pin_log2(pin_kin_limit(want->size)); order++)
+		figures.kin += pool->taken_by_order[order];
+	pin_unlock(&pool->lock);
+	return figures;
+}
+
+static struct pin_extent *search(struct pin_pool *pool, struct pin_want *want)
+{
+	struct pin_extent *extent = pin_pool_take(pool, want, true);
+
+	if (extent || !want->was_barred)
+		return extent;
+	struct pin_want with_kin = *want;
+
+	with_kin.largest_area = pin_largest_area_with_kin(want->size, figures_for(pool, want).kin);
+	extent = pin_pool_take(pool, &with_kin, true);
+	want->is_zero = with_kin.is_zero;
+	return extent;
+}
+
+/* Cached blocks keep slabs from other sizes.  But a pool that is served by nothing but flush
+ * after flush is too small, and must grow in the end. */
+static struct pin_extent *reuse(struct pin_pool *pool, struct pin_want *want)
+{
+	struct pin_extent *extent = search(pool, want);
+
+	if (extent || pin_add(&pool->flushes_since_growth, 1) >= MOST_FLUSHES)
+		return extent;
+	pin_cache_flush(pool);
+	pin_centrals_drain(pool);
+	return search(pool, want);
+}
+
+/* A driver's reset unmaps regions whose blocks the program may yet free, and their addresses
+ * can come back to us.  Such a region is kept until another has been had. */
+static struct pin_area *obtain_area(const struct pin_region_order *order, struct pin_error *error)
+{
+	struct pin_region *colliding[MOST_COLLISIONS];
+	struct pin_region *region = NULL;
+	size_t count = 0;
+
+	while (count < MOST_COLLISIONS && (region = pin_region_obtain(order, error))) {
+		pin_lock(&pin_regions_lock);
+		size_t size = region->size;
+
+		pin_unlock(&pin_regions_lock);
+		if (!pin_map_prepare(region->base, size))
+			pin_refuse_metadata(error);
+		else if (pin_map_is_vacant(region->base, size))
+			break;
+		else
+			pin_fail(error, ENOMEM,
+				 "new regions keep landing on those lost in a reset");
+		colliding[count++] = region;
+		region = NULL;
+	}
+	while (count > 0)
+		pin_backlog_discard(colliding[--count]);
+	return region ? PIN_CONTAINER_OF(region, struct pin_area, region) : NULL;
+}
+
+/* Without a request, the region is a reservation. */
+static struct pin_extent *add_region(struct pin_pool *pool, struct pin_want *want,
+				     struct pin_region_order order, struct pin_error *error)
+{
+	order.placement = &pool->placement;
+	order.record_size = sizeof(struct pin_area);
+	struct pin_area *area = obtain_area(&order, error);
+	struct pin_extent *extent = area ? pin_pool_add(pool, area, want, order.reserve > 0) : NULL;
+
+	if (area && !extent) {
+		pin_backlog_discard(&area->region);
+		pin_refuse_metadata(error);
+	}
+	return extent;
+}
+
+static struct pin_extent *pin_more(struct pin_pool *pool, struct pin_want *want,
+				   struct pin_growth growth, struct pin_error *error)
+{
+	error->code = 0;
+	struct pin_extent *extent =
+		growth.reserve ? pin_pool_advance(pool, want,
+						  growth.size > want->size ? growth.size : 0, error)
+			       : NULL;
+
+	if (extent || error->code != 0)
+		return extent;
+	return add_region(pool, want,
+			  (struct pin_region_order){ .size = growth.size,
+						     .alignment = want->alignment,
+						     .reserve = growth.reserve },
+			  error);
+}
+
+/* From anywhere in the pool, or else the smallest size that serves. */
+static struct pin_extent *make_do(struct pin_pool *pool, struct pin_want *want,
+				  struct pin_error *error)
+{
+	struct pin_want least = *want;
+	struct pin_pool_figures young = { .has_whole_blocks = pool->has_whole_blocks,
+					  .can_advance = can_advance(pool, want) };
+
+	least.largest_area = SIZE_MAX;
+	struct pin_extent *extent = pin_pool_take(pool, &least, true);
+
+	least.size = pin_want_least(want);
+	struct pin_growth growth = { least.size, pin_plan_growth(least.size, &young).reserve, 0 };
+
+	extent = extent ?: pin_more(pool, &least, growth, error);
+	want->is_zero = least.is_zero;
+	return extent;
+}
+
+/* malloc must go on at speed when it has run into a limit, so it only reclaims what is known to be
+ * there, unless the alternative is to fail. */
+static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
+{
+	const struct pin_pool_policy *policy = pin_policy_of(pool);
+	bool is_over_budget = error->cause == PIN_CAUSE_BUDGET;
+
+	if (!policy->may_go_unlocked || pin_settings()->strict ||
+	    (is_over_budget && pin_idle_bytes() > 0))
+		pin_reclaim(false, policy->starts_targets);
+	if (!policy->may_call_drivers && is_over_budget && pin_backlog_has(PIN_WORK_RELEASE))
+		pin_helper_await_round(false);
+}
+
+/* A running driver pins past the memlock limit, and one may yet be started. */
+static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *want,
+				      struct pin_pool_figures figures, struct pin_error *error)
+{
+	enum pin_kind kind = pool->placement.kind;
+	bool is_strict = pin_settings()->strict;
+
+	/* Before we fail or warn: the helper may not have noticed yet that a driver runs. */
+	if (!pin_targets_for(kind) &&
+	    (is_strict || pin_load(&pin_downgrades[PIN_CAUSE_MEMLOCK]) == 0))
+		pin_helper_await_round(false);
+	if (!(pin_targets_for(kind) & ~pin_targets_offering(PIN_OFFER_NEEDS_LOCK))) {
+		if (is_strict)
+			return NULL;
+		pin_downgrade(error, "the rest of the heap is pageable until a GPU driver has it");
+	}
+	figures.can_advance = false;
+	return add_region(
+		pool, want,
+		(struct pin_region_order){ .size = pin_plan_growth(want->size, &figures).size,
+					   .alignment = want->alignment,
+					   .stay_unlocked = true },
+		error);
+}
+
+/* Returns whether that has made room. */
+static bool await_releases(const struct pin_pool *pool, size_t taken_before)
+{
+	pin_backlog_settle(pin_policy_of(pool)->starts_targets ? PIN_WORK_LEFT_BY_OTHERS
+							       : PIN_WORK_UNMAP,
+			   true);
+	return pin_budget_taken() < taken_before;
+}
+
+static void pass_on_work(const struct pin_pool *pool)
+{
+	pin_idle_review();
+	if (!pin_backlog_has(PIN_WORK_LIVE | PIN_WORK_RELEASE))
+		return;
+	if (pin_policy_of(pool)->may_call_drivers)
+		pin_helper_take_backlog();
+	else
+		pin_backlog_ring();
+}
+
+/* A driver's release can wait for a running kernel, so a request waits for one only if it must. */
+static struct pin_extent *pin_or_reclaim(struct pin_pool *pool, struct pin_want *want,
+					 struct pin_error *error)
+{
+	struct pin_pool_figures figures = figures_for(pool, want);
+	struct pin_growth growth = pin_plan_growth(want->size, &figures);
+
+	pin_idle_make_way(pool, growth.keep);
+	pass_on_work(pool);
+	size_t taken = pin_budget_taken();
+	struct pin_extent *extent = pin_more(pool, want, growth, error);
+
+	if (!extent && await_releases(pool, taken))
+		extent = pin_more(pool, want, growth, error);
+	if (!extent) {
+		reclaim(pool, error);
+		extent = make_do(pool, want, error);
+	}
+	if (!extent && pin_policy_of(pool)->may_go_unlocked && error->cause == PIN_CAUSE_MEMLOCK)
+		extent = go_unlocked(pool, want, figures, error);
+	return extent;
+}
+
+static bool is_cramped(const struct pin_pool *pool)
+{
+	return pin_policy_of(pool)->starts_targets &&
+	       ((pin_settings()->max.is_set && pin_settings()->max.bytes < PIN_CRAMPED_LIMIT) ||
+		(!pin_targets_for(pool->placement.kind) &&
+		 pin_memlock_limit() < PIN_CRAMPED_LIMIT));
+}
+
+static void follow_growth(struct pin_pool *pool)
+{
+	pin_store(&pool->flushes_since_growth, 0);
+	if (pin_load(&pool->is_cramped) || pin_load(&pool->bytes) < PIN_YOUNG_POOL)
+		pin_store(&pool->is_cramped, is_cramped(pool));
+	pass_on_work(pool);
+	if (pin_policy_of(pool)->may_call_drivers)
+		pin_provide_helper();
+}
+
+/* Threads that run out together would otherwise each pin a step. */
+static struct pin_extent *grow(struct pin_pool *pool, struct pin_want *want,
+			       struct pin_error *error)
+{
+	bool is_shared = want->size < PIN_OWN_REGION_FROM && !pool->has_whole_blocks;
+	bool has_turn =
+		is_shared && pin_turn_take(&pool->growth, pin_now() + PIN_WAIT_FOR_CALLING_PLUGIN);
+	struct pin_extent *extent = search(pool, want) ?: pin_or_reclaim(pool, want, error);
+
+	if (has_turn)
+		pin_turn_end(&pool->growth);
+	follow_growth(pool);
+	return extent;
+}
+
+/* Returns false while there is no provider only because a plugin is still starting. */
+static bool prepare_to_pin(const struct pin_pool *pool, bool has_other_way)
+{
+	if (!pin_policy_of(pool)->starts_targets)
+		return true;
+	bool has_started = pin_start_or_die(has_other_way);
+
+	pin_recover();
+	return has_started;
+}
+
+/* The plugin that is starting may be waiting for this very request, so mlock serves it, and the
+ * devices get the region afterwards. */
+static struct pin_extent *grow_before_start(struct pin_pool *pool, struct pin_want *want,
+					    struct pin_error *error)
+{
+	if (!pin_targets_are_starting_here()) {
+		pin_refuse(error, PIN_CAUSE_REGISTRATION,
+			   "another thread is still starting a plugin");
+		if (pin_settings()->strict)
+			return NULL;
+		pin_add(&pin_downgrades[error->cause], 1);
+	}
+	return grow(pool, want, error);
+}
+
+struct pin_extent *pin_pool_grow(struct pin_pool *pool, struct pin_want *want,
+				 struct pin_error *error)
+{
+	/* Before anything is given up in vain. */
+	if (!pin_budget_could_fit(pool->placement.kind, pin_want_least(want), error))
+		return NULL;
+	struct pin_extent *extent = reuse(pool, want);
+
+	if (extent)
+		return extent;
+	if (prepare_to_pin(pool, true))
+		return grow(pool, want, error);
+	extent = grow_before_start(pool, want, error);
+	return extent || !prepare_to_pin(pool, false) ? extent : grow(pool, want, error);
+}
+
+bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, struct pin_error *error)
+{
+	struct pin_region_order order = { .size = size, .alignment = alignment };
+
+	prepare_to_pin(pool, false);
+	bool is_added = add_region(pool, NULL, order, error);
+
+	if (!is_added) {
+		reclaim(pool, error);
+		is_added = add_region(pool, NULL, order, error);
+	}
+	follow_growth(pool);
+	return is_added;
+}

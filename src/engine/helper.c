@@ -1,0 +1,233 @@
+/* helper.c - the thread that works off the backlog, joins a driver, and sees to a timed decay.
+ *
+ * Nobody waits for it without a bound: it may be stuck on a driver's lock that the waiter holds. */
+#include "engine/helper.h"
+
+#include "base/diag.h"
+#include "base/settings.h"
+#include "engine/hold.h"
+#include "engine/idle.h"
+#include "engine/reclaim.h"
+#include "heap/cache.h"
+#include "region/backlog.h"
+#include "region/thread.h"
+#include "target/start.h"
+
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+PIN_TLS bool pin_is_helper;
+
+static atomic_bool is_running;
+static _Atomic uint32_t answered;   /* the count of rings when the last finished round began */
+static atomic_bool is_overdue;      /* a waiter has given up on the round under way */
+static _Atomic uint32_t is_working; /* with `pauses`: each side writes its own, then reads */
+static _Atomic uint32_t pauses;     /* by fork, and for good by exit */
+static atomic_bool wants_holds;
+static _Atomic(const char *) watched; /* the name of a plugin */
+static PIN_TLS bool has_fresh_answer; /* of the drivers, for the fork under way */
+
+static void pause_helper(void)
+{
+	atomic_fetch_add(&pauses, 1);
+	if (!pin_is_helper)
+		pin_wait_while(&is_working, 1, pin_now() + PIN_WAIT_IN_FORK_OR_EXIT);
+}
+
+void pin_helper_stop_before_drivers(void)
+{
+	if (pin_load(&is_running))
+		atexit(pause_helper);
+}
+
+static void work_off_backlog(void)
+{
+	pin_backlog_review_targets();
+	pin_recover();
+	pin_backlog_retry();
+	pin_backlog_settle(PIN_WORK_LEFT_BY_OTHERS, false);
+}
+
+/* Returns whether the watch has ended. */
+static bool join_watched(void)
+{
+	const char *plugin = atomic_load(&watched);
+
+	if (!plugin || pin_targets_join(plugin, true))
+		return false;
+	atomic_store(&watched, NULL);
+	pin_helper_stop_before_drivers();
+	return true;
+}
+
+/* Returns when to come again.  Cached and held blocks would keep their regions from ever being
+ * idle, so they are called in once in each period. */
+static uint64_t see_to_decay(void)
+{
+	static uint64_t next_call_in;
+	const struct pin_decay_setting *decay = &pin_settings()->decay;
+
+	if (!decay->is_timed)
+		return PIN_FOREVER;
+	if (pin_now() >= next_call_in) {
+		pin_holds_sweep();
+		if (pin_caches_may_have_blocks())
+			pin_empty_caches();
+		pin_idle_review_if_needed();
+		next_call_in = pin_now() + pin_max(decay->nanoseconds, PIN_PAUSE_FOR_DRIVER);
+	}
+	if (pin_now() >= pin_load(&pin_next_decay))
+		pin_idle_decay();
+	return pin_min(next_call_in, pin_load(&pin_next_decay));
+}
+
+/* Returns when to come again unasked. */
+static uint64_t work(uint32_t rings)
+{
+	if (join_watched() || rings != atomic_load(&answered)) {
+		if (atomic_exchange(&wants_holds, false))
+			pin_holds_collect(true, SIZE_MAX);
+		work_off_backlog();
+		atomic_store(&answered, rings);
+		pin_wake_all(&answered);
+	}
+	atomic_store(&is_overdue, false);
+	return see_to_decay();
+}
+
+/* A process whose own threads have all called pthread_exit must end.  Its main thread is then a
+ * zombie, which still has its folder in `task`, but unlike us no `exe`; gVisor says that with
+ * EACCES.  No file is opened, as that could take a descriptor that the program is about
+ * to assign. */
+static bool is_last_thread(void)
+{
+	enum { LINKS_WITH_TWO_THREADS = 4 };
+	struct stat tasks;
+	char unused;
+
+	return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == LINKS_WITH_TWO_THREADS &&
+	       readlink("/proc/self/exe", &unused, 1) < 0 && (errno == ENOENT || errno == EACCES) &&
+	       readlink("/proc/thread-self/exe", &unused, 1) > 0;
+}
+
+static void *run(void *unused)
+{
+	uint64_t pause = 0;
+
+	pin_is_helper = true;
+	prctl(PR_SET_NAME, "pinalloc");
+	while (!is_last_thread()) {
+		uint32_t rings = atomic_load(&pin_backlog_bell);
+
+		atomic_store(&is_working, 1);
+		uint64_t due = atomic_load(&pauses) == 0 ? work(rings) : PIN_FOREVER;
+
+		atomic_store(&is_working, 0);
+		pin_wake_all(&is_working);
+		pause = pin_next_pause(pause, PIN_PAUSE_FOR_DRIVER);
+		pin_wait_while(&pin_backlog_bell, rings,
+			       pin_min(due, pin_now() + (atomic_load(&watched)
+								 ? pause
+								 : PIN_PAUSE_FOR_LAST_THREAD)));
+	}
+	return unused;
+}
+
+static void create_thread(void)
+{
+	static atomic_bool has_warned;
+	pthread_attr_t attributes;
+	pthread_t thread;
+	PIN_KEEP_ERRNO;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	if (pin_start_thread(&thread, &attributes, run, NULL)) {
+		pin_helper_stop_before_drivers();
+	} else {
+		atomic_store(&is_running, false);
+		if (!atomic_exchange(&has_warned, true))
+			pin_warn("cannot start a thread (see `ulimit -u`); "
+				 "call pin_wait_registered and pin_trim to do its work");
+	}
+	pthread_attr_destroy(&attributes);
+}
+
+static bool is_at_work(void)
+{
+	return pin_load(&is_running) && atomic_load(&pauses) == 0;
+}
+
+bool pin_helper_start(void)
+{
+	if (!pin_load(&is_running) && !atomic_exchange(&is_running, true))
+		create_thread();
+	return is_at_work();
+}
+
+void pin_helper_watch(const char *plugin)
+{
+	atomic_store(&watched, plugin);
+	pin_helper_start();
+	pin_backlog_ring();
+}
+
+void pin_helper_take_backlog(void)
+{
+	if (pin_helper_start())
+		pin_backlog_ring();
+	else
+		work_off_backlog();
+}
+
+/* Returns whether a round that began after this call has ended in time. */
+static bool ring_and_wait(uint64_t patience)
+{
+	uint64_t deadline = pin_now() + patience;
+	uint32_t ring = pin_backlog_ring();
+
+	if (pin_is_helper || !is_at_work() || pin_holds_rank(PIN_RANK_ALL_LOCKS))
+		return false;
+	for (uint32_t seen; (int32_t)((seen = atomic_load(&answered)) - ring) < 0;) {
+		if (!pin_wait_while(&answered, seen, deadline)) {
+			atomic_store(&is_overdue, true);
+			return false;
+		}
+	}
+	return true;
+}
+
+bool pin_helper_await_round(bool with_holds)
+{
+	if (with_holds)
+		atomic_store(&wants_holds, true);
+	ring_and_wait(atomic_load(&is_overdue) ? 0 : PIN_WAIT_IN_MALLOC);
+	return is_at_work();
+}
+
+void pin_helper_before_fork(void)
+{
+	has_fresh_answer = atomic_load(&watched) && ring_and_wait(PIN_WAIT_IN_FORK_OR_EXIT);
+	if (has_fresh_answer)
+		pause_helper();
+}
+
+void pin_helper_fork(enum pin_fork_phase phase)
+{
+	if (phase == PIN_FORK_PREPARE)
+		return;
+	if (phase == PIN_FORK_CHILD) {
+		if (pin_load(&watched) && !has_fresh_answer)
+			pin_targets_forbid(NULL);
+		pin_store(&watched, NULL);
+		pin_store(&is_running, false);
+		pin_store(&is_working, 0);
+		pin_store(&pauses, 0);
+	} else if (has_fresh_answer) {
+		atomic_fetch_sub(&pauses, 1);
+		pin_backlog_ring();
+	}
+	has_fresh_answer = false;
+}

@@ -1,0 +1,33 @@
+/* helper.h - the one thread that calls drivers for those who must not, or need not wait. */
+#ifndef PIN_HELPER_H
+#define PIN_HELPER_H
+
+#include "base/lock.h"
+
+/* Set on the helper, whose own calls to malloc must not give it more work. */
+extern PIN_PRIVATE PIN_TLS bool pin_is_helper;
+
+/* These two may create the thread, which calls malloc.  The first returns whether it will work. */
+bool pin_helper_start(void);
+
+/* The plugin's driver library is loaded: watch for the program to start it.  There is one such
+ * plugin, and its name must last. */
+void pin_helper_watch(const char *plugin);
+
+/* Has the backlog worked off in the background, or here if there can be no helper. */
+void pin_helper_take_backlog(void);
+
+/* Call after starting a driver, whose exit handlers would otherwise run while the helper does. */
+void pin_helper_stop_before_drivers(void);
+
+/* For malloc: waits a short while for a round of its work, perhaps with the holds.  Returns false
+ * if there is no helper at work. */
+bool pin_helper_await_round(bool with_holds);
+
+/* A child may join a driver that it starts itself, but must never call one that its parent had
+ * started.  So this asks the watched driver, before its own fork handlers lock it.  Without
+ * it, the child joins none. */
+void pin_helper_before_fork(void);
+void pin_helper_fork(enum pin_fork_phase phase);
+
+#endif

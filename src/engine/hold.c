@@ -1,0 +1,245 @@
+/* hold.c - record holds, poll them, and recycle blocks when their last one ends.
+ *
+ * A block's state has PIN_HELD exactly while it has a hold here, which is all that the fast path
+ * sees of this.  A hold that is being polled stays listed, so the poller can go on from it.
+ *
+ * Work mostly ends in order, so a poll stops at the first hold that is pending.  It goes past those
+ * only when earlier calls have saved up the credit to ask them all, which keeps the polls in
+ * proportion to the calls. */
+#include "engine/hold.h"
+
+#include "base/diag.h"
+#include "base/meta.h"
+#include "engine/idle.h"
+#include "target/call.h"
+
+enum { LEAST_BACKLOG = 256, CREDIT_PER_CALL = 8 };
+
+struct hold {
+	struct pin_link link;
+	struct pin_span span; /* the block's first byte; its serial is the hold's */
+	struct pin_work work;
+	struct pin_block block;
+	bool is_polled;
+};
+
+struct pin_lock pin_holds_lock = { .rank = PIN_RANK_HOLDS };
+
+/* Written under the lock. */
+static struct pin_queue holds;
+static struct pin_ranges by_block;
+static size_t credit;
+static _Atomic size_t hold_count;
+static _Atomic size_t freed_bytes;
+static _Atomic size_t backlog = LEAST_BACKLOG; /* the count at which a new hold sweeps */
+
+static PIN_TLS bool is_polling;
+static PIN_TLS size_t wanted; /* the bytes at which this thread's poll may stop */
+
+/* The record comes first, as a hold that a driver has begun cannot be taken back. */
+bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
+		  struct pin_error *error)
+{
+	if (pin_load(&hold_count) >= pin_load(&backlog))
+		pin_holds_sweep();
+	struct hold *hold = pin_meta_alloc(sizeof(*hold));
+
+	if (!hold)
+		return pin_refuse_metadata(error);
+	hold->work = *work;
+	hold->block = *block;
+	if (work->target &&
+	    !pin_call_hold_begin(work->target, work->token, &hold->work.token, error)) {
+		pin_meta_free(hold, sizeof(*hold));
+		return false;
+	}
+	pin_lock(&pin_holds_lock);
+	pin_store(block->state, block->owner | PIN_HELD);
+	pin_ranges_add(&by_block, &hold->span, block->base, 1);
+	pin_queue_append(&holds, &hold->link);
+	pin_add(&hold_count, 1);
+	credit += CREDIT_PER_CALL;
+	pin_unlock(&pin_holds_lock);
+	return true;
+}
+
+bool pin_holds_keep(const struct pin_block *block)
+{
+	pin_lock(&pin_holds_lock);
+	bool is_held = pin_load(block->state) & PIN_HELD;
+
+	if (is_held) {
+		pin_store(block->state, PIN_HELD);
+		pin_add(&freed_bytes, block->size);
+	}
+	pin_unlock(&pin_holds_lock);
+	return is_held;
+}
+
+/* With the lock held.  The last hold of a freed block moves to `ended`; returns its size. */
+static size_t end_hold(struct hold *hold, struct pin_list *ended)
+{
+	const struct pin_block *block = &hold->block;
+
+	pin_queue_remove(&holds, &hold->link);
+	pin_ranges_remove(&by_block, &hold->span);
+	pin_sub(&hold_count, 1);
+	bool is_last = !pin_ranges_overlapping(&by_block, block->base, 1, NULL, NULL);
+
+	if (is_last && pin_load(block->state) == PIN_HELD) {
+		pin_sub(&freed_bytes, block->size);
+		pin_list_push(ended, &hold->link);
+		return block->size;
+	}
+	/* Release, paired with pin_state_read(): whoever frees it knows that the work is over. */
+	if (is_last)
+		atomic_store_explicit(block->state, block->owner, memory_order_release);
+	pin_meta_free(hold, sizeof(*hold));
+	return 0;
+}
+
+static void recycle(struct pin_list *ended)
+{
+	for (struct hold *hold; (hold = pin_list_entry(ended->first, struct hold, link));) {
+		pin_list_remove(&hold->link);
+		pin_block_recycle(&hold->block);
+		pin_meta_free(hold, sizeof(*hold));
+	}
+}
+
+static int poll_work(const struct pin_work *work, struct pin_error *error)
+{
+	static atomic_bool has_warned;
+
+	if (!work->target)
+		return work->is_done(work->arg) ? 0 : EAGAIN;
+	struct pin_error failure;
+	int code = pin_call_hold_poll(work->target, work->token, &failure);
+
+	if (code == 0)
+		pin_target_put(work->target, PIN_USE_HOLD);
+	if (code == 0 || code == EAGAIN)
+		return code;
+	if (code != ESHUTDOWN && !atomic_exchange(&has_warned, true))
+		pin_warn("%s; the block stays out of use", failure.text);
+	*error = failure;
+	return EIO;
+}
+
+/* Polls the holds up to a serial, the oldest first, until `enough` bytes have come back.  Gives
+ * EAGAIN if any is pending, or else EIO if one failed. */
+static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, bool sweeps,
+		      struct pin_error *error)
+{
+	struct pin_list ended = { 0 };
+	size_t returned = 0;
+	int outcome = 0;
+	PIN_UNCANCELLABLE;
+
+	is_polling = true;
+	wanted = enough;
+	pin_lock(&pin_holds_lock);
+	credit += CREDIT_PER_CALL;
+	sweeps |= credit >= pin_load(&hold_count);
+	last = pin_min(last, by_block.last_serial);
+	for (struct pin_link *link = holds.list.first; link && returned < wanted;) {
+		struct hold *hold = pin_list_entry(link, struct hold, link);
+		int code = EAGAIN;
+
+		if (hold->span.serial > last || (outcome == EAGAIN && !sweeps))
+			break;
+		if (!hold->is_polled && (may_call_drivers || !hold->work.target)) {
+			hold->is_polled = true;
+			pin_unlock(&pin_holds_lock);
+			code = poll_work(&hold->work, error);
+			pin_lock(&pin_holds_lock);
+			hold->is_polled = false;
+		}
+		link = link->next;
+		if (code == 0)
+			returned += end_hold(hold, &ended);
+		else if (outcome != EAGAIN)
+			outcome = code;
+		credit -= code != 0 && credit > 0;
+	}
+	if (sweeps && returned < wanted)
+		pin_store(&backlog, pin_max(2 * pin_load(&hold_count), LEAST_BACKLOG));
+	pin_unlock(&pin_holds_lock);
+	is_polling = false;
+	recycle(&ended);
+	pin_idle_review_if_needed();
+	return outcome;
+}
+
+static void collect(bool may_call_drivers, size_t enough, bool sweeps)
+{
+	struct pin_error ignored;
+
+	/* A callback that allocates cannot collect, so its caller does not stop early. */
+	if (is_polling)
+		wanted = SIZE_MAX;
+	else if (pin_load(&hold_count) > 0)
+		poll_holds(UINT64_MAX, may_call_drivers, enough, sweeps, &ignored);
+}
+
+void pin_holds_collect(bool may_call_drivers, size_t enough)
+{
+	collect(may_call_drivers, enough, false);
+}
+
+void pin_holds_sweep(void)
+{
+	collect(true, SIZE_MAX, true);
+}
+
+bool pin_holds_wait(struct pin_error *error)
+{
+	_Atomic uint32_t never_woken = 0;
+	uint64_t pause = 0;
+	int outcome;
+
+	if (is_polling)
+		return pin_fail(error, EDEADLK, "pin_wait_holds was called from a hold's callback");
+	pin_lock(&pin_holds_lock);
+	uint64_t last = by_block.last_serial;
+
+	pin_unlock(&pin_holds_lock);
+	while ((outcome = poll_holds(last, true, SIZE_MAX, false, error)) == EAGAIN) {
+		pause = pin_next_pause(pause, PIN_PAUSE_FOR_HOLD);
+		pin_wait_while(&never_woken, 0, pin_now() + pause);
+	}
+	error->code = outcome;
+	return outcome == 0;
+}
+
+static bool count_each(struct pin_span *span, const void *count)
+{
+	*(size_t *)count += span != NULL;
+	return false;
+}
+
+size_t pin_holds_on(const struct pin_block *block)
+{
+	size_t count = 0;
+
+	pin_lock(&pin_holds_lock);
+	pin_ranges_overlapping(&by_block, block->base, 1, count_each, &count);
+	pin_unlock(&pin_holds_lock);
+	return count;
+}
+
+size_t pin_held_bytes(void)
+{
+	return pin_load(&freed_bytes);
+}
+
+void pin_holds_end_inherited(void)
+{
+	struct pin_list ended = { 0 };
+
+	pin_lock(&pin_holds_lock);
+	while (holds.list.first)
+		end_hold(pin_list_entry(holds.list.first, struct hold, link), &ended);
+	pin_unlock(&pin_holds_lock);
+	recycle(&ended);
+}

@@ -1,0 +1,38 @@
+/* hold.h - keep freed blocks out of use until work on them has ended. */
+#ifndef PIN_HOLD_H
+#define PIN_HOLD_H
+
+#include "heap/block.h"
+
+/* What a hold waits for: a target's work if it has a target, or else a callback. */
+struct pin_work {
+	int (*is_done)(void *arg);
+	void *arg;
+	const struct pin_target *target; /* as a PIN_USE_HOLD user, which the hold takes over */
+	uintptr_t token;                 /* given as the work, and replaced by the plugin's token */
+};
+
+bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
+		  struct pin_error *error);
+
+/* For the free of a block that was seen held.  False if its last hold has ended since. */
+bool pin_holds_keep(const struct pin_block *block);
+
+/* These poll holds, the oldest first, and recycle the freed blocks that have none left.  The first
+ * stops when those make `enough` bytes, and as a rule at a hold that is pending.  The second asks
+ * every one.  No lock may be held. */
+void pin_holds_collect(bool may_call_drivers, size_t enough);
+void pin_holds_sweep(void);
+bool pin_holds_wait(struct pin_error *error);
+
+size_t pin_holds_on(const struct pin_block *block);
+
+/* Of blocks that are freed and held. */
+size_t pin_held_bytes(void);
+
+/* The parent's work does not touch a child's copy, so the child ends every hold unasked. */
+void pin_holds_end_inherited(void);
+
+extern struct pin_lock pin_holds_lock;
+
+#endif

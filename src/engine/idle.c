@@ -1,0 +1,185 @@
+/* idle.c - choose the idle areas to give up. */
+#include "engine/idle.h"
+
+#include "base/settings.h"
+#include "engine/policy.h"
+#include "heap/cache.h"
+#include "heap/slab.h"
+#include "region/backlog.h"
+#include "region/budget.h"
+
+/* Pageable memory is cheap to get again. */
+#define MOST_IDLE_PAGEABLE (32 * PIN_MIB)
+enum { IDLE_SHARE = 4 };
+
+_Atomic uint64_t pin_next_decay = PIN_FOREVER;
+
+size_t pin_idle_cap(void)
+{
+	if (pin_settings()->cache_max.is_set)
+		return pin_settings()->cache_max.bytes;
+	return pin_budget(PIN_KIND_PINNED) / IDLE_SHARE;
+}
+
+static size_t idle_in(bool is_pinned)
+{
+	size_t bytes = 0;
+
+	pin_for_each_pool(pool)
+		if (pin_policy_of(pool)->is_pinned == is_pinned)
+			bytes += pin_load(&pool->idle_bytes);
+	return bytes;
+}
+
+size_t pin_idle_bytes(void)
+{
+	return idle_in(true);
+}
+
+/* The cap on pinned pools, were `idle` bytes idle. */
+static size_t allowance_for(size_t idle)
+{
+	const struct pin_settings *settings = pin_settings();
+	size_t hidden = pin_load(&pin_slab_area_bytes);
+
+	if (!settings->cache_max.is_set)
+		return idle <= PIN_SURELY_FITS && !settings->max.is_set ? idle : pin_idle_cap();
+	/* Past the cap, the caches are bypassed and hide nothing. */
+	return settings->cache_max.bytes - (hidden > settings->cache_max.bytes ? 0 : hidden);
+}
+
+/* One that breaks the cap by itself goes first, so that it does not push out all the others. */
+static struct pin_area *first_to_go(const struct pin_pool *pool, size_t cap, uint64_t *since)
+{
+	struct pin_area *area = pin_pool_idle_area(pool, PIN_LARGEST_IDLE);
+
+	*since = area ? 0 : PIN_FOREVER;
+	if (area && area->region.ready <= cap) {
+		area = pin_pool_idle_area(pool, PIN_OLDEST_IDLE);
+		*since = area->idle_since;
+	}
+	return area;
+}
+
+static PIN_COLD void discard_one(bool is_pinned, size_t cap)
+{
+	struct pin_pool *chosen = NULL;
+	uint64_t oldest = PIN_FOREVER;
+	uint64_t since;
+
+	pin_for_each_pool(pool) {
+		pin_lock(&pool->lock);
+		if (pin_policy_of(pool)->is_pinned == is_pinned && first_to_go(pool, cap, &since) &&
+		    since < oldest) {
+			oldest = since;
+			chosen = pool;
+		}
+		pin_unlock(&pool->lock);
+	}
+	if (!chosen)
+		return;
+	pin_lock(&chosen->lock);
+	struct pin_area *area = first_to_go(chosen, cap, &since);
+
+	if (area)
+		pin_area_discard(area);
+	pin_unlock(&chosen->lock);
+}
+
+static void expect_decay(uint64_t idle_since)
+{
+	const struct pin_decay_setting *decay = &pin_settings()->decay;
+	uint64_t due = decay->is_off ? PIN_FOREVER : idle_since + decay->nanoseconds;
+
+	for (uint64_t next = pin_load(&pin_next_decay);
+	     due < next && !atomic_compare_exchange_weak(&pin_next_decay, &next, due);)
+		;
+}
+
+static PIN_COLD void pass_on_discarded(void)
+{
+	PIN_KEEP_ERRNO;
+
+	pin_backlog_settle(PIN_WORK_UNMAP, false);
+	if (pin_backlog_has(PIN_WORK_RELEASE))
+		pin_backlog_ring();
+}
+
+void pin_idle_review(void)
+{
+	uint64_t now = pin_area_emptied_at;
+
+	pin_assert_no_lock();
+	for (size_t idle, cap; idle = idle_in(true), cap = allowance_for(idle), idle > cap;)
+		discard_one(true, cap);
+	while (idle_in(false) > MOST_IDLE_PAGEABLE)
+		discard_one(false, MOST_IDLE_PAGEABLE);
+	if (now)
+		expect_decay(now);
+	pin_area_emptied_at = 0;
+	if (pin_backlog_has(PIN_WORK_UNMAP | PIN_WORK_RELEASE))
+		pass_on_discarded();
+}
+
+void pin_empty_caches(void)
+{
+	pin_caches_rob();
+	pin_for_each_pool(pool)
+		pin_centrals_drain(pool);
+}
+
+void pin_idle_keep_slabs_to_cap(void)
+{
+	if (!pin_settings()->cache_max.is_set)
+		return;
+	if (pin_caches_endanger_cap() && pin_caches_may_have_blocks())
+		pin_empty_caches();
+	pin_idle_review();
+}
+
+void pin_idle_make_way(struct pin_pool *pool, size_t keep)
+{
+	pin_lock(&pool->lock);
+	for (struct pin_area *area;
+	     pin_load(&pool->bytes) > keep && (area = pin_pool_idle_area(pool, PIN_SMALLEST_IDLE));)
+		pin_area_discard(area);
+	pin_unlock(&pool->lock);
+	pin_idle_review_if_needed();
+}
+
+void pin_idle_decay(void)
+{
+	uint64_t last_due = pin_excess(pin_now(), pin_settings()->decay.nanoseconds);
+
+	/* First, so that an area which turns idle behind the walk lowers it again. */
+	atomic_store(&pin_next_decay, PIN_FOREVER);
+	pin_for_each_pool(pool) {
+		struct pin_area *area;
+
+		pin_lock(&pool->lock);
+		while ((area = pin_pool_idle_area(pool, PIN_OLDEST_IDLE)) &&
+		       area->idle_since <= last_due) {
+			pin_area_discard(area);
+			pool->peak_taken = pool->taken;
+		}
+		if (area)
+			expect_decay(area->idle_since);
+		pin_unlock(&pool->lock);
+	}
+	pin_idle_review_if_needed();
+}
+
+void pin_idle_trim(bool ends_reservations)
+{
+	pin_for_each_pool(pool) {
+		pin_lock(&pool->lock);
+		pool->peak_taken = pool->taken;
+		pin_list_for_each(struct pin_area, area, &pool->areas, link) {
+			if (ends_reservations)
+				pin_area_end_reservation(area);
+			pin_area_unlock_free_tail(area);
+		}
+		pin_unlock(&pool->lock);
+		pin_idle_make_way(pool, 0);
+	}
+}

@@ -1,0 +1,69 @@
+/* policy.h - how each kind of pool behaves, and how pools grow.
+ *
+ * The functions are pure: they see figures and touch no memory. */
+#ifndef PIN_POLICY_H
+#define PIN_POLICY_H
+
+#include "heap/pool.h"
+
+struct pin_pool_policy {
+	bool is_pinned;        /* its idle memory counts toward PINALLOC_CACHE_MAX */
+	bool may_call_drivers; /* a request may; or else it leaves that to the helper */
+	bool starts_targets;   /* and has its regions registered before it returns */
+	bool may_go_unlocked;  /* past the memlock limit, rather than fail or reclaim */
+};
+
+extern const struct pin_pool_policy pin_pool_policies[];
+
+static inline const struct pin_pool_policy *pin_policy_of(const struct pin_pool *pool)
+{
+	return &pin_pool_policies[pool->placement.kind];
+}
+
+/* From this size, a request that finds no room gets a region of its own.  Smaller ones share
+ * regions of at most PIN_MOST_STEP. */
+#define PIN_OWN_REGION_FROM PIN_MIB
+#define PIN_MOST_STEP (32 * PIN_MIB)
+
+/* A pool this small locks only the pages that its blocks occupy. */
+#define PIN_YOUNG_POOL (64 * PIN_KIB)
+
+/* Under a limit this low, small sizes share a few classes. */
+#define PIN_CRAMPED_LIMIT (512 * PIN_KIB)
+
+struct pin_pool_figures {
+	size_t bytes;
+	size_t idle;
+	size_t taken;
+	size_t peak;           /* of `taken` */
+	size_t kin;            /* the part of `taken` in extents below pin_kin_limit() */
+	bool was_barred;       /* there is room for the request, in a region too large for it */
+	bool has_whole_blocks; /* each block must be a region */
+	bool can_advance;      /* mlock alone pins the pool, a page at a time */
+};
+
+struct pin_growth {
+	size_t size;    /* to pin; may be less than the request if that ends the open area */
+	size_t reserve; /* if not 0: try the open area first, or else map this much for a new one */
+	size_t keep;    /* first release idle regions, smallest first, down to this many bytes */
+};
+
+struct pin_growth pin_plan_growth(size_t size, const struct pin_pool_figures *figures);
+
+/* Extents below this power of two are a request's kin: likely to live as long, and to share its
+ * region. */
+size_t pin_kin_limit(size_t size);
+
+/* A block keeps its whole region from being released, so it stays out of one that dwarfs it.  The
+ * second bound is for when the first leaves no room. */
+static inline size_t pin_largest_area_for(size_t size)
+{
+	return pin_max(PIN_MOST_STEP, 64 * size);
+}
+
+size_t pin_largest_area_with_kin(size_t size, size_t kin);
+
+/* Whether a block should move rather than shrink, so that its region can be used whole again. */
+bool pin_shrinking_strands(size_t area_size, size_t old_size, size_t size);
+
+#endif

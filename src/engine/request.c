@@ -1,0 +1,231 @@
+/* request.c - serve a request from what its pool has, then from ended holds, then by growing. */
+#include "engine/request.h"
+
+#include "engine/fork.h"
+#include "engine/grow.h"
+#include "engine/helper.h"
+#include "engine/hold.h"
+#include "engine/idle.h"
+#include "engine/policy.h"
+#include "engine/usage.h"
+#include "heap/cache.h"
+#include "region/backlog.h"
+#include "region/budget.h"
+
+#include <string.h>
+
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+static void on_thread_exit(void *unused)
+{
+	(void)unused;
+	pin_thread_leave();
+	pin_idle_review_if_needed();
+}
+
+static void create_key(void)
+{
+	has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
+}
+
+/* In this order, because pthread_setspecific may call malloc. */
+static PIN_COLD void enrol_thread(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	PIN_KEEP_ERRNO;
+
+	pthread_once(&once, create_key);
+	if (has_exit_key && pin_thread_enrol() && pthread_setspecific(exit_key, &exit_key) != 0)
+		pin_thread_leave();
+}
+
+static inline bool is_small(const struct pin_request *request)
+{
+	return request->size <= PIN_SMALL_MOST && request->alignment <= PIN_GRANULE &&
+	       !request->pool->has_whole_blocks;
+}
+
+static inline unsigned int class_for(const struct pin_request *request)
+{
+	size_t size = pin_round_up(pin_max(request->size, 1), request->alignment);
+
+	if (unlikely(pin_load(&request->pool->is_cramped)) && size > 1 && size < PIN_GRANULE / 2)
+		size = (size_t)2 << pin_log2(size - 1);
+	return pin_class_of(size);
+}
+
+/* With `error`, the pool may grow. */
+static inline struct pin_extent *find_extent(struct pin_pool *pool, struct pin_want *want,
+					     struct pin_error *error)
+{
+	want->largest_area = pin_largest_area_for(want->size);
+	return error ? pin_pool_grow(pool, want, error) : pin_pool_take(pool, want, false);
+}
+
+static void *take_small(const struct pin_request *request, struct pin_error *error)
+{
+	struct pin_pool *pool = request->pool;
+	unsigned int size_class = class_for(request);
+	struct pin_slot first;
+
+	if (unlikely(pin_thread_is_new()) && !request->may_not_enrol)
+		enrol_thread();
+	void *block = pin_cache_alloc(pool, size_class, request->owner);
+
+	if (block)
+		return block;
+	struct pin_want want =
+		pin_slab_want(pool, size_class, pin_load(&pool->bytes) < PIN_YOUNG_POOL);
+	struct pin_extent *extent = find_extent(pool, &want, error);
+
+	if (!extent) /* reclaiming may have freed one */
+		return error ? pin_cache_alloc(pool, size_class, request->owner) : NULL;
+	if (!pin_slab_create(extent, size_class, &first)) {
+		if (error)
+			pin_refuse_metadata(error);
+		return NULL;
+	}
+	pin_store(first.state, request->owner);
+	pin_idle_keep_slabs_to_cap();
+	return first.block;
+}
+
+PIN_INLINE void *take(struct pin_request *request, struct pin_error *error)
+{
+	struct pin_pool *pool = request->pool;
+
+	request->is_zero = false;
+	if (is_small(request))
+		return take_small(request, error);
+	size_t unit = pool->has_whole_blocks ? pin_placement_unit(&pool->placement) : PIN_GRANULE;
+	struct pin_want want = { .size = pin_round_up(pin_max(request->size, 1), unit),
+				 .alignment = pin_max(request->alignment, PIN_GRANULE),
+				 .owner = request->owner };
+	struct pin_extent *extent = find_extent(pool, &want, error);
+
+	request->is_zero = want.is_zero;
+	return extent ? extent->base : NULL;
+}
+
+static void collect_holds(const struct pin_pool *pool, size_t enough)
+{
+	bool may_call_drivers = pin_policy_of(pool)->may_call_drivers;
+
+	if (may_call_drivers || !pin_helper_await_round(true))
+		pin_holds_collect(may_call_drivers, enough);
+}
+
+static void *take_with_growth(struct pin_request *request, struct pin_error *error)
+{
+	/* In a pipeline the oldest hold has ended, and the others need not be asked. */
+	if (pin_held_bytes() > 0) {
+		collect_holds(request->pool, pin_max(request->size, PIN_SLAB_MOST));
+		void *reused = take(request, NULL);
+
+		if (reused)
+			return reused;
+		collect_holds(request->pool, SIZE_MAX);
+	}
+	return take(request, error);
+}
+
+/* At a limit, each try empties every cache and asks the kernel.  A thread that keeps being refused
+ * makes that effort only once in so many pages, or when memory has been seen to come back. */
+static PIN_COLD void *take_unless_hopeless(struct pin_request *request, struct pin_error *error)
+{
+	enum { PATIENT_TRIES = 16, PAGES_BETWEEN_TRIES = 1024 };
+	static PIN_TLS struct {
+		const struct pin_pool *pool;
+		size_t budget_taken;
+		uint32_t pages_since;
+		uint16_t count;
+		uint16_t cause;
+	} refused;
+	size_t pages = refused.pages_since + 1 + request->size / PIN_GRANULE;
+
+	if (refused.pool != request->pool || pin_budget_taken() < refused.budget_taken)
+		refused.count = 0;
+	if (request->is_lenient && refused.count == PATIENT_TRIES && pages < PAGES_BETWEEN_TRIES &&
+	    pin_idle_bytes() == 0) {
+		refused.pages_since = (uint32_t)pages;
+		error->code = ENOMEM;
+		error->cause = refused.cause;
+		strcpy(error->text, "pinning has just been refused many times");
+		return NULL;
+	}
+	PIN_KEEP_ERRNO;
+	void *block = take_with_growth(request, error);
+
+	if (block && refused.pool == request->pool)
+		refused.count = 0;
+	else if (!block && request->is_lenient)
+		refused =
+			(__typeof__(refused)){ request->pool, pin_budget_taken(), 0,
+					       (uint16_t)pin_min(refused.count + 1U, PATIENT_TRIES),
+					       (uint16_t)error->cause };
+	return block;
+}
+
+static inline bool is_decay_due(void)
+{
+	uint64_t due = pin_load(&pin_next_decay);
+
+	return due != PIN_FOREVER && unlikely(pin_now_roughly() >= due);
+}
+
+static PIN_COLD void decay(bool may_start_helper)
+{
+	PIN_KEEP_ERRNO;
+
+	pin_idle_decay();
+	if (may_start_helper && pin_backlog_has(PIN_WORK_RELEASE))
+		pin_helper_take_backlog();
+}
+
+void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
+{
+	if (unlikely((request->size | request->alignment) >= PIN_LARGEST)) {
+		pin_refuse(error, PIN_CAUSE_OTHER,
+			   "%s %zu is too large: it overflows the address space",
+			   request->size >= PIN_LARGEST ? "size" : "alignment",
+			   pin_max(request->size, request->alignment));
+		return NULL;
+	}
+	pin_enter();
+	void *block = take(request, NULL) ?: take_unless_hopeless(request, error);
+
+	pin_idle_review_if_needed();
+	if (is_decay_due())
+		decay(pin_policy_of(request->pool)->may_call_drivers);
+	pin_usage_sample();
+	return block;
+}
+
+void pin_block_free(const struct pin_block *block)
+{
+	pin_enter();
+	if (block->slab && unlikely(pin_thread_is_new()))
+		enrol_thread();
+	if (likely(!block->is_held) || !pin_holds_keep(block))
+		pin_block_recycle(block);
+	/* A region that a driver has would only wait for a helper, which a free cannot start. */
+	if (unlikely(pin_area_emptied_at >= pin_load(&pin_next_decay)) && !pin_active_targets())
+		decay(false);
+	pin_idle_review_if_needed();
+	pin_usage_sample();
+}
+
+bool pin_block_should_move(const struct pin_block *block, size_t size)
+{
+	if (block->slab || size >= block->size)
+		return false;
+	struct pin_area *area = block->extent->area;
+
+	pin_lock(&area->pool->lock);
+	bool should_move =
+		!area->is_reserved && pin_shrinking_strands(area->region.ready, block->size, size);
+
+	pin_unlock(&area->pool->lock);
+	return should_move;
+}

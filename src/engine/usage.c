@@ -1,0 +1,55 @@
+/* usage.c - add up what the heap holds, for the counters and the trace. */
+#include "engine/usage.h"
+
+#include "engine/hold.h"
+#include "heap/cache.h"
+
+/* A short program is traced in full, and a long one does not drown in samples. */
+enum { UNTHROTTLED_SAMPLES = 1000 };
+
+static void add_pool(struct pin_pool *pool, struct pin_usage *usage)
+{
+	size_t slab_bytes = 0;
+
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
+		struct pin_central *central = &pool->centrals[size_class];
+
+		pin_lock(&central->lock);
+		usage->live += central->blocks_out * pin_class_size(size_class);
+		usage->cached += central->stacked * pin_class_size(size_class);
+		pin_unlock(&central->lock);
+		slab_bytes += pin_load(&central->slab_bytes);
+	}
+	pin_lock(&pool->lock);
+	usage->live += pin_excess(pool->taken, slab_bytes);
+	pin_list_for_each(struct pin_area, area, &pool->areas, link)
+		if (area->users == 0 && pin_load(&area->region.state) != PIN_STATE_PAGEABLE)
+			usage->idle += area->region.ready;
+	pin_unlock(&pool->lock);
+}
+
+void pin_usage_get(struct pin_usage *usage)
+{
+	*usage = (struct pin_usage){ .held = pin_held_bytes(), .cached = pin_cached_bytes() };
+	pin_for_each_pool(pool)
+		add_pool(pool, usage);
+	usage->live = pin_excess(usage->live, usage->cached + usage->held);
+}
+
+void pin_usage_trace(bool even_if_recent)
+{
+	static _Atomic uint64_t samples;
+	static _Atomic uint64_t next_time;
+	static _Atomic size_t last_pinned;
+	struct pin_region_totals totals;
+	struct pin_usage usage;
+
+	pin_regions_get_totals(&totals);
+	if (!even_if_recent && pin_add(&samples, 1) >= UNTHROTTLED_SAMPLES &&
+	    totals.pinned == pin_load(&last_pinned) && pin_now() < pin_load(&next_time))
+		return;
+	pin_store(&next_time, pin_now() + PIN_LIFE_OF_SAMPLE);
+	pin_store(&last_pinned, totals.pinned);
+	pin_usage_get(&usage);
+	pin_trace_usage(usage.live, totals.pinned);
+}

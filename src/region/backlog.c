@@ -1,0 +1,279 @@
+/* backlog.c - queue regions, give each to one thread at a time, and wait for those.
+ *
+ * A region is in one queue, or in none while it has nothing to do.  It gets a ticket when it
+ * enters one, and a thread that settles heeds only the tickets that are older than its call, so new
+ * work cannot keep it.  What follows from older work goes to the front, with the oldest ticket. */
+#include "region/backlog.h"
+
+#include "base/wait.h"
+#include "region/budget.h"
+#include "region/registration.h"
+#include "target/call.h"
+
+_Atomic uint32_t pin_backlog_bell;
+
+/* All under pin_regions_lock. */
+static struct pin_queue live, to_release, to_unmap, parked, busy;
+static _Atomic unsigned int queued_sorts;
+static uint64_t last_ticket;
+static struct pin_event work_ended;
+
+static void move(struct pin_region *region, struct pin_queue *queue, bool is_urgent)
+{
+	pin_assert_locked(&pin_regions_lock);
+	if (region->queue)
+		pin_queue_remove(region->queue, &region->link);
+	region->queue = queue;
+	if (queue)
+		(is_urgent ? pin_queue_prepend : pin_queue_append)(queue, &region->link);
+	if (queue != &busy || !region->ticket)
+		region->ticket = is_urgent ? 1 : ++last_ticket;
+	pin_store(&queued_sorts,
+		  (live.list.first ? PIN_WORK_LIVE : 0) |
+			  (to_unmap.list.first ? PIN_WORK_UNMAP : 0) |
+			  (to_release.list.first || parked.list.first ? PIN_WORK_RELEASE : 0));
+}
+
+/* A busy region's thread looks at the facts again before it leaves. */
+static void enqueue(struct pin_region *region, bool is_urgent)
+{
+	struct pin_queue *queue = region->held ? &to_release : &to_unmap;
+
+	region->parked = 0;
+	if (region->phase == PIN_BUILDING || region->queue == &busy)
+		return;
+	if (region->phase == PIN_LIVE)
+		queue = pin_registration_next(region) >= 0 ? &live : NULL;
+	move(region, queue, is_urgent || (region->queue && region->queue != &parked));
+}
+
+static bool enqueue_each(struct pin_region *region, const void *unused)
+{
+	(void)unused;
+	enqueue(region, false);
+	return false;
+}
+
+static bool renew_each(struct pin_region *region, const void *slot)
+{
+	if (region->phase != PIN_DISCARDED) {
+		region->stale |= 1U << *(const int *)slot;
+		enqueue(region, true);
+	}
+	return false;
+}
+
+static bool work_on(struct pin_region *region, struct pin_error *error)
+{
+	uint32_t ranks = pin_enter_rank(PIN_RANK_REGION);
+
+	move(region, &busy, false);
+	for (int slot; (slot = pin_registration_next(region)) >= 0;)
+		if (pin_registration_step(region, slot, error))
+			pin_regions_find(region->base, region->size, renew_each, &slot);
+	bool is_done_with = region->phase == PIN_DISCARDED && !region->held;
+
+	if (is_done_with)
+		pin_region_unmap(region);
+	if (region->phase == PIN_BUILDING)
+		region->phase = PIN_LIVE;
+	bool is_live = region->phase == PIN_LIVE;
+
+	move(region, region->parked && !is_done_with ? &parked : NULL, false);
+	if (is_done_with)
+		pin_region_free(region);
+	pin_announce(&work_ended);
+	pin_ranks_held = ranks;
+	return is_live;
+}
+
+bool pin_backlog_admit(struct pin_region *region, size_t ready, struct pin_error *error)
+{
+	pin_lock(&pin_regions_lock);
+	pin_region_set_bounds(region, ready);
+	bool is_live = work_on(region, error);
+
+	pin_unlock(&pin_regions_lock);
+	return is_live;
+}
+
+void pin_backlog_post(struct pin_region *region, size_t ready)
+{
+	pin_lock(&pin_regions_lock);
+	pin_region_set_bounds(region, ready);
+	region->phase = PIN_LIVE;
+	enqueue(region, false);
+	pin_unlock(&pin_regions_lock);
+}
+
+void pin_backlog_abandon(struct pin_region *region)
+{
+	pin_lock(&pin_regions_lock);
+	pin_region_set_discarded(region);
+	work_on(region, NULL);
+	pin_unlock(&pin_regions_lock);
+}
+
+void pin_backlog_discard(struct pin_region *region)
+{
+	pin_lock(&pin_regions_lock);
+	pin_region_set_discarded(region);
+	enqueue(region, false);
+	pin_unlock(&pin_regions_lock);
+}
+
+static uint64_t reviewed_targets; /* under the lock */
+
+bool pin_backlog_review_targets(void)
+{
+	pin_lock(&pin_regions_lock);
+	uint64_t targets =
+		(uint64_t)pin_targets_for(PIN_KIND_PINNED) << 32 | pin_targets_for(PIN_KIND_MALLOC);
+	bool is_news = targets != reviewed_targets;
+
+	reviewed_targets = targets;
+	if (is_news)
+		pin_regions_find(PIN_ANYWHERE, enqueue_each, NULL);
+	pin_unlock(&pin_regions_lock);
+	return is_news;
+}
+
+uint64_t pin_backlog_review_resets(void)
+{
+	static _Atomic uint64_t reviews; /* written under the lock */
+
+	for (uint32_t slots = pin_active_targets(); slots; slots &= slots - 1) {
+		const struct pin_target *target = pin_target_get(__builtin_ctz(slots));
+
+		if (!target)
+			continue;
+		uint64_t count = pin_call_count_resets(target);
+
+		pin_lock(&pin_regions_lock);
+		if (pin_registrations_note_resets(target, count)) {
+			pin_regions_find(PIN_ANYWHERE, enqueue_each, NULL);
+			pin_add(&reviews, 1);
+		}
+		pin_unlock(&pin_regions_lock);
+		pin_target_put(target, PIN_USE_CALL);
+	}
+	return pin_load(&reviews);
+}
+
+static struct pin_region *first_in(const struct pin_queue *queue)
+{
+	return pin_list_entry(queue->list.first, struct pin_region, link);
+}
+
+void pin_backlog_retry(void)
+{
+	pin_lock(&pin_regions_lock);
+	while (first_in(&parked))
+		enqueue(first_in(&parked), false);
+	pin_unlock(&pin_regions_lock);
+}
+
+static unsigned int sort_of(const struct pin_region *region)
+{
+	if (region->phase == PIN_DISCARDED)
+		return region->held ? PIN_WORK_RELEASE : PIN_WORK_UNMAP;
+	return region->phase == PIN_LIVE ? PIN_WORK_LIVE : PIN_WORK_BUILDING;
+}
+
+static bool is_due(const struct pin_region *region, unsigned int sorts, uint64_t last)
+{
+	return region && sort_of(region) & sorts && region->ticket <= last;
+}
+
+static struct pin_region *find_due(unsigned int sorts, uint64_t last)
+{
+	const struct pin_queue *queues[] = { &to_unmap, &to_release, &live };
+
+	for (size_t i = 0; i < PIN_COUNT_OF(queues); i++)
+		if (is_due(first_in(queues[i]), sorts, last))
+			return first_in(queues[i]);
+	return NULL;
+}
+
+static bool is_any_busy(unsigned int sorts, uint64_t last)
+{
+	pin_list_for_each(struct pin_region, region, &busy.list, link)
+		if (is_due(region, sorts, last))
+			return true;
+	return false;
+}
+
+void pin_backlog_settle(unsigned int sorts, bool waits)
+{
+	waits &= pin_may_wait_for(PIN_RANK_REGION);
+	pin_lock(&pin_regions_lock);
+	for (uint64_t last = ++last_ticket;;) {
+		struct pin_region *region = find_due(sorts, last);
+
+		if (region)
+			work_on(region, NULL);
+		else if (waits && is_any_busy(sorts, last))
+			pin_await(&work_ended, &pin_regions_lock);
+		else
+			break;
+	}
+	pin_unlock(&pin_regions_lock);
+}
+
+static bool retry_each(struct pin_region *region, const void *unused)
+{
+	return region->queue == &parked && enqueue_each(region, unused);
+}
+
+static bool is_unsettled(struct pin_region *region, const void *waits)
+{
+	return region->queue == &busy ? *(const bool *)waits
+				      : region->queue && region->queue != &parked;
+}
+
+void pin_backlog_settle_range(const void *start, size_t size)
+{
+	bool waits = pin_may_wait_for(PIN_RANK_REGION);
+
+	pin_lock(&pin_regions_lock);
+	pin_regions_find(start, size, retry_each, NULL);
+	for (struct pin_region *region;
+	     (region = pin_regions_find(start, size, is_unsettled, &waits));) {
+		if (region->queue == &busy)
+			pin_await(&work_ended, &pin_regions_lock);
+		else
+			work_on(region, NULL);
+	}
+	pin_unlock(&pin_regions_lock);
+}
+
+bool pin_backlog_has(unsigned int sorts)
+{
+	return pin_load(&queued_sorts) & sorts;
+}
+
+uint32_t pin_backlog_ring(void)
+{
+	uint32_t rings = atomic_fetch_add(&pin_backlog_bell, 1) + 1;
+
+	pin_wake_all(&pin_backlog_bell);
+	return rings;
+}
+
+/* Other threads' half-made regions stay as they are. */
+static bool inherit_each(struct pin_region *region, const void *unused)
+{
+	pin_registrations_clear(region);
+	pin_region_inherit(region);
+	move(region, NULL, false);
+	return enqueue_each(region, unused);
+}
+
+void pin_backlog_fork(enum pin_fork_phase phase)
+{
+	if (phase == PIN_FORK_CHILD) {
+		pin_regions_find(PIN_ANYWHERE, inherit_each, NULL);
+		pin_budget_reset();
+		reviewed_targets = 0;
+	}
+}

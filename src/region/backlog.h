@@ -1,0 +1,54 @@
+/* backlog.h - the regions whose registrations have steps to make, and who makes them.
+ *
+ * Those who must not call a driver only add to it.  Any other thread may work it off. */
+#ifndef PIN_BACKLOG_H
+#define PIN_BACKLOG_H
+
+#include "region/region.h"
+
+/* Sorts of work. */
+enum {
+	PIN_WORK_BUILDING = 1, /* always its maker's, so it can only be waited for */
+	PIN_WORK_LIVE = 2,
+	PIN_WORK_RELEASE = 4,
+	PIN_WORK_UNMAP = 8, /* calls no driver */
+	PIN_WORK_LEFT_BY_OTHERS = PIN_WORK_LIVE | PIN_WORK_RELEASE | PIN_WORK_UNMAP
+};
+
+/* These end the building of a region.  The first registers it here and now; if it fails, the
+ * region is gone.  The second leaves that to others.  The third rolls back what there is of it. */
+bool pin_backlog_admit(struct pin_region *region, size_t ready, struct pin_error *error);
+void pin_backlog_post(struct pin_region *region, size_t ready);
+void pin_backlog_abandon(struct pin_region *region);
+
+/* Gives up a live region.  May be called under a pool's lock. */
+void pin_backlog_discard(struct pin_region *region);
+
+/* Queues every region if the targets that are to know them have changed, and says so. */
+bool pin_backlog_review_targets(void);
+
+/* Asks the plugins about resets, and queues every region after one.  Returns how often that has
+ * happened. */
+uint64_t pin_backlog_review_resets(void);
+
+/* Queues the steps that have failed or been put off. */
+void pin_backlog_retry(void);
+
+/* Does the work of those sorts that was there before the call, and what follows from it.  With
+ * `waits`, also sees out what other threads are doing of it, unless the ranks forbid that. */
+void pin_backlog_settle(unsigned int sorts, bool waits);
+
+/* The same, with a retry, for the regions that share a page with a range. */
+void pin_backlog_settle_range(const void *start, size_t size);
+
+/* Whether work of those sorts is queued, or with PIN_WORK_RELEASE parked. */
+bool pin_backlog_has(unsigned int sorts);
+
+/* A count of the rings, for the thread that works in the background to sleep on. */
+extern _Atomic uint32_t pin_backlog_bell;
+uint32_t pin_backlog_ring(void);
+
+/* In the child, every region is pageable, spoiled and known to no plugin. */
+void pin_backlog_fork(enum pin_fork_phase phase);
+
+#endif

@@ -1,0 +1,240 @@
+/* caller-pages.c - look at, lock and unlock pages that are not ours. */
+#include "region/caller-pages.h"
+
+#include "base/file.h"
+#include "base/kernel.h"
+#include "base/meta.h"
+#include "base/pagesize.h"
+#include "region/memlock.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct pin_pages pin_pages_under(const void *address, size_t size)
+{
+	char *start = pin_align_down(address, pin_page_size());
+	char *end = pin_align_up((const char *)address + size, pin_page_size());
+
+	return (struct pin_pages){ start, (size_t)(end - start) / pin_page_size(), NULL };
+}
+
+size_t pin_pages_bytes(const struct pin_pages *pages)
+{
+	return pages->count * pin_page_size();
+}
+
+static char *page_at(const struct pin_pages *pages, size_t index)
+{
+	return pages->start + index * pin_page_size();
+}
+
+struct inspection {
+	uintptr_t start;
+	uintptr_t end;
+	bool is_read_only;
+	bool is_unreadable;
+};
+
+/* "start-end rwxp ..." */
+static bool inspect_mapping(char *line, void *arg)
+{
+	struct inspection *inspection = arg;
+	uintptr_t start = strtoull(line, &line, 16);
+	uintptr_t end = strtoull(line + 1, &line, 16);
+
+	if (start < inspection->end && end > inspection->start) {
+		inspection->is_unreadable |= line[1] != 'r' && line[2] != 'w';
+		inspection->is_read_only |= line[2] != 'w';
+	}
+	return end < inspection->end;
+}
+
+/* This reads every mapping below the range, and each mlock makes one.  So it comes last. */
+static struct inspection inspect(const void *address, size_t size)
+{
+	struct inspection inspection = { .start = (uintptr_t)address,
+					 .end = (uintptr_t)address + size };
+
+	pin_read_lines("/proc/self/maps", inspect_mapping, &inspection);
+	return inspection;
+}
+
+/* EINVAL means that the pages do not allow it, or that the kernel is older than 5.14. */
+static int populate(const void *address, size_t size, int advice)
+{
+	struct pin_pages pages = pin_pages_under(address, size);
+
+	return pin_sys_advise(pages.start, pin_pages_bytes(&pages), advice);
+}
+
+bool pin_pages_are_readable(const void *address, size_t size)
+{
+	return populate(address, size, MADV_POPULATE_READ) == 0 ||
+	       !inspect(address, size).is_unreadable;
+}
+
+bool pin_pages_are_writable(const void *address, size_t size)
+{
+	int code = populate(address, size, MADV_POPULATE_WRITE);
+
+	if (code == 0 || (code == EINVAL && populate(address, size, MADV_POPULATE_READ) == 0))
+		return code == 0;
+	return !inspect(address, size).is_read_only;
+}
+
+/* gVisor's calls every page resident. */
+static bool is_mincore_truthful(void)
+{
+	static _Atomic enum { UNTRIED, TRUTHFUL, BLIND } verdict;
+	unsigned char is_resident = 0;
+
+	if (pin_load(&verdict) == UNTRIED) {
+		void *fresh = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		if (fresh == MAP_FAILED)
+			return true;
+		mincore(fresh, 1, &is_resident);
+		pin_sys_unmap(fresh, 1);
+		pin_store(&verdict, is_resident & 1 ? BLIND : TRUTHFUL);
+	}
+	return pin_load(&verdict) == TRUTHFUL;
+}
+
+struct residence {
+	uintptr_t start;
+	uintptr_t end;
+	size_t overlap; /* with the mapping being read */
+	size_t bytes;
+};
+
+/* "start-end ...", and later "Rss: 4 kB".  A mapping's resident pages may all be in the range. */
+static bool add_resident(char *line, void *arg)
+{
+	struct residence *residence = arg;
+	char *rest;
+	uintptr_t start = strtoull(line, &rest, 16);
+
+	if (*rest == '-')
+		residence->overlap =
+			pin_excess(pin_min(strtoull(rest + 1, NULL, 16), residence->end),
+				   pin_max(start, residence->start));
+	else if (strncmp(line, "Rss:", strlen("Rss:")) == 0)
+		residence->bytes += pin_min(strtoull(line + strlen("Rss:"), NULL, 10) * PIN_KIB,
+					    residence->overlap);
+	return true;
+}
+
+static size_t absent_by_mappings(const struct pin_pages *pages)
+{
+	struct residence residence = { .start = (uintptr_t)pages->start,
+				       .end = (uintptr_t)page_at(pages, pages->count) };
+
+	pin_read_lines("/proc/self/smaps", add_resident, &residence);
+	return pin_excess(pin_pages_bytes(pages), residence.bytes);
+}
+
+size_t pin_pages_absent(const struct pin_pages *pages)
+{
+	unsigned char is_resident[2048];
+	size_t absent = pages->count;
+
+	if (!is_mincore_truthful())
+		return absent_by_mappings(pages);
+	for (size_t first = 0; first < pages->count; first += sizeof(is_resident)) {
+		size_t count = pin_min(pages->count - first, sizeof(is_resident));
+
+		if (mincore(page_at(pages, first), count * pin_page_size(), is_resident) != 0)
+			continue;
+		for (size_t i = 0; i < count; i++)
+			absent -= is_resident[i] & 1;
+	}
+	return absent * pin_page_size();
+}
+
+static size_t bitmap_size(const struct pin_pages *pages)
+{
+	return pin_round_up(pages->count, 64) / 8;
+}
+
+static bool was_locked(const struct pin_pages *pages, const char *page)
+{
+	size_t index = (size_t)(page - pages->start) / pin_page_size();
+
+	return pages->locked_before && (pages->locked_before[index / 64] >> index % 64 & 1);
+}
+
+/* The kernel only says whether any page of a range is locked, so halve the runs that have one. */
+static void note_earlier_locks(struct pin_pages *pages, pin_find_locker *find)
+{
+	size_t run = pages->count;
+
+	for (size_t index = 0; index < pages->count;) {
+		char *page = page_at(pages, index);
+
+		run = pin_min(run, pages->count - index);
+		if (!pin_sys_has_locked(page, run * pin_page_size())) {
+			index += run;
+			run *= 2;
+		} else if (run > 1) {
+			run /= 2;
+		} else {
+			const struct pin_pages *locker = find(page, pages);
+
+			if (!locker || was_locked(locker, page))
+				pages->locked_before[index / 64] |= UINT64_C(1) << index % 64;
+			index++;
+		}
+	}
+}
+
+bool pin_pages_lock(struct pin_pages *pages, pin_find_locker *find, struct pin_error *error)
+{
+	if (pin_sys_has_locked(pages->start, pin_pages_bytes(pages))) {
+		pages->locked_before = pin_meta_alloc(bitmap_size(pages));
+		if (!pages->locked_before)
+			return pin_refuse_metadata(error);
+		note_earlier_locks(pages, find);
+	}
+	int code = pin_sys_lock(pages->start, pin_pages_bytes(pages));
+
+	if (code == 0)
+		return true;
+	pin_pages_unlock(pages, find);
+	return pin_memlock_refuse(code, pin_pages_bytes(pages), error);
+}
+
+/* munlock stops at the first page that the program has unmapped. */
+static void unlock_around_holes(const struct pin_pages *pages, size_t first, size_t end)
+{
+	for (size_t run = end - first; first < end;) {
+		run = pin_min(run, end - first);
+		bool is_unlocked =
+			pin_sys_unlock(page_at(pages, first), run * pin_page_size()) == 0;
+
+		if (is_unlocked || run == 1)
+			first += run;
+		run = is_unlocked ? 2 * run : pin_max(run / 2, 1);
+	}
+}
+
+void pin_pages_unlock(struct pin_pages *pages, pin_find_locker *find)
+{
+	size_t first = 0;
+
+	for (size_t index = 0; index <= pages->count; index++) {
+		const char *page = page_at(pages, index);
+
+		if (index < pages->count && !was_locked(pages, page) && !find(page, pages))
+			continue;
+		if (index > first)
+			unlock_around_holes(pages, first, index);
+		first = index + 1;
+	}
+	pin_pages_forget(pages);
+}
+
+void pin_pages_forget(struct pin_pages *pages)
+{
+	pin_meta_free(pages->locked_before, bitmap_size(pages));
+	pages->locked_before = NULL;
+}

@@ -1,0 +1,32 @@
+/* caller-pages.h - look at, lock and unlock pages that are not ours. */
+#ifndef PIN_CALLER_PAGES_H
+#define PIN_CALLER_PAGES_H
+
+#include "base/error.h"
+
+/* The whole pages under a range, and which of them the program had locked itself. */
+struct pin_pages {
+	char *start;
+	size_t count;
+	uint64_t *locked_before; /* a bit for each; NULL if there is none */
+};
+
+struct pin_pages pin_pages_under(const void *address, size_t size);
+size_t pin_pages_bytes(const struct pin_pages *pages);
+
+/* Of all the pages under a range.  Asking faults them in. */
+bool pin_pages_are_readable(const void *address, size_t size);
+bool pin_pages_are_writable(const void *address, size_t size);
+
+/* The bytes that pinning them would fault in. */
+size_t pin_pages_absent(const struct pin_pages *pages);
+
+/* Finds another range of ours that has `page` locked, or NULL. */
+typedef const struct pin_pages *pin_find_locker(const char *page, const struct pin_pages *except);
+
+/* mlock does not nest, so these never unlock what a neighbour or the program has locked. */
+bool pin_pages_lock(struct pin_pages *pages, pin_find_locker *find, struct pin_error *error);
+void pin_pages_unlock(struct pin_pages *pages, pin_find_locker *find);
+void pin_pages_forget(struct pin_pages *pages);
+
+#endif

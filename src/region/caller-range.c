@@ -1,0 +1,267 @@
+/* caller-range.c - keep the ranges given to pin_register.
+ *
+ * Each call makes one entry.  The first for some memory owns a region, and later ones inside it
+ * refer to that; the region ends with the last of them.  Calls take turns, since each depends on
+ * its neighbours. */
+#include "region/caller-range.h"
+
+#include "base/meta.h"
+#include "base/pagesize.h"
+#include "base/wait.h"
+#include "region/backlog.h"
+#include "region/budget.h"
+#include "region/caller-pages.h"
+#include "region/memlock.h"
+
+struct entry {
+	struct pin_span span;
+	bool is_registered;  /* an owner stays after its own unregister, while it has references */
+	struct entry *owner; /* perhaps itself; NULL inside a pinned block */
+
+	/* An owner's. */
+	size_t references; /* with its own */
+	struct pin_region *region;
+	struct pin_pages pages;
+};
+
+static const struct pin_placement placement = { .kind = PIN_KIND_CALLERS };
+static struct pin_turn turn = { .rank = PIN_RANK_CALLER_RANGE };
+
+/* Changed with both the turn and pin_regions_lock, so read with either. */
+static struct pin_ranges entries;
+static _Atomic size_t owner_count;
+
+static struct entry *entry_of(struct pin_span *span)
+{
+	return span ? PIN_CONTAINER_OF(span, struct entry, span) : NULL;
+}
+
+static struct entry *find(const void *start, size_t size, pin_span_test *accepts, const void *arg)
+{
+	return entry_of(pin_ranges_overlapping(&entries, start, size, accepts, arg));
+}
+
+static bool has_owner(struct pin_span *span, const void *unused)
+{
+	(void)unused;
+	return entry_of(span)->owner != NULL;
+}
+
+static bool is_pinned_by_owner(struct pin_span *span, const void *unused)
+{
+	const struct entry *owner = entry_of(span)->owner;
+
+	return has_owner(span, unused) && !pin_load(&owner->region->is_spoiled) &&
+	       pin_load(&owner->region->state) != PIN_STATE_PAGEABLE;
+}
+
+/* What an owner has only for others' sake does not count: the caller may have mapped other pages
+ * there since. */
+static bool can_be_referred_to(struct pin_span *span, const void *end)
+{
+	return entry_of(span)->is_registered && span->end >= (uintptr_t)end &&
+	       is_pinned_by_owner(span, NULL);
+}
+
+static bool locks(struct pin_span *span, const void *except)
+{
+	const struct entry *owner = entry_of(span)->owner;
+
+	return owner && owner->region->is_locked && &owner->pages != except;
+}
+
+static const struct pin_pages *find_locker(const char *page, const struct pin_pages *except)
+{
+	const struct entry *entry = find(page, pin_page_size(), locks, except);
+
+	return entry ? &entry->owner->pages : NULL;
+}
+
+static bool lock_if_needed(struct entry *entry, struct pin_error *error)
+{
+	struct pin_region *region = entry->region;
+
+	if (region->provider && !pin_target_offers(region->provider, PIN_OFFER_NEEDS_LOCK))
+		return true;
+	region->is_locked = pin_pages_lock(&entry->pages, find_locker, error);
+	return region->is_locked || (region->provider && pin_memlock_accept_unlocked(error));
+}
+
+/* A probe for reading would give untouched pages the zero page, which keeps them from being huge,
+ * so it comes after whatever writes. */
+static bool is_accessible(const struct pin_region *region, struct pin_error *error)
+{
+	return (region->provider && pin_pages_are_writable(region->base, region->size)) ||
+	       pin_pages_are_readable(region->base, region->size) ||
+	       pin_fail(error, EFAULT, "part of it is not readable");
+}
+
+static bool make_resident(struct entry *entry, struct pin_error *error)
+{
+	struct pin_region *region = entry->region;
+	size_t absent = pin_pages_absent(&entry->pages);
+
+	if (!pin_budget_take(placement.kind, pin_pages_bytes(&entry->pages), error))
+		return false;
+	region->charged = pin_pages_bytes(&entry->pages);
+	if (!pin_room_claim(&placement, absent, true, error))
+		return false;
+	region->provider = pin_target_get_provider();
+	region->method = region->provider ? PIN_METHOD_REGISTER : PIN_METHOD_MLOCK;
+	uint32_t ranks = pin_enter_rank(PIN_RANK_REGION);
+	bool is_locked = lock_if_needed(entry, error);
+	bool is_resident = is_accessible(region, error) && is_locked;
+
+	pin_ranks_held = ranks;
+	pin_room_release(absent);
+	return is_resident;
+}
+
+static bool become_owner(struct entry *entry, char *start, size_t size, struct pin_error *error)
+{
+	struct pin_region *region = pin_region_new(&placement, sizeof(*region), error);
+
+	if (!region)
+		return false;
+	*entry = (struct entry){ .owner = entry,
+				 .region = region,
+				 .pages = pin_pages_under(start, size) };
+	region->base = start;
+	region->size = size;
+	bool is_resident = make_resident(entry, error);
+	bool is_locked = region->is_locked;
+
+	if (!is_resident)
+		pin_backlog_abandon(region);
+	else if (pin_backlog_admit(region, size, error))
+		return true;
+	if (is_locked)
+		pin_pages_unlock(&entry->pages, find_locker);
+	return false;
+}
+
+/* The caller may have mapped other pages there, which the owner's mlock never reached.  The kernel
+ * tells whether one page is locked, but not whether all of several are. */
+static bool lock_again(const struct entry *owner, char *start, size_t size, struct pin_error *error)
+{
+	struct pin_pages pages = pin_pages_under(start, size);
+	size_t bytes = pin_pages_bytes(&pages);
+
+	if (!owner->region->is_locked || (pages.count == 1 && pin_sys_has_locked(pages.start, bytes)))
+		return true;
+	int code = pin_sys_lock(pages.start, bytes);
+
+	return code == 0 || pin_memlock_refuse(code, bytes, error);
+}
+
+static bool add(char *start, size_t size, bool is_pinned, struct pin_error *error)
+{
+	struct entry *outer = find(start, 1, can_be_referred_to, start + size);
+	struct entry *entry = pin_meta_alloc(sizeof(*entry));
+
+	if (!entry)
+		return pin_refuse_metadata(error);
+	entry->owner = outer && !is_pinned ? outer->owner : NULL;
+	if (!is_pinned && !(outer ? lock_again(outer->owner, start, size, error)
+				  : become_owner(entry, start, size, error))) {
+		pin_meta_free(entry, sizeof(*entry));
+		return false;
+	}
+	entry->is_registered = true;
+	if (entry->owner)
+		entry->owner->references++;
+	pin_lock(&pin_regions_lock);
+	pin_ranges_add(&entries, &entry->span, start, size);
+	pin_add(&owner_count, entry->owner == entry);
+	pin_unlock(&pin_regions_lock);
+	return true;
+}
+
+static bool take_turn(struct pin_error *error)
+{
+	return pin_turn_take(&turn, PIN_FOREVER) ||
+	       pin_fail(error, EDEADLK, "it was asked from inside a handler or a plugin");
+}
+
+bool pin_caller_range_add(char *start, size_t size, bool is_pinned, struct pin_error *error)
+{
+	if (!take_turn(error))
+		return false;
+	bool is_added = add(start, size, is_pinned, error);
+
+	pin_turn_end(&turn);
+	return is_added;
+}
+
+static void unpin(struct entry *owner)
+{
+	char *start = owner->region->base;
+	size_t size = owner->region->size;
+
+	if (owner->region->is_locked)
+		pin_pages_unlock(&owner->pages, find_locker);
+	pin_pages_forget(&owner->pages);
+	pin_backlog_discard(owner->region);
+	/* The caller may unmap the memory next, so a driver that fails gets a second chance. */
+	pin_backlog_settle_range(start, size);
+	pin_backlog_settle_range(start, size);
+}
+
+static void drop(struct entry *entry)
+{
+	pin_lock(&pin_regions_lock);
+	pin_ranges_remove(&entries, &entry->span);
+	pin_sub(&owner_count, entry->owner == entry);
+	pin_unlock(&pin_regions_lock);
+	if (entry->owner == entry)
+		unpin(entry);
+	pin_meta_free(entry, sizeof(*entry));
+}
+
+static bool is_same_range(struct pin_span *span, const void *arg)
+{
+	const struct pin_span *wanted = arg;
+
+	return entry_of(span)->is_registered && span->start == wanted->start &&
+	       span->end == wanted->end;
+}
+
+bool pin_caller_range_remove(char *start, size_t size, struct pin_error *error)
+{
+	struct pin_span wanted = { .start = (uintptr_t)start, .end = (uintptr_t)start + size };
+
+	if (!take_turn(error))
+		return false;
+	struct entry *entry = find(start, 1, is_same_range, &wanted);
+	struct entry *owner = entry ? entry->owner : NULL;
+	bool is_known = entry != NULL;
+
+	if (entry)
+		entry->is_registered = false;
+	if (entry != owner)
+		drop(entry);
+	if (owner && --owner->references == 0)
+		drop(owner);
+	pin_turn_end(&turn);
+	return is_known || pin_fail(error, ENOENT, "that range is not registered");
+}
+
+bool pin_caller_ranges_exist(void)
+{
+	return pin_load(&owner_count) > 0;
+}
+
+const struct pin_region *pin_caller_range_at(const void *address)
+{
+	pin_assert_locked(&pin_regions_lock);
+	const struct entry *entry =
+		find(address, 1, is_pinned_by_owner, NULL) ?: find(address, 1, has_owner, NULL);
+
+	return entry ? entry->owner->region : NULL;
+}
+
+void pin_caller_ranges_fork(enum pin_fork_phase phase)
+{
+	if (phase == PIN_FORK_CHILD)
+		pin_store(&turn.is_taken, pin_holds_rank(turn.rank));
+}

@@ -1,0 +1,63 @@
+/* describe.c - tell which plugins know a region, and how. */
+#include "region/describe.h"
+
+#include "base/text.h"
+
+void pin_region_describe(const struct pin_region *region, pin_info_t *info)
+{
+	int order[PIN_MAX_PLUGINS];
+
+	pin_assert_locked(&pin_regions_lock);
+	info->region = region->base;
+	info->region_size = region->size;
+	info->state = pin_load(&region->state);
+	info->method = region->method;
+	if (info->state == PIN_STATE_PAGEABLE)
+		info->method = PIN_METHOD_NONE;
+	else if (info->state == PIN_STATE_DEVICE && region->placement->kind == PIN_KIND_MALLOC)
+		info->method = PIN_METHOD_REGISTER;
+	if (region->provider && info->state == PIN_STATE_DEVICE)
+		info->provider = region->provider->ops.name;
+	for (int i = 0, count = pin_target_order(order); i < count && !region->is_lost; i++) {
+		const struct pin_registration *registration = &region->registrations[order[i]];
+
+		if (pin_load(&registration->served))
+			info->plugins[info->plugin_count++] = pin_load(&registration->served);
+		else if (registration->state != PIN_ABSENT)
+			info->refused[info->refused_count++] = pin_target_at(order[i])->ops.name;
+	}
+}
+
+void *pin_region_device_pointer(const struct pin_region *region, const void *address,
+				const char *plugin)
+{
+	int order[PIN_MAX_PLUGINS];
+
+	pin_assert_locked(&pin_regions_lock);
+	for (int i = 0, count = pin_target_order(order); i < count; i++) {
+		const struct pin_range *range = &region->registrations[order[i]].range;
+		const char *name = pin_load(&region->registrations[order[i]].served);
+
+		if (name && (!plugin || pin_slice_is(pin_slice_of(plugin), name)))
+			return (char *)(range->device_base ?: range->base) +
+			       ((const char *)address - (const char *)range->base);
+	}
+	return NULL;
+}
+
+bool pin_region_handle(const struct pin_region *region, const char *plugin, uintptr_t *handle)
+{
+	struct pin_slice wanted = pin_slice_of(plugin);
+
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
+		const struct pin_registration *registration = &region->registrations[slot];
+		const char *name =
+			atomic_load_explicit(&registration->served, memory_order_acquire);
+
+		if (!name || !pin_slice_is(wanted, name))
+			continue;
+		*handle = atomic_load_explicit(&registration->handle, memory_order_acquire);
+		return pin_load(&registration->served) == name;
+	}
+	return false;
+}

@@ -1,0 +1,17 @@
+/* describe.h - what a user may ask of a region.  None of it calls a driver. */
+#ifndef PIN_DESCRIBE_H
+#define PIN_DESCRIBE_H
+
+#include "region/region.h"
+
+/* Fills in what `info` says of the region.  Needs pin_regions_lock. */
+void pin_region_describe(const struct pin_region *region, pin_info_t *info);
+
+/* NULL if the plugin, or with a null name every plugin, does not know the region.  Likewise. */
+void *pin_region_device_pointer(const struct pin_region *region, const void *address,
+				const char *plugin);
+
+/* False if the plugin does not know the region.  Needs no lock. */
+bool pin_region_handle(const struct pin_region *region, const char *plugin, uintptr_t *handle);
+
+#endif

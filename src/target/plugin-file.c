@@ -1,0 +1,125 @@
+/* plugin-file.c - find and load plugin files.  They are never unloaded. */
+#include "target/plugin-file.h"
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "base/wait.h"
+#include "target/call.h"
+
+#include <ctype.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+bool pin_plugins_are_named(void)
+{
+	return pin_settings()->plugins[0] != '\0';
+}
+
+/* The loader's record of the folder stays right when the program changes its own. */
+static bool find_own_folder(char folder[PATH_MAX])
+{
+	struct link_map *self;
+	Dl_info unused;
+
+	return dladdr1(PIN_DEFAULT_PLUGINS, &unused, (void **)&self, RTLD_DL_LINKMAP) &&
+	       self->l_name[0] != '\0' && dlinfo(self, RTLD_DI_ORIGIN, folder) == 0;
+}
+
+static bool is_in_folder(struct pin_plugin_file *file, struct pin_slice folder, const char *below)
+{
+	int length = snprintf(file->path, sizeof(file->path), "%.*s%s/pinalloc-%s.so",
+			      PIN_SLICE(folder), below, file->name);
+
+	return folder.length > 0 && length < PIN_PATH_SIZE && access(file->path, F_OK) == 0;
+}
+
+/* Without a match, the path is the last one tried. */
+static bool find_by_name(struct pin_plugin_file *file)
+{
+	struct pin_slice folders = pin_slice_of(pin_settings()->plugin_path);
+	char own_folder[PATH_MAX];
+
+	for (char *letter = file->name; *letter; letter++)
+		*letter = (char)(isascii(*letter) && isupper(*letter) ? *letter | ' ' : *letter);
+	if (folders.length == 0)
+		return (find_own_folder(own_folder) &&
+			is_in_folder(file, pin_slice_of(own_folder), "/pinalloc")) ||
+		       is_in_folder(file, pin_slice_of(PIN_PLUGIN_DIR), "");
+	while (folders.length > 0)
+		if (is_in_folder(file, pin_slice_take(&folders, ':'), ""))
+			return true;
+	return false;
+}
+
+static bool open_descriptor(struct pin_plugin_file *file)
+{
+	void *library = dlopen(file->path, RTLD_NOW | RTLD_LOCAL);
+	const struct pin_plugin *descriptor = library ? dlsym(library, PIN_PLUGIN_SYMBOL) : NULL;
+
+	if (!descriptor)
+		pin_fail(&file->why, ENOENT, "%s", dlerror() ?: "its descriptor is null");
+	else if (pin_copy_descriptor(&file->target.ops, descriptor, &file->why))
+		return true;
+	if (library)
+		dlclose(library);
+	return false;
+}
+
+static enum pin_file_state load(struct pin_plugin_file *file, struct pin_slice entry)
+{
+	snprintf(file->name, sizeof(file->name), "%.*s", PIN_SLICE(entry));
+	if (memchr(entry.start, '/', entry.length)) {
+		snprintf(file->path, sizeof(file->path), "%.*s", PIN_SLICE(entry));
+	} else if (!find_by_name(file) && !pin_plugins_are_named()) {
+		pin_fail(&file->why, ENOENT, "it is not installed");
+		return PIN_FILE_SKIPPED;
+	}
+	if (open_descriptor(file)) {
+		snprintf(file->name, sizeof(file->name), "%s", file->target.ops.name);
+		return PIN_FILE_LOADED;
+	}
+	if (file->why.code == ENOEXEC && pin_plugins_are_named()) {
+		pin_explain(&file->why,
+			    "cannot use plugin %s "
+			    "(rebuild it, or take it out of PINALLOC_PLUGINS): ",
+			    file->path);
+		return PIN_FILE_CONFLICT;
+	}
+	pin_explain(&file->why, "cannot load plugin %.*s: ", PIN_SLICE(entry));
+	return PIN_FILE_BROKEN;
+}
+
+bool pin_load_plugin(int index, struct pin_plugin_file *file)
+{
+	struct pin_slice list = pin_slice_of(pin_plugins_are_named() ? pin_settings()->plugins
+								     : PIN_DEFAULT_PLUGINS);
+	PIN_UNCANCELLABLE;
+
+	for (int count = 0; list.length > 0;) {
+		struct pin_slice entry = pin_slice_take(&list, ',');
+
+		if (entry.length == 0 || pin_slice_is(entry, "none") || count++ < index)
+			continue;
+		if (index == PIN_MAX_PLUGINS)
+			return pin_fail(&file->why, E2BIG,
+					"PINALLOC_PLUGINS names more than %d plugins; "
+					"ignoring \"%.*s\" and the rest",
+					PIN_MAX_PLUGINS, PIN_SLICE(entry));
+		file->state = load(file, entry);
+		return true;
+	}
+	return false;
+}
+
+/* dladdr is the cheapest call that takes the loader's lock. */
+void pin_await_loader(void)
+{
+	Dl_info unused;
+
+	pin_assert(pin_may_wait_for(PIN_RANK_LOADER));
+	dladdr(PIN_DEFAULT_PLUGINS, &unused);
+}
