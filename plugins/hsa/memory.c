@@ -180,10 +180,23 @@ int rocr_allocate(void *user_data, struct pin_range *range)
 	return error ?: allocate_from_pool(rocr, range);
 }
 
+/* HIP's lock outlives hipHostUnregister() until a stream that has copied the memory lets go of it.
+ * If the address were reused meanwhile, the next lock there would clash with that one. */
+static int refuse_if_locked(const struct rocr *rocr, void *base)
+{
+	hsa_amd_pointer_info_t known = { .size = sizeof(known) };
+	hsa_status_t status =
+		ROCR_CALL(rocr, hsa_amd_pointer_info, (base, &known, NULL, NULL, NULL), "%p", base);
+
+	if (status != HSA_STATUS_SUCCESS || known.type != HSA_EXT_POINTER_TYPE_LOCKED)
+		return 0;
+	return rocr->host->fail(EBUSY, "HIP or the program still has a lock at %p", base);
+}
+
 int rocr_release(void *user_data, struct pin_range *range)
 {
 	void *allocation = (void *)range->cookie[ALLOCATION];
-	int error = rocr_unregister(user_data, range);
+	int error = rocr_unregister(user_data, range) ?: refuse_if_locked(user_data, range->base);
 
 	if (error)
 		return error;

@@ -150,6 +150,36 @@ START_TEST(a_held_block_stays_out_of_use_until_its_copy_has_run)
 }
 END_TEST
 
+/* A stream keeps its last copy's memory until it gets more work, and hipHostUnregister gives that
+ * only to the GPU that was current at the registration. */
+static void trim_after_a_copy_on_another_gpu(void *unused)
+{
+	(void)unused;
+	load_both();
+	char *block = new_block(SIZE, NULL);
+
+	HIP_MUST(hipSetDevice, 1);
+	start_program();
+	HIP_MUST(hipMemcpyAsync, device, block, SIZE, HIP_TO_DEVICE, stream);
+	assert_ok(pin_hold_device(block, "hip", (uintptr_t)stream));
+	pin_free(block);
+	assert_ok(pin_wait_holds());
+	pin_trim();
+	HIP_MUST(hipMemcpyAsync, device, "", 1, HIP_TO_DEVICE, stream);
+	HIP_MUST(hipStreamSynchronize, stream);
+	while (current_stats().pinned_bytes > 0)
+		pin_trim();
+	ck_assert(!kfd->touches(block, 1));
+}
+
+/* In a child, which skips HIP's destructors: they can race with its thread that retires work. */
+START_TEST(memory_stays_while_another_gpus_stream_keeps_its_lock)
+{
+	use_method(BY_DRIVER);
+	in_child(trim_after_a_copy_on_another_gpu, NULL);
+}
+END_TEST
+
 START_TEST(a_capture_is_not_spoiled)
 {
 	void *graph;
@@ -367,6 +397,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tests, a_hip_that_is_loaded_late_gets_the_older_blocks, 0,
 			    3 * METHOD_COUNT);
 	tcase_add_loop_test(tests, a_held_block_stays_out_of_use_until_its_copy_has_run, 0, 2);
+	tcase_add_test(tests, memory_stays_while_another_gpus_stream_keeps_its_lock);
 	tcase_add_test(tests, a_capture_is_not_spoiled);
 	tcase_add_loop_test(tests, blocks_are_pinned_again_after_a_reset, 0, 2 * METHOD_COUNT);
 	tcase_add_loop_test(tests, the_program_may_pin_a_block_again, 0, METHOD_COUNT);
