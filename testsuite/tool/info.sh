@@ -75,6 +75,9 @@ if can_limit_memlock; then
 	info with_memlock 0 env LD_LIBRARY_PATH="$fakes:$LD_LIBRARY_PATH" PINALLOC_PLUGINS=cuda
 	lacks Docker
 	holds 'allocation["pinned"] and limited_by != "memlock"'
+	info with_memlock 262144 env LD_LIBRARY_PATH="$fakes:$LD_LIBRARY_PATH" PINALLOC_PLUGINS=cuda \
+		FAKE_CUDA_ATTRIBUTE_100=1
+	matches 'can pin +up to 256 KiB, because of the memlock limit' '^  Docker '
 fi
 
 echo "== plugins and devices"

@@ -2,6 +2,8 @@
 #include "api/frontend.h"
 #include "tool/info/survey.h"
 
+#include <string.h>
+
 #define LITTLE PIN_GIB
 
 static void consider(struct survey *survey, enum limit limit, size_t bytes)
@@ -20,6 +22,18 @@ static enum limit limit_behind_budget(const struct pin_memory *memory)
 	return memory->cgroup_limit < memory->machine_total ? LIMIT_CGROUP : LIMIT_MEMORY;
 }
 
+/* A driver pins without regard to the memlock limit, unless it leaves the locking to us. */
+static bool uses_mlock(const struct survey *survey)
+{
+	const struct pin_plugin_file *file;
+
+	for (int i = 0; survey->provider && (file = pin_plugin_file(i)); i++) {
+		if (file->state == PIN_FILE_ACTIVE && strcmp(file->name, survey->provider) == 0)
+			return file->target.offer.flags & PIN_OFFER_NEEDS_LOCK;
+	}
+	return true;
+}
+
 static void find_limit(struct survey *survey)
 {
 	const struct machine *machine = &survey->machine;
@@ -27,8 +41,7 @@ static void find_limit(struct survey *survey)
 	survey->pinnable = SIZE_MAX;
 	if (survey->conflict[0])
 		consider(survey, LIMIT_CONFLICT, 0);
-	/* A driver pins without regard to the memlock limit. */
-	if (!survey->provider && !machine->memlock_is_lifted)
+	if (uses_mlock(survey) && !machine->memlock_is_lifted)
 		consider(survey, LIMIT_MEMLOCK, machine->memlock);
 	consider(survey, limit_behind_budget(&machine->memory), survey->budget);
 	consider(survey, LIMIT_CGROUP, machine->memory.cgroup_available);
