@@ -19,9 +19,10 @@ class RunFailed(Exception):
 @dataclass(frozen=True)
 class Contestant:
     name: str
-    worker: str  # "pin", "omp" or "malloc"
+    worker: str  # "pin", "omp", "malloc" or "counted"
     pins: bool
     preload: tuple[str, ...] = ()
+    heap: str = ""  # a heap other than the worker's usual one
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Setup:
     wrapper: tuple[str, ...] = ()
 
 
-DEFAULT_HEAPS = {"pin": "pin", "omp": "pinned", "malloc": "malloc"}
+DEFAULT_HEAPS = {"pin": "pin", "omp": "pinned", "malloc": "malloc", "counted": "pin"}
 
 
 def chosen_libgomp() -> tuple[str, ...]:
@@ -58,10 +59,14 @@ def known_contestants(build: Path) -> list[Contestant]:
         Contestant("jemalloc", "malloc", False, ("libjemalloc.so.2",)),
         Contestant("tcmalloc", "malloc", False, ("libtcmalloc_minimal.so.4",)),
         Contestant("preload", "malloc", True, (str(ours / "libpinalloc-preload.so"),)),
+        Contestant("counted", "counted", False),
+        Contestant("pow2", "counted", False, heap="pow2"),
     ]
 
 
 def takes_part(contestant: Contestant, workload: Workload) -> bool:
+    if contestant.heap and not workload.has_peers:
+        return False
     return contestant.worker in workload.workers and (contestant.pins or not workload.pinned_only)
 
 
@@ -77,7 +82,7 @@ def command(contestant: Contestant, workload: Workload, setup: Setup) -> list[st
     worker = tools / f"worker-{contestant.worker}"
     if not worker.exists():
         raise RunFailed(f"bench/{worker.name} has not been built")
-    heap = workload.heap or DEFAULT_HEAPS[contestant.worker]
+    heap = workload.heap or contestant.heap or DEFAULT_HEAPS[contestant.worker]
     limits = [str(setup.seconds), str(setup.warm_up)]
     return [*start, f"LD_PRELOAD={preload}", str(worker), heap, workload.runs, *limits]
 

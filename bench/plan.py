@@ -18,6 +18,7 @@ class Workload:
     name: str
     workers: tuple[str, ...] = ("pin", "omp", "malloc")
     pinned_only: bool = False
+    has_peers: bool = True
     based_on: str = ""  # the worker's name for it, where that differs
     heap: str = ""  # a heap other than the worker's usual one
     program: tuple[str, ...] = ()  # timed whole, in place of a worker
@@ -31,6 +32,10 @@ class Workload:
     def is_missing(self) -> bool:
         return bool(self.program) and not shutil.which(self.program[0])
 
+
+# Patterns of large blocks, with the most that pinned over live may be; and jobs that must scale.
+PATTERNS = {"staging": 1.3, "pair": 1.3, "batches": 1.6, "phases": 1.3, "sawtooth": 1.3}
+JOBS = ("ranges", "holds", "regions", "allocators")
 
 WORKLOADS = [
     Workload("pair"),
@@ -47,6 +52,8 @@ WORKLOADS = [
     Workload("cold", pinned_only=True),
     Workload("cold-129m", pinned_only=True),
     Workload("state", ("pin",)),
+    *(Workload(f"big-{name}", ("counted",), based_on=name) for name in PATTERNS),
+    *(Workload(f"x10-{name}", ("counted",), has_peers=False, based_on=name) for name in JOBS),
     Workload("true", ("malloc",), program=("/bin/true",)),
     Workload(
         "sqlite",
@@ -83,6 +90,9 @@ MS = Metric("ms", "nanoseconds", scale=1e-6)
 PINNED = Metric("pinned/live", "locked", per="live", needs="locked")
 METADATA = Metric("metadata %", "metadata", per="pinned", scale=100, needs="pinned")
 CALLS = Metric("calls/1000", "calls", scale=1000, needs="pinned")
+SETTLED = Metric("pinned/live", "pinned", per="live")
+EVER = Metric("ever/live", "ever", per="most_live")
+GROWTH = Metric("times", "many", per="few")
 LOCKED_KIB = Metric("KiB locked", "locked", scale=2**-10)
 LOCKED_MIB = Metric("MiB locked", "locked", scale=2**-20)
 
@@ -188,6 +198,12 @@ ROWS = [
     Row("cold", MS, (beats_libgomp("pin", 2),)),
     Row("cold-129m", LOCKED_MIB, (own("pin", "<=", 132),)),
     Row("state", NS, (own("pin", "<", 10),)),
+    *(
+        Row(f"big-{name}", metric, (own("counted", "<=", bound),))
+        for name, most in PATTERNS.items()
+        for metric, bound in ((CALLS, 1), (SETTLED, most), (EVER, 6))
+    ),
+    *(Row(f"x10-{name}", GROWTH, (own("counted", "<=", 20),)) for name in JOBS),
     Row("true", MS, (adds("preload", "glibc", "<", 1),)),
     Row("true", LOCKED_KIB, (own("preload", "<", 256),)),
     Row("sqlite", MS, (COMPARED,)),

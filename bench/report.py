@@ -13,7 +13,7 @@ from contestants import Outcome
 from plan import ROWS, Metric, Row
 
 Cell = tuple[str, str]  # workload, contestant
-LABEL_WIDTH = 26
+LABEL_WIDTH = 27
 CELL_WIDTH = 10
 ABSENT = "- "
 
@@ -92,7 +92,7 @@ def table(results: Results) -> Iterator[str]:
     for row in results.rows():
         cells = [cell_text(results, row, name) for name in results.contestants]
         if set(cells) != {ABSENT}:
-            yield line(f"{row.workload:<14}{row.metric.unit}", cells)
+            yield line(f"{row.workload:<15}{row.metric.unit}", cells)
         yield from target_lines(results, row, verdicts)
     yield ""
     if any(map(results.cut_short, results.outcomes)):

@@ -96,6 +96,10 @@ struct pin_plugin_device {
  * as the region is older than the need, or had no room in front. */
 #define PIN_RANGE_NO_LEAD 0x10u
 
+/* From the host, to unregister_range: no other plugin has the range, and its
+ * pages are unmapped next.  Give EBUSY while the driver still has them. */
+#define PIN_RANGE_LAST 0x20u
+
 /* One allocation or registration.  The host keeps it, and passes it back
  * with what the plugin stored, perhaps as a copy: keep no pointer to it.
  * A plugin does not change `length`. */
@@ -152,7 +156,7 @@ struct pin_plugin {
 	 * overlap that the driver cannot serve.  After unregister_range fails, the
 	 * host asks again later and keeps its own memory mapped until then; a
 	 * range from pin_register() may be unmapped sooner.  ESHUTDOWN, for a
-	 * driver that is gone at exit, raises no warning. */
+	 * driver that is gone at exit, raises no warning, nor does EBUSY. */
 	int (*register_range)(void *user_data, struct pin_range *range);
 	int (*unregister_range)(void *user_data, struct pin_range *range);
 

@@ -207,9 +207,14 @@ static int unregister_if_there(void *start)
 int hip_unregister(void *user_data, struct pin_range *range)
 {
 	(void)user_data;
-	return range->flags & (PIN_RANGE_BORROWED | PIN_RANGE_LOST)
-		       ? 0
-		       : unregister_if_there(range->base);
+	if (range->flags & (PIN_RANGE_BORROWED | PIN_RANGE_LOST))
+		return 0;
+	int error = unregister_if_there(range->base);
+
+	/* A stream keeps the lock of its last copy until it gets more work. */
+	if (!error && (range->flags & PIN_RANGE_LAST) && length_of_lock_at(range->base))
+		return hip.host->fail(EBUSY, "a HIP stream still has a lock at %p", range->base);
+	return error;
 }
 
 int hip_is_lost(void *user_data, const struct pin_range *range)

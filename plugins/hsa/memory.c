@@ -103,9 +103,21 @@ static int check_undo(const struct rocr *rocr, const char *function, hsa_status_
 	return status == HSA_STATUS_ERROR_NOT_INITIALIZED ? 0 : rocr_check(rocr, function, status);
 }
 
-int rocr_unregister(void *user_data, struct pin_range *range)
+/* HIP's lock outlives hipHostUnregister() until a stream that has copied the memory lets go of it.
+ * If the address were reused meanwhile, the next lock there would clash with that one. */
+static int refuse_if_locked(const struct rocr *rocr, void *base)
 {
-	const struct rocr *rocr = user_data;
+	hsa_amd_pointer_info_t known = { .size = sizeof(known) };
+	hsa_status_t status =
+		ROCR_CALL(rocr, hsa_amd_pointer_info, (base, &known, NULL, NULL, NULL), "%p", base);
+
+	if (status != HSA_STATUS_SUCCESS || known.type != HSA_EXT_POINTER_TYPE_LOCKED)
+		return 0;
+	return rocr->host->fail(EBUSY, "HIP or the program still has a lock at %p", base);
+}
+
+static int unlock(const struct rocr *rocr, struct pin_range *range)
+{
 	void *start = (void *)range->cookie[LOCK_START];
 
 	if (!start)
@@ -116,6 +128,12 @@ int rocr_unregister(void *user_data, struct pin_range *range)
 	if (!error)
 		range->cookie[LOCK_START] = 0;
 	return error;
+}
+
+int rocr_unregister(void *user_data, struct pin_range *range)
+{
+	return unlock(user_data, range)
+		       ?: range->flags & PIN_RANGE_LAST ? refuse_if_locked(user_data, range->base) : 0;
 }
 
 /* HIP takes a pool's allocation for a GPU's memory, and does not wait for copies of it, unless it
@@ -174,29 +192,16 @@ int rocr_allocate(void *user_data, struct pin_range *range)
 	int error = lock(rocr, range, pages, range->length);
 
 	/* An old runtime locks without it all the same. */
-	if (!error && (range->device_base == pages || rocr_unregister(user_data, range) != 0))
+	if (!error && (range->device_base == pages || unlock(user_data, range) != 0))
 		return 0;
 	munmap(pages, range->length);
 	return error ?: allocate_from_pool(rocr, range);
 }
 
-/* HIP's lock outlives hipHostUnregister() until a stream that has copied the memory lets go of it.
- * If the address were reused meanwhile, the next lock there would clash with that one. */
-static int refuse_if_locked(const struct rocr *rocr, void *base)
-{
-	hsa_amd_pointer_info_t known = { .size = sizeof(known) };
-	hsa_status_t status =
-		ROCR_CALL(rocr, hsa_amd_pointer_info, (base, &known, NULL, NULL, NULL), "%p", base);
-
-	if (status != HSA_STATUS_SUCCESS || known.type != HSA_EXT_POINTER_TYPE_LOCKED)
-		return 0;
-	return rocr->host->fail(EBUSY, "HIP or the program still has a lock at %p", base);
-}
-
 int rocr_release(void *user_data, struct pin_range *range)
 {
 	void *allocation = (void *)range->cookie[ALLOCATION];
-	int error = rocr_unregister(user_data, range) ?: refuse_if_locked(user_data, range->base);
+	int error = unlock(user_data, range) ?: refuse_if_locked(user_data, range->base);
 
 	if (error)
 		return error;

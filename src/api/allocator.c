@@ -6,7 +6,7 @@
 #include "base/meta.h"
 #include "base/settings.h"
 #include "engine/fork.h"
-#include "heap/block.h"
+#include "engine/request.h"
 #include "heap/search.h"
 #include "target/start.h"
 
@@ -247,6 +247,17 @@ pin_allocator_t *pin_init_allocator(int ntraits, const pin_trait_t list[])
 	return pin_report_null(&error);
 }
 
+/* As pin_free, but its pool_size need not hear of it. */
+static void free_block(void *address)
+{
+	struct pin_block block;
+
+	if (pin_cache_try_free(address))
+		return;
+	pin_block_vet(address, &block, "pin_destroy_allocator");
+	pin_block_free(&block);
+}
+
 static void free_listed_blocks(const struct pin_allocator *allocator)
 {
 	struct pin_block block;
@@ -255,14 +266,14 @@ static void free_listed_blocks(const struct pin_allocator *allocator)
 		for (int i = 0; i < SERVED_PER_RECORD && served->blocks[i]; i++)
 			if (pin_block_containing(served->blocks[i], &block) == PIN_BLOCK_LIVE &&
 			    block.owner == pin_load(&allocator->owner))
-				pin_free(block.base);
+				free_block(block.base);
 }
 
 static void free_all_blocks(const struct pin_allocator *allocator)
 {
 	pin_for_each_pool(pool)
 		if (is_searched(allocator, pool))
-			pin_blocks_release_owned(pool, pin_load(&allocator->owner), pin_free);
+			pin_blocks_release_owned(pool, pin_load(&allocator->owner), free_block);
 }
 
 void pin_destroy_allocator(pin_allocator_t *allocator)

@@ -92,8 +92,10 @@ static struct pin_area *obtain_area(const struct pin_region_order *order, struct
 		colliding[count++] = region;
 		region = NULL;
 	}
-	while (count > 0)
-		pin_backlog_discard(colliding[--count]);
+	for (size_t i = 0; i < count; i++)
+		pin_backlog_discard(colliding[i]);
+	if (count > 0 && pin_pool_policies[order->placement->kind].may_call_drivers)
+		pin_backlog_settle(PIN_WORK_RELEASE, true);
 	return region ? PIN_CONTAINER_OF(region, struct pin_area, region) : NULL;
 }
 
@@ -178,7 +180,7 @@ static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *wa
 	if (!(pin_targets_for(kind) & ~pin_targets_offering(PIN_OFFER_NEEDS_LOCK))) {
 		if (is_strict)
 			return NULL;
-		pin_downgrade(error, "the rest of the heap is pageable until a GPU driver has it");
+		pin_downgrade(error, "the rest of the heap is pageable unless a GPU driver pins it");
 	}
 	figures.can_advance = false;
 	return add_region(
@@ -245,6 +247,7 @@ static void follow_growth(struct pin_pool *pool)
 	pin_store(&pool->flushes_since_growth, 0);
 	if (pin_load(&pool->is_cramped) || pin_load(&pool->bytes) < PIN_YOUNG_POOL)
 		pin_store(&pool->is_cramped, is_cramped(pool));
+	pin_idle_keep_slabs_to_cap();
 	pass_on_work(pool);
 	if (pin_policy_of(pool)->may_call_drivers)
 		pin_provide_helper();

@@ -160,7 +160,10 @@ static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, bool 
 			returned += end_hold(hold, &ended);
 		else if (outcome != EAGAIN)
 			outcome = code;
-		credit -= code != 0 && credit > 0;
+		if (code == EAGAIN) { /* going past it is paid for once, so take all there is */
+			credit -= credit > 0;
+			wanted = SIZE_MAX;
+		}
 	}
 	if (sweeps && returned < wanted)
 		pin_store(&backlog, pin_max(2 * pin_load(&hold_count), LEAST_BACKLOG));

@@ -17,7 +17,7 @@ void pin_provide_helper(void)
 
 	pin_regions_get_totals(&totals);
 	if (pin_settings()->decay.is_timed ||
-	    (pin_pool_at(PIN_POOL_MALLOC) && pin_targets_for(PIN_KIND_MALLOC)) ||
+	    (pin_pool_at(PIN_POOL_MALLOC) && pin_active_targets()) ||
 	    (pin_targets_for(PIN_KIND_PINNED) && totals.pinned > pin_idle_cap() / 2))
 		pin_helper_start();
 }
@@ -44,10 +44,10 @@ enum pin_start_result pin_start(bool has_other_way, struct pin_error *conflict)
 	enum pin_start_result result = pin_targets_start(has_other_way, conflict);
 
 	/* Whoever has the turn may be waiting for us, so a latecomer is left for the next time. */
-	if (result == PIN_STARTED && had_started && before)
+	if (result == PIN_STARTED && had_started)
 		pin_targets_join(NULL, false);
 	note_started_drivers(before);
-	if (pin_backlog_review_targets())
+	if (pin_backlog_review_targets() || pin_active_targets() != before)
 		catch_up(false);
 	return result;
 }

@@ -265,6 +265,8 @@ static bool end(struct step *step)
 	struct pin_region *region = step->region;
 	bool is_releasing = is_allocation(region, step->target->slot);
 
+	if (step->is_release && region->is_mapped && region->held == 1U << step->target->slot)
+		step->range.flags |= PIN_RANGE_LAST;
 	if (step->transition.action == DROP)
 		step->range.flags |= PIN_RANGE_LOST;
 	else if (is_releasing && region->is_locked) /* the driver may keep the pages */
@@ -274,7 +276,7 @@ static bool end(struct step *step)
 	    step->transition.action == DROP)
 		return true;
 	step->is_to_repeat = true;
-	if (step->is_release && step->error.code != ESHUTDOWN &&
+	if (step->is_release && step->error.code != ESHUTDOWN && step->error.code != EBUSY &&
 	    !atomic_exchange(&has_warned, true))
 		pin_warn("%s; keeping it, to try again later", step->error.text);
 	else if (region->registrations[step->target->slot].state == PIN_BORROWED &&

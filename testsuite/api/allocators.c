@@ -287,6 +287,29 @@ START_TEST(running_out_of_allocators_is_a_clean_error)
 }
 END_TEST
 
+/* The lasting blocks decide for how long the others list theirs, and when they search instead. */
+START_TEST(destroying_frees_exactly_its_own_blocks_however_many)
+{
+	static const int counts[] = { 1, 63, 64, 127, 1000, 5000 };
+	pin_allocator_t *lasting = must_succeed(pin_init_allocator(0, NULL));
+	size_t live = 0;
+
+	for (int i = 0; i < 10000 * _i; i++)
+		live += pin_usable_size(must_alloc(16, lasting));
+	for (int round = 0; round < COUNT_OF(counts); round++) {
+		pin_allocator_t *scratch = must_succeed(pin_init_allocator(0, NULL));
+
+		for (int i = 0; i < counts[round]; i++) {
+			pin_free(must_alloc(64, scratch));
+			live += i % 8 ? 0 : pin_usable_size(must_alloc(64, lasting));
+			must_alloc(i % 500 ? 64 : 40 * KIB, scratch);
+		}
+		pin_destroy_allocator(scratch);
+		assert_live_bytes(live);
+	}
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(8 * MIB, "allocators"))
@@ -308,4 +331,5 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, destroy_frees_its_blocks_and_no_others, 0, 2);
 	tcase_add_loop_test(tcase, ten_thousand_allocators_share_a_pool, 0, 2);
 	tcase_add_loop_test(tcase, running_out_of_allocators_is_a_clean_error, 0, 2);
+	tcase_add_loop_test(tcase, destroying_frees_exactly_its_own_blocks_however_many, 0, 2);
 }

@@ -1,5 +1,5 @@
 /* holds.c - a freed block stays out of use until its callbacks report completion. */
-#include "support/helpers.h"
+#include "support/plugin-helpers.h"
 
 #include <sched.h>
 #include <stdatomic.h>
@@ -328,6 +328,71 @@ START_TEST(many_pending_holds_are_not_polled_over_and_over)
 }
 END_TEST
 
+static long pending_polls;
+
+static int count_pending_poll(void *flag)
+{
+	pending_polls++;
+	return flag_is_set(flag);
+}
+
+/* Each request finds no room, as when the host queues copies far ahead of the device. */
+START_TEST(a_deep_queue_costs_few_polls_for_each_request)
+{
+	enum { DEPTH = 900 };
+	static struct toy toy;
+	atomic_bool is_done = false;
+
+	assert_ok(toy_attach(&toy, "counter", TOY_ALLOCATES | TOY_ONLY_COUNTS));
+	for (int i = 0; i < DEPTH; i++) {
+		char *block = must_alloc(MIB, NULL);
+
+		assert_ok(pin_hold(block, count_pending_poll, &is_done));
+		pin_free(block);
+	}
+	ck_assert_int_le(pending_polls, 50L * DEPTH);
+}
+END_TEST
+
+START_TEST(one_stuck_hold_does_not_keep_later_ones_from_being_collected)
+{
+	static struct toy toy;
+	atomic_bool flags[] = { false, true };
+
+	assert_ok(toy_attach(&toy, "counter", TOY_ALLOCATES | TOY_ONLY_COUNTS));
+	for (int i = 0; i < 1000; i++) {
+		char *block = must_alloc(MIB, NULL);
+
+		assert_ok(pin_hold(block, flag_is_set, &flags[i >= 100]));
+		pin_free(block);
+	}
+	ck_assert_uint_le(toy.bytes_ever, 125 * MIB);
+}
+END_TEST
+
+static int is_done_at_a_cancellation_point(void *flag)
+{
+	pthread_testcancel();
+	return flag_is_set(flag);
+}
+
+static void *wait_while_cancelled(void *unused)
+{
+	pthread_cancel(pthread_self());
+	pin_wait_holds();
+	return unused;
+}
+
+START_TEST(a_cancelled_poller_does_not_block_later_waits)
+{
+	atomic_bool is_done = true;
+
+	assert_ok(pin_hold(must_alloc(100, NULL), is_done_at_a_cancellation_point, &is_done));
+	join_thread(start_thread(wait_while_cancelled, NULL));
+	assert_ok(pin_wait_holds());
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(8 * MIB, "holds"))
@@ -349,4 +414,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, wait_covers_earlier_holds_only);
 	tcase_add_test(tcase, racing_collectors_end_each_hold_once);
 	tcase_add_test(tcase, many_pending_holds_are_not_polled_over_and_over);
+	tcase_add_test(tcase, a_deep_queue_costs_few_polls_for_each_request);
+	tcase_add_test(tcase, one_stuck_hold_does_not_keep_later_ones_from_being_collected);
+	tcase_add_test(tcase, a_cancelled_poller_does_not_block_later_waits);
 }

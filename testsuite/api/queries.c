@@ -2,6 +2,7 @@
 #include "support/helpers.h"
 
 #include <stdio.h>
+#include <stdatomic.h>
 
 static const size_t sizes[] = { 48, 5000, 200 * KIB };
 
@@ -167,6 +168,31 @@ START_TEST(version_matches_the_header)
 }
 END_TEST
 
+static _Atomic(void *) latest;
+static atomic_bool is_over;
+
+static void *ask_state(void *unused)
+{
+	while (!is_over) {
+		pin_state_t state = pin_state(latest);
+
+		ck_require(state == PIN_STATE_UNKNOWN || state == PIN_STATE_LOCKED, "state %d", state);
+	}
+	return unused;
+}
+
+START_TEST(state_is_true_while_the_region_is_being_released)
+{
+	setenv("PINALLOC_CACHE_MAX", "0", 1);
+	pthread_t asker = start_thread(ask_state, NULL);
+
+	for (int i = 0; i < 3000; i++)
+		pin_free(latest = must_alloc(40 * KIB, NULL));
+	is_over = true;
+	join_thread(asker);
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(2 * MIB, "the queries"))
@@ -184,4 +210,5 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, counters_follow_the_blocks_and_the_kernel);
 	tcase_add_test(tcase, having_no_device_is_no_error);
 	tcase_add_test(tcase, version_matches_the_header);
+	tcase_add_test(tcase, state_is_true_while_the_region_is_being_released);
 }

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define BLANK_PLUGIN TEST_BUILD_DIR "/testsuite/support/.libs/blank-plugin.so"
+
 static const struct fault no_record = { "pin_meta_alloc", ENOMEM, true };
 
 static struct toy toy;
@@ -282,9 +284,9 @@ START_TEST(request_that_is_crowded_out_waits_for_the_other)
 }
 END_TEST
 
-static void *attach_slow_plugin(void *unused)
+static void *start_slow_plugin(void *unused)
 {
-	assert_ok(toy_attach(&toy, "slow", 0));
+	assert_ok(pin_init());
 	return unused;
 }
 
@@ -293,7 +295,10 @@ START_TEST(waiting_for_a_stuck_plugin_ends)
 	setenv("PINALLOC_STRICT", "1", 1);
 	machine.is_impatient = true;
 	toy.start.is_blocked = true;
-	pthread_t other = start_thread(attach_slow_plugin, NULL);
+	setenv("PINALLOC_PLUGINS", BLANK_PLUGIN, 1);
+	*(struct pin_plugin *)must_succeed(dlsym(dlopen(BLANK_PLUGIN, RTLD_NOW), PIN_PLUGIN_SYMBOL)) =
+		toy_descriptor(&toy, "slow", 0);
+	pthread_t other = start_thread(start_slow_plugin, NULL);
 
 	toy_await(&toy.start, 1);
 	assert_error(pin_init(), EAGAIN, "still starting");

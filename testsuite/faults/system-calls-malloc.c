@@ -122,7 +122,12 @@ static void expect_no_malloc(void)
 
 static void register_as_the_helper_might(void)
 {
-	pin_backlog_settle(PIN_WORK_LIVE, false);
+	uint32_t ranks = pin_ranks_held;
+
+	pin_ranks_held = 0; /* the helper would hold none of this thread's locks */
+	if (pin_load(&pin_regions_lock.word) == PIN_LOCK_FREE)
+		pin_backlog_settle(PIN_WORK_LIVE, false);
+	pin_ranks_held = ranks;
 	before_next_record(register_as_the_helper_might);
 }
 

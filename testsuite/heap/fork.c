@@ -1,9 +1,13 @@
 /* fork.c - a child keeps a private, pageable copy of mlock memory and locks fresh regions. */
-#include "support/helpers.h"
+#include "support/plugin-helpers.h"
 
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <signal.h>
 
 static const size_t sizes[] = { 64, 3000, 100 * KIB };
 
@@ -295,6 +299,86 @@ START_TEST(fork_handlers_of_the_program_may_allocate)
 }
 END_TEST
 
+START_TEST(a_child_that_ran_no_handler_is_told_the_truth)
+{
+	char *block = must_alloc(sizes[_i], NULL);
+	char *range = map_pages(1);
+
+	assert_ok(pin_register(range, page_size()));
+	pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+
+	if (child == 0) {
+		bool is_true = pin_state(block) == PIN_STATE_PAGEABLE &&
+			       pin_state(range) == PIN_STATE_PAGEABLE &&
+			       query_block(block).state == PIN_STATE_PAGEABLE;
+		char *fresh = pin_alloc(sizes[_i], NULL);
+
+		pin_free(block);
+		_exit(!(is_true && pin_state(fresh) == PIN_STATE_LOCKED && page_is_locked(fresh)));
+	}
+	assert_clean_exit(child);
+}
+END_TEST
+
+/* A plain mapping shows whether the kernel, or an emulator, honours the advice. */
+static bool kernel_wipes_on_fork(void)
+{
+	char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int status = 1;
+
+	*page = 1;
+	madvise(page, 1, MADV_WIPEONFORK);
+	pid_t child = fork();
+
+	if (child == 0)
+		_exit(*page);
+	waitpid(child, &status, 0);
+	munmap(page, 1);
+	return status == 0;
+}
+
+static struct toy toy;
+static char *for_older_handler;
+static pid_t parent;
+
+static void older_handler(void)
+{
+	if (!for_older_handler)
+		return;
+	int calls = toy.register_range.calls;
+
+	pin_free(for_older_handler);
+	for_older_handler = pin_alloc(getpid() == parent ? MIB : 2 * MIB, NULL);
+	if (!for_older_handler || (getpid() != parent && toy.register_range.calls != calls))
+		abort();
+}
+
+static void install_older_handler(void)
+{
+	pthread_atfork(older_handler, older_handler, older_handler);
+}
+
+/* This runs before the constructor of any library. */
+static void (*const before_all)(void) __attribute__((section(".preinit_array"), used)) =
+	install_older_handler;
+
+START_TEST(a_handler_older_than_ours_may_free_and_allocate)
+{
+	if (_i)
+		assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
+	parent = getpid();
+	for_older_handler = must_alloc(100, NULL);
+	pid_t child = fork();
+
+	if (child == 0)
+		_exit(pin_state(for_older_handler) != PIN_STATE_LOCKED || !pin_alloc(100, NULL));
+	assert_clean_exit(child);
+	pin_free(for_older_handler);
+	for_older_handler = NULL;
+	assert_nothing_left();
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(8 * MIB, "fork"))
@@ -314,4 +398,9 @@ void add_tests(Suite *suite)
 	/* The first forks of each round race with the start of the library. */
 	tcase_add_loop_test(tcase, fork_while_threads_allocate_never_hangs, 0, 5);
 	tcase_add_loop_test(tcase, fork_handlers_of_the_program_may_allocate, 0, 2);
+	if (!runs_if(kernel_wipes_on_fork(), "forks that our handler is late for", "MADV_WIPEONFORK"))
+		return;
+	if (runs_if(!has_sanitizer(), "a bare clone", "a build without sanitizers"))
+		tcase_add_loop_test(tcase, a_child_that_ran_no_handler_is_told_the_truth, 0, COUNT_OF(sizes));
+	tcase_add_loop_test(tcase, a_handler_older_than_ours_may_free_and_allocate, 0, 2);
 }

@@ -352,6 +352,22 @@ START_TEST(a_starting_plugin_may_allocate_before_the_default_device_exists)
 }
 END_TEST
 
+START_TEST(a_file_that_waits_for_the_program_is_joined_by_a_new_region)
+{
+	struct pin_plugin *descriptor = fill_file("one", &one, TOY_REGISTERS);
+
+	descriptor->join = descriptor->start;
+	one.start.error = EAGAIN;
+	use_plugins("one");
+	char *block = new_block(100, NULL);
+
+	ck_assert(!toy_covers(&one, block, 100));
+	one.start.error = 0;
+	new_block(2 * MIB, NULL);
+	ck_assert(toy_covers(&one, block, 100));
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "files");
@@ -379,4 +395,5 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, two_plugins_that_only_allocate_are_a_conflict);
 	tcase_add_test(tests, without_a_path_a_missing_plugin_is_named_in_the_installed_folder);
 	tcase_add_test(tests, a_starting_plugin_may_allocate_before_the_default_device_exists);
+	tcase_add_test(tests, a_file_that_waits_for_the_program_is_joined_by_a_new_region);
 }

@@ -5,6 +5,7 @@
 #include "fakes/fake.h"
 #include "scenario.h"
 
+#include <malloc.h>
 #include <pinalloc-plugin.h>
 #include <pty.h>
 #include <signal.h>
@@ -43,6 +44,7 @@ static void call_driver(void)
 }
 #else
 #include "cuda-program.h"
+
 
 #define DRIVER_FILE TEST_BUILD_DIR FAKE_CUDA_FILE
 #define PLUGIN "cuda"
@@ -325,6 +327,48 @@ static void *wait_registered(void *has_returned)
 	return NULL;
 }
 
+static int never_done(void *unused)
+{
+	return unused != NULL;
+}
+
+/* With a freed block held, each of these would ask the helper.  At a tenth of a second for each,
+ * the test would run out of time. */
+static void grow_many_times(void)
+{
+	for (int i = 0; i < 1500; i++) {
+		heap.free(must_malloc(MIB));
+		malloc_trim(0);
+	}
+}
+
+static void hold_a_freed_block(void)
+{
+	char *block = must_malloc(KIB);
+
+	join_driver();
+	assert_ok(pin_wait_registered());
+	assert_ok(pin_hold(block, never_done, NULL));
+	heap.free(block);
+}
+
+static void an_exit_handler_does_not_wait_for_the_stopped_helper(void)
+{
+	atexit(grow_many_times);
+	hold_a_freed_block();
+	exit(0);
+}
+
+static void malloc_waits_only_once_for_a_stuck_helper(void)
+{
+	hold_a_freed_block();
+	fake->block(REGISTER);
+	must_malloc(3 * MIB);
+	fake->wait_until_blocked();
+	grow_many_times();
+	fake->unblock();
+}
+
 static void malloc_does_not_wait_for_a_stuck_driver(void)
 {
 	atomic_bool has_returned = false;
@@ -520,6 +564,8 @@ void add_tests(Suite *suite)
 		SCENARIO(the_driver_allocates_under_its_lock,
 			 .settings = QUIET NO_IDLE OPTION "MALLOC=1048576"),
 		SCENARIO(malloc_does_not_wait_for_a_stuck_driver),
+		SCENARIO(malloc_waits_only_once_for_a_stuck_helper),
+		SCENARIO(an_exit_handler_does_not_wait_for_the_stopped_helper),
 		SCENARIO(the_program_may_exit_at_any_time, .settings = OPTION "SHUTDOWN_AT_EXIT=1"),
 		SCENARIO(a_held_block_comes_back),
 		SCENARIO(a_plugin_that_cannot_join_is_left_alone,

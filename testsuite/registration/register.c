@@ -303,6 +303,22 @@ START_TEST(threads_may_register_parts_of_one_page)
 }
 END_TEST
 
+/* All of it is replaced, or one page in the middle. */
+START_TEST(range_that_was_mapped_anew_is_locked_anew)
+{
+	char *fresh = _i ? pages + page : pages;
+
+	assert_ok(pin_register(pages, 3 * page));
+	ck_assert_ptr_eq(mmap(fresh, (_i ? 1 : 3) * page, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), fresh);
+	assert_ok(pin_register(pages, 3 * page));
+	assert_pages("LLL.....");
+	assert_ok(pin_unregister(pages, 3 * page));
+	assert_ok(pin_unregister(pages, 3 * page));
+	assert_nothing_left();
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(4 * MIB, "pin_register"))
@@ -326,4 +342,5 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, other_kinds_of_memory_can_be_registered);
 	tcase_add_test(tcase, range_that_was_unmapped_can_be_unregistered);
 	tcase_add_test(tcase, threads_may_register_parts_of_one_page);
+	tcase_add_loop_test(tcase, range_that_was_mapped_anew_is_locked_anew, 0, 2);
 }

@@ -175,7 +175,7 @@ static void trim_after_a_copy_on_another_gpu(void *unused)
 /* In a child, which skips HIP's destructors: they can race with its thread that retires work. */
 START_TEST(memory_stays_while_another_gpus_stream_keeps_its_lock)
 {
-	use_method(BY_DRIVER);
+	use_method(_i);
 	in_child(trim_after_a_copy_on_another_gpu, NULL);
 }
 END_TEST
@@ -397,7 +397,8 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tests, a_hip_that_is_loaded_late_gets_the_older_blocks, 0,
 			    3 * METHOD_COUNT);
 	tcase_add_loop_test(tests, a_held_block_stays_out_of_use_until_its_copy_has_run, 0, 2);
-	tcase_add_test(tests, memory_stays_while_another_gpus_stream_keeps_its_lock);
+	tcase_add_loop_test(tests, memory_stays_while_another_gpus_stream_keeps_its_lock, 0,
+			    METHOD_COUNT);
 	tcase_add_test(tests, a_capture_is_not_spoiled);
 	tcase_add_loop_test(tests, blocks_are_pinned_again_after_a_reset, 0, 2 * METHOD_COUNT);
 	tcase_add_loop_test(tests, the_program_may_pin_a_block_again, 0, METHOD_COUNT);

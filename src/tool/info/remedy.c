@@ -27,7 +27,7 @@ static bool uses_mlock(const struct survey *survey)
 {
 	const struct pin_plugin_file *file;
 
-	for (int i = 0; survey->provider && (file = pin_plugin_file(i)); i++) {
+	for (int i = 0; survey->provider && (file = pin_core.plugin_file(i)); i++) {
 		if (file->state == PIN_FILE_ACTIVE && strcmp(file->name, survey->provider) == 0)
 			return file->target.offer.flags & PIN_OFFER_NEEDS_LOCK;
 	}

@@ -1,0 +1,100 @@
+/* scaling.c - how the time of a job grows when there is ten times as much of it. */
+#include "counted.h"
+
+#include <pinalloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+enum { MOST = 5000, BLOCKS_PER_ALLOCATOR = 100 };
+
+static void *things[MOST];
+
+static void ranges(size_t count)
+{
+	char *pages = map_untouched(count * 128 * KIB);
+
+	require(pages);
+	for (size_t i = 0; i < count; i++)
+		require(pin_register(pages + i * 128 * KIB, 4 * KIB) == 0);
+	for (size_t i = 0; i < count; i++)
+		require(pin_unregister(pages + i * 128 * KIB, 4 * KIB) == 0);
+	munmap(pages, count * 128 * KIB);
+}
+
+static int has_ended(void *flag)
+{
+	return *(bool *)flag;
+}
+
+static void holds(size_t count)
+{
+	bool are_done = false;
+
+	for (size_t i = 0; i < count; i++) {
+		void *block = pin_alloc(MIB, NULL);
+
+		require(block && pin_hold(block, has_ended, &are_done) == 0);
+		pin_free(block);
+	}
+	are_done = true;
+	require(pin_wait_holds() == 0);
+}
+
+static void regions(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		require((things[i] = pin_alloc(MIB, NULL)));
+	for (size_t i = 0; i < count; i++)
+		pin_free(things[i]);
+}
+
+/* Each falls back on the one before, and is destroyed with its blocks alive. */
+static void allocators(size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		pin_trait_t traits[] = { { PIN_ATK_FALLBACK, PIN_ATV_ALLOCATOR_FB },
+					 { PIN_ATK_FB_DATA, i ? (uintptr_t)things[i - 1] : 0 } };
+
+		require((things[i] = pin_init_allocator(2, traits)));
+		for (int j = 0; j < BLOCKS_PER_ALLOCATOR; j++)
+			require(pin_alloc(64, things[i]));
+	}
+	for (size_t i = count; i > 0; i--)
+		pin_destroy_allocator(things[i - 1]);
+}
+
+static double time_of(void (*job)(size_t), size_t count)
+{
+	struct timespec start;
+	struct timespec end;
+
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	job(count);
+	pin_trim();
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	return (double)(end.tv_sec - start.tv_sec) * 1e9 + (double)(end.tv_nsec - start.tv_nsec);
+}
+
+bool measure_scaling(const char *workload)
+{
+	static const struct {
+		const char *name;
+		void (*job)(size_t);
+	} jobs[] = { { "ranges", ranges },
+		     { "holds", holds },
+		     { "regions", regions },
+		     { "allocators", allocators } };
+
+	for (size_t i = 0; i < sizeof(jobs) / sizeof(jobs[0]); i++) {
+		if (strcmp(workload, jobs[i].name) != 0)
+			continue;
+		time_of(jobs[i].job, MOST / 10); /* the start of the library is no part of it */
+		printf("few %.0f\n", time_of(jobs[i].job, MOST / 10));
+		printf("many %.0f\n", time_of(jobs[i].job, MOST));
+		return true;
+	}
+	return false;
+}

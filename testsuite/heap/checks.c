@@ -1,0 +1,113 @@
+/* checks.c - the index of ranges is right, and a debug build's checks can fail. */
+#include "base/ranges.h"
+#include "heap/block.h"
+#include "heap/validate.h"
+#include "support/helpers.h"
+
+static bool count_each(struct pin_span *span, const void *count)
+{
+	*(size_t *)count += span != NULL;
+	return false;
+}
+
+static int depth_of(const struct pin_span *span)
+{
+	return span ? 1 + (int)pin_max(depth_of(span->children[0]), depth_of(span->children[1])) : 0;
+}
+
+START_TEST(the_index_finds_exactly_what_overlaps)
+{
+	static struct pin_span spans[300];
+	struct pin_ranges ranges = { 0 };
+	uint64_t seed = 1;
+
+	for (int step = 0; step < 20000; step++) {
+		struct pin_span *span = &spans[next_random(&seed) % COUNT_OF(spans)];
+		uintptr_t start = next_random(&seed) % 5000;
+		size_t size = random_size(&seed, 2000);
+		size_t found = 0;
+
+		pin_ranges_overlapping(&ranges, (void *)start, size, count_each, &found);
+		for (int i = 0; i < COUNT_OF(spans); i++)
+			found -= spans[i].start < start + size && spans[i].end > start;
+		ck_require(found == 0, "step %d", step);
+		if (span->end) {
+			pin_ranges_remove(&ranges, span);
+			span->end = 0;
+		} else {
+			pin_ranges_add(&ranges, span, (void *)start, size);
+		}
+	}
+}
+END_TEST
+
+START_TEST(the_index_stays_shallow_for_ranges_in_order)
+{
+	static struct pin_span spans[1 << 16];
+	struct pin_ranges ranges = { 0 };
+
+	for (uintptr_t i = 0; i < COUNT_OF(spans); i++)
+		pin_ranges_add(&ranges, &spans[i], (void *)(i * _i), 1);
+	ck_assert_int_le(depth_of(ranges.root), 64);
+}
+END_TEST
+
+static struct pin_extent *extent_of_a_new_block(void)
+{
+	struct pin_block block;
+
+	pin_block_vet(must_alloc(100 * KIB, NULL), &block, "test");
+	pin_heap_validate();
+	return block.extent;
+}
+
+static void stretch_an_extent(void *unused)
+{
+	(void)unused;
+	extent_of_a_new_block()->size += PIN_GRANULE;
+	pin_heap_validate();
+}
+
+static void lose_count_of_a_user(void *unused)
+{
+	(void)unused;
+	extent_of_a_new_block()->area->users++;
+	pin_trim();
+}
+
+static void lock_against_the_ranks(void *unused)
+{
+	struct pin_pool *pool = extent_of_a_new_block()->area->pool;
+
+	(void)unused;
+	pin_lock(&pin_regions_lock);
+	pin_lock(&pool->lock);
+}
+
+static void wait_under_a_lock(void *unused)
+{
+	_Atomic uint32_t word = 0;
+
+	(void)unused;
+	pin_lock(&pin_regions_lock);
+	pin_wait_while(&word, 0, 0);
+}
+
+START_TEST(a_broken_invariant_is_caught)
+{
+	static void (*const faults[])(void *) = { stretch_an_extent, lose_count_of_a_user,
+						  lock_against_the_ranks, wait_under_a_lock };
+
+	assert_aborts(faults[_i], NULL, "assertion failed");
+}
+END_TEST
+
+void add_tests(Suite *suite)
+{
+	TCase *tests = add_case(suite, "checks");
+
+	tcase_add_test(tests, the_index_finds_exactly_what_overlaps);
+	tcase_add_loop_test(tests, the_index_stays_shallow_for_ranges_in_order, 0, 2);
+	if (runs_if(PIN_DEBUG, "breaking invariants", "--enable-debug"))
+		tcase_add_loop_test(tests, a_broken_invariant_is_caught, 0, 4);
+}
