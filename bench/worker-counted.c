@@ -104,7 +104,8 @@ static void replace(struct slot *slot, double bytes)
 	else if (cached[order_of(slot->size)] > 0)
 		cached[order_of(slot->size)]--;
 	else
-		require(provide(NULL, &(struct pin_range){ .length = (size_t)1 << order_of(slot->size) }) == 0);
+		require(provide(NULL, &(struct pin_range){
+					      .length = (size_t)1 << order_of(slot->size) }) == 0);
 	live += slot->size;
 	tally.allocations++;
 	tally.most_live = live > tally.most_live ? live : tally.most_live;
@@ -162,8 +163,11 @@ static void sawtooth(long step)
 static const struct {
 	const char *name;
 	void (*step)(long);
-} workloads[] = { { "staging", staging }, { "pair", pair },        { "batches", batches },
-		  { "phases", phases },   { "sawtooth", sawtooth } };
+} workloads[] = { { "staging", staging },
+		  { "pair", pair },
+		  { "batches", batches },
+		  { "phases", phases },
+		  { "sawtooth", sawtooth } };
 
 static void measure(void (*step)(long), long steps)
 {

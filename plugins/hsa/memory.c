@@ -133,7 +133,8 @@ static int unlock(const struct rocr *rocr, struct pin_range *range)
 int rocr_unregister(void *user_data, struct pin_range *range)
 {
 	return unlock(user_data, range)
-		       ?: range->flags & PIN_RANGE_LAST ? refuse_if_locked(user_data, range->base) : 0;
+		       ?: range->flags & PIN_RANGE_LAST ? refuse_if_locked(user_data, range->base)
+							: 0;
 }
 
 /* HIP takes a pool's allocation for a GPU's memory, and does not wait for copies of it, unless it

@@ -85,5 +85,7 @@ int pin_wait_registered(void)
 	pin_join(NULL);
 	if (!pin_registrations_are_refused(pin_active_targets(), &error))
 		return 0;
-	return pin_reject(EIO, "a plugin failed to register a region, and pin_query tells which: %s", error.text);
+	return pin_reject(EIO,
+			  "a plugin failed to register a region, and pin_query tells which: %s",
+			  error.text);
 }

@@ -53,7 +53,8 @@ static inline void pin_restore_errno(const int *saved)
 }
 
 /* Until the end of the scope. */
-#define PIN_KEEP_ERRNO const int saved_errno __attribute__((cleanup(pin_restore_errno), unused)) = errno
+#define PIN_KEEP_ERRNO \
+	const int saved_errno __attribute__((cleanup(pin_restore_errno), unused)) = errno
 
 static inline size_t pin_min(size_t a, size_t b)
 {

@@ -180,7 +180,8 @@ static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *wa
 	if (!(pin_targets_for(kind) & ~pin_targets_offering(PIN_OFFER_NEEDS_LOCK))) {
 		if (is_strict)
 			return NULL;
-		pin_downgrade(error, "the rest of the heap is pageable unless a GPU driver pins it");
+		pin_downgrade(error,
+			      "the rest of the heap is pageable unless a GPU driver pins it");
 	}
 	figures.can_advance = false;
 	return add_region(

@@ -125,7 +125,8 @@ PIN_INLINE void *allocate(size_t alignment, size_t size, unsigned int flags, con
 void *pin_route_malloc(size_t size, const void *caller)
 {
 	/* What is known to be glibc's goes there with as little in the way as can be. */
-	void *block = size < pin_load(&min_size) && !pin_load(&pin_watch_due) ? __libc_malloc(size) : NULL;
+	void *block = size < pin_load(&min_size) && !pin_load(&pin_watch_due) ? __libc_malloc(size)
+									      : NULL;
 
 	return block ?: allocate(PIN_LEAST_ALIGNMENT, size, 0, caller);
 }

@@ -147,7 +147,8 @@ static bool lock_again(const struct entry *owner, char *start, size_t size, stru
 	struct pin_pages pages = pin_pages_under(start, size);
 	size_t bytes = pin_pages_bytes(&pages);
 
-	if (!owner->region->is_locked || (pages.count == 1 && pin_sys_has_locked(pages.start, bytes)))
+	if (!owner->region->is_locked ||
+	    (pages.count == 1 && pin_sys_has_locked(pages.start, bytes)))
 		return true;
 	int code = pin_sys_lock(pages.start, bytes);
 

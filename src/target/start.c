@@ -85,9 +85,10 @@ static void disinherit(struct pin_plugin_file *file)
 
 static void disinherit_forbidden(void)
 {
-	for_each_file(file) for (int i = 0; i < PIN_MAX_PLUGINS && forbidden[i];
-				 i++) if (file->state == PIN_FILE_LOADED &&
-					  is_named(file, forbidden[i])) disinherit(file);
+	for_each_file(file)
+		for (int i = 0; i < PIN_MAX_PLUGINS && forbidden[i]; i++)
+			if (file->state == PIN_FILE_LOADED && is_named(file, forbidden[i]))
+				disinherit(file);
 }
 
 static void enter_file(const struct pin_plugin_file *loaded)
@@ -95,8 +96,7 @@ static void enter_file(const struct pin_plugin_file *loaded)
 	struct pin_plugin_file *file = &files[pin_load(&file_count)];
 
 	*file = *loaded;
-	for_each_file(earlier)
-	{
+	for_each_file(earlier) {
 		if (file->state != PIN_FILE_LOADED || earlier->state != PIN_FILE_LOADED ||
 		    !is_named(earlier, file->name))
 			continue;
@@ -206,8 +206,7 @@ static bool find_conflict(void)
 		agree = !target->is_attached || pin_provider_consider(target, &provider, &conflict);
 		pin_target_put(target, PIN_USE_CALL);
 	}
-	for_each_file(file)
-	{
+	for_each_file(file) {
 		yield_to_attached(file);
 		if (agree && (file->state == PIN_FILE_STARTED || file->state == PIN_FILE_ACTIVE) &&
 		    !pin_provider_consider(&file->target, &provider, &file->why)) {
@@ -228,8 +227,7 @@ static bool find_conflict(void)
 /* No file gets a region until all are known to agree. */
 static void finish(bool agree)
 {
-	for_each_file(file)
-	{
+	for_each_file(file) {
 		if (file->state == PIN_FILE_STARTED && agree) {
 			activate(file);
 		} else if (file->state == PIN_FILE_STARTED) {
@@ -291,8 +289,7 @@ bool pin_targets_join(const char *name, bool may_wait)
 		return false;
 	if (!load_files(patience) || !take_turn(patience))
 		return true;
-	for_each_file(file)
-	{
+	for_each_file(file) {
 		if (may_any_join() && file->state == PIN_FILE_LOADED &&
 		    (!name || is_named(file, name)) && !pin_target_exists(file->name)) {
 			is_awaited |= !bring_up(file, true);
@@ -328,8 +325,9 @@ void pin_targets_forbid(const char *name)
 
 bool pin_targets_may_join(const char *name)
 {
-	for_each_file(file) if (file->state == PIN_FILE_LOADED &&
-				is_named(file, name)) return may_any_join();
+	for_each_file(file)
+		if (file->state == PIN_FILE_LOADED && is_named(file, name))
+			return may_any_join();
 	return !pin_load(&are_files_loaded);
 }
 
@@ -343,6 +341,7 @@ void pin_targets_start_fork(enum pin_fork_phase phase)
 		pin_targets_forbid(NULL);
 	/* A latecomer may rest on a driver that has been started. */
 	pin_store(&has_latecomers, false);
-	for_each_file(file) if (file->state == PIN_FILE_ACTIVE || file->why.code == EINPROGRESS)
-		disinherit(file);
+	for_each_file(file)
+		if (file->state == PIN_FILE_ACTIVE || file->why.code == EINPROGRESS)
+			disinherit(file);
 }

@@ -54,17 +54,19 @@ uint32_t pin_targets_offering(uint32_t flags)
 	if (!pin_active_targets())
 		return 0;
 	pin_lock(&lock);
-	for_each_slot(slot) if (slot->state == ACTIVE && pin_target_offers(&slot->target, flags))
-		offering |= 1U << (slot - slots);
+	for_each_slot(slot)
+		if (slot->state == ACTIVE && pin_target_offers(&slot->target, flags))
+			offering |= 1U << (slot - slots);
 	pin_unlock(&lock);
 	return offering;
 }
 
 static struct slot *find_named(const char *name)
 {
-	for_each_slot(
-		slot) if (slot->state != FREE && name &&
-			  pin_slice_is(pin_slice_of(name), slot->target.ops.name)) return slot;
+	for_each_slot(slot)
+		if (slot->state != FREE && name &&
+		    pin_slice_is(pin_slice_of(name), slot->target.ops.name))
+			return slot;
 	return NULL;
 }
 
@@ -79,8 +81,9 @@ static int devices_before(const struct slot *end)
 {
 	int devices = 0;
 
-	for_each_slot(slot) if (slot->state == ACTIVE && (!end || comes_before(slot, end)))
-		devices += slot->target.offer.device_count;
+	for_each_slot(slot)
+		if (slot->state == ACTIVE && (!end || comes_before(slot, end)))
+			devices += slot->target.offer.device_count;
 	return devices;
 }
 
@@ -111,9 +114,10 @@ static struct slot *lock_and_find_provider(void)
 	struct slot *first = NULL;
 
 	pin_lock(&lock);
-	for_each_slot(slot) if (slot->state == ACTIVE &&
-				pin_target_offers(&slot->target, PIN_OFFER_ALLOCATE) &&
-				(!first || comes_before(slot, first))) first = slot;
+	for_each_slot(slot)
+		if (slot->state == ACTIVE && pin_target_offers(&slot->target, PIN_OFFER_ALLOCATE) &&
+		    (!first || comes_before(slot, first)))
+			first = slot;
 	return first;
 }
 
@@ -134,8 +138,7 @@ struct pin_target pin_copy_of_provider(void)
 const struct pin_target *pin_target_get_device(int device, int *ordinal)
 {
 	pin_lock(&lock);
-	for_each_slot(slot)
-	{
+	for_each_slot(slot) {
 		*ordinal =
 			slot->state == ACTIVE && device >= 0 ? device - devices_before(slot) : -1;
 		if (*ordinal >= 0 && *ordinal < slot->target.offer.device_count)
@@ -177,8 +180,7 @@ int pin_target_order(int order[PIN_MAX_PLUGINS])
 	int count = 0;
 
 	pin_lock(&lock);
-	for_each_slot(slot)
-	{
+	for_each_slot(slot) {
 		if (slot->state < ACTIVE)
 			continue;
 		int index = count++;
@@ -309,8 +311,7 @@ void pin_target_await_calls(const struct pin_target *target)
 
 void pin_target_fork(enum pin_fork_phase phase)
 {
-	for_each_slot(slot)
-	{
+	for_each_slot(slot) {
 		if (phase == PIN_FORK_CHILD && slot->state != FREE) {
 			set_state(slot, FREE);
 			memset(slot->users, 0, sizeof(slot->users));

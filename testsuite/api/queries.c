@@ -1,8 +1,8 @@
 /* queries.c - pin_state, pin_query, the counters, and the device calls with no device. */
 #include "support/helpers.h"
 
-#include <stdio.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 static const size_t sizes[] = { 48, 5000, 200 * KIB };
 
@@ -176,7 +176,8 @@ static void *ask_state(void *unused)
 	while (!is_over) {
 		pin_state_t state = pin_state(latest);
 
-		ck_require(state == PIN_STATE_UNKNOWN || state == PIN_STATE_LOCKED, "state %d", state);
+		ck_require(state == PIN_STATE_UNKNOWN || state == PIN_STATE_LOCKED, "state %d",
+			   state);
 	}
 	return unused;
 }

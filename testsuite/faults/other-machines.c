@@ -296,7 +296,8 @@ START_TEST(waiting_for_a_stuck_plugin_ends)
 	machine.is_impatient = true;
 	toy.start.is_blocked = true;
 	setenv("PINALLOC_PLUGINS", BLANK_PLUGIN, 1);
-	*(struct pin_plugin *)must_succeed(dlsym(dlopen(BLANK_PLUGIN, RTLD_NOW), PIN_PLUGIN_SYMBOL)) =
+	*(struct pin_plugin *)must_succeed(
+		dlsym(dlopen(BLANK_PLUGIN, RTLD_NOW), PIN_PLUGIN_SYMBOL)) =
 		toy_descriptor(&toy, "slow", 0);
 	pthread_t other = start_thread(start_slow_plugin, NULL);
 

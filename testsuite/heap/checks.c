@@ -12,7 +12,8 @@ static bool count_each(struct pin_span *span, const void *count)
 
 static int depth_of(const struct pin_span *span)
 {
-	return span ? 1 + (int)pin_max(depth_of(span->children[0]), depth_of(span->children[1])) : 0;
+	return span ? 1 + (int)pin_max(depth_of(span->children[0]), depth_of(span->children[1]))
+		    : 0;
 }
 
 START_TEST(the_index_finds_exactly_what_overlaps)

@@ -1,4 +1,5 @@
-/* decay.c - idle memory goes back after PINALLOC_DECAY, on a clock that the test can put forward. */
+/* decay.c - idle memory goes back after PINALLOC_DECAY, on a clock that the test can put forward.
+ */
 #include "support/plugin-helpers.h"
 
 #include <sys/syscall.h>

@@ -1,13 +1,13 @@
 /* fork.c - a child keeps a private, pageable copy of mlock memory and locks fresh regions. */
 #include "support/plugin-helpers.h"
 
+#include <signal.h>
 #include <stdatomic.h>
-#include <sys/resource.h>
-#include <unistd.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <signal.h>
+#include <unistd.h>
 
 static const size_t sizes[] = { 64, 3000, 100 * KIB };
 
@@ -359,8 +359,8 @@ static void install_older_handler(void)
 }
 
 /* This runs before the constructor of any library. */
-static void (*const before_all)(void) __attribute__((section(".preinit_array"), used)) =
-	install_older_handler;
+static void (*const before_all)(void)
+	__attribute__((section(".preinit_array"), used)) = install_older_handler;
 
 START_TEST(a_handler_older_than_ours_may_free_and_allocate)
 {
@@ -398,9 +398,11 @@ void add_tests(Suite *suite)
 	/* The first forks of each round race with the start of the library. */
 	tcase_add_loop_test(tcase, fork_while_threads_allocate_never_hangs, 0, 5);
 	tcase_add_loop_test(tcase, fork_handlers_of_the_program_may_allocate, 0, 2);
-	if (!runs_if(kernel_wipes_on_fork(), "forks that our handler is late for", "MADV_WIPEONFORK"))
+	if (!runs_if(kernel_wipes_on_fork(), "forks that our handler is late for",
+		     "MADV_WIPEONFORK"))
 		return;
 	if (runs_if(!has_sanitizer(), "a bare clone", "a build without sanitizers"))
-		tcase_add_loop_test(tcase, a_child_that_ran_no_handler_is_told_the_truth, 0, COUNT_OF(sizes));
+		tcase_add_loop_test(tcase, a_child_that_ran_no_handler_is_told_the_truth, 0,
+				    COUNT_OF(sizes));
 	tcase_add_loop_test(tcase, a_handler_older_than_ours_may_free_and_allocate, 0, 2);
 }

@@ -1,4 +1,5 @@
-/* growth.c - a pool strands no memory, does not pin again and again, and waits only when it must. */
+/* growth.c - a pool strands no memory, does not pin again and again, and waits only when it must.
+ */
 #include "support/plugin-helpers.h"
 
 #include <unistd.h>
@@ -19,7 +20,8 @@ START_TEST(shrunk_blocks_do_not_keep_their_regions)
 		char *block = must_alloc(4 * MIB, NULL);
 
 		fill_pattern(block, 64 * KIB, 1);
-		ck_assert(has_pattern(must_succeed(pin_realloc(block, 64 * KIB, NULL)), 64 * KIB, 1));
+		ck_assert(
+			has_pattern(must_succeed(pin_realloc(block, 64 * KIB, NULL)), 64 * KIB, 1));
 	}
 	ck_assert_uint_le(current_stats().pinned_bytes, 20 * MIB);
 }

@@ -1,4 +1,5 @@
-/* constructor.c - a runtime calls us from its constructor, while another thread starts the targets. */
+/* constructor.c - a runtime calls us from its constructor, while another thread starts the targets.
+ */
 #include "fakes/fake.h"
 #include "support/plugin-helpers.h"
 

@@ -45,7 +45,6 @@ static void call_driver(void)
 #else
 #include "cuda-program.h"
 
-
 #define DRIVER_FILE TEST_BUILD_DIR FAKE_CUDA_FILE
 #define PLUGIN "cuda"
 #define OPTION "FAKE_CUDA_"

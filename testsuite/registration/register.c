@@ -310,7 +310,8 @@ START_TEST(range_that_was_mapped_anew_is_locked_anew)
 
 	assert_ok(pin_register(pages, 3 * page));
 	ck_assert_ptr_eq(mmap(fresh, (_i ? 1 : 3) * page, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), fresh);
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+			 fresh);
 	assert_ok(pin_register(pages, 3 * page));
 	assert_pages("LLL.....");
 	assert_ok(pin_unregister(pages, 3 * page));

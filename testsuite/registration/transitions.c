@@ -40,8 +40,8 @@ static int is_lost(void *unused, const struct pin_range *range)
 #define V PIN_VOID
 #define L PIN_LOST
 
-/* The call, and the states after its success and its failure.  Only what a plugin has can be due for
- * a check, so there the first two rows go on to their usual goal. */
+/* The call, and the states after its success and its failure.  Only what a plugin has can be due
+ * for a check, so there the first two rows go on to their usual goal. */
 static const struct expectation {
 	enum call call;
 	enum pin_registration_state done, failed;
@@ -64,9 +64,10 @@ static void attach(void)
 {
 	capture_warnings();
 	pages = map_pages(1);
-	assert_ok(pin_attach_plugin(PLUGIN("scripted", .register_range = register_range,
-					   .unregister_range = unregister_range, .is_lost = is_lost),
-				    NULL));
+	assert_ok(
+		pin_attach_plugin(PLUGIN("scripted", .register_range = register_range,
+					 .unregister_range = unregister_range, .is_lost = is_lost),
+				  NULL));
 }
 
 /* Returns with the lock held. */
@@ -76,7 +77,8 @@ static struct pin_region *region_in(enum pin_kind kind, enum pin_registration_st
 	struct pin_error error;
 
 	placement.kind = kind;
-	struct pin_region *region = must_succeed(pin_region_new(&placement, sizeof(*region), &error));
+	struct pin_region *region =
+		must_succeed(pin_region_new(&placement, sizeof(*region), &error));
 
 	region->base = pages;
 	region->size = page_size();
