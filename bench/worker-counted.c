@@ -81,9 +81,9 @@ static struct slot {
 	size_t size;
 } slots[SLOTS];
 
-static size_t live;
+static size_t live, most_live;
 static struct tally {
-	size_t allocations, most_live, most_pinned;
+	size_t allocations, most_pinned;
 } tally;
 
 static void empty(struct slot *slot)
@@ -108,7 +108,7 @@ static void replace(struct slot *slot, double bytes)
 					      .length = (size_t)1 << order_of(slot->size) }) == 0);
 	live += slot->size;
 	tally.allocations++;
-	tally.most_live = live > tally.most_live ? live : tally.most_live;
+	most_live = live > most_live ? live : most_live;
 	tally.most_pinned = pinned > tally.most_pinned ? pinned : tally.most_pinned;
 }
 
@@ -174,15 +174,12 @@ static void measure(void (*step)(long), long steps)
 	for (long i = 0; i < steps / 2; i++)
 		step(i);
 	size_t calls_before = calls;
-	size_t most_live = tally.most_live;
 
 	tally = (struct tally){ 0 };
 	for (long i = steps / 2; i < steps; i++)
 		step(i);
 	printf("calls %g\n", (double)(calls - calls_before) / (double)tally.allocations);
-	printf("live %zu\npinned %zu\n", tally.most_live, tally.most_pinned);
-	printf("most_live %zu\n", most_live > tally.most_live ? most_live : tally.most_live);
-	printf("ever %zu\n", (size_t)ever);
+	printf("pinned %zu\nlive %zu\never %zu\n", tally.most_pinned, most_live, (size_t)ever);
 }
 
 /* STEPS and SEED in the environment vary a run. */

@@ -4,7 +4,7 @@
 #include "engine/policy.h"
 
 #define SHARED_REGION (2 * PIN_MIB) /* a huge page, and worth a driver's call */
-enum { EARLY_STEP_SHARE = 4, STEP_SHARE = 16, KIN_FACTOR = 16 };
+enum { EARLY_STEP_SHARE = 4, STEP_SHARE = 16, KIN_FACTOR = 32, IDLE_SHARE = 10 };
 
 const struct pin_pool_policy pin_pool_policies[] = {
 	[PIN_KIND_PINNED] = { .is_pinned = true, .may_call_drivers = true, .starts_targets = true },
@@ -46,7 +46,7 @@ struct pin_growth pin_plan_growth(size_t size, const struct pin_pool_figures *fi
 		.size = pin_max(size, step),
 		.reserve = is_shared && step < SHARED_REGION ? SHARED_REGION : 0,
 		/* What barred the request is there for larger ones, and would be pinned again. */
-		.keep = figures->was_barred ? SIZE_MAX : pin_excess(peak + peak / 5, step),
+		.keep = figures->was_barred ? SIZE_MAX : pin_excess(peak + peak / IDLE_SHARE, step),
 	};
 }
 

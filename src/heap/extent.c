@@ -34,16 +34,9 @@ static inline unsigned int next_bin(const struct pin_extents *extents, unsigned 
 	return row * ROW_BINS + (unsigned int)__builtin_ctz(bins);
 }
 
-/* An idle area is filed as if it were twice its size.  So holes in busy areas fill first, and it
- * stays whole for a large request, or to be released. */
-static inline unsigned int bin_for(size_t size, bool is_whole_area)
-{
-	return bin_of(size << is_whole_area);
-}
-
 static inline void file(struct pin_extents *extents, struct pin_extent *extent)
 {
-	unsigned int bin = bin_for(extent->size, !extent->before & !extent->after);
+	unsigned int bin = bin_of(extent->size);
 
 	extent->kind = PIN_EXTENT_FREE;
 	extent->bin = (uint16_t)bin;
@@ -162,7 +155,7 @@ struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, st
 struct pin_extent *pin_extents_find_whole(struct pin_extents *extents, size_t size,
 					  size_t alignment)
 {
-	pin_list_for_each(struct pin_extent, extent, &extents->bins[bin_for(size, true)], link)
+	pin_list_for_each(struct pin_extent, extent, &extents->bins[bin_of(size)], link)
 		if (extent->size == size && padding(extent, alignment) == 0)
 			return extent;
 	return NULL;

@@ -17,8 +17,8 @@ for limit in staging:1.3 pair:1.3 batches:1.6 phases:1.3 sawtooth:1.3; do
 	"${abs_top_builddir:?}/bench/worker-counted" pin "${limit%:*}" |
 		awk -v name="${limit%:*}" -v limit="${limit#*:}" '{ v[$1] = $2 } END {
 			printf "%s: %g calls in 1,000, pinned %.2f, ever %.1f\n", name, 1000 * v["calls"],
-				v["pinned"] / v["live"], v["ever"] / v["most_live"]
+				v["pinned"] / v["live"], v["ever"] / v["live"]
 			exit !(v["calls"] <= 0.001 && v["pinned"] <= limit * v["live"] &&
-			       v["ever"] <= 6 * v["most_live"])
+			       v["ever"] <= 6 * v["live"])
 		}'
 done
