@@ -124,7 +124,7 @@ static bool lengthen_list(struct pin_allocator *allocator)
 
 void pin_allocator_list_block(struct pin_allocator *allocator, void *block)
 {
-	pin_lock(&pin_allocators_lock);
+	PIN_GUARD(&pin_allocators_lock);
 	size_t index = allocator->listed % SERVED_PER_RECORD;
 
 	if (pin_load(&allocator->is_listing) && (index > 0 || lengthen_list(allocator))) {
@@ -133,7 +133,6 @@ void pin_allocator_list_block(struct pin_allocator *allocator, void *block)
 	} else {
 		stop_listing(allocator);
 	}
-	pin_unlock(&pin_allocators_lock);
 }
 
 /* Threads that race each read the setting, since that may start the targets and so must
@@ -200,7 +199,7 @@ static bool is_alive(const struct pin_allocator *allocator)
 {
 	pin_lock(&pin_allocators_lock);
 	bool is_known = allocator == &pin_default_allocator ||
-			pin_ranges_overlapping(&by_address, allocator, 1, NULL, NULL);
+			pin_ranges_next(&by_address, allocator, 1, NULL);
 
 	pin_unlock(&pin_allocators_lock);
 	return is_known && serial_of(allocator) != 0;
@@ -289,11 +288,10 @@ void pin_destroy_allocator(pin_allocator_t *allocator)
 	else
 		free_all_blocks(allocator);
 	pin_sources_drop(&allocator->sources);
-	pin_lock(&pin_allocators_lock);
+	PIN_GUARD(&pin_allocators_lock);
 	stop_listing(allocator);
 	pin_store(&allocator->fast_pool, 0);
 	pin_queue_append(pin_load(&allocator->owner) < PIN_OWNER_COUNTED ? &plain.spares
 									 : &counted.spares,
 			 &allocator->link);
-	pin_unlock(&pin_allocators_lock);
 }

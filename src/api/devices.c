@@ -19,16 +19,9 @@ int pin_init(void)
 }
 
 /* After a conflict, these list whatever is in use; only a request for memory dies of it. */
-static void start(void)
-{
-	struct pin_error ignored;
-
-	pin_start(false, &ignored);
-}
-
 int pin_device_count(void)
 {
-	start();
+	pin_start(false, &(struct pin_error){ 0 });
 	return pin_target_count_devices();
 }
 
@@ -37,7 +30,7 @@ int pin_device_info(int device, pin_device_info_t *theirs)
 	struct pin_plugin_device description;
 	pin_device_info_t info = { 0 };
 
-	start();
+	pin_start(false, &(struct pin_error){ 0 });
 	const struct pin_target *target = pin_target_get_device(device, &info.ordinal);
 
 	if (!target)
@@ -54,7 +47,7 @@ int pin_device_info(int device, pin_device_info_t *theirs)
 
 int pin_find_device(const char *plugin, int ordinal)
 {
-	start();
+	pin_start(false, &(struct pin_error){ 0 });
 	int device = pin_target_find_device(plugin, ordinal);
 
 	if (device < 0)

@@ -2,7 +2,6 @@
 #include "api/frontend.h"
 
 #include "engine/fork.h"
-#include "engine/helper.h"
 #include "engine/idle.h"
 #include "engine/reclaim.h"
 #include "engine/request.h"
@@ -66,9 +65,7 @@ size_t pin_malloc_trim(void)
 	PIN_KEEP_ERRNO;
 
 	pin_enter();
-	size_t released = pin_reclaim(false, false);
-
-	return released;
+	return pin_reclaim(false, false);
 }
 
 const struct pin_core pin_core = { pin_install_fork_handlers,

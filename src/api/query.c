@@ -27,13 +27,10 @@ static PIN_NOINLINE pin_state_t registered_state(const void *address, pin_state_
 {
 	if (!pin_caller_ranges_exist())
 		return state;
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	const struct pin_region *region = pin_caller_range_at(address);
 
-	if (region)
-		state = (pin_state_t)pin_max(state, pin_load(&region->state));
-	pin_unlock(&pin_regions_lock);
-	return state;
+	return region ? (pin_state_t)pin_max(state, pin_load(&region->state)) : state;
 }
 
 pin_state_t pin_state(const void *address)
@@ -83,55 +80,56 @@ int pin_query(const void *address, pin_info_t *theirs)
 	return pin_copy_out(theirs, &info, sizeof(info), FIRST_INFO_SIZE);
 }
 
-static int reject_inquiry(const void *address, const char *plugin, bool is_managed)
+/* pin_register may have pinned it, also inside a block. */
+static int find_range(const void *address, const char *plugin, struct pin_range *copy)
 {
-	if (!is_managed)
+	pin_lock(&pin_regions_lock);
+	const struct pin_region *region = region_of(pin_map_area(address));
+	const struct pin_region *registered = pin_caller_range_at(address);
+	const struct pin_range *range =
+		pin_region_range(region, plugin) ?: pin_region_range(registered, plugin);
+
+	*copy = range ? *range : (struct pin_range){ 0 };
+	pin_unlock(&pin_regions_lock);
+	if (!region && !registered)
 		return pin_reject(ENOENT, "pinalloc does not manage the memory at %p", address);
-	if (plugin)
+	if (!range && plugin)
 		return pin_reject(ENODEV,
 				  "plugin %s is not in use or does not know the memory at %p",
 				  plugin, address);
-	return pin_reject(ENODEV, "no plugin knows the memory at %p", address);
+	return range ? 0 : pin_reject(ENODEV, "no plugin knows the memory at %p", address);
 }
 
-/* Here and below, pin_register may have pinned it, also inside a block. */
 void *pin_device_pointer(const void *address, const char *plugin)
 {
-	pin_enter();
-	pin_lock(&pin_regions_lock);
-	const struct pin_region *region = region_of(pin_map_area(address));
-	void *pointer = region ? pin_region_device_pointer(region, address, plugin) : NULL;
-	const struct pin_region *registered = pointer ? NULL : pin_caller_range_at(address);
+	struct pin_range range;
 
-	if (registered)
-		pointer = pin_region_device_pointer(registered, address, plugin);
-	pin_unlock(&pin_regions_lock);
-	if (!pointer)
-		errno = reject_inquiry(address, plugin, region || registered);
-	return pointer;
+	pin_enter();
+	int code = find_range(address, plugin, &range);
+
+	if (code == 0)
+		return (char *)(range.device_base ?: range.base) +
+		       ((const char *)address - (const char *)range.base);
+	errno = code;
+	return NULL;
 }
 
 int pin_get_handle(const void *address, const char *plugin, uintptr_t *handle)
 {
-	uintptr_t found;
+	struct pin_range range;
 
 	if (!plugin || !handle)
 		return pin_reject(EINVAL, "cannot get a handle: %s is null",
 				  plugin ? "handle" : "plugin");
 	pin_enter();
 	const struct pin_region *region = region_of(pin_map_area(address));
+	int code = region && pin_region_handle(region, plugin, range.cookie)
+			   ? 0
+			   : find_range(address, plugin, &range);
 
-	if (!region || !pin_region_handle(region, plugin, &found)) {
-		pin_lock(&pin_regions_lock);
-		const struct pin_region *registered = pin_caller_range_at(address);
-		bool is_found = registered && pin_region_handle(registered, plugin, &found);
-
-		pin_unlock(&pin_regions_lock);
-		if (!is_found)
-			return reject_inquiry(address, plugin, region || registered);
-	}
-	*handle = found;
-	return 0;
+	if (code == 0)
+		*handle = range.cookie[0];
+	return code;
 }
 
 pin_allocator_t *pin_owner(const void *address)

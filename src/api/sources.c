@@ -2,7 +2,6 @@
 #include "api/sources.h"
 
 #include "base/meta.h"
-#include "base/pagesize.h"
 #include "engine/targets.h"
 #include "region/obtain.h"
 #include "region/topology.h"

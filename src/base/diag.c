@@ -104,8 +104,7 @@ void pin_downgrade(const struct pin_error *error, const char *consequence)
 
 void pin_set_handler(pin_handler_t new_handler, void *arg)
 {
-	pin_lock(&pin_handler_lock);
+	PIN_GUARD(&pin_handler_lock);
 	handler = new_handler;
 	handler_arg = arg;
-	pin_unlock(&pin_handler_lock);
 }

@@ -1,14 +1,13 @@
 /* file.c - files without stdio. */
 #include "base/file.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { LINE_SIZE = 768, READ_SIZE = 1024, LOWEST_KEPT_FD = 100 };
+enum { LOWEST_KEPT_FD = 100 };
 
 int pin_open(const char *path, int flags)
 {
@@ -44,67 +43,55 @@ bool pin_write_at(int fd, const void *data, size_t size, size_t offset)
 	return write_whole(SYS_pwrite64, fd, data, size, offset);
 }
 
-bool pin_read_lines(const char *path, bool (*visit)(char *line, void *arg), void *arg)
+bool pin_next_line(struct pin_line *line)
 {
-	char data[READ_SIZE] = "";
-	char line[LINE_SIZE];
-	size_t length = 0;
-	bool wanted = true;
-	long got = 0;
-	int fd = pin_open(path, O_RDONLY);
+	for (size_t length = 0; line->fd >= 0; line->next++) {
+		if (line->next == line->end) {
+			long got = syscall(SYS_read, line->fd, line->ahead, sizeof(line->ahead));
 
-	if (fd < 0)
-		return false;
-	while (wanted && (got = syscall(SYS_read, fd, data, sizeof(data))) > 0) {
-		for (long i = 0; wanted && i < got; i++) {
-			if (data[i] == '\n') {
-				line[length] = '\0';
-				length = 0;
-				wanted = visit(line, arg);
-			} else if (length < sizeof(line) - 1) {
-				line[length++] = data[i];
-			}
+			if (got <= 0)
+				break;
+			line->next = 0;
+			line->end = (size_t)got;
 		}
+		if (line->ahead[line->next] == '\n') {
+			line->next++;
+			line->text[length] = '\0';
+			return true;
+		}
+		if (length < sizeof(line->text) - 1)
+			line->text[length++] = line->ahead[line->next];
 	}
-	pin_close(fd);
-	return got >= 0;
+	return false;
 }
 
-struct summing {
-	const char *const *keys;
-	size_t sum;
-	bool found;
-};
-
-static bool add_line(char *line, void *arg)
+void pin_end_lines(const struct pin_line *line)
 {
-	struct summing *summing = arg;
-
-	for (const char *const *key = summing->keys; *key; key++) {
-		const char *match = strstr(line, *key);
-		char *end;
-
-		if (!match || (match != line && match[-1] != ' '))
-			continue;
-		match += strlen(*key);
-		size_t number = strtoull(match, &end, 10);
-
-		if (end != match) {
-			summing->sum += number;
-			summing->found = true;
-		}
-	}
-	return true;
+	if (line->fd >= 0)
+		pin_close(line->fd);
 }
 
 bool pin_read_sum(const char *path, const char *const keys[], size_t *sum)
 {
-	struct summing summing = { .keys = keys };
+	bool is_found = false;
 
-	if (!pin_read_lines(path, add_line, &summing) || !summing.found)
-		return false;
-	*sum = summing.sum;
-	return true;
+	pin_for_each_line(line, path) {
+		for (const char *const *key = keys; *key; key++) {
+			const char *match = strstr(line.text, *key);
+			char *end;
+
+			if (!match || (match != line.text && match[-1] != ' '))
+				continue;
+			match += strlen(*key);
+			size_t number = strtoull(match, &end, 10);
+
+			if (end != match) {
+				*sum = is_found ? *sum + number : number;
+				is_found = true;
+			}
+		}
+	}
+	return is_found;
 }
 
 bool pin_keep_file(struct pin_kept_file *kept, int fd)

@@ -7,6 +7,7 @@
 
 #include "base/compiler.h"
 
+#include <fcntl.h>
 #include <sys/types.h>
 
 int pin_open(const char *path, int flags);
@@ -14,9 +15,21 @@ void pin_close(int fd);
 bool pin_write(int fd, const void *data, size_t size);
 bool pin_write_at(int fd, const void *data, size_t size, size_t offset);
 
-/* Passes each line to `visit`, until that returns false.  A long line is cut.
- * Returns false if the file cannot be read. */
-bool pin_read_lines(const char *path, bool (*visit)(char *line, void *arg), void *arg);
+struct pin_line {
+	int fd;
+	size_t next, end; /* of what has been read ahead */
+	char ahead[1024];
+	char text[768];
+};
+
+bool pin_next_line(struct pin_line *line);
+void pin_end_lines(const struct pin_line *line);
+
+/* Puts each line in `line.text`; a long one is cut.  A file that cannot be read has none. */
+#define pin_for_each_line(line, path)                                                      \
+	for (struct pin_line line                                                          \
+	     __attribute__((cleanup(pin_end_lines))) = { .fd = pin_open(path, O_RDONLY) }; \
+	     pin_next_line(&(line));)
 
 /* Reads the sum of the numbers that follow any of `keys`, a list that ends with
  * NULL.  The empty key matches every line.  Returns false if none was found. */

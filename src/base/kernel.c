@@ -8,7 +8,6 @@
 
 #include <linux/membarrier.h>
 #include <linux/mempolicy.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

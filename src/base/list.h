@@ -63,16 +63,17 @@ static inline void pin_queue_remove(struct pin_queue *queue, struct pin_link *li
 	pin_list_remove(link);
 }
 
-static inline void *pin_link_owner(struct pin_link *link, size_t offset)
+static inline void *pin_link_owner(void *link, size_t offset)
 {
 	return link ? (char *)link - offset : NULL;
 }
 
 #define pin_list_entry(link, type, member) ((type *)pin_link_owner(link, offsetof(type, member)))
 
-/* The body must not remove `item` and go on. */
-#define pin_list_for_each(type, item, list, member)                                          \
-	for (__typeof__(type) *(item) = pin_list_entry((list)->first, type, member); (item); \
-	     (item) = pin_list_entry((item)->member.next, type, member))
+/* The body may remove `item`. */
+#define pin_list_for_each(type, item, list, member)                                                \
+	for (__typeof__(type) *(item) = pin_list_entry((list)->first, type, member), *item##_next; \
+	     (item) && (item##_next = pin_list_entry((item)->member.next, type, member), true);    \
+	     (item) = item##_next)
 
 #endif

@@ -56,6 +56,18 @@ static inline void pin_unlock(struct pin_lock *lock)
 		pin_unlock_contended(lock);
 }
 
+static inline void pin_end_guard(struct pin_lock *const *lock)
+{
+	pin_unlock(*lock);
+}
+
+/* Takes the lock until the end of the scope. */
+#define PIN_GUARD(lock) PIN_GUARD_AS(lock, __COUNTER__)
+#define PIN_GUARD_AS(lock, number)                                                               \
+	struct pin_lock *const __CONCAT(guard, number) __attribute__((cleanup(pin_end_guard))) = \
+		(lock);                                                                          \
+	pin_lock(__CONCAT(guard, number))
+
 /* For the functions that engine/fork.c calls. */
 enum pin_fork_phase { PIN_FORK_PREPARE, PIN_FORK_PARENT, PIN_FORK_CHILD };
 

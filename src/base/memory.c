@@ -38,48 +38,44 @@ static bool lists_memory(char *comma_separated)
 }
 
 /* "id:controllers:name".  A version 1 memory hierarchy wins, as it has the controller. */
-static bool find_group(char *line, void *arg)
+static void find_group(struct cgroup *group)
 {
-	struct cgroup *group = arg;
+	pin_for_each_line(line, "/proc/self/cgroup") {
+		char *rest = line.text;
 
-	strsep(&line, ":");
-	char *controllers = strsep(&line, ":");
+		strsep(&rest, ":");
+		char *controllers = strsep(&rest, ":");
 
-	if (!line)
-		return true;
-	if (*controllers == '\0')
-		group->files = &version_2;
-	else if (lists_memory(controllers))
-		group->files = &version_1;
-	else
-		return true;
-	snprintf(group->name, sizeof(group->name), "%s", line);
-	return group->files != &version_1;
+		if (!rest || group->files == &version_1 ||
+		    (*controllers && !lists_memory(controllers)))
+			continue;
+		group->files = *controllers ? &version_1 : &version_2;
+		snprintf(group->name, sizeof(group->name), "%s", rest);
+	}
 }
 
-/* "id parent device root mount-point ... - type source options" */
-static bool find_mount(char *line, void *arg)
+/* "id parent device root mount-point ... - type source options".  True ends the search. */
+static bool take_mount(char *line, struct cgroup *group)
 {
-	struct cgroup *group = arg;
 	const char *type = group->files == &version_1 ? " - cgroup " : " - cgroup2 ";
 
 	if (!strstr(line, type) ||
 	    (group->files == &version_1 && !lists_memory(strrchr(line, ' ') + 1)))
-		return true;
+		return false;
 	for (int skipped = 0; skipped < 3; skipped++)
 		strsep(&line, " ");
 	const char *root = strsep(&line, " ");
 	const char *mount_point = strsep(&line, " ");
 
 	if (!mount_point)
-		return true;
+		return false;
 	size_t root_length = strcmp(root, "/") == 0 ? 0 : strlen(root);
 	bool is_under_root = strncmp(group->name, root, root_length) == 0;
 
 	group->mount_length = strlen(mount_point);
 	snprintf(group->folder, sizeof(group->folder), "%s%s", mount_point,
 		 is_under_root ? group->name + root_length : "");
-	return !is_under_root;
+	return is_under_root;
 }
 
 static bool read_group_file(const struct cgroup *group, const char *file, const char *const keys[],
@@ -112,19 +108,17 @@ static void apply_cgroup_limits(struct pin_memory *memory)
 {
 	struct cgroup group = { 0 };
 
-	pin_read_lines("/proc/self/cgroup", find_group, &group);
+	find_group(&group);
 	if (!group.files)
 		return;
-	pin_read_lines("/proc/self/mountinfo", find_mount, &group);
-	if (group.mount_length == 0)
-		return;
-	for (;;) {
+	pin_for_each_line(line, "/proc/self/mountinfo")
+		if (take_mount(line.text, &group))
+			break;
+	for (char *end = group.folder + strlen(group.folder);
+	     group.mount_length > 0 && end && end >= group.folder + group.mount_length;
+	     end = strrchr(group.folder, '/')) {
+		*end = '\0';
 		apply_group_limit(&group, memory);
-		char *slash = strrchr(group.folder, '/');
-
-		if (!slash || slash < group.folder + group.mount_length)
-			return;
-		*slash = '\0';
 	}
 }
 

@@ -60,22 +60,20 @@ static void *carve(size_t size)
 
 void *pin_meta_alloc(size_t size)
 {
-	void *record;
-
 	size = pin_round_up(size, PIN_CACHE_LINE);
 	if (size > LARGEST_RECORD) {
-		record = pin_meta_map(size);
-		pin_add(&pin_meta_bytes, record ? size : 0);
-		return record;
+		void *table = pin_meta_map(size);
+
+		pin_add(&pin_meta_bytes, table ? size : 0);
+		return table;
 	}
-	pin_lock(&pin_meta_lock);
+	PIN_GUARD(&pin_meta_lock);
 	struct spare *spare = spares[size / PIN_CACHE_LINE];
 
-	if (spare)
-		spares[size / PIN_CACHE_LINE] = spare->next;
-	record = spare ?: carve(size);
-	pin_unlock(&pin_meta_lock);
-	return spare ? memset(record, 0, size) : record;
+	if (!spare)
+		return carve(size);
+	spares[size / PIN_CACHE_LINE] = spare->next;
+	return memset(spare, 0, size);
 }
 
 void pin_meta_free(void *record, size_t size)
@@ -90,8 +88,7 @@ void pin_meta_free(void *record, size_t size)
 		pin_sub(&pin_meta_bytes, size);
 		return;
 	}
-	pin_lock(&pin_meta_lock);
+	PIN_GUARD(&pin_meta_lock);
 	spare->next = spares[size / PIN_CACHE_LINE];
 	spares[size / PIN_CACHE_LINE] = spare;
-	pin_unlock(&pin_meta_lock);
 }

@@ -46,6 +46,8 @@ static inline int pin_nodes_count(const struct pin_nodes *nodes)
 	return count;
 }
 
+bool pin_is_node_0_alone(void);
+
 /* Whether the cpuset keeps this process off some node with memory, and if so, what it allows. */
 bool pin_cpuset_confines(struct pin_nodes *allowed);
 

@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 
+#define HUGE_PAGES "/sys/kernel/mm/transparent_hugepage/"
 #define HUGETLB_KEY "Hugepagesize:"
 
 size_t pin_page_size(void)
@@ -35,7 +36,7 @@ size_t pin_huge_page_size(void)
 {
 	static _Atomic size_t size;
 
-	return read_size_once(&size, "/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", "", 1);
+	return read_size_once(&size, HUGE_PAGES "hpage_pmd_size", "", 1);
 }
 
 size_t pin_hugetlb_page_size(void)
@@ -45,38 +46,29 @@ size_t pin_hugetlb_page_size(void)
 	return read_size_once(&size, "/proc/meminfo", HUGETLB_KEY, PIN_KIB);
 }
 
-static bool note_enabled(char *line, void *enabled)
-{
-	*(bool *)enabled = !strstr(line, "[never]");
-	return false;
-}
-
 const char *pin_why_no_huge_pages(void)
 {
 	/* With other bits set too, it spares the ranges that ask, as ours do. */
 	enum { DISABLED_FOR_ALL = 1 };
-	bool enabled = false;
 
 	if (prctl(PR_GET_THP_DISABLE, 0UL, 0UL, 0UL, 0UL) == DISABLED_FOR_ALL)
 		return "transparent huge pages are turned off for this process by "
 		       "PR_SET_THP_DISABLE";
-	pin_read_lines("/sys/kernel/mm/transparent_hugepage/enabled", note_enabled, &enabled);
-	return enabled ? NULL
-		       : "transparent huge pages are turned off in "
-			 "/sys/kernel/mm/transparent_hugepage/enabled";
-}
-
-static bool note_hugetlb(char *line, void *is_listed)
-{
-	*(bool *)is_listed = strncmp(line, HUGETLB_KEY, strlen(HUGETLB_KEY)) == 0;
-	return !*(bool *)is_listed;
+	pin_for_each_line(line, HUGE_PAGES "enabled")
+		if (!strstr(line.text, "[never]"))
+			return NULL;
+	return "transparent huge pages are turned off in " HUGE_PAGES "enabled";
 }
 
 /* gVisor has none, and yet accepts MAP_HUGETLB. */
 const char *pin_why_no_hugetlb(void)
 {
-	bool is_listed = true;
+	const char *reason = NULL;
 
-	pin_read_lines("/proc/meminfo", note_hugetlb, &is_listed);
-	return is_listed ? NULL : "this kernel has no hugetlb pages";
+	pin_for_each_line(line, "/proc/meminfo") {
+		if (strncmp(line.text, HUGETLB_KEY, strlen(HUGETLB_KEY)) == 0)
+			return NULL;
+		reason = "this kernel has no hugetlb pages";
+	}
+	return reason;
 }

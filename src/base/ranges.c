@@ -71,21 +71,21 @@ void pin_ranges_remove(struct pin_ranges *ranges, struct pin_span *span)
 }
 
 static struct pin_span *find(struct pin_span *root, uintptr_t low, uintptr_t high,
-			     pin_span_test *accepts, const void *arg)
+			     const struct pin_span *last)
 {
 	for (; root && root->reach > low; root = root->children[0]) {
-		if (root->start >= high)
+		if (root->start >= high || (last && !side_of(last, root)))
 			continue;
-		struct pin_span *found = find(root->children[1], low, high, accepts, arg);
+		struct pin_span *found = find(root->children[1], low, high, last);
 
-		if (found || (root->end > low && (!accepts || accepts(root, arg))))
+		if (found || root->end > low)
 			return found ?: root;
 	}
 	return NULL;
 }
 
-struct pin_span *pin_ranges_overlapping(const struct pin_ranges *ranges, const void *start,
-					size_t size, pin_span_test *accepts, const void *arg)
+struct pin_span *pin_ranges_next(const struct pin_ranges *ranges, const void *start, size_t size,
+				 const struct pin_span *last)
 {
-	return find(ranges->root, (uintptr_t)start, (uintptr_t)start + size, accepts, arg);
+	return find(ranges->root, (uintptr_t)start, (uintptr_t)start + size, last);
 }

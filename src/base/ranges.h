@@ -1,11 +1,10 @@
 /* ranges.h - an index of address ranges, which may overlap.  A zeroed one is empty.
  *
- * Every operation takes logarithmic time, and a search also a step for each range that it
- * rejects.  The caller provides the nodes and the locking. */
+ * Every operation takes logarithmic time.  The caller provides the nodes and the locking. */
 #ifndef PIN_RANGES_H
 #define PIN_RANGES_H
 
-#include "base/compiler.h"
+#include "base/list.h"
 
 struct pin_span {
 	uintptr_t start;
@@ -24,10 +23,16 @@ void pin_ranges_add(struct pin_ranges *ranges, struct pin_span *span, const void
 		    size_t size);
 void pin_ranges_remove(struct pin_ranges *ranges, struct pin_span *span);
 
-/* Offers each range that overlaps the given one, and returns the first that is accepted, which
- * without a test is any.  The highest start comes first, and of equal ones the latest. */
-typedef bool pin_span_test(struct pin_span *span, const void *arg);
-struct pin_span *pin_ranges_overlapping(const struct pin_ranges *ranges, const void *start,
-					size_t size, pin_span_test *accepts, const void *arg);
+/* The first range after `last` that overlaps the given one.  The highest start comes first, and of
+ * equal ones the latest. */
+struct pin_span *pin_ranges_next(const struct pin_ranges *ranges, const void *start, size_t size,
+				 const struct pin_span *last);
+
+/* For a type with a member `span`.  The body must not remove `item` and go on. */
+#define pin_for_each_overlap(type, item, ranges, start, size)                                    \
+	for (__typeof__(type) *(item) = NULL;                                                    \
+	     ((item) = pin_list_entry(                                                           \
+		      pin_ranges_next(ranges, start, size, (item) ? &(item)->span : NULL), type, \
+		      span));)
 
 #endif

@@ -188,11 +188,8 @@ struct pin_size_text pin_format_size(size_t bytes)
 	unsigned int tenths = (unsigned int)((((__uint128_t)bytes * 20 >> 10 * unit) + 1) / 2);
 	int letter = unit_letters[unit - 1] - 'a' + 'A';
 
-	if (tenths % 10)
-		snprintf(out.text, sizeof(out.text), "%u.%u %ciB", tenths / 10, tenths % 10,
-			 letter);
-	else
-		snprintf(out.text, sizeof(out.text), "%u %ciB", tenths / 10, letter);
+	snprintf(out.text, sizeof(out.text), "%u%s%.0u %ciB", tenths / 10, tenths % 10 ? "." : "",
+		 tenths % 10, letter);
 	return out;
 }
 

@@ -10,7 +10,6 @@
 #include "base/settings.h"
 #include "base/text.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -107,7 +106,7 @@ static bool open_file(void)
 
 bool pin_trace_start(const char *pattern, struct pin_error *error)
 {
-	pin_lock(&lock);
+	PIN_GUARD(&lock);
 	name_pattern = pattern;
 	bool is_open = open_file();
 
@@ -115,7 +114,6 @@ bool pin_trace_start(const char *pattern, struct pin_error *error)
 		pin_fail(error, EIO, "PINALLOC_TRACE: cannot write %s: %s; not tracing", path,
 			 pin_strerror(errno));
 	pin_store(&pin_tracing, is_open);
-	pin_unlock(&lock);
 	return is_open;
 }
 
@@ -123,7 +121,7 @@ static void record(const char *event)
 {
 	PIN_KEEP_ERRNO;
 
-	pin_lock(&lock);
+	PIN_GUARD(&lock);
 	errno = EBADF;
 	if (pin_load(&pin_tracing) &&
 	    !((file.is_open ? pin_kept_file_is_intact(&file) : open_file()) && append(event))) {
@@ -133,7 +131,6 @@ static void record(const char *event)
 				  "PINALLOC_TRACE: cannot write %s: %s; the trace ends here", path,
 				  pin_strerror(errno));
 	}
-	pin_unlock(&lock);
 }
 
 static PIN_COLD PIN_PRINTF(6, 0) void record_call(uint64_t begin, uint64_t duration,

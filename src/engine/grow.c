@@ -31,14 +31,13 @@ static struct pin_pool_figures figures_for(struct pin_pool *pool, const struct p
 					    .has_whole_blocks = pool->has_whole_blocks,
 					    .can_advance = can_advance(pool, want) };
 
-	pin_lock(&pool->lock);
+	PIN_GUARD(&pool->lock);
 	figures.bytes = pin_load(&pool->bytes);
 	figures.idle = pin_load(&pool->idle_bytes);
 	figures.taken = pool->taken;
 	figures.peak = pool->peak_taken;
 	for (unsigned int order = 0; order < pin_log2(pin_kin_limit(want->size)); order++)
 		figures.kin += pool->taken_by_order[order];
-	pin_unlock(&pool->lock);
 	return figures;
 }
 
@@ -71,32 +70,30 @@ static struct pin_extent *reuse(struct pin_pool *pool, struct pin_want *want)
 
 /* A driver's reset unmaps regions whose blocks the program may yet free, and their addresses
  * can come back to us.  Such a region is kept until another has been had. */
-static struct pin_area *obtain_area(const struct pin_region_order *order, struct pin_error *error)
+static struct pin_area *obtain_area(const struct pin_region_order *order, int tries,
+				    struct pin_error *error)
 {
-	struct pin_region *colliding[MOST_COLLISIONS];
-	struct pin_region *region = NULL;
-	size_t count = 0;
+	struct pin_region *region = pin_region_obtain(order, error);
+	struct pin_area *other = NULL;
 
-	while (count < MOST_COLLISIONS && (region = pin_region_obtain(order, error))) {
-		pin_lock(&pin_regions_lock);
-		size_t size = region->size;
+	if (!region)
+		return NULL;
+	pin_lock(&pin_regions_lock);
+	size_t size = region->size;
 
-		pin_unlock(&pin_regions_lock);
-		if (!pin_map_prepare(region->base, size))
-			pin_refuse_metadata(error);
-		else if (pin_map_is_vacant(region->base, size))
-			break;
-		else
-			pin_fail(error, ENOMEM,
-				 "new regions keep landing on those lost in a reset");
-		colliding[count++] = region;
-		region = NULL;
-	}
-	for (size_t i = 0; i < count; i++)
-		pin_backlog_discard(colliding[i]);
-	if (count > 0 && pin_pool_policies[order->placement->kind].may_call_drivers)
+	pin_unlock(&pin_regions_lock);
+	if (!pin_map_prepare(region->base, size))
+		pin_refuse_metadata(error);
+	else if (pin_map_is_vacant(region->base, size))
+		return PIN_CONTAINER_OF(region, struct pin_area, region);
+	else if (tries > 1)
+		other = obtain_area(order, tries - 1, error);
+	else
+		pin_fail(error, ENOMEM, "new regions keep landing on those lost in a reset");
+	pin_backlog_discard(region);
+	if (pin_pool_policies[order->placement->kind].may_call_drivers)
 		pin_backlog_settle(PIN_WORK_RELEASE, true);
-	return region ? PIN_CONTAINER_OF(region, struct pin_area, region) : NULL;
+	return other;
 }
 
 /* Without a request, the region is a reservation. */
@@ -105,7 +102,7 @@ static struct pin_extent *add_region(struct pin_pool *pool, struct pin_want *wan
 {
 	order.placement = &pool->placement;
 	order.record_size = sizeof(struct pin_area);
-	struct pin_area *area = obtain_area(&order, error);
+	struct pin_area *area = obtain_area(&order, MOST_COLLISIONS, error);
 	struct pin_extent *extent = area ? pin_pool_add(pool, area, want, order.reserve > 0) : NULL;
 
 	if (area && !extent) {

@@ -72,7 +72,7 @@ static uint64_t see_to_decay(void)
 	if (!decay->is_timed)
 		return PIN_FOREVER;
 	if (pin_now() >= next_call_in) {
-		pin_holds_sweep();
+		pin_holds_collect(true, PIN_EVERY_HOLD);
 		if (pin_caches_may_have_blocks())
 			pin_empty_caches();
 		pin_idle_review_if_needed();
@@ -88,7 +88,7 @@ static uint64_t work(uint32_t rings)
 {
 	if (join_watched() || rings != atomic_load(&answered)) {
 		if (atomic_exchange(&wants_holds, false))
-			pin_holds_collect(true, SIZE_MAX);
+			pin_holds_collect(true, PIN_ENDED_HOLDS);
 		work_off_backlog();
 		atomic_store(&answered, rings);
 		pin_wake_all(&answered);
@@ -138,13 +138,11 @@ static void *run(void *unused)
 static void create_thread(void)
 {
 	static atomic_bool has_warned;
-	pthread_attr_t attributes;
 	pthread_t thread;
 	PIN_KEEP_ERRNO;
 
-	pthread_attr_init(&attributes);
-	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	if (pin_start_thread(&thread, &attributes, run, NULL)) {
+	if (pin_start_thread(&thread, NULL, run, NULL)) {
+		pthread_detach(thread);
 		pin_helper_stop_before_drivers();
 	} else {
 		atomic_store(&is_running, false);
@@ -152,7 +150,6 @@ static void create_thread(void)
 			pin_warn("cannot start a thread (see `ulimit -u`); "
 				 "call pin_wait_registered and pin_trim to do its work");
 	}
-	pthread_attr_destroy(&attributes);
 }
 
 static bool is_at_work(void)

@@ -41,7 +41,7 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 		  struct pin_error *error)
 {
 	if (pin_load(&hold_count) >= pin_load(&backlog))
-		pin_holds_sweep();
+		pin_holds_collect(true, PIN_EVERY_HOLD);
 	struct hold *hold = pin_meta_alloc(sizeof(*hold));
 
 	if (!hold)
@@ -53,26 +53,24 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 		pin_meta_free(hold, sizeof(*hold));
 		return false;
 	}
-	pin_lock(&pin_holds_lock);
+	PIN_GUARD(&pin_holds_lock);
 	pin_store(block->state, block->owner | PIN_HELD);
 	pin_ranges_add(&by_block, &hold->span, block->base, 1);
 	pin_queue_append(&holds, &hold->link);
 	pin_add(&hold_count, 1);
 	credit += CREDIT_PER_CALL;
-	pin_unlock(&pin_holds_lock);
 	return true;
 }
 
 bool pin_holds_keep(const struct pin_block *block)
 {
-	pin_lock(&pin_holds_lock);
+	PIN_GUARD(&pin_holds_lock);
 	bool is_held = pin_load(block->state) & PIN_HELD;
 
 	if (is_held) {
 		pin_store(block->state, PIN_HELD);
 		pin_add(&freed_bytes, block->size);
 	}
-	pin_unlock(&pin_holds_lock);
 	return is_held;
 }
 
@@ -84,7 +82,7 @@ static size_t end_hold(struct hold *hold, struct pin_list *ended)
 	pin_queue_remove(&holds, &hold->link);
 	pin_ranges_remove(&by_block, &hold->span);
 	pin_sub(&hold_count, 1);
-	bool is_last = !pin_ranges_overlapping(&by_block, block->base, 1, NULL, NULL);
+	bool is_last = !pin_ranges_next(&by_block, block->base, 1, NULL);
 
 	if (is_last && pin_load(block->state) == PIN_HELD) {
 		pin_sub(&freed_bytes, block->size);
@@ -100,8 +98,7 @@ static size_t end_hold(struct hold *hold, struct pin_list *ended)
 
 static void recycle(struct pin_list *ended)
 {
-	for (struct hold *hold; (hold = pin_list_entry(ended->first, struct hold, link));) {
-		pin_list_remove(&hold->link);
+	pin_list_for_each(struct hold, hold, ended, link) {
 		pin_block_recycle(&hold->block);
 		pin_meta_free(hold, sizeof(*hold));
 	}
@@ -128,8 +125,7 @@ static int poll_work(const struct pin_work *work, struct pin_error *error)
 
 /* Polls the holds up to a serial, the oldest first, until `enough` bytes have come back.  Gives
  * EAGAIN if any is pending, or else EIO if one failed. */
-static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, bool sweeps,
-		      struct pin_error *error)
+static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struct pin_error *error)
 {
 	struct pin_list ended = { 0 };
 	size_t returned = 0;
@@ -140,7 +136,8 @@ static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, bool 
 	wanted = enough;
 	pin_lock(&pin_holds_lock);
 	credit += CREDIT_PER_CALL;
-	sweeps |= credit >= pin_load(&hold_count);
+	bool sweeps = enough == PIN_EVERY_HOLD || credit >= pin_load(&hold_count);
+
 	last = pin_min(last, by_block.last_serial);
 	for (struct pin_link *link = holds.list.first; link && returned < wanted;) {
 		struct hold *hold = pin_list_entry(link, struct hold, link);
@@ -174,7 +171,7 @@ static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, bool 
 	return outcome;
 }
 
-static void collect(bool may_call_drivers, size_t enough, bool sweeps)
+void pin_holds_collect(bool may_call_drivers, size_t enough)
 {
 	struct pin_error ignored;
 
@@ -182,17 +179,7 @@ static void collect(bool may_call_drivers, size_t enough, bool sweeps)
 	if (is_polling)
 		wanted = SIZE_MAX;
 	else if (pin_load(&hold_count) > 0)
-		poll_holds(UINT64_MAX, may_call_drivers, enough, sweeps, &ignored);
-}
-
-void pin_holds_collect(bool may_call_drivers, size_t enough)
-{
-	collect(may_call_drivers, enough, false);
-}
-
-void pin_holds_sweep(void)
-{
-	collect(true, SIZE_MAX, true);
+		poll_holds(UINT64_MAX, may_call_drivers, enough, &ignored);
 }
 
 bool pin_holds_wait(struct pin_error *error)
@@ -207,7 +194,7 @@ bool pin_holds_wait(struct pin_error *error)
 	uint64_t last = by_block.last_serial;
 
 	pin_unlock(&pin_holds_lock);
-	while ((outcome = poll_holds(last, true, SIZE_MAX, false, error)) == EAGAIN) {
+	while ((outcome = poll_holds(last, true, PIN_ENDED_HOLDS, error)) == EAGAIN) {
 		pause = pin_next_pause(pause, PIN_PAUSE_FOR_HOLD);
 		pin_wait_while(&never_woken, 0, pin_now() + pause);
 	}
@@ -215,19 +202,13 @@ bool pin_holds_wait(struct pin_error *error)
 	return outcome == 0;
 }
 
-static bool count_each(struct pin_span *span, const void *count)
-{
-	*(size_t *)count += span != NULL;
-	return false;
-}
-
 size_t pin_holds_on(const struct pin_block *block)
 {
 	size_t count = 0;
 
-	pin_lock(&pin_holds_lock);
-	pin_ranges_overlapping(&by_block, block->base, 1, count_each, &count);
-	pin_unlock(&pin_holds_lock);
+	PIN_GUARD(&pin_holds_lock);
+	pin_for_each_overlap(struct hold, hold, &by_block, block->base, 1)
+		count++;
 	return count;
 }
 

@@ -19,10 +19,11 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 bool pin_holds_keep(const struct pin_block *block);
 
 /* These poll holds, the oldest first, and recycle the freed blocks that have none left.  The first
- * stops when those make `enough` bytes, and as a rule at a hold that is pending.  The second asks
- * every one.  No lock may be held. */
+ * stops when those make `enough` bytes, and as a rule at a hold that is pending, except with
+ * PIN_EVERY_HOLD.  No lock may be held. */
+#define PIN_ENDED_HOLDS (SIZE_MAX - 1)
+#define PIN_EVERY_HOLD SIZE_MAX
 void pin_holds_collect(bool may_call_drivers, size_t enough);
-void pin_holds_sweep(void);
 bool pin_holds_wait(struct pin_error *error);
 
 size_t pin_holds_on(const struct pin_block *block);

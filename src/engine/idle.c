@@ -68,22 +68,20 @@ static PIN_COLD void discard_one(bool is_pinned, size_t cap)
 	uint64_t since;
 
 	pin_for_each_pool(pool) {
-		pin_lock(&pool->lock);
+		PIN_GUARD(&pool->lock);
 		if (pin_policy_of(pool)->is_pinned == is_pinned && first_to_go(pool, cap, &since) &&
 		    since < oldest) {
 			oldest = since;
 			chosen = pool;
 		}
-		pin_unlock(&pool->lock);
 	}
 	if (!chosen)
 		return;
-	pin_lock(&chosen->lock);
+	PIN_GUARD(&chosen->lock);
 	struct pin_area *area = first_to_go(chosen, cap, &since);
 
 	if (area)
 		pin_area_discard(area);
-	pin_unlock(&chosen->lock);
 }
 
 static void expect_decay(uint64_t idle_since)
@@ -156,7 +154,7 @@ void pin_idle_decay(void)
 	pin_for_each_pool(pool) {
 		struct pin_area *area;
 
-		pin_lock(&pool->lock);
+		PIN_GUARD(&pool->lock);
 		while ((area = pin_pool_idle_area(pool, PIN_OLDEST_IDLE)) &&
 		       area->idle_since <= last_due) {
 			pin_area_discard(area);
@@ -164,7 +162,6 @@ void pin_idle_decay(void)
 		}
 		if (area)
 			expect_decay(area->idle_since);
-		pin_unlock(&pool->lock);
 	}
 	pin_idle_review_if_needed();
 }

@@ -13,18 +13,17 @@ static _Atomic uint64_t spoiled_and_retired; /* written under the lock */
 /* The bypass keeps stale blocks from moving to a cache that has already been emptied. */
 void pin_retire_spoiled(void)
 {
-	pin_lock(&pin_retirement_lock);
+	PIN_GUARD(&pin_retirement_lock);
 	uint64_t spoiled = pin_regions_spoiled();
 
-	pin_caches_begin_bypass();
+	pin_caches_bypass(true);
 	pin_for_each_pool(pool) {
 		pin_pool_retire_spoiled(pool);
 		pin_centrals_withdraw(pool);
 	}
 	pin_empty_caches();
-	pin_caches_end_bypass();
+	pin_caches_bypass(false);
 	atomic_store(&spoiled_and_retired, spoiled);
-	pin_unlock(&pin_retirement_lock);
 }
 
 void pin_recover(void)
@@ -47,7 +46,7 @@ size_t pin_reclaim(bool ends_reservations, bool may_call_drivers)
 
 	if (may_call_drivers) {
 		pin_recover();
-		pin_holds_sweep();
+		pin_holds_collect(true, PIN_EVERY_HOLD);
 	}
 	pin_empty_caches();
 	pin_idle_trim(ends_reservations);

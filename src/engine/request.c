@@ -125,7 +125,7 @@ static void *take_with_growth(struct pin_request *request, struct pin_error *err
 
 		if (reused)
 			return reused;
-		collect_holds(request->pool, SIZE_MAX);
+		collect_holds(request->pool, PIN_ENDED_HOLDS);
 	}
 	return take(request, error);
 }
@@ -222,10 +222,6 @@ bool pin_block_should_move(const struct pin_block *block, size_t size)
 		return false;
 	struct pin_area *area = block->extent->area;
 
-	pin_lock(&area->pool->lock);
-	bool should_move =
-		!area->is_reserved && pin_shrinking_strands(area->region.ready, block->size, size);
-
-	pin_unlock(&area->pool->lock);
-	return should_move;
+	PIN_GUARD(&area->pool->lock);
+	return !area->is_reserved && pin_shrinking_strands(area->region.ready, block->size, size);
 }

@@ -20,12 +20,11 @@ static void add_pool(struct pin_pool *pool, struct pin_usage *usage)
 		pin_unlock(&central->lock);
 		slab_bytes += pin_load(&central->slab_bytes);
 	}
-	pin_lock(&pool->lock);
+	PIN_GUARD(&pool->lock);
 	usage->live += pin_excess(pool->taken, slab_bytes);
 	pin_list_for_each(struct pin_area, area, &pool->areas, link)
 		if (area->users == 0 && pin_load(&area->region.state) != PIN_STATE_PAGEABLE)
 			usage->idle += area->region.ready;
-	pin_unlock(&pool->lock);
 }
 
 void pin_usage_get(struct pin_usage *usage)

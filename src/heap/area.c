@@ -122,16 +122,14 @@ struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, b
 	struct pin_extent *extent;
 
 	want->was_barred = false;
-	pin_lock(&pool->lock);
+	PIN_GUARD(&pool->lock);
 	if (unlikely(pool->has_whole_blocks))
 		extent = pin_extents_find_whole(extents, want->size, want->alignment);
 	else
 		extent = pin_extents_find(extents, want->size, want, is_thorough);
 	if (!extent && want->slab_of)
 		extent = pin_extents_find(extents, pin_want_least(want), want, false);
-	extent = extent && pin_extents_stock(extents) ? carve(pool, extent, want) : NULL;
-	pin_unlock(&pool->lock);
-	return extent;
+	return extent && pin_extents_stock(extents) ? carve(pool, extent, want) : NULL;
 }
 
 /* Hands the heap the last `size` bytes that are ready. */
@@ -158,10 +156,14 @@ static void curtail(struct pin_pool *pool, struct pin_area *area, char *base, si
 	recount_slabs(area);
 }
 
-static struct pin_extent *advance(struct pin_pool *pool, struct pin_want *want, size_t step,
-				  struct pin_error *error)
+struct pin_extent *pin_pool_advance(struct pin_pool *pool, struct pin_want *want, size_t step,
+				    struct pin_error *error)
 {
+	PIN_GUARD(&pool->lock);
 	struct pin_area *area = pool->open;
+
+	if (!area || !pin_extents_stock(&pool->extents))
+		return NULL;
 	struct pin_extent *last = area->last;
 	char *end = last->base + last->size;
 	char *start =
@@ -181,38 +183,21 @@ static struct pin_extent *advance(struct pin_pool *pool, struct pin_want *want, 
 	return carve(pool, area->last, want);
 }
 
-struct pin_extent *pin_pool_advance(struct pin_pool *pool, struct pin_want *want, size_t step,
-				    struct pin_error *error)
-{
-	struct pin_extent *extent = NULL;
-
-	error->code = 0;
-	pin_lock(&pool->lock);
-	if (pool->open && pin_extents_stock(&pool->extents))
-		extent = advance(pool, want, step, error);
-	pin_unlock(&pool->lock);
-	return extent;
-}
-
 struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, struct pin_want *want,
 				bool is_open)
 {
-	struct pin_extent *extent = NULL;
-
 	area->pool = pool;
 	area->untouched = area->region.method == PIN_METHOD_DRIVER ? area->region.ready : 0;
 	area->smallest = SIZE_MAX;
 	area->is_reserved = !want;
-	pin_lock(&pool->lock);
-	if (pin_extents_stock(&pool->extents)) {
-		pin_list_push(&pool->areas, &area->link);
-		extend(pool, area, area->region.ready);
-		extent = want ? carve(pool, area->first, want) : area->first;
-		if (is_open)
-			pool->open = area;
-	}
-	pin_unlock(&pool->lock);
-	return extent;
+	PIN_GUARD(&pool->lock);
+	if (!pin_extents_stock(&pool->extents))
+		return NULL;
+	pin_list_push(&pool->areas, &area->link);
+	extend(pool, area, area->region.ready);
+	if (is_open)
+		pool->open = area;
+	return want ? carve(pool, area->first, want) : area->first;
 }
 
 void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, size_t count,
@@ -220,7 +205,7 @@ void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, siz
 {
 	struct pin_area *area = extent->area;
 
-	pin_lock(&area->pool->lock);
+	PIN_GUARD(&area->pool->lock);
 	extent->kind = PIN_EXTENT_SLAB;
 	extent->slab = slab;
 	pin_map_set_entries(extent->base, extent->size,
@@ -228,7 +213,6 @@ void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, siz
 	adjust(&area->pool->blocks, count);
 	area->slabs++;
 	recount_slabs(area);
-	pin_unlock(&area->pool->lock);
 }
 
 void pin_area_discard(struct pin_area *area)
@@ -257,7 +241,7 @@ void pin_pool_give(struct pin_extent *extent, size_t count)
 	struct pin_area *area = extent->area;
 	struct pin_pool *pool = area->pool;
 
-	pin_lock(&pool->lock);
+	PIN_GUARD(&pool->lock);
 	if (extent->kind == PIN_EXTENT_LARGE) {
 		pin_map_set_entry(extent->base, 0);
 	} else if (extent->kind == PIN_EXTENT_SLAB) {
@@ -276,7 +260,6 @@ void pin_pool_give(struct pin_extent *extent, size_t count)
 		else if (!area->is_reserved)
 			begin_idle(area);
 	}
-	pin_unlock(&pool->lock);
 }
 
 bool pin_pool_resize(struct pin_extent *extent, size_t size)
@@ -285,12 +268,11 @@ bool pin_pool_resize(struct pin_extent *extent, size_t size)
 
 	if (pool->has_whole_blocks)
 		return false;
-	pin_lock(&pool->lock);
+	PIN_GUARD(&pool->lock);
 	count_given(pool, extent->size);
 	bool is_resized = pin_extent_resize(&pool->extents, extent, size);
 
 	count_taken(pool, extent);
-	pin_unlock(&pool->lock);
 	return is_resized;
 }
 
@@ -334,13 +316,8 @@ static void retire(struct pin_pool *pool, struct pin_area *area)
 
 void pin_pool_retire_spoiled(struct pin_pool *pool)
 {
-	pin_lock(&pool->lock);
-	for (struct pin_link *link = pool->areas.first, *next; link; link = next) {
-		struct pin_area *area = pin_list_entry(link, struct pin_area, link);
-
-		next = link->next;
+	PIN_GUARD(&pool->lock);
+	pin_list_for_each(struct pin_area, area, &pool->areas, link)
 		if (pin_load(&area->region.is_spoiled) && !pin_load(&area->is_retired))
 			retire(pool, area);
-	}
-	pin_unlock(&pool->lock);
 }

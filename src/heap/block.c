@@ -45,19 +45,6 @@ static inline enum pin_verdict describe(uint64_t entry, const void *address,
 	return read_state(block);
 }
 
-static enum pin_verdict search_area(uint64_t area, const void *address, struct pin_block *block)
-{
-	if (pin_map_area(address) != area)
-		return PIN_NOT_OURS;
-	uint64_t entry = pin_map_entry(address);
-
-	if (entry)
-		return describe(entry, address, block);
-	struct pin_extent *extent = pin_extent_containing(pin_packed_record(area), address);
-
-	return extent->kind == PIN_EXTENT_LARGE ? describe_large(extent, block) : PIN_BLOCK_FREE;
-}
-
 /* The lock keeps the records still, since nothing says that the caller owns the address. */
 enum pin_verdict pin_block_containing(const void *address, struct pin_block *block)
 {
@@ -65,13 +52,16 @@ enum pin_verdict pin_block_containing(const void *address, struct pin_block *blo
 
 	if (!area)
 		return PIN_NOT_OURS;
-	struct pin_pool *pool = pin_pool_at(pin_packed_pool(area));
+	PIN_GUARD(&pin_pool_at(pin_packed_pool(area))->lock);
+	uint64_t entry = pin_map_entry(address);
 
-	pin_lock(&pool->lock);
-	enum pin_verdict verdict = search_area(area, address, block);
+	if (pin_map_area(address) != area)
+		return PIN_NOT_OURS;
+	if (entry)
+		return describe(entry, address, block);
+	struct pin_extent *extent = pin_extent_containing(pin_packed_record(area), address);
 
-	pin_unlock(&pool->lock);
-	return verdict;
+	return extent->kind == PIN_EXTENT_LARGE ? describe_large(extent, block) : PIN_BLOCK_FREE;
 }
 
 static PIN_COLD __attribute__((noreturn)) void report_misuse(const void *address,

@@ -19,7 +19,7 @@ PIN_TLS struct pin_shortcut pin_malloc_shortcut = { .cache = &no_cache };
 static struct pin_lock threads_lock = { .rank = PIN_RANK_THREAD_LIST };
 static struct pin_list threads;       /* under threads_lock */
 static struct pin_list spare_threads; /* under threads_lock; their caches are closed */
-static _Atomic unsigned int bypasses;
+static atomic_bool is_bypass_asked;
 static atomic_bool has_opened;
 
 void pin_close_shortcut(void)
@@ -32,24 +32,17 @@ static struct pin_slot *end_of(const struct pin_cache *cache, unsigned int size_
 	return cache->bottoms[size_class] + BATCHES_IN_BIN * cache->batches[size_class];
 }
 
-static void close_cache(struct pin_cache *cache)
+/* Unless the cache is open, its floors and ceilings trade places. */
+static void set_state(struct pin_cache *cache, enum pin_cache_state state)
 {
-	if (cache->state != PIN_CACHE_OPEN)
-		return;
-	cache->state = PIN_CACHE_ROBBED;
-	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		pin_store(&cache->bins[size_class + PIN_FLOOR], end_of(cache, size_class));
-		pin_store(&cache->bins[size_class + PIN_CEILING], cache->bottoms[size_class]);
-	}
-}
+	bool is_open = state == PIN_CACHE_OPEN;
 
-static void open_cache(struct pin_cache *cache)
-{
-	cache->state = PIN_CACHE_OPEN;
-	pin_store(&has_opened, true);
+	cache->state = state;
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		pin_store(&cache->bins[size_class + PIN_FLOOR], cache->bottoms[size_class]);
-		pin_store(&cache->bins[size_class + PIN_CEILING], end_of(cache, size_class));
+		pin_bin *bin = &cache->bins[size_class];
+
+		pin_store(&bin[is_open ? PIN_FLOOR : PIN_CEILING], cache->bottoms[size_class]);
+		pin_store(&bin[is_open ? PIN_CEILING : PIN_FLOOR], end_of(cache, size_class));
 	}
 }
 
@@ -80,13 +73,12 @@ static void empty(struct pin_cache *cache, give_function *give)
 {
 	if (cache->state == PIN_CACHE_CLOSED)
 		return;
-	close_cache(cache);
+	set_state(cache, PIN_CACHE_CLOSED);
 	hand_over(cache, give);
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
 		cache->unrobbed[size_class] = cache->bottoms[size_class];
 		pin_store(&cache->bins[size_class + PIN_TOP], cache->bottoms[size_class]);
 	}
-	cache->state = PIN_CACHE_CLOSED;
 }
 
 bool pin_caches_endanger_cap(void)
@@ -99,17 +91,16 @@ bool pin_caches_endanger_cap(void)
 /* A ThreadSanitizer that cannot see into a cache must see each block pass a lock. */
 static bool is_bypassed(void)
 {
-	return pin_load(&bypasses) > 0 || pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
+	return pin_load(&is_bypass_asked) || pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
 }
 
 static void empty_all(struct pin_thread *thread, bool may_share)
 {
-	pin_lock(&thread->lock);
+	PIN_GUARD(&thread->lock);
 	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
 		empty(cache, may_share && cache->state == PIN_CACHE_OPEN && !is_bypassed()
 				     ? pin_central_give
 				     : pin_slabs_give);
-	pin_unlock(&thread->lock);
 }
 
 static void keep_as_spare(struct pin_thread *thread)
@@ -126,9 +117,8 @@ void pin_thread_leave(void)
 	pin_own_thread = &no_more;
 	pin_close_shortcut();
 	empty_all(thread, true);
-	pin_lock(&threads_lock);
+	PIN_GUARD(&threads_lock);
 	keep_as_spare(thread);
-	pin_unlock(&threads_lock);
 }
 
 bool pin_thread_is_new(void)
@@ -138,7 +128,7 @@ bool pin_thread_is_new(void)
 
 bool pin_thread_enrol(void)
 {
-	pin_lock(&threads_lock);
+	PIN_GUARD(&threads_lock);
 	struct pin_thread *thread = pin_list_entry(spare_threads.first, struct pin_thread, link);
 
 	if (thread)
@@ -149,7 +139,6 @@ bool pin_thread_enrol(void)
 		pin_list_push(&threads, &thread->link);
 		pin_own_thread = thread;
 	}
-	pin_unlock(&threads_lock);
 	return thread != NULL;
 }
 
@@ -173,9 +162,8 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 		cache->batches[size_class] = (uint8_t)pin_batch_size(size_class);
 		cache->bottoms[size_class] = cache->unrobbed[size_class] = bottom;
 		pin_store(&cache->bins[size_class + PIN_TOP], bottom);
-		pin_store(&cache->bins[size_class + PIN_FLOOR], end_of(cache, size_class));
-		pin_store(&cache->bins[size_class + PIN_CEILING], bottom);
 	}
+	set_state(cache, PIN_CACHE_CLOSED);
 	memcpy(cache->classes_by_size, pin_classes_by_size, sizeof(pin_classes_by_size));
 	cache->pool = pool;
 	cache->next = thread->caches;
@@ -213,8 +201,10 @@ static bool lock_open(struct pin_cache *cache)
 		pin_unlock(&pin_own_thread->lock);
 		return false;
 	}
-	if (unlikely(cache->state == PIN_CACHE_CLOSED))
-		open_cache(cache);
+	if (unlikely(cache->state == PIN_CACHE_CLOSED)) {
+		set_state(cache, PIN_CACHE_OPEN);
+		pin_store(&has_opened, true);
+	}
 	return true;
 }
 
@@ -288,9 +278,8 @@ void pin_cache_flush(struct pin_pool *pool)
 
 	if (!cache)
 		return;
-	pin_lock(&pin_own_thread->lock);
+	PIN_GUARD(&pin_own_thread->lock);
 	empty(cache, pin_slabs_give);
-	pin_unlock(&pin_own_thread->lock);
 }
 
 /* Returns whether the thread has caches that are not known to be empty. */
@@ -299,7 +288,8 @@ static bool close_all(struct pin_thread *thread)
 	bool has_blocks = false;
 
 	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next) {
-		close_cache(cache);
+		if (cache->state == PIN_CACHE_OPEN)
+			set_state(cache, PIN_CACHE_ROBBED);
 		has_blocks |= cache->state == PIN_CACHE_ROBBED;
 	}
 	return has_blocks;
@@ -307,10 +297,7 @@ static bool close_all(struct pin_thread *thread)
 
 static void empty_own_and_orphans(void)
 {
-	for (struct pin_link *link = threads.first, *next; link; link = next) {
-		struct pin_thread *thread = pin_list_entry(link, struct pin_thread, link);
-
-		next = link->next;
+	pin_list_for_each(struct pin_thread, thread, &threads, link) {
 		if (thread == pin_own_thread || thread->is_orphan)
 			empty_all(thread, false);
 		if (thread->is_orphan)
@@ -324,13 +311,12 @@ void pin_caches_rob(void)
 	bool has_victims = false;
 	PIN_KEEP_ERRNO;
 
-	pin_lock(&threads_lock);
+	PIN_GUARD(&threads_lock);
 	pin_store(&has_opened, false);
 	empty_own_and_orphans();
 	pin_list_for_each(struct pin_thread, thread, &threads, link) {
-		pin_lock(&thread->lock);
+		PIN_GUARD(&thread->lock);
 		has_victims |= close_all(thread);
-		pin_unlock(&thread->lock);
 	}
 	if (has_victims && pin_sys_fence_all_threads()) {
 		/* Only we close the caches of others, so one that is robbed now was before the
@@ -343,33 +329,25 @@ void pin_caches_rob(void)
 			pin_unlock(&thread->lock);
 		}
 	}
-	pin_unlock(&threads_lock);
 }
 
-void pin_caches_begin_bypass(void)
+void pin_caches_bypass(bool is_on)
 {
-	pin_add(&bypasses, 1);
-}
-
-void pin_caches_end_bypass(void)
-{
-	pin_sub(&bypasses, 1);
+	pin_store(&is_bypass_asked, is_on);
 }
 
 size_t pin_cached_bytes(void)
 {
 	size_t bytes = 0;
 
-	pin_lock(&threads_lock);
+	PIN_GUARD(&threads_lock);
 	pin_list_for_each(struct pin_thread, thread, &threads, link) {
-		pin_lock(&thread->lock);
+		PIN_GUARD(&thread->lock);
 		for (const struct pin_cache *cache = thread->caches; cache; cache = cache->next)
 			for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT;
 			     size_class++)
 				bytes += count_in(cache, size_class) * pin_class_size(size_class);
-		pin_unlock(&thread->lock);
 	}
-	pin_unlock(&threads_lock);
 	return bytes;
 }
 
@@ -393,8 +371,6 @@ void pin_caches_fork(enum pin_fork_phase phase)
 			close_all(thread);
 		pin_lock_over_fork(&thread->lock, phase);
 	}
-	if (phase == PIN_FORK_CHILD)
-		pin_store(&bypasses, 0);
 	if (phase != PIN_FORK_PREPARE)
 		pin_unlock(&threads_lock);
 }

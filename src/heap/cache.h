@@ -158,9 +158,8 @@ void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_s
 void pin_cache_flush(struct pin_pool *pool);
 void pin_caches_rob(void);
 
-/* Between these, blocks go straight to and from their slabs. */
-void pin_caches_begin_bypass(void);
-void pin_caches_end_bypass(void);
+/* While it is on, blocks go straight to and from their slabs.  For one caller at a time. */
+void pin_caches_bypass(bool is_on);
 
 /* Cached blocks can keep a whole area from being seen to be idle.  So caches are also bypassed
  * while such areas alone could break a PINALLOC_CACHE_MAX that the user has set. */

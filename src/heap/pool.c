@@ -9,7 +9,7 @@ static _Atomic(struct pin_pool *) pools[PIN_POOL_LIMIT]; /* written under table_
 
 struct pin_pool *pin_pool_at(unsigned int index)
 {
-	/* Acquire, paired with the release in pin_pool_for(): publishes its constants. */
+	/* Acquire, paired with the release in set_up(): publishes its constants. */
 	return atomic_load_explicit(&pools[index], memory_order_acquire);
 }
 
@@ -30,28 +30,26 @@ static void set_up(struct pin_pool *pool, const struct pin_placement *placement,
 	pool->growth.rank = PIN_RANK_GROWTH;
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
 		pool->centrals[size_class].lock.rank = PIN_RANK_CENTRAL;
+	atomic_store_explicit(&pools[index], pool, memory_order_release);
 }
 
 struct pin_pool *pin_pool_for(const struct pin_placement *placement, struct pin_error *error)
 {
 	unsigned int index = placement->kind == PIN_KIND_MALLOC ? PIN_POOL_MALLOC : PIN_POOL_FIRST;
-	struct pin_pool *pool = NULL;
+	PIN_GUARD(&table_lock);
 
-	pin_lock(&table_lock);
-	while (index < PIN_POOL_LIMIT && (pool = pin_pool_at(index)) &&
-	       !pin_placement_equals(&pool->placement, placement))
-		index++;
-	if (index == PIN_POOL_LIMIT) {
-		pool = NULL;
+	for (; index < PIN_POOL_LIMIT && pin_pool_at(index); index++)
+		if (pin_placement_equals(&pin_pool_at(index)->placement, placement))
+			return pin_pool_at(index);
+	struct pin_pool *pool = index < PIN_POOL_LIMIT ? pin_meta_alloc(sizeof(*pool)) : NULL;
+
+	if (pool)
+		set_up(pool, placement, index);
+	else if (index < PIN_POOL_LIMIT)
+		pin_refuse_metadata(error);
+	else
 		pin_fail(error, ENOMEM, "%d different placements are in use already",
 			 PIN_POOL_LIMIT - PIN_POOL_FIRST);
-	} else if (!pool && (pool = pin_meta_alloc(sizeof(*pool)))) {
-		set_up(pool, placement, index);
-		atomic_store_explicit(&pools[index], pool, memory_order_release);
-	} else if (!pool) {
-		pin_refuse_metadata(error);
-	}
-	pin_unlock(&table_lock);
 	return pool;
 }
 

@@ -32,7 +32,7 @@ static size_t gather(struct pin_pool *pool, uint16_t owner, void **blocks, size_
 {
 	size_t found = 0;
 
-	pin_lock(&pool->lock);
+	PIN_GUARD(&pool->lock);
 	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
 		for (struct pin_extent *extent = area->first; extent; extent = extent->after) {
 			bool is_slab = extent->kind == PIN_EXTENT_SLAB;
@@ -48,7 +48,6 @@ static size_t gather(struct pin_pool *pool, uint16_t owner, void **blocks, size_
 					blocks[found++] = extent->base + i * size;
 		}
 	}
-	pin_unlock(&pool->lock);
 	return found;
 }
 

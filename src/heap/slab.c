@@ -70,11 +70,10 @@ bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct 
 	pin_pool_publish_slab(extent, slab, count,
 			      pin_pack(slab->states, slab->base, pool->index, size_class));
 	pin_add(&central->slab_bytes, extent->size);
-	pin_lock(&central->lock);
+	PIN_GUARD(&central->lock);
 	central->blocks_out++;
 	if (slab->free_count > 0)
 		offer(central, slab);
-	pin_unlock(&central->lock);
 	return true;
 }
 
@@ -107,32 +106,24 @@ static size_t take_from_slab(struct pin_slab *slab, size_t size, struct pin_slot
 	return count;
 }
 
-static size_t unstack(struct pin_central *central, struct pin_slot *slots, size_t most)
-{
-	size_t count = pin_min(most, central->stacked);
-
-	central->stacked -= (uint32_t)count;
-	if (count > 0)
-		memcpy(slots, central->stack + central->stacked, count * sizeof(*slots));
-	return count;
-}
-
 size_t pin_central_take(struct pin_pool *pool, unsigned int size_class, struct pin_slot *slots,
 			size_t most)
 {
 	struct pin_central *central = &pool->centrals[size_class];
 
-	pin_lock(&central->lock);
-	size_t count = unstack(central, slots, most);
+	PIN_GUARD(&central->lock);
+	size_t count = pin_min(most, central->stacked);
 
-	if (count == 0) {
-		while (count < most && central->partial.first)
-			count += take_from_slab(
-				pin_list_entry(central->partial.first, struct pin_slab, link),
-				pin_class_size(size_class), slots + count, most - count);
-		central->blocks_out += count;
+	if (count > 0) {
+		central->stacked -= (uint32_t)count;
+		memcpy(slots, central->stack + central->stacked, count * sizeof(*slots));
+		return count;
 	}
-	pin_unlock(&central->lock);
+	while (count < most && central->partial.first)
+		count += take_from_slab(
+			pin_list_entry(central->partial.first, struct pin_slab, link),
+			pin_class_size(size_class), slots + count, most - count);
+	central->blocks_out += count;
 	return count;
 }
 
@@ -158,12 +149,8 @@ static void give_and_unlock(struct pin_central *central, const struct pin_slot *
 	}
 	central->blocks_out -= count;
 	pin_unlock(&central->lock);
-	while (emptied.first) {
-		struct pin_slab *slab = pin_list_entry(emptied.first, struct pin_slab, link);
-
-		emptied.first = slab->link.next;
+	pin_list_for_each(struct pin_slab, slab, &emptied, link)
 		destroy(central, slab);
-	}
 }
 
 void pin_slabs_give(struct pin_pool *pool, unsigned int size_class, const struct pin_slot *slots,
@@ -179,7 +166,7 @@ void pin_central_give(struct pin_pool *pool, unsigned int size_class, const stru
 	struct pin_central *central = &pool->centrals[size_class];
 	size_t capacity = STACKED_BATCHES * pin_batch_size(size_class);
 
-	pin_lock(&central->lock);
+	PIN_GUARD(&central->lock);
 	if (!central->stack)
 		central->stack = pin_meta_alloc(capacity * sizeof(*slots));
 	if (!central->stack || central->stacked + count > capacity) {
@@ -188,7 +175,6 @@ void pin_central_give(struct pin_pool *pool, unsigned int size_class, const stru
 	}
 	memcpy(central->stack + central->stacked, slots, count * sizeof(*slots));
 	central->stacked += (uint32_t)count;
-	pin_unlock(&central->lock);
 }
 
 void pin_centrals_drain(struct pin_pool *pool)
@@ -210,13 +196,9 @@ void pin_centrals_withdraw(struct pin_pool *pool)
 {
 	for (struct pin_central *central = pool->centrals;
 	     central < pool->centrals + PIN_CLASS_COUNT; central++) {
-		pin_lock(&central->lock);
-		for (struct pin_link *link = central->partial.first, *next; link; link = next) {
-			next = link->next;
-			if (pin_load(&pin_list_entry(link, struct pin_slab, link)
-					      ->extent->area->is_retired))
-				pin_list_remove(link);
-		}
-		pin_unlock(&central->lock);
+		PIN_GUARD(&central->lock);
+		pin_list_for_each(struct pin_slab, slab, &central->partial, link)
+			if (pin_load(&slab->extent->area->is_retired))
+				pin_list_remove(&slab->link);
 	}
 }

@@ -100,7 +100,7 @@ static void check_pool(struct pin_pool *pool)
 	size_t idle_areas = 0;
 	size_t taken = 0;
 
-	pin_lock(&pool->lock);
+	PIN_GUARD(&pool->lock);
 	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
 		pin_assert(area->pool == pool);
 		check_area(area, &recount);
@@ -121,7 +121,6 @@ static void check_pool(struct pin_pool *pool)
 	pin_assert(idle_areas == recount.idle_areas);
 	pin_assert(check_bins(&pool->extents) == recount.filed_extents);
 	pin_assert(!pool->open || !pin_load(&pool->open->is_retired));
-	pin_unlock(&pool->lock);
 }
 
 static void check_partial_slab(const struct pin_slab *slab)
@@ -139,7 +138,7 @@ static void check_partial_slab(const struct pin_slab *slab)
 
 static void check_central(struct pin_central *central, unsigned int size_class)
 {
-	pin_lock(&central->lock);
+	PIN_GUARD(&central->lock);
 	pin_assert(central->stacked <= central->blocks_out);
 	for (uint32_t i = 0; i < central->stacked; i++) {
 		pin_assert(pin_load(central->stack[i].state) == 0);
@@ -149,14 +148,12 @@ static void check_central(struct pin_central *central, unsigned int size_class)
 		pin_assert(pin_packed_class(pin_map_entry(slab->base)) == size_class);
 		check_partial_slab(slab);
 	}
-	pin_unlock(&central->lock);
 }
 
-static bool check_region(struct pin_region *region, const void *unused)
+static void check_region(const struct pin_region *region)
 {
 	bool is_served = false;
 
-	(void)unused;
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
 		const struct pin_registration *registration = &region->registrations[slot];
 
@@ -165,13 +162,12 @@ static bool check_region(struct pin_region *region, const void *unused)
 		is_served |= pin_load(&registration->served) != NULL;
 	}
 	if (region->phase == PIN_BUILDING)
-		return false;
+		return;
 	pin_assert(is_served == (pin_load(&region->state) == PIN_STATE_DEVICE) ||
 		   region->phase == PIN_DISCARDED);
 	pin_assert(region->ready == region->size || !region->held ||
 		   region->phase == PIN_DISCARDED);
 	pin_assert(region->phase == PIN_LIVE || region->queue);
-	return false;
 }
 
 void pin_heap_validate(void)
@@ -183,7 +179,7 @@ void pin_heap_validate(void)
 		for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
 			check_central(&pool->centrals[size_class], size_class);
 	}
-	pin_lock(&pin_regions_lock);
-	pin_regions_find(PIN_ANYWHERE, check_region, NULL);
-	pin_unlock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
+	pin_for_each_region(region)
+		check_region(region);
 }

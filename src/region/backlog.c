@@ -47,20 +47,20 @@ static void enqueue(struct pin_region *region, bool is_urgent)
 	move(region, queue, is_urgent || (region->queue && region->queue != &parked));
 }
 
-static bool enqueue_each(struct pin_region *region, const void *unused)
+static void enqueue_all(void)
 {
-	(void)unused;
-	enqueue(region, false);
-	return false;
+	pin_for_each_region(region)
+		enqueue(region, false);
 }
 
-static bool renew_each(struct pin_region *region, const void *slot)
+static void renew_neighbours(const struct pin_region *region, int slot)
 {
-	if (region->phase != PIN_DISCARDED) {
-		region->stale |= 1U << *(const int *)slot;
-		enqueue(region, true);
+	pin_for_each_region_in(other, region->base, region->size) {
+		if (other->phase != PIN_DISCARDED) {
+			other->stale |= 1U << slot;
+			enqueue(other, true);
+		}
 	}
-	return false;
 }
 
 static bool work_on(struct pin_region *region, struct pin_error *error)
@@ -70,7 +70,7 @@ static bool work_on(struct pin_region *region, struct pin_error *error)
 	move(region, &busy, false);
 	for (int slot; (slot = pin_registration_next(region)) >= 0;)
 		if (pin_registration_step(region, slot, error))
-			pin_regions_find(region->base, region->size, renew_each, &slot);
+			renew_neighbours(region, slot);
 	bool is_done_with = region->phase == PIN_DISCARDED && !region->held;
 
 	if (is_done_with)
@@ -89,52 +89,41 @@ static bool work_on(struct pin_region *region, struct pin_error *error)
 
 bool pin_backlog_admit(struct pin_region *region, size_t ready, struct pin_error *error)
 {
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	pin_region_set_bounds(region, ready);
-	bool is_live = work_on(region, error);
-
-	pin_unlock(&pin_regions_lock);
-	return is_live;
-}
-
-void pin_backlog_post(struct pin_region *region, size_t ready)
-{
-	pin_lock(&pin_regions_lock);
-	pin_region_set_bounds(region, ready);
+	if (region->placement->kind != PIN_KIND_MALLOC)
+		return work_on(region, error);
 	region->phase = PIN_LIVE;
 	enqueue(region, false);
-	pin_unlock(&pin_regions_lock);
+	return true;
 }
 
 void pin_backlog_abandon(struct pin_region *region)
 {
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	pin_region_set_discarded(region);
 	work_on(region, NULL);
-	pin_unlock(&pin_regions_lock);
 }
 
 void pin_backlog_discard(struct pin_region *region)
 {
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	pin_region_set_discarded(region);
 	enqueue(region, false);
-	pin_unlock(&pin_regions_lock);
 }
 
 static uint64_t reviewed_targets; /* under the lock */
 
 bool pin_backlog_review_targets(void)
 {
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	uint64_t targets =
 		(uint64_t)pin_targets_for(PIN_KIND_PINNED) << 32 | pin_targets_for(PIN_KIND_MALLOC);
 	bool is_news = targets != reviewed_targets;
 
 	reviewed_targets = targets;
 	if (is_news)
-		pin_regions_find(PIN_ANYWHERE, enqueue_each, NULL);
-	pin_unlock(&pin_regions_lock);
+		enqueue_all();
 	return is_news;
 }
 
@@ -151,7 +140,7 @@ uint64_t pin_backlog_review_resets(void)
 
 		pin_lock(&pin_regions_lock);
 		if (pin_registrations_note_resets(target, count)) {
-			pin_regions_find(PIN_ANYWHERE, enqueue_each, NULL);
+			enqueue_all();
 			pin_add(&reviews, 1);
 		}
 		pin_unlock(&pin_regions_lock);
@@ -167,10 +156,9 @@ static struct pin_region *first_in(const struct pin_queue *queue)
 
 void pin_backlog_retry(void)
 {
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	while (first_in(&parked))
 		enqueue(first_in(&parked), false);
-	pin_unlock(&pin_regions_lock);
 }
 
 static unsigned int sort_of(const struct pin_region *region)
@@ -206,7 +194,7 @@ static bool is_any_busy(unsigned int sorts, uint64_t last)
 void pin_backlog_settle(unsigned int sorts, bool waits)
 {
 	waits &= pin_may_wait_for(PIN_RANK_REGION);
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	for (uint64_t last = ++last_ticket;;) {
 		struct pin_region *region = find_due(sorts, last);
 
@@ -217,34 +205,30 @@ void pin_backlog_settle(unsigned int sorts, bool waits)
 		else
 			break;
 	}
-	pin_unlock(&pin_regions_lock);
 }
 
-static bool retry_each(struct pin_region *region, const void *unused)
+static struct pin_region *find_unsettled(const void *start, size_t size, bool waits)
 {
-	return region->queue == &parked && enqueue_each(region, unused);
-}
-
-static bool is_unsettled(struct pin_region *region, const void *waits)
-{
-	return region->queue == &busy ? *(const bool *)waits
-				      : region->queue && region->queue != &parked;
+	pin_for_each_region_in(region, start, size)
+		if (region->queue == &busy ? waits : region->queue && region->queue != &parked)
+			return region;
+	return NULL;
 }
 
 void pin_backlog_settle_range(const void *start, size_t size)
 {
 	bool waits = pin_may_wait_for(PIN_RANK_REGION);
 
-	pin_lock(&pin_regions_lock);
-	pin_regions_find(start, size, retry_each, NULL);
-	for (struct pin_region *region;
-	     (region = pin_regions_find(start, size, is_unsettled, &waits));) {
+	PIN_GUARD(&pin_regions_lock);
+	pin_for_each_region_in(region, start, size)
+		if (region->queue == &parked)
+			enqueue(region, false);
+	for (struct pin_region *region; (region = find_unsettled(start, size, waits));) {
 		if (region->queue == &busy)
 			pin_await(&work_ended, &pin_regions_lock);
 		else
 			work_on(region, NULL);
 	}
-	pin_unlock(&pin_regions_lock);
 }
 
 bool pin_backlog_has(unsigned int sorts)
@@ -261,19 +245,16 @@ uint32_t pin_backlog_ring(void)
 }
 
 /* Other threads' half-made regions stay as they are. */
-static bool inherit_each(struct pin_region *region, const void *unused)
-{
-	pin_registrations_clear(region);
-	pin_region_inherit(region);
-	move(region, NULL, false);
-	return enqueue_each(region, unused);
-}
-
 void pin_backlog_fork(enum pin_fork_phase phase)
 {
-	if (phase == PIN_FORK_CHILD) {
-		pin_regions_find(PIN_ANYWHERE, inherit_each, NULL);
-		pin_budget_reset();
-		reviewed_targets = 0;
+	if (phase != PIN_FORK_CHILD)
+		return;
+	pin_for_each_region(region) {
+		pin_registrations_clear(region);
+		pin_region_inherit(region);
+		move(region, NULL, false);
+		enqueue(region, false);
 	}
+	pin_budget_reset();
+	reviewed_targets = 0;
 }

@@ -28,35 +28,21 @@ static char *page_at(const struct pin_pages *pages, size_t index)
 	return pages->start + index * pin_page_size();
 }
 
-struct inspection {
-	uintptr_t start;
-	uintptr_t end;
-	bool is_read_only;
-	bool is_unreadable;
-};
-
-/* "start-end rwxp ..." */
-static bool inspect_mapping(char *line, void *arg)
+/* Whether the mappings under a range all allow that.  A line is "start-end rwxp ...".  This reads
+ * every mapping below the range, and each mlock makes one; so it comes last. */
+static bool mappings_allow(const void *address, size_t size, bool is_writing)
 {
-	struct inspection *inspection = arg;
-	uintptr_t start = strtoull(line, &line, 16);
-	uintptr_t end = strtoull(line + 1, &line, 16);
+	pin_for_each_line(line, "/proc/self/maps") {
+		char *rest;
+		uintptr_t start = strtoull(line.text, &rest, 16);
+		uintptr_t end = strtoull(rest + 1, &rest, 16);
 
-	if (start < inspection->end && end > inspection->start) {
-		inspection->is_unreadable |= line[1] != 'r' && line[2] != 'w';
-		inspection->is_read_only |= line[2] != 'w';
+		if (start >= (uintptr_t)address + size)
+			break;
+		if (end > (uintptr_t)address && rest[2] != 'w' && (is_writing || rest[1] != 'r'))
+			return false;
 	}
-	return end < inspection->end;
-}
-
-/* This reads every mapping below the range, and each mlock makes one.  So it comes last. */
-static struct inspection inspect(const void *address, size_t size)
-{
-	struct inspection inspection = { .start = (uintptr_t)address,
-					 .end = (uintptr_t)address + size };
-
-	pin_read_lines("/proc/self/maps", inspect_mapping, &inspection);
-	return inspection;
+	return true;
 }
 
 /* EINVAL means that the pages do not allow it, or that the kernel is older than 5.14. */
@@ -70,7 +56,7 @@ static int populate(const void *address, size_t size, int advice)
 bool pin_pages_are_readable(const void *address, size_t size)
 {
 	return populate(address, size, MADV_POPULATE_READ) == 0 ||
-	       !inspect(address, size).is_unreadable;
+	       mappings_allow(address, size, false);
 }
 
 bool pin_pages_are_writable(const void *address, size_t size)
@@ -79,7 +65,7 @@ bool pin_pages_are_writable(const void *address, size_t size)
 
 	if (code == 0 || (code == EINVAL && populate(address, size, MADV_POPULATE_READ) == 0))
 		return code == 0;
-	return !inspect(address, size).is_read_only;
+	return mappings_allow(address, size, true);
 }
 
 /* gVisor's calls every page resident. */
@@ -100,37 +86,24 @@ static bool is_mincore_truthful(void)
 	return pin_load(&verdict) == TRUTHFUL;
 }
 
-struct residence {
-	uintptr_t start;
-	uintptr_t end;
-	size_t overlap; /* with the mapping being read */
-	size_t bytes;
-};
-
 /* "start-end ...", and later "Rss: 4 kB".  A mapping's resident pages may all be in the range. */
-static bool add_resident(char *line, void *arg)
-{
-	struct residence *residence = arg;
-	char *rest;
-	uintptr_t start = strtoull(line, &rest, 16);
-
-	if (*rest == '-')
-		residence->overlap =
-			pin_excess(pin_min(strtoull(rest + 1, NULL, 16), residence->end),
-				   pin_max(start, residence->start));
-	else if (strncmp(line, "Rss:", strlen("Rss:")) == 0)
-		residence->bytes += pin_min(strtoull(line + strlen("Rss:"), NULL, 10) * PIN_KIB,
-					    residence->overlap);
-	return true;
-}
-
 static size_t absent_by_mappings(const struct pin_pages *pages)
 {
-	struct residence residence = { .start = (uintptr_t)pages->start,
-				       .end = (uintptr_t)page_at(pages, pages->count) };
+	uintptr_t end = (uintptr_t)page_at(pages, pages->count);
+	size_t overlap = 0;
+	size_t resident = 0;
 
-	pin_read_lines("/proc/self/smaps", add_resident, &residence);
-	return pin_excess(pin_pages_bytes(pages), residence.bytes);
+	pin_for_each_line(line, "/proc/self/smaps") {
+		char *rest;
+		uintptr_t start = pin_max(strtoull(line.text, &rest, 16), (uintptr_t)pages->start);
+
+		if (*rest == '-')
+			overlap = pin_excess(pin_min(strtoull(rest + 1, NULL, 16), end), start);
+		else if (strncmp(line.text, "Rss:", strlen("Rss:")) == 0)
+			resident += pin_min(
+				strtoull(line.text + strlen("Rss:"), NULL, 10) * PIN_KIB, overlap);
+	}
+	return pin_excess(pin_pages_bytes(pages), resident);
 }
 
 size_t pin_pages_absent(const struct pin_pages *pages)

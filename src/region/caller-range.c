@@ -31,50 +31,33 @@ static struct pin_turn turn = { .rank = PIN_RANK_CALLER_RANGE };
 static struct pin_ranges entries;
 static _Atomic size_t owner_count;
 
-static struct entry *entry_of(struct pin_span *span)
-{
-	return span ? PIN_CONTAINER_OF(span, struct entry, span) : NULL;
-}
+#define for_each_entry(item, start, size) \
+	pin_for_each_overlap(struct entry, item, &entries, start, size)
 
-static struct entry *find(const void *start, size_t size, pin_span_test *accepts, const void *arg)
+static bool is_pinned_by_owner(const struct entry *entry)
 {
-	return entry_of(pin_ranges_overlapping(&entries, start, size, accepts, arg));
-}
-
-static bool has_owner(struct pin_span *span, const void *unused)
-{
-	(void)unused;
-	return entry_of(span)->owner != NULL;
-}
-
-static bool is_pinned_by_owner(struct pin_span *span, const void *unused)
-{
-	const struct entry *owner = entry_of(span)->owner;
-
-	return has_owner(span, unused) && !pin_load(&owner->region->is_spoiled) &&
-	       pin_load(&owner->region->state) != PIN_STATE_PAGEABLE;
+	return entry->owner && !pin_load(&entry->owner->region->is_spoiled) &&
+	       pin_load(&entry->owner->region->state) != PIN_STATE_PAGEABLE;
 }
 
 /* What an owner has only for others' sake does not count: the caller may have mapped other pages
  * there since. */
-static bool can_be_referred_to(struct pin_span *span, const void *end)
+static struct entry *find_owner(const char *start, size_t size)
 {
-	return entry_of(span)->is_registered && span->end >= (uintptr_t)end &&
-	       is_pinned_by_owner(span, NULL);
-}
-
-static bool locks(struct pin_span *span, const void *except)
-{
-	const struct entry *owner = entry_of(span)->owner;
-
-	return owner && owner->region->is_locked && &owner->pages != except;
+	for_each_entry(entry, start, 1)
+		if (entry->is_registered && entry->span.end >= (uintptr_t)start + size &&
+		    is_pinned_by_owner(entry))
+			return entry->owner;
+	return NULL;
 }
 
 static const struct pin_pages *find_locker(const char *page, const struct pin_pages *except)
 {
-	const struct entry *entry = find(page, pin_page_size(), locks, except);
-
-	return entry ? &entry->owner->pages : NULL;
+	for_each_entry(entry, page, pin_page_size())
+		if (entry->owner && entry->owner->region->is_locked &&
+		    &entry->owner->pages != except)
+			return &entry->owner->pages;
+	return NULL;
 }
 
 static bool lock_if_needed(struct entry *entry, struct pin_error *error)
@@ -157,24 +140,22 @@ static bool lock_again(const struct entry *owner, char *start, size_t size, stru
 
 static bool add(char *start, size_t size, bool is_pinned, struct pin_error *error)
 {
-	struct entry *outer = find(start, 1, can_be_referred_to, start + size);
 	struct entry *entry = pin_meta_alloc(sizeof(*entry));
 
 	if (!entry)
 		return pin_refuse_metadata(error);
-	entry->owner = outer && !is_pinned ? outer->owner : NULL;
-	if (!is_pinned && !(outer ? lock_again(outer->owner, start, size, error)
-				  : become_owner(entry, start, size, error))) {
+	entry->owner = is_pinned ? NULL : find_owner(start, size);
+	if (!is_pinned && !(entry->owner ? lock_again(entry->owner, start, size, error)
+					 : become_owner(entry, start, size, error))) {
 		pin_meta_free(entry, sizeof(*entry));
 		return false;
 	}
 	entry->is_registered = true;
 	if (entry->owner)
 		entry->owner->references++;
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	pin_ranges_add(&entries, &entry->span, start, size);
 	pin_add(&owner_count, entry->owner == entry);
-	pin_unlock(&pin_regions_lock);
 	return true;
 }
 
@@ -219,21 +200,20 @@ static void drop(struct entry *entry)
 	pin_meta_free(entry, sizeof(*entry));
 }
 
-static bool is_same_range(struct pin_span *span, const void *arg)
+static struct entry *find_registered(const char *start, size_t size)
 {
-	const struct pin_span *wanted = arg;
-
-	return entry_of(span)->is_registered && span->start == wanted->start &&
-	       span->end == wanted->end;
+	for_each_entry(entry, start, 1)
+		if (entry->is_registered && entry->span.start == (uintptr_t)start &&
+		    entry->span.end == (uintptr_t)start + size)
+			return entry;
+	return NULL;
 }
 
 bool pin_caller_range_remove(char *start, size_t size, struct pin_error *error)
 {
-	struct pin_span wanted = { .start = (uintptr_t)start, .end = (uintptr_t)start + size };
-
 	if (!take_turn(error))
 		return false;
-	struct entry *entry = find(start, 1, is_same_range, &wanted);
+	struct entry *entry = find_registered(start, size);
 	struct entry *owner = entry ? entry->owner : NULL;
 	bool is_known = entry != NULL;
 
@@ -254,11 +234,16 @@ bool pin_caller_ranges_exist(void)
 
 const struct pin_region *pin_caller_range_at(const void *address)
 {
-	pin_assert_locked(&pin_regions_lock);
-	const struct entry *entry =
-		find(address, 1, is_pinned_by_owner, NULL) ?: find(address, 1, has_owner, NULL);
+	const struct pin_region *unpinned = NULL;
 
-	return entry ? entry->owner->region : NULL;
+	pin_assert_locked(&pin_regions_lock);
+	for_each_entry(entry, address, 1) {
+		if (is_pinned_by_owner(entry))
+			return entry->owner->region;
+		if (entry->owner && !unpinned)
+			unpinned = entry->owner->region;
+	}
+	return unpinned;
 }
 
 void pin_caller_ranges_fork(enum pin_fork_phase phase)

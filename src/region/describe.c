@@ -28,19 +28,16 @@ void pin_region_describe(const struct pin_region *region, pin_info_t *info)
 	}
 }
 
-void *pin_region_device_pointer(const struct pin_region *region, const void *address,
-				const char *plugin)
+const struct pin_range *pin_region_range(const struct pin_region *region, const char *plugin)
 {
 	int order[PIN_MAX_PLUGINS];
 
 	pin_assert_locked(&pin_regions_lock);
-	for (int i = 0, count = pin_target_order(order); i < count; i++) {
-		const struct pin_range *range = &region->registrations[order[i]].range;
+	for (int i = 0, count = region ? pin_target_order(order) : 0; i < count; i++) {
 		const char *name = pin_load(&region->registrations[order[i]].served);
 
 		if (name && (!plugin || pin_slice_is(pin_slice_of(plugin), name)))
-			return (char *)(range->device_base ?: range->base) +
-			       ((const char *)address - (const char *)range->base);
+			return &region->registrations[order[i]].range;
 	}
 	return NULL;
 }

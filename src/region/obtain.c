@@ -227,14 +227,10 @@ static bool build(struct pin_region *region, const struct pin_region_order *orde
 		choose_method(region);
 	else if (placement->kind == PIN_KIND_MALLOC && !order->stay_unlocked)
 		region->method = PIN_METHOD_MLOCK;
-	if (!fill(region, order, size, error)) {
-		pin_backlog_abandon(region);
-		return false;
-	}
-	if (placement->kind == PIN_KIND_PINNED)
+	if (fill(region, order, size, error))
 		return pin_backlog_admit(region, size, error);
-	pin_backlog_post(region, size);
-	return true;
+	pin_backlog_abandon(region);
+	return false;
 }
 
 struct pin_region *pin_region_obtain(const struct pin_region_order *order, struct pin_error *error)

@@ -61,21 +61,15 @@ bool pin_placement_map(const struct pin_placement *placement, char **base, size_
 		       size_t size, size_t alignment, struct pin_error *error)
 {
 	bool is_hugetlb = placement->huge == PIN_HUGE_HUGETLB;
-	int code;
+	/* The kernel aligns hugetlb pages to their size, and cuts them nowhere else. */
+	size_t slack =
+		pin_excess(alignment, is_hugetlb ? pin_hugetlb_page_size() : pin_page_size());
+	int code = pin_sys_map(base, is_hugetlb ? 0 : *lead, size, alignment, slack,
+			       is_hugetlb ? MAP_HUGETLB : 0);
 
-	if (is_hugetlb) {
-		/* The kernel aligns these to their size, and cuts them nowhere else. */
-		size_t slack = pin_excess(alignment, pin_hugetlb_page_size());
-
-		code = pin_sys_map(base, 0, size, alignment, slack, MAP_HUGETLB);
-		if (code == 0 && *lead &&
-		    pin_sys_occupy(*base - *lead, *lead, PROT_READ | PROT_WRITE))
-			*lead = 0;
-	} else {
-		size_t slack = pin_excess(alignment, pin_page_size());
-
-		code = pin_sys_map(base, *lead, size, alignment, slack, 0);
-	}
+	if (code == 0 && is_hugetlb && *lead &&
+	    pin_sys_occupy(*base - *lead, *lead, PROT_READ | PROT_WRITE))
+		*lead = 0;
 	if (code == 0)
 		return true;
 	return pin_refuse(error, PIN_CAUSE_BUDGET, "cannot map %s%s: %s; see %s", PIN_SIZE(size),

@@ -12,7 +12,7 @@ struct pin_lock pin_regions_lock = { .rank = PIN_RANK_REGIONS };
 atomic_bool pin_is_heap_requested;
 
 /* Under the lock. */
-static struct pin_ranges by_address;
+struct pin_ranges pin_regions;
 static struct pin_region_totals totals;
 static uint64_t last_stamp;
 static _Atomic uint64_t spoiled_count;
@@ -50,7 +50,7 @@ struct pin_region *pin_region_new(const struct pin_placement *placement, size_t 
 		memset((char *)region + atomics, 0, record_size - atomics);
 		region->placement = placement;
 		region->stamp = ++last_stamp;
-		pin_ranges_add(&by_address, &region->span, NULL, 1);
+		pin_ranges_add(&pin_regions, &region->span, NULL, 1);
 		pin_region_update(region);
 		totals.count++;
 	}
@@ -58,28 +58,6 @@ struct pin_region *pin_region_new(const struct pin_placement *placement, size_t 
 	if (!region)
 		pin_refuse_metadata(error);
 	return region;
-}
-
-struct search {
-	pin_region_test *accepts;
-	const void *arg;
-};
-
-static bool accepts_span(struct pin_span *span, const void *arg)
-{
-	const struct search *search = arg;
-
-	return search->accepts(PIN_CONTAINER_OF(span, struct pin_region, span), search->arg);
-}
-
-struct pin_region *pin_regions_find(const void *start, size_t size, pin_region_test *accepts,
-				    const void *arg)
-{
-	pin_assert_locked(&pin_regions_lock);
-	struct pin_span *span = pin_ranges_overlapping(&by_address, start, size, accepts_span,
-						       &(struct search){ accepts, arg });
-
-	return span ? PIN_CONTAINER_OF(span, struct pin_region, span) : NULL;
 }
 
 /* A caller's range need not begin or end with a page. */
@@ -107,8 +85,8 @@ static void set_ready(struct pin_region *region, size_t ready)
 
 static void file(struct pin_region *region)
 {
-	pin_ranges_remove(&by_address, &region->span);
-	pin_ranges_add(&by_address, &region->span, pin_align_down(region->base, pin_page_size()),
+	pin_ranges_remove(&pin_regions, &region->span);
+	pin_ranges_add(&pin_regions, &region->span, pin_align_down(region->base, pin_page_size()),
 		       whole_pages(region, region->size));
 }
 
@@ -181,9 +159,8 @@ uint64_t pin_regions_spoiled(void)
 
 void pin_regions_get_totals(struct pin_region_totals *copy)
 {
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	*copy = totals;
-	pin_unlock(&pin_regions_lock);
 }
 
 void pin_region_seal(struct pin_region *region)
@@ -219,14 +196,12 @@ static bool lock_more(struct pin_region *region, size_t bytes, struct pin_error 
 size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
 			  struct pin_error *error)
 {
-	error->code = 0;
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	size_t room = region->is_locked ? region->size - region->ready : 0;
 	size_t bytes = pin_min(pin_round_up(most, pin_page_size()), room);
 
 	if (bytes < least || !lock_more(region, bytes, error))
 		bytes = 0;
-	pin_unlock(&pin_regions_lock);
 	return bytes;
 }
 
@@ -238,7 +213,7 @@ static void refund(struct pin_region *region, size_t bytes)
 
 bool pin_region_retreat(struct pin_region *region, size_t ready)
 {
-	pin_lock(&pin_regions_lock);
+	PIN_GUARD(&pin_regions_lock);
 	size_t bytes = region->ready - ready;
 	bool retreats = region->method == PIN_METHOD_MLOCK && region->is_locked && !region->held &&
 			!region->queue && !pin_targets_for(region->placement->kind) &&
@@ -250,7 +225,6 @@ bool pin_region_retreat(struct pin_region *region, size_t ready)
 		refund(region, bytes);
 		set_ready(region, ready);
 	}
-	pin_unlock(&pin_regions_lock);
 	return retreats;
 }
 
@@ -299,7 +273,7 @@ void pin_region_free(struct pin_region *region)
 	refund(region, region->charged);
 	set_ready(region, 0);
 	pin_store(&region->state, PIN_STATE_UNKNOWN);
-	pin_ranges_remove(&by_address, &region->span);
+	pin_ranges_remove(&pin_regions, &region->span);
 	totals.count--;
 	pin_list_push(spares_for(region->placement), &region->link);
 }

@@ -5,7 +5,6 @@
 #ifndef PIN_REGION_H
 #define PIN_REGION_H
 
-#include "base/list.h"
 #include "base/ranges.h"
 #include "region/placement.h"
 #include "target/target.h"
@@ -105,11 +104,11 @@ uint64_t pin_regions_spoiled(void);
 
 /* The rest needs the lock. */
 
-/* Offers the regions that share a page with a range, until one is accepted. */
-typedef bool pin_region_test(struct pin_region *region, const void *arg);
-struct pin_region *pin_regions_find(const void *start, size_t size, pin_region_test *accepts,
-				    const void *arg);
-#define PIN_ANYWHERE NULL, SIZE_MAX / 2
+/* The regions that share a page with a range, and all. */
+extern struct pin_ranges pin_regions;
+#define pin_for_each_region_in(region, start, size) \
+	pin_for_each_overlap(struct pin_region, region, &pin_regions, start, size)
+#define pin_for_each_region(region) pin_for_each_region_in(region, NULL, SIZE_MAX)
 
 /* Files the region under its base and size, with `ready` bytes to use. */
 void pin_region_set_bounds(struct pin_region *region, size_t ready);

@@ -50,7 +50,6 @@ static const struct transition {
 
 /* What all of a slot's registrations have in common.  Under the lock. */
 static struct slot {
-	size_t held;
 	uint64_t serial; /* of the target that `resets` is about */
 	uint64_t resets;
 	struct pin_error failure;             /* the latest */
@@ -148,19 +147,14 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 
 static void set_state(struct pin_region *region, int slot, enum pin_registration_state state)
 {
-	uint32_t bit = 1U << slot;
-
-	slots[slot].held -= region->held >> slot & 1;
-	region->held = state >= PIN_OWN ? region->held | bit : region->held & ~bit;
-	slots[slot].held += region->held >> slot & 1;
+	region->held = (region->held & ~(1U << slot)) | (uint32_t)(state >= PIN_OWN) << slot;
 	region->registrations[slot].state = state;
 }
 
 void pin_registrations_clear(struct pin_region *region)
 {
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
-		if (region->registrations[slot].state != PIN_ABSENT)
-			set_state(region, slot, PIN_ABSENT);
+		set_state(region, slot, PIN_ABSENT);
 	region->parked = 0;
 }
 
@@ -197,13 +191,13 @@ struct step {
 
 /* A leftover is a discarded region that the target still has.  Its pages may have been unmapped
  * since, so only a caller's range that was there before may borrow it. */
-static bool is_leftover(struct pin_region *other, const void *arg)
+static bool meets_leftover(const struct pin_region *region, int slot)
 {
-	const struct step *step = arg;
-
-	return other->phase == PIN_DISCARDED && other->held >> step->target->slot & 1 &&
-	       (step->region->placement->kind != PIN_KIND_CALLERS ||
-		step->region->stamp > other->stamp);
+	pin_for_each_region_in(other, region->base, region->size)
+		if (other->phase == PIN_DISCARDED && other->held >> slot & 1 &&
+		    (region->placement->kind != PIN_KIND_CALLERS || region->stamp > other->stamp))
+			return true;
+	return false;
 }
 
 static void report_unregistered(struct step *step)
@@ -314,7 +308,7 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 	if (step.transition.action == OFFER) {
 		pin_region_seal(region);
 		step.range = pin_range_for(region, step.target);
-		step.may_borrow = !pin_regions_find(region->base, region->size, is_leftover, &step);
+		step.may_borrow = !meets_leftover(region, slot);
 		step.is_vital = region->phase == PIN_BUILDING &&
 				(pin_settings()->strict || pin_region_needs(region, slot) ||
 				 region->placement->kind == PIN_KIND_CALLERS);
@@ -367,33 +361,28 @@ bool pin_provider_refuses_to_register(const struct pin_target *provider)
 
 bool pin_registrations_remain(int slot, struct pin_error *error)
 {
-	pin_lock(&pin_regions_lock);
-	bool remain = slots[slot].held > 0;
-
+	PIN_GUARD(&pin_regions_lock);
 	*error = slots[slot].failure;
-	pin_unlock(&pin_regions_lock);
-	return remain;
-}
-
-static bool is_refused(struct pin_region *region, const void *slot)
-{
-	enum pin_registration_state state = region->registrations[*(const int *)slot].state;
-
-	return region->phase == PIN_LIVE &&
-	       (state == PIN_REFUSED || state == PIN_INTRUDING || state == PIN_VOID);
+	pin_for_each_region(region)
+		if (region->held >> slot & 1)
+			return true;
+	return false;
 }
 
 bool pin_registrations_are_refused(uint32_t wanted, struct pin_error *error)
 {
-	bool is_found = false;
+	PIN_GUARD(&pin_regions_lock);
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
+		if (!(wanted >> slot & 1) || !slots[slot].failure.code)
+			continue;
+		*error = slots[slot].failure;
+		pin_for_each_region(region) {
+			enum pin_registration_state state = region->registrations[slot].state;
 
-	pin_lock(&pin_regions_lock);
-	for (int slot = 0; slot < PIN_MAX_PLUGINS && !is_found; slot++) {
-		is_found = wanted >> slot & 1 && slots[slot].failure.code &&
-			   pin_regions_find(PIN_ANYWHERE, is_refused, &slot);
-		if (is_found)
-			*error = slots[slot].failure;
+			if (region->phase == PIN_LIVE &&
+			    (state == PIN_REFUSED || state == PIN_INTRUDING || state == PIN_VOID))
+				return true;
+		}
 	}
-	pin_unlock(&pin_regions_lock);
-	return is_found;
+	return false;
 }

@@ -4,113 +4,75 @@
  * which a program that asks for no placement should not pay for. */
 #include "region/topology.h"
 
-#include "base/file.h"
 #include "base/meta.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <numa.h>
 #include <numaif.h>
-#include <pthread.h>
-#include <string.h>
 
-#define ONLINE_NODES "/sys/devices/system/node/online"
 #define LOOK_UP(library, name) ((__typeof__(name) *)dlsym(library, #name))
 
-static struct {
-	atomic_bool is_read;
+struct topology {
 	int limit;
 	struct pin_nodes usable;
-	unsigned char *distances; /* limit by limit; 0 where unknown */
-} topology;
-
-static bool note_single_node(char *line, void *is_single)
-{
-	*(bool *)is_single = strcmp(line, "0") == 0;
-	return false;
-}
-
-/* A kernel without NUMA has no such file. */
-static bool is_only_node_0_online(void)
-{
-	bool is_single = true;
-
-	pin_read_lines(ONLINE_NODES, note_single_node, &is_single);
-	return is_single;
-}
-
-struct libnuma {
-	__typeof__(numa_max_node) *max_node;
-	__typeof__(numa_node_size64) *node_size;
-	__typeof__(numa_distance) *distance;
-	__typeof__(numa_bitmask_isbitset) *is_set;
-	struct bitmask **present;
-	struct bitmask **permitted;
+	unsigned char distances[]; /* limit by limit; 0 where unknown */
 };
 
-static bool open_libnuma(struct libnuma *numa)
-{
-	void *library = dlopen("libnuma.so.1", RTLD_NOW | RTLD_LOCAL);
+static const struct topology one_node = { .limit = 1, .usable = { { 1 } } };
+static _Atomic(const struct topology *) topology;
 
-	if (!library)
-		return false;
-	*numa = (struct libnuma){
-		LOOK_UP(library, numa_max_node),
-		LOOK_UP(library, numa_node_size64),
-		LOOK_UP(library, numa_distance),
-		LOOK_UP(library, numa_bitmask_isbitset),
-		/* A program that links libnuma may have its own copies of these. */
-		LOOK_UP(RTLD_DEFAULT, numa_nodes_ptr) ?: LOOK_UP(library, numa_nodes_ptr),
-		LOOK_UP(RTLD_DEFAULT, numa_all_nodes_ptr) ?: LOOK_UP(library, numa_all_nodes_ptr),
-	};
-	return numa->max_node && numa->node_size && numa->distance && numa->is_set &&
-	       numa->present && numa->permitted;
+static size_t record_size(int limit)
+{
+	return sizeof(struct topology) + (size_t)(limit * limit);
 }
 
-static void read_node(const struct libnuma *numa, int node)
+/* Threads that race each read it: a constructor may be one, so none may wait for another. */
+static bool read_topology(void *library, struct pin_error *error)
 {
-	if (numa->is_set(*numa->permitted, (unsigned int)node) && numa->node_size(node, NULL) > 0)
-		pin_nodes_add(&topology.usable, node);
-	for (int other = 0; other < topology.limit; other++)
-		topology.distances[node * topology.limit + other] =
-			(unsigned char)numa->distance(node, other);
-}
+	__typeof__(numa_max_node) *max_node = LOOK_UP(library, numa_max_node);
+	__typeof__(numa_node_size64) *node_size = LOOK_UP(library, numa_node_size64);
+	__typeof__(numa_distance) *distance = LOOK_UP(library, numa_distance);
+	__typeof__(numa_bitmask_isbitset) *is_set = LOOK_UP(library, numa_bitmask_isbitset);
+	/* A program that links libnuma may have its own copies of these. */
+	struct bitmask **present =
+		LOOK_UP(RTLD_DEFAULT, numa_nodes_ptr) ?: LOOK_UP(library, numa_nodes_ptr);
+	struct bitmask **permitted =
+		LOOK_UP(RTLD_DEFAULT, numa_all_nodes_ptr) ?: LOOK_UP(library, numa_all_nodes_ptr);
 
-static PIN_TLS const struct libnuma *opened; /* for read_topology(), which takes no argument */
+	if (!max_node || !node_size || !distance || !is_set || !present || !permitted)
+		return pin_fail(error, ENOTSUP, "placement needs libnuma: %s", dlerror() ?: "");
+	int limit = (int)pin_min((size_t)max_node() + 1, PIN_MAX_NODES);
+	struct topology *fresh = pin_meta_alloc(record_size(limit));
+	const struct topology *none = NULL;
 
-static void read_topology(void)
-{
-	size_t limit = opened ? pin_min((size_t)opened->max_node() + 1, PIN_MAX_NODES) : 1;
-
-	topology.limit = (int)limit;
-	if (!opened) {
-		pin_nodes_add(&topology.usable, 0);
-	} else if ((topology.distances = pin_meta_alloc(limit * limit))) {
-		for (int node = 0; node < topology.limit; node++)
-			if (opened->is_set(*opened->present, (unsigned int)node))
-				read_node(opened, node);
+	if (!fresh)
+		return pin_refuse_metadata(error);
+	fresh->limit = limit;
+	for (int node = 0; node < limit; node++) {
+		if (!is_set(*present, (unsigned int)node))
+			continue;
+		if (is_set(*permitted, (unsigned int)node) && node_size(node, NULL) > 0)
+			pin_nodes_add(&fresh->usable, node);
+		for (int other = 0; other < limit; other++)
+			fresh->distances[node * limit + other] =
+				(unsigned char)distance(node, other);
 	}
-	/* Release, paired with the acquire in load_topology(): publishes the rest. */
-	atomic_store_explicit(&topology.is_read, true, memory_order_release);
+	if (!atomic_compare_exchange_strong(&topology, &none, fresh))
+		pin_meta_free(fresh, record_size(limit));
+	return true;
 }
 
-/* The loader's lock ranks above the once, as a constructor may be the next to ask. */
 static bool load_topology(struct pin_error *error)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct libnuma numa;
+	if (!topology && pin_is_node_0_alone())
+		topology = &one_node;
+	if (topology)
+		return true;
+	void *library = dlopen("libnuma.so.1", RTLD_NOW | RTLD_LOCAL);
 
-	if (!atomic_load_explicit(&topology.is_read, memory_order_acquire)) {
-		bool is_needed = !is_only_node_0_online();
-
-		if (is_needed && !open_libnuma(&numa))
-			return pin_fail(error, ENOTSUP, "placement needs libnuma: %s",
-					dlerror() ?: "");
-		opened = is_needed ? &numa : NULL;
-		pthread_once(&once, read_topology);
-		opened = NULL;
-	}
-	return topology.limit == 1 || topology.distances || pin_refuse_metadata(error);
+	return library ? read_topology(library, error)
+		       : pin_fail(error, ENOTSUP, "placement needs libnuma: %s", dlerror() ?: "");
 }
 
 static bool is_thread_bound(struct pin_policy *policy)
@@ -124,7 +86,7 @@ bool pin_allowed_nodes(struct pin_nodes *allowed, struct pin_error *error)
 
 	if (!load_topology(error))
 		return false;
-	*allowed = topology.usable;
+	*allowed = topology->usable;
 	if (is_thread_bound(&own))
 		pin_nodes_keep(allowed, &own.nodes);
 	return pin_nodes_count(allowed) > 0 ||
@@ -133,21 +95,21 @@ bool pin_allowed_nodes(struct pin_nodes *allowed, struct pin_error *error)
 
 int pin_node_limit(void)
 {
-	return topology.limit;
+	return topology->limit;
 }
 
 bool pin_has_one_node(void)
 {
-	return pin_nodes_count(&topology.usable) == 1;
+	return topology && pin_nodes_count(&topology->usable) == 1;
 }
 
 static int distance(int from, int to)
 {
 	if (from == to)
 		return 0;
-	if (from < 0 || from >= topology.limit || !topology.distances)
+	if (from < 0 || from >= topology->limit)
 		return UCHAR_MAX;
-	return topology.distances[from * topology.limit + to] ?: UCHAR_MAX;
+	return topology->distances[from * topology->limit + to] ?: UCHAR_MAX;
 }
 
 int pin_nearest_node(int node, const struct pin_nodes *allowed)

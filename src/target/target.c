@@ -12,6 +12,7 @@ static struct slot {
 	struct pin_target target;
 	enum { FREE, RESERVED, ACTIVE, CLOSED } state;
 	int place;
+	struct slot *next; /* in plugin order, unless it is free */
 	size_t users[PIN_USE_COUNT];
 	_Atomic uint64_t active_serial; /* 0 unless active; may be read without the lock */
 } slots[PIN_MAX_PLUGINS];
@@ -25,10 +26,10 @@ static struct pin_lock lock = { .rank = PIN_RANK_TARGETS };
 static struct pin_event call_ended;
 static _Atomic uint32_t active; /* written under lock */
 static uint64_t last_serial;    /* under lock */
+static struct slot *first;      /* under lock */
 static struct name *names;      /* under lock */
 
-#define for_each_slot(slot) \
-	for (struct slot * (slot) = slots; (slot) < slots + PIN_MAX_PLUGINS; (slot)++)
+#define for_each_slot(slot) for (struct slot * (slot) = first; (slot); (slot) = (slot)->next)
 
 uint32_t pin_active_targets(void)
 {
@@ -53,27 +54,19 @@ uint32_t pin_targets_offering(uint32_t flags)
 
 	if (!pin_active_targets())
 		return 0;
-	pin_lock(&lock);
+	PIN_GUARD(&lock);
 	for_each_slot(slot)
 		if (slot->state == ACTIVE && pin_target_offers(&slot->target, flags))
 			offering |= 1U << (slot - slots);
-	pin_unlock(&lock);
 	return offering;
 }
 
 static struct slot *find_named(const char *name)
 {
 	for_each_slot(slot)
-		if (slot->state != FREE && name &&
-		    pin_slice_is(pin_slice_of(name), slot->target.ops.name))
+		if (name && pin_slice_is(pin_slice_of(name), slot->target.ops.name))
 			return slot;
 	return NULL;
-}
-
-static bool comes_before(const struct slot *one, const struct slot *other)
-{
-	return one->place != other->place ? one->place < other->place
-					  : one->target.serial < other->target.serial;
 }
 
 /* The number of a slot's first device, or without a slot of all devices. */
@@ -81,79 +74,69 @@ static int devices_before(const struct slot *end)
 {
 	int devices = 0;
 
-	for_each_slot(slot)
-		if (slot->state == ACTIVE && (!end || comes_before(slot, end)))
-			devices += slot->target.offer.device_count;
+	for (const struct slot *slot = first; slot != end; slot = slot->next)
+		devices += slot->state == ACTIVE ? slot->target.offer.device_count : 0;
 	return devices;
 }
 
-static const struct pin_target *use_and_unlock(struct slot *slot, enum pin_target_use use)
+static const struct pin_target *use(struct slot *slot, enum pin_target_use how)
 {
-	bool is_usable = slot && slot->state == ACTIVE;
-
-	if (is_usable)
-		slot->users[use]++;
-	pin_unlock(&lock);
-	return is_usable ? &slot->target : NULL;
+	if (!slot || slot->state != ACTIVE)
+		return NULL;
+	slot->users[how]++;
+	return &slot->target;
 }
 
 const struct pin_target *pin_target_get(int slot)
 {
-	pin_lock(&lock);
-	return use_and_unlock(&slots[slot], PIN_USE_CALL);
+	PIN_GUARD(&lock);
+	return use(&slots[slot], PIN_USE_CALL);
 }
 
-const struct pin_target *pin_target_get_named(const char *name, enum pin_target_use use)
+const struct pin_target *pin_target_get_named(const char *name, enum pin_target_use how)
 {
-	pin_lock(&lock);
-	return use_and_unlock(find_named(name), use);
+	PIN_GUARD(&lock);
+	return use(find_named(name), how);
 }
 
-static struct slot *lock_and_find_provider(void)
+static struct slot *find_provider(void)
 {
-	struct slot *first = NULL;
-
-	pin_lock(&lock);
 	for_each_slot(slot)
-		if (slot->state == ACTIVE && pin_target_offers(&slot->target, PIN_OFFER_ALLOCATE) &&
-		    (!first || comes_before(slot, first)))
-			first = slot;
-	return first;
+		if (slot->state == ACTIVE && pin_target_offers(&slot->target, PIN_OFFER_ALLOCATE))
+			return slot;
+	return NULL;
 }
 
 const struct pin_target *pin_target_get_provider(void)
 {
-	return use_and_unlock(lock_and_find_provider(), PIN_USE_PROVIDER);
+	PIN_GUARD(&lock);
+	return use(find_provider(), PIN_USE_PROVIDER);
 }
 
 struct pin_target pin_copy_of_provider(void)
 {
-	const struct slot *slot = lock_and_find_provider();
-	struct pin_target copy = slot ? slot->target : (struct pin_target){ 0 };
-
-	pin_unlock(&lock);
-	return copy;
+	PIN_GUARD(&lock);
+	return find_provider() ? find_provider()->target : (struct pin_target){ 0 };
 }
 
 const struct pin_target *pin_target_get_device(int device, int *ordinal)
 {
-	pin_lock(&lock);
+	PIN_GUARD(&lock);
 	for_each_slot(slot) {
-		*ordinal =
-			slot->state == ACTIVE && device >= 0 ? device - devices_before(slot) : -1;
-		if (*ordinal >= 0 && *ordinal < slot->target.offer.device_count)
-			return use_and_unlock(slot, PIN_USE_CALL);
+		*ordinal = device < 0 ? -1 : device - devices_before(slot);
+		if (slot->state == ACTIVE && *ordinal >= 0 &&
+		    *ordinal < slot->target.offer.device_count)
+			return use(slot, PIN_USE_CALL);
 	}
-	return use_and_unlock(NULL, PIN_USE_CALL);
+	return NULL;
 }
 
 void pin_target_put(const struct pin_target *target, enum pin_target_use use)
 {
-	pin_lock(&lock);
+	PIN_GUARD(&lock);
 	pin_assert(slots[target->slot].users[use] > 0);
 	slots[target->slot].users[use]--;
 	pin_announce(&call_ended);
-	pin_unlock(&lock);
 }
 
 const struct pin_target *pin_target_at(int slot)
@@ -163,11 +146,8 @@ const struct pin_target *pin_target_at(int slot)
 
 bool pin_target_exists(const char *name)
 {
-	pin_lock(&lock);
-	bool exists = find_named(name) != NULL;
-
-	pin_unlock(&lock);
-	return exists;
+	PIN_GUARD(&lock);
+	return find_named(name) != NULL;
 }
 
 bool pin_target_is_active(int slot, uint64_t serial)
@@ -179,41 +159,28 @@ int pin_target_order(int order[PIN_MAX_PLUGINS])
 {
 	int count = 0;
 
-	pin_lock(&lock);
-	for_each_slot(slot) {
-		if (slot->state < ACTIVE)
-			continue;
-		int index = count++;
-
-		for (; index > 0 && comes_before(slot, &slots[order[index - 1]]); index--)
-			order[index] = order[index - 1];
-		order[index] = slot->target.slot;
-	}
-	pin_unlock(&lock);
+	PIN_GUARD(&lock);
+	for_each_slot(slot)
+		if (slot->state != RESERVED)
+			order[count++] = slot->target.slot;
 	return count;
 }
 
 int pin_target_count_devices(void)
 {
-	pin_lock(&lock);
-	int count = devices_before(NULL);
-
-	pin_unlock(&lock);
-	return count;
+	PIN_GUARD(&lock);
+	return devices_before(NULL);
 }
 
 int pin_target_find_device(const char *name, int ordinal)
 {
-	int device = -1;
-
-	pin_lock(&lock);
+	PIN_GUARD(&lock);
 	const struct slot *slot = find_named(name);
 
-	if (slot && slot->state == ACTIVE && ordinal >= 0 &&
-	    ordinal < slot->target.offer.device_count)
-		device = devices_before(slot) + ordinal;
-	pin_unlock(&lock);
-	return device;
+	if (!slot || slot->state != ACTIVE || ordinal < 0 ||
+	    ordinal >= slot->target.offer.device_count)
+		return -1;
+	return devices_before(slot) + ordinal;
 }
 
 /* Users keep the names that pin_query gives them, also past a detach. */
@@ -235,87 +202,82 @@ struct pin_target *pin_target_reserve(const struct pin_target *model, int place,
 				      struct pin_error *error)
 {
 	struct slot *slot = slots;
-	const char *name = NULL;
+	struct slot **link = &first;
+	PIN_GUARD(&lock);
+	const char *name = lasting_name(model->ops.name);
 
-	pin_lock(&lock);
 	while (slot < slots + PIN_MAX_PLUGINS && slot->state != FREE)
 		slot++;
+	while (*link && (*link)->place <= place)
+		link = &(*link)->next;
 	if (find_named(model->ops.name)) {
 		pin_fail(error, EEXIST, "a plugin of that name is in use");
 	} else if (slot == slots + PIN_MAX_PLUGINS) {
 		pin_fail(error, ENOSPC, "%d plugins are in use already", PIN_MAX_PLUGINS);
-	} else if (!(name = lasting_name(model->ops.name))) {
+	} else if (!name) {
 		pin_refuse_metadata(error);
 	} else {
 		slot->target = *model;
+		slot->state = RESERVED;
+		slot->place = place;
+		slot->next = *link;
 		slot->target.ops.name = name;
 		slot->target.slot = (int)(slot - slots);
 		slot->target.serial = ++last_serial;
-		slot->place = place;
-		set_state(slot, RESERVED);
+		*link = slot;
+		return &slot->target;
 	}
-	pin_unlock(&lock);
-	return name ? &slot->target : NULL;
-}
-
-static void change_state(const struct pin_target *target, int state)
-{
-	pin_lock(&lock);
-	pin_assert(slots[target->slot].state != ACTIVE);
-	set_state(&slots[target->slot], state);
-	pin_unlock(&lock);
+	return NULL;
 }
 
 void pin_target_activate(const struct pin_target *target)
 {
-	change_state(target, ACTIVE);
+	PIN_GUARD(&lock);
+	set_state(&slots[target->slot], ACTIVE);
 }
 
 void pin_target_remove(const struct pin_target *target)
 {
-	change_state(target, FREE);
-}
+	struct slot **link = &first;
+	PIN_GUARD(&lock);
 
-static bool may_close(const struct slot *slot, const char *name, struct pin_error *error)
-{
-	if (!slot || slot->state != ACTIVE || !slot->target.is_attached)
-		return pin_fail(error, ENOENT, "no plugin named \"%s\" is attached", name ?: "");
-	if (slot->users[PIN_USE_HOLD])
-		return pin_fail(error, EBUSY, "plugin %s has holds pending; see pin_wait_holds",
-				name);
-	if (slot->users[PIN_USE_PROVIDER])
-		return pin_fail(error, EBUSY, "plugin %s is the provider of memory that is in use",
-				name);
-	return true;
+	while (&(*link)->target != target)
+		link = &(*link)->next;
+	pin_assert((*link)->state != ACTIVE);
+	set_state(*link, FREE);
+	*link = (*link)->next;
 }
 
 const struct pin_target *pin_target_close(const char *name, struct pin_error *error)
 {
-	pin_lock(&lock);
+	PIN_GUARD(&lock);
 	struct slot *slot = find_named(name);
-	bool closes = may_close(slot, name, error);
 
-	if (closes)
+	if (!slot || slot->state != ACTIVE || !slot->target.is_attached) {
+		pin_fail(error, ENOENT, "no plugin named \"%s\" is attached", name ?: "");
+	} else if (slot->users[PIN_USE_HOLD]) {
+		pin_fail(error, EBUSY, "plugin %s has holds pending; see pin_wait_holds", name);
+	} else if (slot->users[PIN_USE_PROVIDER]) {
+		pin_fail(error, EBUSY, "plugin %s is the provider of memory that is in use", name);
+	} else {
 		set_state(slot, CLOSED);
-	pin_unlock(&lock);
-	return closes ? &slot->target : NULL;
+		return &slot->target;
+	}
+	return NULL;
 }
 
 void pin_target_await_calls(const struct pin_target *target)
 {
-	pin_lock(&lock);
+	PIN_GUARD(&lock);
 	while (slots[target->slot].users[PIN_USE_CALL] > 0)
 		pin_await(&call_ended, &lock);
-	pin_unlock(&lock);
 }
 
 void pin_target_fork(enum pin_fork_phase phase)
 {
-	for_each_slot(slot) {
-		if (phase == PIN_FORK_CHILD && slot->state != FREE) {
-			set_state(slot, FREE);
-			memset(slot->users, 0, sizeof(slot->users));
-		}
+	for (; phase == PIN_FORK_CHILD && first; first = first->next) {
+		set_state(first, FREE);
+		memset(first->users, 0, sizeof(first->users));
 	}
 	pin_lock_over_fork(&lock, phase);
 }

@@ -48,9 +48,9 @@ static const char *redirect(const char *path)
 	return path;
 }
 
-WRAPPER(bool, pin_read_lines, (const char *path, bool (*visit)(char *, void *), void *arg))
+WRAPPER(int, pin_open, (const char *path, int flags))
 {
-	return __real_pin_read_lines(redirect(path), visit, arg);
+	return __real_pin_open(redirect(path), flags);
 }
 
 WRAPPER(bool, pin_read_sum, (const char *path, const char *const keys[], size_t *sum))

@@ -4,12 +4,6 @@
 #include "heap/validate.h"
 #include "support/helpers.h"
 
-static bool count_each(struct pin_span *span, const void *count)
-{
-	*(size_t *)count += span != NULL;
-	return false;
-}
-
 static int depth_of(const struct pin_span *span)
 {
 	return span ? 1 + (int)pin_max(depth_of(span->children[0]), depth_of(span->children[1]))
@@ -28,7 +22,9 @@ START_TEST(the_index_finds_exactly_what_overlaps)
 		size_t size = random_size(&seed, 2000);
 		size_t found = 0;
 
-		pin_ranges_overlapping(&ranges, (void *)start, size, count_each, &found);
+		for (struct pin_span *last = NULL;
+		     (last = pin_ranges_next(&ranges, (void *)start, size, last));)
+			found++;
 		for (int i = 0; i < COUNT_OF(spans); i++)
 			found -= spans[i].start < start + size && spans[i].end > start;
 		ck_require(found == 0, "step %d", step);
