@@ -35,12 +35,15 @@ static PIN_NOINLINE pin_state_t registered_state(const void *address, pin_state_
 
 pin_state_t pin_state(const void *address)
 {
-	uint64_t area = pin_map_area(address);
+	static _Atomic uint64_t no_area;
+	struct pin_map_leaf *leaf = pin_map_leaf(address);
+	_Atomic uint64_t *word = likely(leaf) ? &leaf->areas[pin_map_index(address)] : &no_area;
+	uint64_t area = atomic_load(word);
 	const struct pin_region *region = region_of(area);
 	pin_state_t state = region ? atomic_load(&region->state) : PIN_STATE_UNKNOWN;
 
 	/* The region has been released meanwhile, and its record may be another's. */
-	if (unlikely(pin_map_area(address) != area))
+	if (unlikely(atomic_load(word) != area))
 		return PIN_STATE_UNKNOWN;
 	if (unlikely(may_be_registered(area, state)))
 		state = registered_state(address, state);

@@ -132,38 +132,44 @@ static void *take_with_growth(struct pin_request *request, struct pin_error *err
 
 /* At a limit, each try empties every cache and asks the kernel.  A thread that keeps being refused
  * makes that effort only once in so many pages, or when memory has been seen to come back. */
-static PIN_COLD void *take_unless_hopeless(struct pin_request *request, struct pin_error *error)
+enum { PATIENT_TRIES = 16, PAGES_BETWEEN_TRIES = 1024 };
+
+static PIN_TLS struct refusals {
+	const struct pin_pool *pool;
+	size_t budget_taken;
+	uint32_t pages_since;
+	uint16_t count;
+	uint16_t cause;
+} refused;
+
+static inline bool is_hopeless(const struct pin_request *request, struct pin_error *error)
 {
-	enum { PATIENT_TRIES = 16, PAGES_BETWEEN_TRIES = 1024 };
-	static PIN_TLS struct {
-		const struct pin_pool *pool;
-		size_t budget_taken;
-		uint32_t pages_since;
-		uint16_t count;
-		uint16_t cause;
-	} refused;
 	size_t pages = refused.pages_since + 1 + request->size / PIN_GRANULE;
 
-	if (refused.pool != request->pool || pin_budget_taken() < refused.budget_taken)
-		refused.count = 0;
-	if (request->is_lenient && refused.count == PATIENT_TRIES && pages < PAGES_BETWEEN_TRIES &&
-	    pin_idle_bytes() == 0) {
-		refused.pages_since = (uint32_t)pages;
-		error->code = ENOMEM;
-		error->cause = refused.cause;
-		strcpy(error->text, "pinning has just been refused many times");
+	if (likely(refused.count < PATIENT_TRIES) || !request->is_lenient ||
+	    refused.pool != request->pool || pages >= PAGES_BETWEEN_TRIES ||
+	    pin_budget_taken() < refused.budget_taken || pin_load(&request->pool->idle_bytes))
+		return false;
+	refused.pages_since = (uint32_t)pages;
+	error->code = ENOMEM;
+	error->cause = refused.cause;
+	strcpy(error->text, "pinning has just been refused many times");
+	return true;
+}
+
+static PIN_COLD void *take_unless_hopeless(struct pin_request *request, struct pin_error *error)
+{
+	if (pin_idle_bytes() == 0 && is_hopeless(request, error))
 		return NULL;
-	}
 	PIN_KEEP_ERRNO;
 	void *block = take_with_growth(request, error);
+	size_t count = refused.pool == request->pool ? refused.count : 0;
 
-	if (block && refused.pool == request->pool)
-		refused.count = 0;
-	else if (!block && request->is_lenient)
+	if (request->is_lenient)
 		refused =
-			(__typeof__(refused)){ request->pool, pin_budget_taken(), 0,
-					       (uint16_t)pin_min(refused.count + 1U, PATIENT_TRIES),
-					       (uint16_t)error->cause };
+			(struct refusals){ request->pool, pin_budget_taken(), 0,
+					   block ? 0 : (uint16_t)pin_min(count + 1, PATIENT_TRIES),
+					   block ? 0 : (uint16_t)error->cause };
 	return block;
 }
 
@@ -193,6 +199,10 @@ void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
 		return NULL;
 	}
 	pin_enter();
+	/* For a small block, even to look at the pool would be most of the cost. */
+	if (is_small(request) && is_hopeless(request, error))
+		return pin_cache_try_alloc(request->pool->index, pin_class_size(class_for(request)),
+					   request->owner);
 	void *block = take(request, NULL) ?: take_unless_hopeless(request, error);
 
 	pin_idle_review_if_needed();
