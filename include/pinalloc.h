@@ -181,9 +181,8 @@ PIN_EXPORT pin_allocator_t *pin_init_allocator(int ntraits, const pin_trait_t tr
  * pin_destroy_allocator - free an allocator and its blocks
  *
  * Held blocks stay out of use until their holds end.  A block that the fb_data allocator served
- * belongs to that allocator and lives on.  NULL and the default allocator are ignored.  If the
- * allocator has served more than 16 requests, this searches all the blocks of the pools that it
- * shares, which takes about 1 ms for a million.
+ * belongs to that allocator and lives on.  NULL and the default allocator are ignored.  It
+ * takes time in proportion to the requests that the allocator has served.
  */
 PIN_EXPORT void pin_destroy_allocator(pin_allocator_t *allocator);
 
@@ -246,6 +245,7 @@ PIN_EXPORT void *pin_aligned_calloc(size_t alignment, size_t count, size_t size,
  * A null allocator keeps the block's own.  A null block makes this pin_alloc(), and a size of 0
  * makes it pin_free().  A block that moves keeps the allocator's alignment, but not one that was
  * passed as an argument.  A held block always moves, and its holds stay on the old memory.
+ * A block that shrinks may move too, so that a large region is not kept for a small block.
  *
  * Return: the resized block, or NULL, in which case the old one is untouched.
  *
@@ -378,8 +378,9 @@ PIN_EXPORT const char *pin_last_error(void);
  *
  * Once freed, the block that contains the address is not reused, trimmed or unpinned until every
  * hold on it has ended.  This hold ends when is_done(arg) returns non-zero.  It is called from
- * any thread, inside any call that may allocate, hold or trim, but never from a free, under no
- * lock of ours, and never again once it has returned non-zero.  It must not block.
+ * any thread, pinalloc's own too, or inside any call that may allocate, hold or trim; but never
+ * from a free, under no lock of ours, and never again once it has returned non-zero.  It must not
+ * block, and cannot be cancelled.
  *
  * Return: 0 or an error number.
  *
@@ -440,6 +441,7 @@ PIN_EXPORT int pin_wait_holds(void);
  * ENOTSUP: a driver cannot register this memory.
  * ENOMEM: a limit or the driver refused it.
  * EIO: the driver failed.
+ * EDEADLK: the caller is a handler or a plugin, inside another such call.
  */
 PIN_EXPORT int pin_register(void *address, size_t size);
 
@@ -455,6 +457,7 @@ PIN_EXPORT int pin_register(void *address, size_t size);
  *
  * Errors:
  * ENOENT: that range is not registered.
+ * EDEADLK: as for pin_register().
  */
 PIN_EXPORT int pin_unregister(void *address, size_t size);
 
@@ -520,7 +523,8 @@ PIN_EXPORT int pin_find_device(const char *plugin, int ordinal);
  * Starts the plugin at once and registers the existing regions with it.  Every callback receives
  * user_data.  The descriptor is copied.  A plugin attached before the targets start comes before
  * those of PINALLOC_PLUGINS, replaces a default one of the same name, and may become the
- * provider.  One attached later that allocates must also be able to register.
+ * provider.  One attached later becomes the provider if there is none; otherwise, if it allocates,
+ * it must also be able to register.
  *
  * Return: 0 or an error number.
  *

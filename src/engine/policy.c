@@ -4,7 +4,7 @@
 #include "engine/policy.h"
 
 #define SHARED_REGION (2 * PIN_MIB) /* a huge page, and worth a driver's call */
-enum { EARLY_STEP_SHARE = 4, STEP_SHARE = 16, KIN_FACTOR = 32, IDLE_SHARE = 10 };
+enum { EARLY_STEP_SHARE = 4, STEP_SHARE = 16, KIN_FACTOR = 64, IDLE_SHARE = 5 };
 
 const struct pin_pool_policy pin_pool_policies[] = {
 	[PIN_KIND_PINNED] = { .is_pinned = true, .may_call_drivers = true, .starts_targets = true },
@@ -52,7 +52,7 @@ struct pin_growth pin_plan_growth(size_t size, const struct pin_pool_figures *fi
 
 size_t pin_kin_limit(size_t size)
 {
-	return pin_max(PIN_OWN_REGION_FROM, (size_t)4 << pin_log2(size));
+	return pin_max(PIN_OWN_REGION_FROM, (size_t)2 << pin_log2(size));
 }
 
 size_t pin_largest_area_with_kin(size_t size, size_t kin)

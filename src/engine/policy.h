@@ -58,7 +58,7 @@ size_t pin_kin_limit(size_t size);
  * second bound is for when the first leaves no room. */
 static inline size_t pin_largest_area_for(size_t size)
 {
-	return pin_max(PIN_MOST_STEP, 8 * size);
+	return pin_max(PIN_MOST_STEP, 4 * size);
 }
 
 size_t pin_largest_area_with_kin(size_t size, size_t kin);

@@ -137,6 +137,7 @@ enum { PATIENT_TRIES = 16, PAGES_BETWEEN_TRIES = 1024 };
 static PIN_TLS struct refusals {
 	const struct pin_pool *pool;
 	size_t budget_taken;
+	size_t blocks;
 	uint32_t pages_since;
 	uint16_t count;
 	uint16_t cause;
@@ -148,7 +149,8 @@ static inline bool is_hopeless(const struct pin_request *request, struct pin_err
 
 	if (likely(refused.count < PATIENT_TRIES) || !request->is_lenient ||
 	    refused.pool != request->pool || pages >= PAGES_BETWEEN_TRIES ||
-	    pin_budget_taken() < refused.budget_taken || pin_load(&request->pool->idle_bytes))
+	    pin_budget_taken() < refused.budget_taken ||
+	    pin_load(&request->pool->blocks) < refused.blocks)
 		return false;
 	refused.pages_since = (uint32_t)pages;
 	error->code = ENOMEM;
@@ -165,11 +167,15 @@ static PIN_COLD void *take_unless_hopeless(struct pin_request *request, struct p
 	void *block = take_with_growth(request, error);
 	size_t count = refused.pool == request->pool ? refused.count : 0;
 
-	if (request->is_lenient)
-		refused =
-			(struct refusals){ request->pool, pin_budget_taken(), 0,
-					   block ? 0 : (uint16_t)pin_min(count + 1, PATIENT_TRIES),
-					   block ? 0 : (uint16_t)error->cause };
+	if (block && count > 0)
+		refused.count = 0;
+	else if (!block && request->is_lenient)
+		refused = (struct refusals){ request->pool,
+					     pin_budget_taken(),
+					     pin_load(&request->pool->blocks),
+					     0,
+					     (uint16_t)pin_min(count + 1, PATIENT_TRIES),
+					     (uint16_t)error->cause };
 	return block;
 }
 

@@ -154,8 +154,15 @@ START_TEST(threads_stage_copies_while_calls_fail_at_random)
 	ck_assert_uint_gt(fake->calls("cuEventRecord"), 400);
 	assert_ok(pin_wait_holds());
 	assert_all_given_back();
-	ck_assert_int_eq(fake_cuda->primary_references(0), 3);
-	ck_assert_int_eq(fake_cuda->primary_references(1), 3);
+	/* The helper takes one more for a moment, when it asks about resets. */
+	for (CUdevice device = 0; device < 2; device++) {
+		int references = 0;
+
+		for (int i = 0;
+		     i < 1000 && (references = fake_cuda->primary_references(device)) > 3; i++)
+			usleep(1000);
+		ck_assert_int_eq(references, 3);
+	}
 }
 END_TEST
 

@@ -29,8 +29,8 @@ END_TEST
 
 START_TEST(idle_regions_go_only_to_stay_near_the_peak)
 {
-	ck_assert_uint_eq(PLAN(64 * MIB, .peak = 500 * MIB).keep, 550 * MIB - 64 * MIB);
-	ck_assert_uint_eq(PLAN(64 * MIB, .taken = 936 * MIB).keep, 1100 * MIB - 64 * MIB);
+	ck_assert_uint_eq(PLAN(64 * MIB, .peak = 500 * MIB).keep, 600 * MIB - 64 * MIB);
+	ck_assert_uint_eq(PLAN(64 * MIB, .taken = 936 * MIB).keep, 1200 * MIB - 64 * MIB);
 	ck_assert_uint_eq(PLAN(4 * MIB, .peak = 600 * MIB, .was_barred = true).keep, SIZE_MAX);
 }
 END_TEST
