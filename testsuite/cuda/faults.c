@@ -1,6 +1,8 @@
 /* faults.c - every driver call of a whole session fails in turn. */
 #include "program.h"
 
+#include <unistd.h>
+
 enum { SIZE = 1000, OWN_SIZE = 100 };
 
 static const struct scenario {
