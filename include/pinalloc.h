@@ -430,7 +430,8 @@ PIN_EXPORT int pin_wait_holds(void);
  * Pins the range with every device, or with mlock when there is no provider.  pinalloc never
  * frees or reuses it.  A range inside a registered one, or inside a pinned block, only counts a
  * reference.  What someone else has locked or registered is used, and is left that way by
- * pin_unregister().  A failure changes nothing.
+ * pin_unregister().  Unregister a range before unmapping it: a driver keeps the old pages, and
+ * nothing can tell that new ones are at their addresses.  A failure changes nothing.
  *
  * Return: 0 or an error number.
  *

@@ -5,6 +5,7 @@
 #include "api/fail.h"
 #include "api/stats.h"
 #include "base/diag.h"
+#include "engine/pages.h"
 #include "engine/request.h"
 #include "heap/checker.h"
 
@@ -61,7 +62,7 @@ static void *take(struct pin_allocator *allocator, struct pin_pool *pool,
 		       !annotate(block, call, is_charged, error)))
 		return NULL;
 	pin_allocator_note_block(allocator, block);
-	return call->wants_zero && !request.is_zero ? memset(block, 0, call->size) : block;
+	return call->wants_zero && !request.is_zero ? pin_pages_zero(block, call->size) : block;
 }
 
 static void *take_own(struct pin_allocator *allocator, const struct pin_alloc_call *call,

@@ -1,15 +1,17 @@
 /* frontend.c - what the malloc replacement and the command call in the core. */
 #include "api/frontend.h"
 
+#include "base/stderr.h"
 #include "engine/fork.h"
 #include "engine/idle.h"
 #include "engine/reclaim.h"
 #include "engine/request.h"
+#include "engine/resize.h"
 #include "region/budget.h"
 #include "region/obtain.h"
 #include "target/start.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 bool pin_malloc_set_up(void)
 {
@@ -19,19 +21,23 @@ bool pin_malloc_set_up(void)
 	return pin_pool_for(&placement, &ignored) != NULL;
 }
 
-void *pin_malloc_take(size_t size, size_t alignment, unsigned int flags)
+void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int flags)
 {
 	struct pin_request request = { .pool = pin_pool_at(PIN_POOL_MALLOC),
-				       .size = size,
+				       .size = pin_max(size, room),
 				       .alignment = alignment,
 				       .owner = PIN_OWNER_MALLOC,
 				       .is_lenient = !pin_settings()->strict,
 				       .may_not_enrol = flags & PIN_MALLOC_IN_KEY_TABLE };
 	struct pin_error error;
+	struct pin_block found;
 	void *block = pin_block_alloc(&request, &error);
 
+	if (unlikely(room) && block && pin_block_containing(block, &found) == PIN_BLOCK_LIVE &&
+	    !found.slab)
+		pin_block_set_note(&found, size);
 	if (likely(block))
-		return flags & PIN_MALLOC_ZEROED && !request.is_zero ? memset(block, 0, size)
+		return flags & PIN_MALLOC_ZEROED && !request.is_zero ? pin_pages_zero(block, size)
 								     : block;
 	if (request.is_lenient && !(flags & PIN_MALLOC_OPTIONAL) && error.cause != PIN_CAUSE_OTHER)
 		pin_downgrade(&error, "malloc takes the rest from glibc, which is not pinned");
@@ -46,18 +52,19 @@ void pin_malloc_free(void *address)
 	pin_block_free(&block);
 }
 
-bool pin_malloc_resize(void *address, size_t size, size_t *old_size, bool *may_stay)
+void *pin_malloc_resize(void *address, size_t size, size_t *old_size, bool *may_stay)
 {
 	struct pin_block block;
 
 	pin_block_vet(address, &block, "realloc");
 	*old_size = block.size;
 	*may_stay = size <= block.size && !block.is_held;
-	if (*may_stay && (size > block.size / 2 || block.size == PIN_LEAST_ALIGNMENT))
-		return true;
+	if (block.slab || pin_is_interrupted())
+		return *may_stay && (size > block.size / 2 || block.size == PIN_LEAST_ALIGNMENT)
+			       ? address
+			       : NULL;
 	pin_enter();
-	return size > PIN_SMALL_MOST && !pin_block_should_move(&block, size) &&
-	       pin_block_resize(&block, size);
+	return pin_block_refit(&block, size) ? block.base : NULL;
 }
 
 size_t pin_malloc_trim(void)
@@ -68,16 +75,38 @@ size_t pin_malloc_trim(void)
 	return pin_reclaim(false, false);
 }
 
-const struct pin_core pin_core = { pin_install_fork_handlers,
-				   pin_helper_start,
-				   pin_helper_watch,
-				   pin_helper_before_fork,
-				   pin_regions_expect_lead,
-				   pin_targets_forbid,
-				   pin_targets_may_join,
-				   pin_target_exists,
-				   &pin_is_heap_requested,
-				   pin_budget,
-				   pin_idle_cap,
-				   pin_effective_method,
-				   pin_plugin_file };
+static void get_malloc_usage(struct pin_usage *usage)
+{
+	*usage = (struct pin_usage){ 0 };
+	pin_enter();
+	if (pin_pool_at(PIN_POOL_MALLOC) && !pin_is_interrupted())
+		pin_usage_get(pin_pool_at(PIN_POOL_MALLOC), usage);
+}
+
+static void enter_as_guest(void)
+{
+	pin_stderr_remember(true);
+	if (secure_getenv("PINALLOC_STATS") && pin_settings()->stats)
+		pin_stderr_keep_over_exit();
+}
+
+const struct pin_core pin_core = {
+	.enter_as_guest = enter_as_guest,
+	.get_malloc_usage = get_malloc_usage,
+	.pages_call = pin_pages_call,
+	.pages_yield = pin_pages_yield,
+	.pages_lock_again = pin_pages_lock_again,
+	.install_fork_handlers = pin_install_fork_handlers,
+	.helper_watch = pin_helper_watch,
+	.helper_before_fork = pin_helper_before_fork,
+	.regions_expect_lead = pin_regions_expect_lead,
+	.targets_forbid = pin_targets_forbid,
+	.targets_may_join = pin_targets_may_join,
+	.target_exists = pin_target_exists,
+	.is_heap_requested = &pin_is_heap_requested,
+	.allocator_use = pin_allocator_use,
+	.budget = pin_budget,
+	.idle_cap = pin_idle_cap,
+	.effective_method = pin_effective_method,
+	.plugin_file = pin_plugin_file,
+};

@@ -1,8 +1,8 @@
 /* frontend.h - all that our own front ends may use of the core, beyond pinalloc.h.
  *
- * That is what stands here, the fast paths of heap/cache.h, pin_is_helper, pin_settings(),
- * pin_warn() and pin_fatal().  It may change in any release.  The files of base/ that keep no state
- * are linked into each front end. */
+ * That is what stands here, the fast paths of heap/cache.h, pin_is_helper, the ranks,
+ * pin_settings(), pin_warn() and pin_fatal().  It may change in any release.  The files of base/
+ * that keep no state are linked into each front end. */
 #ifndef PIN_FRONTEND_H
 #define PIN_FRONTEND_H
 
@@ -13,6 +13,8 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "engine/helper.h"
+#include "engine/pages.h"
+#include "engine/usage.h"
 #include "target/plugin-file.h"
 
 /* For the OpenMP drop-in. */
@@ -39,19 +41,25 @@ enum {
 };
 
 PIN_PRIVATE bool pin_malloc_set_up(void);
-PIN_PRIVATE void *pin_malloc_take(size_t size, size_t alignment, unsigned int flags);
+
+/* `room`, if not 0, is what the block may soon grow to. */
+PIN_PRIVATE void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int flags);
 PIN_PRIVATE void pin_malloc_free(void *block);
 PIN_PRIVATE size_t pin_malloc_trim(void);
 
-/* Returns whether the block now serves `size` where it is.  If not, `may_stay` tells whether it
+/* Returns the block if it now serves `size` with no copy.  If not, `may_stay` tells whether it
  * could, should there be no other. */
-PIN_PRIVATE bool pin_malloc_resize(void *block, size_t size, size_t *old_size, bool *may_stay);
+PIN_PRIVATE void *pin_malloc_resize(void *block, size_t size, size_t *old_size, bool *may_stay);
 
 /* The rest, for the malloc replacement and the command.  The header that declares each function
  * says what it does. */
 extern PIN_PRIVATE const struct pin_core {
+	void (*enter_as_guest)(void); /* the program knows nothing of us; for a constructor */
+	void (*get_malloc_usage)(struct pin_usage *usage);
+	int (*pages_call)(enum pin_page_call call, char *start, size_t size, int arg);
+	bool (*pages_yield)(size_t size);
+	void (*pages_lock_again)(void);
 	void (*install_fork_handlers)(void);
-	bool (*helper_start)(void);
 	void (*helper_watch)(const char *plugin);
 	void (*helper_before_fork)(void);
 	void (*regions_expect_lead)(void);
@@ -59,6 +67,7 @@ extern PIN_PRIVATE const struct pin_core {
 	bool (*targets_may_join)(const char *plugin);
 	bool (*target_exists)(const char *plugin);
 	const atomic_bool *is_heap_requested;
+	__typeof__(pin_allocator_use) *allocator_use;
 	size_t (*budget)(enum pin_kind kind);
 	size_t (*idle_cap)(void);
 	pin_method_t (*effective_method)(pin_method_t wanted);

@@ -23,8 +23,16 @@ PIN_INLINE bool may_be_registered(uint64_t area, pin_state_t state)
 	return state < PIN_STATE_LOCKED || pin_packed_pool(area) == PIN_POOL_MALLOC;
 }
 
+static bool is_locked_by_program(const void *address)
+{
+	return pin_map_area(address) & PIN_AREA_LOCKED_BY_PROGRAM &&
+	       pin_read_mark() == PIN_MARK_OWN;
+}
+
 static PIN_NOINLINE pin_state_t registered_state(const void *address, pin_state_t state)
 {
+	if (is_locked_by_program(address))
+		state = (pin_state_t)pin_max(state, PIN_STATE_LOCKED);
 	if (!pin_caller_ranges_exist())
 		return state;
 	PIN_GUARD(&pin_regions_lock);
@@ -43,7 +51,7 @@ pin_state_t pin_state(const void *address)
 	pin_state_t state = region ? atomic_load(&region->state) : PIN_STATE_UNKNOWN;
 
 	/* The region has been released meanwhile, and its record may be another's. */
-	if (unlikely(atomic_load(word) != area))
+	if (unlikely((atomic_load(word) ^ area) > PIN_AREA_LOCKED_BY_PROGRAM))
 		return PIN_STATE_UNKNOWN;
 	if (unlikely(may_be_registered(area, state)))
 		state = registered_state(address, state);
@@ -75,6 +83,10 @@ int pin_query(const void *address, pin_info_t *theirs)
 	pin_unlock(&pin_regions_lock);
 	if (!region)
 		return pin_reject(ENOENT, "no live block or registered range contains %p", address);
+	if (info.state == PIN_STATE_PAGEABLE && is_locked_by_program(address)) {
+		info.state = PIN_STATE_LOCKED;
+		info.method = PIN_METHOD_MLOCK;
+	}
 	if (!info.block) {
 		info.block = info.region;
 		info.block_size = info.region_size;

@@ -5,6 +5,7 @@
 #include "base/diag.h"
 #include "base/meta.h"
 #include "base/settings.h"
+#include "base/stderr.h"
 #include "base/text.h"
 #include "engine/fork.h"
 #include "engine/usage.h"
@@ -26,7 +27,7 @@ static pin_stats_t gather(void)
 
 	pin_settings();
 	pin_enter();
-	pin_usage_get(&usage);
+	pin_usage_get(NULL, &usage);
 	pin_regions_get_totals(&totals);
 	return (pin_stats_t){
 		.live_bytes = usage.live,
@@ -59,10 +60,22 @@ int pin_get_stats(pin_stats_t *theirs)
 	return pin_copy_out(theirs, &stats, sizeof(stats), FIRST_STATS_SIZE);
 }
 
+/* A script starts many small programs, of which nobody wants to hear. */
+static bool is_noteworthy(const pin_stats_t *stats)
+{
+	for (int cause = 0; cause < PIN_CAUSE_COUNT; cause++)
+		if (pin_load(&pin_downgrades[cause]) > 0)
+			return true;
+	return stats->peak_pinned_bytes >= PIN_MIB || !pin_is_descendant();
+}
+
 static void print_summary(void)
 {
 	pin_stats_t stats = gather();
-	int fd = pin_summary_fd();
+
+	if (!is_noteworthy(&stats))
+		return;
+	int fd = pin_stderr_at_exit();
 
 	pin_print(fd, "summary of %s (process %d)", program_invocation_short_name, getpid());
 	pin_print(fd, "  bytes: live %s, idle %s, held %s, pinned %s, peak %s, pageable %s",
@@ -90,8 +103,12 @@ __attribute__((destructor(101))) void pin_report_at_exit(void)
 	if (!pin_pool_after(NULL) && !secure_getenv("PINALLOC_STATS") &&
 	    !secure_getenv("PINALLOC_TRACE"))
 		return;
-	if (pin_settings()->stats)
+	if (pin_settings()->stats && pin_is_interrupted())
+		pin_print(pin_stderr_at_exit(),
+			  "no summary of %s: a signal handler has interrupted the allocator",
+			  program_invocation_short_name);
+	else if (pin_settings()->stats)
 		print_summary();
-	if (pin_load(&pin_tracing))
+	if (pin_load(&pin_tracing) && !pin_is_interrupted())
 		pin_usage_trace(true);
 }

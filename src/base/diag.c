@@ -3,12 +3,15 @@
 
 #include "base/file.h"
 #include "base/settings.h"
+#include "base/stderr.h"
 #include "base/wait.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+#define PREFIX "pinalloc: "
 enum { MESSAGE_SIZE = 768 };
 
 struct pin_lock pin_handler_lock = { .rank = PIN_RANK_HANDLER };
@@ -18,44 +21,55 @@ static atomic_bool has_reported[PIN_CAUSE_COUNT];
 
 _Atomic uint64_t pin_downgrades[PIN_CAUSE_COUNT];
 
+/* Returns the length. */
+static PIN_PRINTF(3, 0) size_t compose(char *text, size_t size, const char *format, va_list args)
+{
+	const char *rank = pin_settings()->rank;
+	size_t length = *rank ? (size_t)snprintf(text, size, "rank %s: ", rank) : 0;
+
+	return pin_min(length + (size_t)vsnprintf(text + length, size - length, format, args),
+		       size - 1);
+}
+
 /* One write, so that lines from several threads do not mix. */
 static PIN_PRINTF(2, 0) void print_line(int fd, const char *format, va_list args)
 {
-	static const char prefix[] = "pinalloc: ";
-	char line[MESSAGE_SIZE];
-	size_t length = sizeof(prefix) - 1;
-	size_t room = sizeof(line) - length;
-	PIN_KEEP_ERRNO;
+	char line[MESSAGE_SIZE] = PREFIX;
+	size_t length = strlen(PREFIX);
 
-	__builtin_memcpy(line, prefix, length);
-	length += pin_min((size_t)vsnprintf(line + length, room, format, args), room - 1);
+	length += compose(line + length, sizeof(line) - length, format, args);
 	line[length++] = '\n';
-	pin_write(fd, line, length);
+	if (fd >= 0)
+		pin_write(fd, line, length);
 }
 
+/* A fatal error goes to descriptor 2 whatever that is, as glibc's do. */
 static PIN_PRINTF(2, 0) void deliver(pin_severity_t severity, const char *format, va_list args)
 {
 	char message[MESSAGE_SIZE];
+	pin_handler_t receiver = NULL;
+	void *arg = NULL;
 	PIN_KEEP_ERRNO;
 	PIN_UNCANCELLABLE;
 
-	pin_assert_no_lock();
-	pin_lock(&pin_handler_lock);
-	pin_handler_t receiver = handler;
-	void *arg = handler_arg;
-
-	pin_unlock(&pin_handler_lock);
+	if (!pin_is_interrupted()) {
+		PIN_GUARD(&pin_handler_lock);
+		receiver = handler;
+		arg = handler_arg;
+	}
 	if (!receiver) {
-		print_line(STDERR_FILENO, format, args);
+		print_line(severity == PIN_SEVERITY_FATAL ? STDERR_FILENO : pin_stderr(), format,
+			   args);
 		return;
 	}
-	vsnprintf(message, sizeof(message), format, args);
+	compose(message, sizeof(message), format, args);
 	receiver(severity, message, arg);
 }
 
 void pin_print(int fd, const char *format, ...)
 {
 	va_list args;
+	PIN_KEEP_ERRNO;
 
 	va_start(args, format);
 	print_line(fd, format, args);
@@ -65,11 +79,12 @@ void pin_print(int fd, const char *format, ...)
 void pin_debug(const char *format, ...)
 {
 	va_list args;
+	PIN_KEEP_ERRNO;
 
 	if (!pin_settings()->debug)
 		return;
 	va_start(args, format);
-	print_line(STDERR_FILENO, format, args);
+	print_line(pin_stderr(), format, args);
 	va_end(args);
 }
 
@@ -100,6 +115,12 @@ void pin_downgrade(const struct pin_error *error, const char *consequence)
 	if (!pin_load(&has_reported[error->cause]) &&
 	    !atomic_exchange(&has_reported[error->cause], true))
 		pin_warn("%s; %s", error->text, consequence);
+}
+
+void pin_diag_fork(enum pin_fork_phase phase)
+{
+	for (int cause = 0; phase == PIN_FORK_CHILD && cause < PIN_CAUSE_COUNT; cause++)
+		pin_store(&pin_downgrades[cause], 0);
 }
 
 void pin_set_handler(pin_handler_t new_handler, void *arg)

@@ -1,13 +1,16 @@
 /* file.c - files without stdio. */
 #include "base/file.h"
 
+#include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { LOWEST_KEPT_FD = 100 };
+#define SPARE_STACK (64 * PIN_KIB)
+enum { SPARE_DESCRIPTORS = 8 };
 
 int pin_open(const char *path, int flags)
 {
@@ -19,18 +22,40 @@ void pin_close(int fd)
 	syscall(SYS_close, fd);
 }
 
+/* Takes back the signal that a failed write has raised, unless the program had one coming. */
+static void take_back(int signal, const sigset_t *pending_before)
+{
+	sigset_t raised;
+	PIN_KEEP_ERRNO;
+
+	sigemptyset(&raised);
+	sigaddset(&raised, signal);
+	if (!sigismember(pending_before, signal))
+		syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){ 0 }, _NSIG / 8);
+}
+
 /* write ignores the offset. */
 static bool write_whole(long call, int fd, const char *data, size_t size, size_t offset)
 {
-	for (size_t done = 0; done < size;) {
-		long written = syscall(call, fd, data + done, size - done, offset + done);
+	sigset_t blocked, saved, pending;
+	size_t done = 0;
 
-		if (written > 0)
-			done += (size_t)written;
-		else if (written == 0 || errno != EINTR)
-			return false;
+	sigemptyset(&blocked);
+	pending = blocked;
+	sigaddset(&blocked, SIGPIPE);
+	sigaddset(&blocked, SIGXFSZ);
+	sigaddset(&blocked, SIGTTOU);
+	if (pthread_sigmask(SIG_BLOCK, &blocked, &saved) != 0)
+		return false;
+	sigpending(&pending);
+	for (long written = 1; done < size && (written > 0 || (written < 0 && errno == EINTR));) {
+		written = syscall(call, fd, data + done, size - done, offset + done);
+		done += written > 0 ? (size_t)written : 0;
 	}
-	return true;
+	if (done < size && (errno == EPIPE || errno == EFBIG))
+		take_back(errno == EPIPE ? SIGPIPE : SIGXFSZ, &pending);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return done == size;
 }
 
 bool pin_write(int fd, const void *data, size_t size)
@@ -94,31 +119,50 @@ bool pin_read_sum(const char *path, const char *const keys[], size_t *sum)
 	return is_found;
 }
 
-bool pin_keep_file(struct pin_kept_file *kept, int fd)
-{
-	struct stat status;
+struct errand {
+	void (*work)(void *);
+	void *arg;
+};
 
-	if (fstat(fd, &status) != 0)
+static int run_errand(void *arg)
+{
+	const struct errand *errand = arg;
+
+	for (int fd = 0; fd < SPARE_DESCRIPTORS; fd++)
+		pin_close(fd);
+	errand->work(errand->arg);
+	return 0;
+}
+
+/* The thread borrows our thread-local data while we sleep, as a child of vfork does. */
+static PIN_COLD bool run_with_own_table(struct errand errand)
+{
+	char *stack =
+		mmap(NULL, SPARE_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	bool has_run = false;
+	sigset_t all, saved;
+
+	if (stack == MAP_FAILED)
 		return false;
-	int copy = fcntl(fd, F_DUPFD_CLOEXEC, LOWEST_KEPT_FD);
-
-	if (copy < 0)
-		copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	*kept = (struct pin_kept_file){ copy >= 0, copy, status.st_dev, status.st_ino };
-	return kept->is_open;
+	sigfillset(&all);
+	if (pthread_sigmask(SIG_SETMASK, &all, &saved) == 0) {
+		has_run = clone(run_errand, stack + SPARE_STACK,
+				CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK,
+				&errand) > 0;
+		pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	}
+	munmap(stack, SPARE_STACK);
+	return has_run;
 }
 
-bool pin_kept_file_is_intact(const struct pin_kept_file *kept)
+bool pin_with_descriptors(void (*work)(void *), void *arg)
 {
-	struct stat status;
+	int probe = pin_open("/", O_PATH);
 
-	return kept->is_open && fstat(kept->fd, &status) == 0 && status.st_dev == kept->device &&
-	       status.st_ino == kept->inode;
-}
-
-void pin_drop_file(struct pin_kept_file *kept)
-{
-	if (pin_kept_file_is_intact(kept))
-		pin_close(kept->fd);
-	kept->is_open = false;
+	if (probe < 0 && errno == EMFILE)
+		return run_with_own_table((struct errand){ work, arg });
+	if (probe >= 0)
+		pin_close(probe);
+	work(arg);
+	return true;
 }

@@ -8,10 +8,11 @@
 #include "base/compiler.h"
 
 #include <fcntl.h>
-#include <sys/types.h>
 
 int pin_open(const char *path, int flags);
 void pin_close(int fd);
+
+/* These raise no signal: a broken pipe or a file too large is only an error. */
 bool pin_write(int fd, const void *data, size_t size);
 bool pin_write_at(int fd, const void *data, size_t size, size_t offset);
 
@@ -36,18 +37,8 @@ void pin_end_lines(const struct pin_line *line);
 bool pin_read_sum(const char *path, const char *const keys[], size_t *sum);
 #define PIN_KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* A descriptor that outlives the call that opened it.  The program may close it
- * and reuse its number, so it is checked before each use. */
-struct pin_kept_file {
-	bool is_open;
-	int fd;
-	dev_t device;
-	ino_t inode;
-};
-
-/* Keeps a duplicate of `fd`, clear of the numbers that shells assign. */
-bool pin_keep_file(struct pin_kept_file *kept, int fd);
-bool pin_kept_file_is_intact(const struct pin_kept_file *kept);
-void pin_drop_file(struct pin_kept_file *kept);
+/* Runs `work`, which may open files but must leave none open.  If the process has no descriptor to
+ * spare, it runs on a copy of the table.  False if not even that can be had. */
+bool pin_with_descriptors(void (*work)(void *), void *arg);
 
 #endif

@@ -1,7 +1,9 @@
 /* kernel.c - the system calls that make a region.
  *
  * mlock goes through syscall(), because sanitizers replace libc's with a no-op,
- * and the NUMA calls do so to keep libnuma, which calls malloc, off these paths. */
+ * and the NUMA calls do so to keep libnuma, which calls malloc, off these paths.  Whatever unmaps
+ * or discards goes through libc, where MPI libraries watch for it to keep their registrations true.
+ */
 #include "base/kernel.h"
 
 #include "base/trace.h"
@@ -83,6 +85,27 @@ int pin_sys_occupy(void *base, size_t size, int protection)
 	return EEXIST;
 }
 
+int pin_sys_renew(void *base, size_t size)
+{
+	char *start = base;
+
+	return map(&start, size, PROT_READ | PROT_WRITE, MAP_FIXED);
+}
+
+int pin_sys_remap(void *base, size_t size, void *to, size_t new_size)
+{
+	int flags = to == base ? 0 : MREMAP_MAYMOVE | MREMAP_FIXED;
+
+	return TRACED(mremap(base, size, new_size, flags, to) == MAP_FAILED ? -1 : 0, "mremap",
+		      "address=%p size=%zu to=%p new_size=%zu", base, size, to, new_size);
+}
+
+int pin_sys_protect(void *base, size_t size, int protection)
+{
+	return TRACED(syscall(SYS_mprotect, base, size, protection), "mprotect",
+		      "address=%p size=%zu protection=%d", base, size, protection);
+}
+
 int pin_sys_advise(void *base, size_t size, int advice)
 {
 	return TRACED(madvise(base, size, advice), "madvise", "address=%p size=%zu advice=%d", base,
@@ -153,6 +176,12 @@ int pin_sys_current_node(void)
 	unsigned int node;
 
 	return getcpu(&cpu, &node) == 0 && node < PIN_MAX_NODES ? (int)node : -1;
+}
+
+bool pin_sys_thread_has_ended(int process, int thread)
+{
+	return process == getpid() && syscall(SYS_tgkill, process, thread, 0) != 0 &&
+	       errno == ESRCH;
 }
 
 static bool barrier_command(int command)

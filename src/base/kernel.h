@@ -13,6 +13,9 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
+/* Newer than some headers. */
+enum { PIN_MADV_DONTNEED_LOCKED = 24, PIN_MADV_GUARD_INSTALL = 102, PIN_MADV_GUARD_REMOVE = 103 };
+
 /* A thread's memory policy. */
 struct pin_policy {
 	int mode;
@@ -26,6 +29,14 @@ void pin_sys_unmap(void *base, size_t size);
 
 /* Takes a vacant range, so that nothing else is mapped there. */
 int pin_sys_occupy(void *base, size_t size, int protection);
+
+/* Puts fresh pages, with no lock, protection or advice, in place of those of a range. */
+int pin_sys_renew(void *base, size_t size);
+
+/* Resizes a mapping, and moves it onto the one at `to` unless that is its base. */
+int pin_sys_remap(void *base, size_t size, void *to, size_t new_size);
+
+int pin_sys_protect(void *base, size_t size, int protection);
 
 int pin_sys_advise(void *base, size_t size, int advice);
 
@@ -47,6 +58,9 @@ bool pin_policy_is_strict(const struct pin_policy *policy);
 /* These give -1 when the kernel does not say. */
 int pin_sys_node_of(const void *address);
 int pin_sys_current_node(void);
+
+/* False if it is of another process, or the kernel does not say. */
+bool pin_sys_thread_has_ended(int process, int thread);
 
 /* Makes every thread of the process pass a full memory barrier. */
 bool pin_sys_fence_all_threads(void);

@@ -28,10 +28,11 @@ static inline void pin_lock(struct pin_lock *lock)
 {
 	uint32_t expected = PIN_LOCK_FREE;
 
-	if (PIN_DEBUG && !pin_holds_rank(PIN_RANK_ALL_LOCKS)) {
-		pin_assert(lock->rank > PIN_RANK_DRIVER && pin_may_wait_for(lock->rank));
-		pin_enter_rank(lock->rank);
-	}
+	pin_assert(pin_holds_rank(PIN_RANK_ALL_LOCKS) ||
+		   (lock->rank > PIN_RANK_DRIVER && pin_may_wait_for(lock->rank)));
+	/* A signal handler must see the rank for as long as the lock may be taken. */
+	pin_enter_rank(lock->rank);
+	atomic_signal_fence(memory_order_seq_cst);
 	if (unlikely(!atomic_compare_exchange_strong_explicit(&lock->word, &expected,
 							      PIN_LOCK_TAKEN, memory_order_acquire,
 							      memory_order_relaxed)))
@@ -47,13 +48,13 @@ static inline void pin_unlock(struct pin_lock *lock)
 {
 	if (unlikely(pin_holds_rank(PIN_RANK_ALL_LOCKS)))
 		return;
-	if (PIN_DEBUG)
-		pin_ranks_held &= ~(1U << lock->rank);
 	if (PIN_MUST_TELL_TSAN)
 		__tsan_release(lock);
 	if (unlikely(atomic_exchange_explicit(&lock->word, PIN_LOCK_FREE, memory_order_release) ==
 		     PIN_LOCK_AWAITED))
 		pin_unlock_contended(lock);
+	atomic_signal_fence(memory_order_seq_cst);
+	pin_ranks_held &= ~(1U << lock->rank);
 }
 
 static inline void pin_end_guard(struct pin_lock *const *lock)

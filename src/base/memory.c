@@ -4,145 +4,144 @@
 #include "base/file.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 
-enum { PATH_SIZE = 512 };
+#define WHOLE_FILE PIN_KEYS("")
 
-struct cgroup_files {
-	const char *limit;
+static const struct version {
+	struct setting {
+		const char *file;
+		const char *key;
+		const char *name;
+	} settings[2];
 	const char *usage;
-	const char *const file_cache_keys[3];
+	const char *const cache_keys[4];
+} versions[] = {
+	[1] = { { { "memory.limit_in_bytes", "", "memory.limit_in_bytes" },
+		  { "memory.stat", "hierarchical_memory_limit ",
+		    "parent's memory.limit_in_bytes" } },
+		"memory.usage_in_bytes",
+		{ "total_active_file ", "total_inactive_file " } },
+	/* Past memory.high nothing is killed, but whoever has only pinned pages all but stops. */
+	[2] = { { { "memory.max", "", "memory.max" }, { "memory.high", "", "memory.high" } },
+		"memory.current",
+		{ "active_file ", "inactive_file ", "slab_reclaimable " } },
 };
 
-static const struct cgroup_files version_1 = { "memory.limit_in_bytes",
-					       "memory.usage_in_bytes",
-					       { "total_active_file ", "total_inactive_file " } };
-static const struct cgroup_files version_2 = { "memory.max",
-					       "memory.current",
-					       { "active_file ", "inactive_file " } };
-
-struct cgroup {
-	const struct cgroup_files *files;
-	char name[PATH_SIZE];   /* within its hierarchy */
-	char folder[PATH_SIZE]; /* where that is mounted */
-	size_t mount_length;    /* of the part of `folder` that is the mount point */
-};
-
-static bool lists_memory(char *comma_separated)
+static size_t read_group_file(const struct pin_cgroup *group, size_t length, const char *file,
+			      const char *const keys[], size_t otherwise)
 {
-	for (const char *word; (word = strsep(&comma_separated, ","));)
-		if (strcmp(word, "memory") == 0)
-			return true;
-	return false;
+	char path[PIN_CGROUP_PATH + sizeof("/memory.limit_in_bytes")];
+
+	snprintf(path, sizeof(path), "%.*s/%s", (int)length, group->folder, file);
+	pin_read_sum(path, keys, &otherwise);
+	return otherwise;
 }
 
-/* "id:controllers:name".  A version 1 memory hierarchy wins, as it has the controller. */
-static void find_group(struct cgroup *group)
+static void add_group(struct pin_memory *memory, size_t length)
 {
-	pin_for_each_line(line, "/proc/self/cgroup") {
-		char *rest = line.text;
+	const struct pin_cgroup *group = &memory->group;
+	const struct version *version = &versions[group->version];
+	struct pin_limit limit = { .bytes = memory->limits[0].bytes, .folder_length = length };
 
-		strsep(&rest, ":");
-		char *controllers = strsep(&rest, ":");
+	for (const struct setting *setting = version->settings; setting < version->settings + 2;
+	     setting++) {
+		/* What a group inherits matters only where its parent is out of sight. */
+		size_t bytes = *setting->key && length > group->mount_length
+				       ? SIZE_MAX
+				       : read_group_file(group, length, setting->file,
+							 PIN_KEYS(setting->key), SIZE_MAX);
 
-		if (!rest || group->files == &version_1 ||
-		    (*controllers && !lists_memory(controllers)))
-			continue;
-		group->files = *controllers ? &version_1 : &version_2;
-		snprintf(group->name, sizeof(group->name), "%s", rest);
+		if (bytes < limit.bytes) {
+			limit.bytes = bytes;
+			limit.name = setting->name;
+		}
 	}
-}
-
-/* "id parent device root mount-point ... - type source options".  True ends the search. */
-static bool take_mount(char *line, struct cgroup *group)
-{
-	const char *type = group->files == &version_1 ? " - cgroup " : " - cgroup2 ";
-
-	if (!strstr(line, type) ||
-	    (group->files == &version_1 && !lists_memory(strrchr(line, ' ') + 1)))
-		return false;
-	for (int skipped = 0; skipped < 3; skipped++)
-		strsep(&line, " ");
-	const char *root = strsep(&line, " ");
-	const char *mount_point = strsep(&line, " ");
-
-	if (!mount_point)
-		return false;
-	size_t root_length = strcmp(root, "/") == 0 ? 0 : strlen(root);
-	bool is_under_root = strncmp(group->name, root, root_length) == 0;
-
-	group->mount_length = strlen(mount_point);
-	snprintf(group->folder, sizeof(group->folder), "%s%s", mount_point,
-		 is_under_root ? group->name + root_length : "");
-	return is_under_root;
-}
-
-static bool read_group_file(const struct cgroup *group, const char *file, const char *const keys[],
-			    size_t *value)
-{
-	char path[PATH_SIZE + sizeof("/memory.limit_in_bytes")];
-
-	snprintf(path, sizeof(path), "%s/%s", group->folder, file);
-	return pin_read_sum(path, keys, value);
-}
-
-static void apply_group_limit(const struct cgroup *group, struct pin_memory *memory)
-{
-	size_t limit;
-	size_t usage = 0;
-	size_t file_cache = 0;
-
-	if (!read_group_file(group, group->files->limit, PIN_KEYS(""), &limit) ||
-	    limit >= memory->machine_total)
+	if (!limit.name)
 		return;
-	read_group_file(group, group->files->usage, PIN_KEYS(""), &usage);
-	read_group_file(group, "memory.stat", group->files->file_cache_keys, &file_cache);
-	memory->cgroup_limit = pin_min(memory->cgroup_limit, limit);
-	memory->cgroup_available =
-		pin_min(memory->cgroup_available, pin_excess(limit, pin_excess(usage, file_cache)));
+	size_t usage = read_group_file(group, length, version->usage, WHOLE_FILE, 0);
+	size_t caches = read_group_file(group, length, "memory.stat", version->cache_keys, 0);
+
+	limit.available = pin_excess(limit.bytes, pin_excess(usage, caches));
+	if (memory->limit_count < PIN_MOST_LIMITS)
+		memory->limits[memory->limit_count++] = limit;
+	else if (limit.available < memory->limits[PIN_MOST_LIMITS - 1].available)
+		memory->limits[PIN_MOST_LIMITS - 1] = limit;
 }
 
-/* Nothing is cached: a process can be moved, and limits can change. */
-static void apply_cgroup_limits(struct pin_memory *memory)
+/* MemAvailable leaves out ZFS's cache, which shrinks to its minimum on demand.  A line is
+ * "name type value". */
+static size_t shrinkable_by_zfs(void)
 {
-	struct cgroup group = { 0 };
+	size_t size = 0;
+	size_t least = SIZE_MAX;
 
-	find_group(&group);
-	if (!group.files)
-		return;
-	pin_for_each_line(line, "/proc/self/mountinfo")
-		if (take_mount(line.text, &group))
-			break;
-	for (char *end = group.folder + strlen(group.folder);
-	     group.mount_length > 0 && end && end >= group.folder + group.mount_length;
-	     end = strrchr(group.folder, '/')) {
-		*end = '\0';
-		apply_group_limit(&group, memory);
+	pin_for_each_line(line, "/proc/spl/kstat/zfs/arcstats") {
+		if (strncmp(line.text, "size ", strlen("size ")) == 0)
+			size = strtoull(strrchr(line.text, ' '), NULL, 10);
+		else if (strncmp(line.text, "c_min ", strlen("c_min ")) == 0)
+			least = strtoull(strrchr(line.text, ' '), NULL, 10);
 	}
+	return pin_excess(size, least);
 }
 
 void pin_read_memory(struct pin_memory *memory)
 {
-	struct sysinfo machine;
+	struct pin_limit *machine = &memory->limits[0];
+	struct pin_cgroup *group = &memory->group;
+	struct sysinfo system;
 	size_t kib;
 
-	*memory = (struct pin_memory){ SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX };
-	if (sysinfo(&machine) == 0)
-		memory->machine_total = (size_t)machine.totalram * machine.mem_unit;
+	*memory = (struct pin_memory){ .limit_count = 1,
+				       .limits = { { SIZE_MAX, SIZE_MAX, NULL, 0 } } };
+	if (sysinfo(&system) == 0)
+		machine->bytes = (size_t)system.totalram * system.mem_unit;
 	if (pin_read_sum("/proc/meminfo", PIN_KEYS("MemAvailable:"), &kib))
-		memory->machine_available = kib * PIN_KIB;
-	apply_cgroup_limits(memory);
+		machine->available = kib * PIN_KIB + shrinkable_by_zfs();
+	pin_find_cgroup(group);
+	for (size_t length = strlen(group->folder);
+	     group->version && length >= pin_max(group->mount_length, 1); length--)
+		if (group->folder[length] == '/' || group->folder[length] == '\0')
+			add_group(memory, length);
+}
+
+struct pin_limit pin_cgroup_limit(const struct pin_memory *memory)
+{
+	struct pin_limit lowest = { SIZE_MAX, SIZE_MAX, NULL, 0 };
+
+	for (int index = 1; index < memory->limit_count; index++) {
+		lowest.bytes = pin_min(lowest.bytes, memory->limits[index].bytes);
+		lowest.available = pin_min(lowest.available, memory->limits[index].available);
+	}
+	return lowest;
+}
+
+int pin_open_limit(const struct pin_memory *memory, int index)
+{
+	char path[PIN_CGROUP_PATH] = "/proc/meminfo";
+
+	if (index > 0)
+		snprintf(path, sizeof(path), "%.*s", (int)memory->limits[index].folder_length,
+			 memory->group.folder);
+	return pin_open(path, O_RDONLY);
+}
+
+static void read_usable(void *usable)
+{
+	struct pin_memory memory;
+
+	pin_read_memory(&memory);
+	pin_store((_Atomic size_t *)usable,
+		  pin_min(memory.limits[0].bytes, pin_cgroup_limit(&memory).bytes));
 }
 
 size_t pin_usable_memory(void)
 {
 	static _Atomic size_t usable;
-	struct pin_memory memory;
 
-	if (pin_load(&usable) == 0) {
-		pin_read_memory(&memory);
-		pin_store(&usable, pin_min(memory.machine_total, memory.cgroup_limit));
-	}
-	return pin_load(&usable);
+	if (pin_load(&usable) == 0)
+		pin_with_descriptors(read_usable, &usable);
+	return pin_load(&usable) ?: SIZE_MAX;
 }

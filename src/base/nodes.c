@@ -100,7 +100,9 @@ size_t pin_node_available(int node)
 	size_t kib;
 
 	snprintf(path, sizeof(path), NODES "node%d/meminfo", node);
-	if (!pin_read_sum(path, PIN_KEYS("MemFree:", "Active(file):", "Inactive(file):"), &kib))
+	if (!pin_read_sum(path,
+			  PIN_KEYS("MemFree:", "Active(file):", "Inactive(file):", "SReclaimable:"),
+			  &kib))
 		return SIZE_MAX;
 	return pin_excess(kib * PIN_KIB, watermark_pages(node) * pin_page_size());
 }

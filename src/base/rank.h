@@ -39,8 +39,8 @@ enum pin_rank {
 	PIN_RANK_ALL_LOCKS
 };
 
-/* A bit for each rank that this thread holds.  Single locks count only in a debug build. */
-extern PIN_TLS uint32_t pin_ranks_held;
+/* A bit for each rank that this thread holds. */
+extern PIN_PRIVATE PIN_TLS uint32_t pin_ranks_held;
 
 static inline bool pin_may_wait_for(enum pin_rank rank)
 {
@@ -61,9 +61,16 @@ static inline uint32_t pin_enter_rank(enum pin_rank rank)
 	return before;
 }
 
+/* Whether this thread is under one of our locks.  At an entry point, that means that it has come
+ * back by a signal handler, or by someone's hook on a system call, and must take no other. */
+static inline bool pin_is_interrupted(void)
+{
+	return unlikely(!pin_may_wait_for(PIN_RANK_ALLOCATORS)) &&
+	       !pin_holds_rank(PIN_RANK_ALL_LOCKS);
+}
+
 /* What a call to a plugin, a callback or the handler needs.  An older fork handler that allocates
  * leaves us no choice. */
-#define pin_assert_no_lock() \
-	pin_assert(pin_may_wait_for(PIN_RANK_ALLOCATORS) || pin_holds_rank(PIN_RANK_ALL_LOCKS))
+#define pin_assert_no_lock() pin_assert(!pin_is_interrupted())
 
 #endif

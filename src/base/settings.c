@@ -2,7 +2,7 @@
 #include "base/settings.h"
 
 #include "base/diag.h"
-#include "base/file.h"
+#include "base/stderr.h"
 #include "base/text.h"
 #include "base/trace.h"
 
@@ -78,6 +78,7 @@ static const struct variable {
 	{ PREFIX "CACHE_MAX", &size, offsetof(struct pin_settings, cache_max) },
 	{ PREFIX "DEBUG", &flag, offsetof(struct pin_settings, debug) },
 	{ PREFIX "DECAY", &decay, offsetof(struct pin_settings, decay) },
+	{ PREFIX "MAIN_PID", &size, offsetof(struct pin_settings, main_pid) },
 	{ PREFIX "MAX", &size, offsetof(struct pin_settings, max) },
 	{ PREFIX "METHOD", &method, offsetof(struct pin_settings, method) },
 	{ PREFIX "MIN_SIZE", &size, offsetof(struct pin_settings, min_size) },
@@ -90,7 +91,7 @@ static const struct variable {
 };
 
 static struct pin_settings current;
-static struct pin_kept_file summary_file;
+static atomic_bool is_forked;
 static struct pin_error trace_error;
 
 bool pin_settings_apply(struct pin_settings *settings, const char *name, const char *value,
@@ -135,16 +136,40 @@ static void read_environment(struct pin_settings *settings, bool complain)
 	}
 }
 
+/* The innermost launcher comes first: torchrun or mpirun may run under Slurm.  RANK alone could be
+ * anybody's. */
+static void read_rank(struct pin_settings *settings)
+{
+	const char *rank = secure_getenv("LOCAL_RANK") ? secure_getenv("RANK") : NULL;
+
+	rank = rank ?: secure_getenv("OMPI_COMM_WORLD_RANK") ?: secure_getenv("PMI_RANK") ?: secure_getenv("PMIX_RANK") ?: secure_getenv("SLURM_PROCID");
+	if (rank && strlen(rank) < sizeof(settings->rank) && !rank[strspn(rank, "0123456789")])
+		memcpy(settings->rank, rank, strlen(rank));
+}
+
+bool pin_is_descendant(void)
+{
+	return pin_load(&is_forked) ||
+	       (current.main_pid.is_set && current.main_pid.bytes != (size_t)getpid());
+}
+
+void pin_settings_fork(enum pin_fork_phase phase)
+{
+	if (phase == PIN_FORK_CHILD)
+		pin_store(&is_forked, true);
+}
+
 static void read_once(void)
 {
 	PIN_KEEP_ERRNO;
 
 	current.decay.nanoseconds = PIN_LIFE_OF_IDLE;
 	read_environment(&current, false);
+	read_rank(&current);
 	if (current.stats)
-		pin_keep_file(&summary_file, STDERR_FILENO);
+		pin_stderr_remember(false);
 	if (current.trace[0])
-		pin_trace_start(current.trace, &trace_error);
+		pin_trace_start(current.trace, current.rank, &trace_error);
 }
 
 /* A second pass, outside pthread_once, as the user's handler may call back. */
@@ -169,9 +194,4 @@ const struct pin_settings *pin_settings(void)
 	if (!atomic_exchange_explicit(&is_read, true, memory_order_acq_rel))
 		complain_once();
 	return &current;
-}
-
-int pin_summary_fd(void)
-{
-	return pin_kept_file_is_intact(&summary_file) ? summary_file.fd : STDERR_FILENO;
 }

@@ -3,6 +3,7 @@
 #define PIN_SETTINGS_H
 
 #include "base/error.h"
+#include "base/lock.h"
 
 #include <pinalloc.h>
 
@@ -30,6 +31,8 @@ struct pin_settings {
 	struct pin_size_setting cache_max;
 	struct pin_size_setting min_size;
 	struct pin_decay_setting decay;
+	struct pin_size_setting main_pid;
+	char rank[12]; /* in a parallel job */
 	char plugins[PIN_SETTING_TEXT];
 	char plugin_path[PIN_SETTING_TEXT];
 	char allocator[PIN_SETTING_TEXT];
@@ -43,8 +46,8 @@ PIN_PRIVATE const struct pin_settings *pin_settings(void);
 bool pin_settings_apply(struct pin_settings *settings, const char *name, const char *value,
 			struct pin_error *error);
 
-/* Our own copy of stderr when PINALLOC_STATS is on, because many programs close
- * theirs before the summary is due. */
-int pin_summary_fd(void);
+/* Whether this process descends from the program that the user started. */
+bool pin_is_descendant(void);
+void pin_settings_fork(enum pin_fork_phase phase);
 
 #endif

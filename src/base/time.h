@@ -14,19 +14,24 @@
 /* Limits on waits.  Each is for a cycle that would close through the program's own locks or
  * threads, which we cannot see and so cannot rank.  Every other wait ends by an event alone. */
 
-/* A plugin's start may wait for a thread that asks us for memory, which mlock then serves. */
+/* A plugin's start may wait for a thread that asks us for memory, which mlock then serves.  A
+ * driver that pins for a pool may load a library, while a constructor waits for that pool. */
 #define PIN_WAIT_FOR_CALLING_PLUGIN (2 * PIN_SECOND)
 
 /* A driver may load a library as it starts, while the waiter is in a constructor. */
 #define PIN_WAIT_FOR_START (30 * PIN_SECOND)
 
+/* A process that has claimed room may have been stopped.  This counts from its last progress. */
+#define PIN_WAIT_FOR_CLAIM (2 * PIN_SECOND)
+
 /* The helper may need a lock of a driver that is calling malloc, fork or exit. */
 #define PIN_WAIT_IN_MALLOC (100 * PIN_MILLISECOND)
 #define PIN_WAIT_IN_FORK_OR_EXIT (500 * PIN_MILLISECOND)
 
-/* Pauses between looks at what raises no event: a hold, the program's start of a driver, and the
- * end of the program's last thread. */
+/* Pauses between looks at what raises no event: a hold, another process's claim, the program's
+ * start of a driver, and the end of the program's last thread. */
 #define PIN_PAUSE_FOR_HOLD PIN_MILLISECOND
+#define PIN_PAUSE_FOR_CLAIM (20 * PIN_MILLISECOND)
 #define PIN_PAUSE_FOR_DRIVER (50 * PIN_MILLISECOND)
 #define PIN_PAUSE_FOR_LAST_THREAD PIN_SECOND
 

@@ -15,8 +15,8 @@ extern struct pin_call_totals pin_kernel_calls;
 extern struct pin_call_totals pin_driver_calls;
 extern atomic_bool pin_tracing;
 
-/* `pattern` must outlive the process; "%p" in it is the process id. */
-bool pin_trace_start(const char *pattern, struct pin_error *error);
+/* "%p" in the name is the process id, and "%r" the rank, which must last. */
+bool pin_trace_start(const char *name, const char *rank, struct pin_error *error);
 
 /* Ends a call that began at `begin`.  The format describes its arguments. */
 void pin_trace_call(struct pin_call_totals *totals, uint64_t begin, const char *category,

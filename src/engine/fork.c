@@ -7,11 +7,13 @@
 #include "base/diag.h"
 #include "base/meta.h"
 #include "base/pagesize.h"
+#include "base/settings.h"
 #include "base/trace.h"
 #include "engine/helper.h"
 #include "engine/hold.h"
 #include "engine/idle.h"
 #include "engine/reclaim.h"
+#include "heap/alteration.h"
 #include "heap/cache.h"
 #include "region/backlog.h"
 #include "region/caller-range.h"
@@ -41,7 +43,8 @@ static const struct module {
 	{ NULL, pin_target_fork },
 	{ &pin_meta_lock, pin_targets_start_fork },
 	{ NULL, pin_trace_fork },
-	{ &pin_handler_lock, NULL },
+	{ &pin_handler_lock, pin_diag_fork },
+	{ NULL, pin_settings_fork },
 };
 
 static void pass(const struct module *module, enum pin_fork_phase phase)
@@ -70,29 +73,45 @@ static void unlock_all(enum pin_fork_phase phase)
 		pass(&modules[i - 1], phase);
 }
 
+/* A signal handler may fork while its thread has locks.  Such a fork takes none, and its child is
+ * like one of _Fork. */
+static PIN_TLS unsigned int unguarded_forks;
+
 static void prepare(void)
 {
+	if (!pin_may_wait_for(PIN_RANK_ALLOCATORS)) {
+		unguarded_forks++;
+		return;
+	}
 	pin_enter();
 	lock_all();
 }
 
 static void resume_parent(void)
 {
-	unlock_all(PIN_FORK_PARENT);
+	if (unguarded_forks > 0)
+		unguarded_forks--;
+	else
+		unlock_all(PIN_FORK_PARENT);
 }
 
 static void resume_child(void)
 {
-	if (!pin_holds_rank(PIN_RANK_ALL_LOCKS))
-		return;
-	pin_caches_orphan_others();
-	unlock_all(PIN_FORK_CHILD);
+	if (unguarded_forks > 0) {
+		unguarded_forks--;
+		set_mark(PIN_MARK_WIPED);
+	} else if (pin_holds_rank(PIN_RANK_ALL_LOCKS)) {
+		pin_caches_orphan_others();
+		unlock_all(PIN_FORK_CHILD);
+	}
 }
 
 void pin_take_over(void)
 {
 	PIN_KEEP_ERRNO;
 
+	if (pin_is_interrupted())
+		return;
 	resume_child();
 	if (pin_read_mark() == PIN_MARK_WIPED) { /* by _Fork or clone */
 		lock_all();
@@ -100,6 +119,7 @@ void pin_take_over(void)
 	}
 	pin_lock(&pin_allocators_lock);
 	if (pin_read_mark() == PIN_MARK_INHERITED) {
+		pin_forget_program_locks();
 		pin_holds_end_inherited();
 		pin_retire_spoiled();
 		set_mark(PIN_MARK_OWN);

@@ -16,7 +16,7 @@
 #include "region/memlock.h"
 #include "region/obtain.h"
 
-enum { MOST_FLUSHES = 16, MOST_COLLISIONS = 4 };
+enum { MOST_FLUSHES = 16, MOST_COLLISIONS = 4, THOROUGH_LOOKS = 256 };
 
 static bool can_advance(const struct pin_pool *pool, const struct pin_want *want)
 {
@@ -43,14 +43,14 @@ static struct pin_pool_figures figures_for(struct pin_pool *pool, const struct p
 
 static struct pin_extent *search(struct pin_pool *pool, struct pin_want *want)
 {
-	struct pin_extent *extent = pin_pool_take(pool, want, true);
+	struct pin_extent *extent = pin_pool_take(pool, want, THOROUGH_LOOKS);
 
 	if (extent || !want->was_barred)
 		return extent;
 	struct pin_want with_kin = *want;
 
 	with_kin.largest_area = pin_largest_area_with_kin(want->size, figures_for(pool, want).kin);
-	extent = pin_pool_take(pool, &with_kin, true);
+	extent = pin_pool_take(pool, &with_kin, THOROUGH_LOOKS);
 	want->is_zero = with_kin.is_zero;
 	return extent;
 }
@@ -109,6 +109,9 @@ static struct pin_extent *add_region(struct pin_pool *pool, struct pin_want *wan
 		pin_backlog_discard(&area->region);
 		pin_refuse_metadata(error);
 	}
+	/* A reset or a fork has overtaken it, and did not find it in the pool. */
+	if (extent && atomic_load(&area->region.is_spoiled))
+		pin_retire_spoiled();
 	return extent;
 }
 
@@ -139,7 +142,7 @@ static struct pin_extent *make_do(struct pin_pool *pool, struct pin_want *want,
 					  .can_advance = can_advance(pool, want) };
 
 	least.largest_area = SIZE_MAX;
-	struct pin_extent *extent = pin_pool_take(pool, &least, true);
+	struct pin_extent *extent = pin_pool_take(pool, &least, SIZE_MAX);
 
 	least.size = pin_want_least(want);
 	struct pin_growth growth = { least.size, pin_plan_growth(least.size, &young).reserve, 0 };
@@ -159,7 +162,8 @@ static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
 	if (!policy->may_go_unlocked || pin_settings()->strict ||
 	    (is_over_budget && pin_idle_bytes() > 0))
 		pin_reclaim(false, policy->starts_targets);
-	if (!policy->may_call_drivers && is_over_budget && pin_backlog_has(PIN_WORK_RELEASE))
+	if (!policy->may_call_drivers && is_over_budget &&
+	    pin_backlog_has(PIN_WORK_RELEASE | PIN_WORK_RETRY))
 		pin_helper_await_round(false);
 }
 
@@ -177,8 +181,7 @@ static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *wa
 	if (!(pin_targets_for(kind) & ~pin_targets_offering(PIN_OFFER_NEEDS_LOCK))) {
 		if (is_strict)
 			return NULL;
-		pin_downgrade(error,
-			      "the rest of the heap is pageable unless a GPU driver pins it");
+		pin_downgrade(error, PIN_HEAP_IS_PAGEABLE);
 	}
 	figures.can_advance = false;
 	return add_region(
@@ -201,7 +204,7 @@ static bool await_releases(const struct pin_pool *pool, size_t taken_before)
 static void pass_on_work(const struct pin_pool *pool)
 {
 	pin_idle_review();
-	if (!pin_backlog_has(PIN_WORK_LIVE | PIN_WORK_RELEASE))
+	if (!pin_backlog_has(PIN_WORK_LIVE | PIN_WORK_RELEASE | PIN_WORK_RETRY))
 		return;
 	if (pin_policy_of(pool)->may_call_drivers)
 		pin_helper_take_backlog();
@@ -221,6 +224,10 @@ static struct pin_extent *pin_or_reclaim(struct pin_pool *pool, struct pin_want 
 	size_t taken = pin_budget_taken();
 	struct pin_extent *extent = pin_more(pool, want, growth, error);
 
+	if (!extent && want->size >= PIN_OWN_REGION_FROM && growth.size > want->size) {
+		growth.size = want->size;
+		extent = pin_more(pool, want, growth, error);
+	}
 	if (!extent && await_releases(pool, taken))
 		extent = pin_more(pool, want, growth, error);
 	if (!extent) {
@@ -251,15 +258,32 @@ static void follow_growth(struct pin_pool *pool)
 		pin_provide_helper();
 }
 
+/* The turn's owner may be waiting for the loader's lock, and one of the waiters hold it.  So one of
+ * them goes ahead in each period. */
+static bool may_overtake(struct pin_pool *pool)
+{
+	uint64_t next = pin_load(&pool->next_overtaking);
+
+	return !pin_may_wait_for(PIN_RANK_GROWTH) ||
+	       (pin_now() >= next &&
+		atomic_compare_exchange_strong(&pool->next_overtaking, &next,
+					       pin_now() + PIN_WAIT_FOR_CALLING_PLUGIN));
+}
+
 /* Threads that run out together would otherwise each pin a step. */
 static struct pin_extent *grow(struct pin_pool *pool, struct pin_want *want,
 			       struct pin_error *error)
 {
 	bool is_shared = want->size < PIN_OWN_REGION_FROM && !pool->has_whole_blocks;
-	bool has_turn =
-		is_shared && pin_turn_take(&pool->growth, pin_now() + PIN_WAIT_FOR_CALLING_PLUGIN);
-	struct pin_extent *extent = search(pool, want) ?: pin_or_reclaim(pool, want, error);
+	struct pin_extent *extent;
+	bool has_turn;
 
+	do {
+		has_turn = is_shared &&
+			   pin_turn_take(&pool->growth, pin_now() + PIN_WAIT_FOR_CALLING_PLUGIN);
+		extent = search(pool, want);
+	} while (!extent && is_shared && !has_turn && !may_overtake(pool));
+	extent = extent ?: pin_or_reclaim(pool, want, error);
 	if (has_turn)
 		pin_turn_end(&pool->growth);
 	follow_growth(pool);

@@ -32,7 +32,7 @@ static PIN_TLS bool has_fresh_answer; /* of the drivers, for the fork under way 
 static void pause_helper(void)
 {
 	atomic_fetch_add(&pauses, 1);
-	if (!pin_is_helper)
+	if (!pin_is_helper && !pin_is_interrupted())
 		pin_wait_while(&is_working, 1, pin_now() + PIN_WAIT_IN_FORK_OR_EXIT);
 }
 
@@ -53,8 +53,11 @@ static void work_off_backlog(void)
 /* Returns whether the watch has ended. */
 static bool join_watched(void)
 {
+	static PIN_TLS bool stops_at_exit;
 	const char *plugin = atomic_load(&watched);
 
+	if (plugin && !stops_at_exit)
+		stops_at_exit = atexit(pause_helper) == 0;
 	if (!plugin || pin_targets_join(plugin, true))
 		return false;
 	atomic_store(&watched, NULL);
@@ -135,21 +138,22 @@ static void *run(void *unused)
 	return unused;
 }
 
-static void create_thread(void)
+/* Returns whether this call has made it. */
+static bool create_thread(void)
 {
 	static atomic_bool has_warned;
 	pthread_t thread;
 	PIN_KEEP_ERRNO;
 
-	if (pin_start_thread(&thread, NULL, run, NULL)) {
-		pthread_detach(thread);
-		pin_helper_stop_before_drivers();
-	} else {
-		atomic_store(&is_running, false);
-		if (!atomic_exchange(&has_warned, true))
-			pin_warn("cannot start a thread (see `ulimit -u`); "
-				 "call pin_wait_registered and pin_trim to do its work");
-	}
+	if (pin_load(&is_running) || atomic_exchange(&is_running, true))
+		return false;
+	if (pin_start_thread(&thread, NULL, run, NULL))
+		return pthread_detach(thread) == 0;
+	atomic_store(&is_running, false);
+	if (!atomic_exchange(&has_warned, true))
+		pin_warn("cannot start a thread (see `ulimit -u`); "
+			 "call pin_wait_registered and pin_trim to do its work");
+	return false;
 }
 
 static bool is_at_work(void)
@@ -159,15 +163,17 @@ static bool is_at_work(void)
 
 bool pin_helper_start(void)
 {
-	if (!pin_load(&is_running) && !atomic_exchange(&is_running, true))
-		create_thread();
+	if (create_thread())
+		pin_helper_stop_before_drivers();
 	return is_at_work();
 }
 
+/* malloc's caller may be atexit itself, so the exit handler is left to the helper. */
 void pin_helper_watch(const char *plugin)
 {
-	atomic_store(&watched, plugin);
-	pin_helper_start();
+	if (plugin)
+		atomic_store(&watched, plugin);
+	create_thread();
 	pin_backlog_ring();
 }
 

@@ -10,8 +10,8 @@ extern PIN_PRIVATE PIN_TLS bool pin_is_helper;
 /* These two may create the thread, which calls malloc.  The first returns whether it will work. */
 bool pin_helper_start(void);
 
-/* The plugin's driver library is loaded: watch for the program to start it.  There is one such
- * plugin, and its name must last. */
+/* For malloc.  The plugin's driver library is loaded: watch for the program to start it.  There is
+ * one such plugin, and its name must last.  With NULL, this only starts the thread. */
 void pin_helper_watch(const char *plugin);
 
 /* Has the backlog worked off in the background, or here if there can be no helper. */

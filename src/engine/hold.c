@@ -137,13 +137,15 @@ static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struc
 	pin_lock(&pin_holds_lock);
 	credit += CREDIT_PER_CALL;
 	bool sweeps = enough == PIN_EVERY_HOLD || credit >= pin_load(&hold_count);
+	bool passes_failed = last != UINT64_MAX; /* a waiter must see all others out */
 
 	last = pin_min(last, by_block.last_serial);
 	for (struct pin_link *link = holds.list.first; link && returned < wanted;) {
 		struct hold *hold = pin_list_entry(link, struct hold, link);
 		int code = EAGAIN;
 
-		if (hold->span.serial > last || (outcome == EAGAIN && !sweeps))
+		if (hold->span.serial > last ||
+		    (!sweeps && (passes_failed ? outcome == EAGAIN : outcome != 0)))
 			break;
 		if (!hold->is_polled && (may_call_drivers || !hold->work.target)) {
 			hold->is_polled = true;
@@ -157,7 +159,7 @@ static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struc
 			returned += end_hold(hold, &ended);
 		else if (outcome != EAGAIN)
 			outcome = code;
-		if (code == EAGAIN) { /* going past it is paid for once, so take all there is */
+		if (code != 0) { /* going past it is paid for once, so take all there is */
 			credit -= credit > 0;
 			wanted = SIZE_MAX;
 		}

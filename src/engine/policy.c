@@ -1,6 +1,6 @@
 /* policy.c - the policies of the pools, and the rule by which they grow.
  *
- * docs/architecture.md has what the rule achieves on the workloads that it was tuned on. */
+ * docs/benchmarks.md has what the rule achieves on the workloads that it was tuned on. */
 #include "engine/policy.h"
 
 #define SHARED_REGION (2 * PIN_MIB) /* a huge page, and worth a driver's call */
@@ -60,9 +60,10 @@ size_t pin_largest_area_with_kin(size_t size, size_t kin)
 	return pin_max(PIN_MOST_STEP, KIN_FACTOR * (size + kin));
 }
 
-/* It can cross the half only once, so shrinking by small steps takes linear time. */
+/* Each time that its share of the region halves, so shrinking by small steps takes linear time.  A
+ * block that was small in a shared region strands nothing. */
 bool pin_shrinking_strands(size_t area_size, size_t old_size, size_t size)
 {
-	return area_size >= PIN_OWN_REGION_FROM && size < area_size / 2 &&
-	       old_size >= area_size / 2;
+	return old_size >= PIN_OWN_REGION_FROM / 2 && area_size >= PIN_OWN_REGION_FROM &&
+	       pin_log2((area_size - 1) / size) > pin_log2((area_size - 1) / old_size | 1);
 }

@@ -43,7 +43,7 @@ struct pin_pool_figures {
 };
 
 struct pin_growth {
-	size_t size;    /* to pin; may be less than the request if that ends the open area */
+	size_t size;    /* to pin, at least */
 	size_t reserve; /* if not 0: try the open area first, or else map this much for a new one */
 	size_t keep;    /* first release idle regions, smallest first, down to this many bytes */
 };

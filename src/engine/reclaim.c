@@ -44,6 +44,8 @@ size_t pin_reclaim(bool ends_reservations, bool may_call_drivers)
 {
 	size_t before = pin_pools_released();
 
+	if (pin_is_interrupted())
+		return 0;
 	if (may_call_drivers) {
 		pin_recover();
 		pin_holds_collect(true, PIN_EVERY_HOLD);

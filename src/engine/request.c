@@ -60,7 +60,8 @@ static inline struct pin_extent *find_extent(struct pin_pool *pool, struct pin_w
 					     struct pin_error *error)
 {
 	want->largest_area = pin_largest_area_for(want->size);
-	return error ? pin_pool_grow(pool, want, error) : pin_pool_take(pool, want, false);
+	return error ? pin_pool_grow(pool, want, error)
+		     : pin_pool_take(pool, want, PIN_QUICK_LOOKS);
 }
 
 static void *take_small(const struct pin_request *request, struct pin_error *error)
@@ -204,6 +205,11 @@ void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
 			   pin_max(request->size, request->alignment));
 		return NULL;
 	}
+	if (pin_is_interrupted()) {
+		pin_refuse(error, PIN_CAUSE_OTHER,
+			   "a signal handler has interrupted the allocator");
+		return NULL;
+	}
 	pin_enter();
 	/* For a small block, even to look at the pool would be most of the cost. */
 	if (is_small(request) && is_hopeless(request, error))
@@ -220,6 +226,9 @@ void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
 
 void pin_block_free(const struct pin_block *block)
 {
+	/* A handler that frees is as a rule on its way to exit, so the block is left as it is. */
+	if (pin_is_interrupted())
+		return;
 	pin_enter();
 	if (block->slab && unlikely(pin_thread_is_new()))
 		enrol_thread();
@@ -230,14 +239,4 @@ void pin_block_free(const struct pin_block *block)
 		decay(false);
 	pin_idle_review_if_needed();
 	pin_usage_sample();
-}
-
-bool pin_block_should_move(const struct pin_block *block, size_t size)
-{
-	if (block->slab || size >= block->size)
-		return false;
-	struct pin_area *area = block->extent->area;
-
-	PIN_GUARD(&area->pool->lock);
-	return !area->is_reserved && pin_shrinking_strands(area->region.ready, block->size, size);
 }

@@ -18,7 +18,4 @@ struct pin_request {
 void *pin_block_alloc(struct pin_request *request, struct pin_error *error);
 void pin_block_free(const struct pin_block *block);
 
-/* Whether the block had better move than be resized to `size` where it is. */
-bool pin_block_should_move(const struct pin_block *block, size_t size);
-
 #endif

@@ -128,6 +128,7 @@ bool pin_attach(const struct pin_plugin *descriptor, void *user_data, struct pin
 
 	if (slot < 0)
 		return pin_explain(error, "cannot attach plugin %s: ", model.ops.name);
+	pin_helper_stop_before_drivers();
 	pin_backlog_review_targets();
 	catch_up(true);
 	if (!pin_settings()->strict || !pin_registrations_are_refused(1U << slot, error))

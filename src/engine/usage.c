@@ -22,16 +22,20 @@ static void add_pool(struct pin_pool *pool, struct pin_usage *usage)
 	}
 	PIN_GUARD(&pool->lock);
 	usage->live += pin_excess(pool->taken, slab_bytes);
-	pin_list_for_each(struct pin_area, area, &pool->areas, link)
+	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
+		usage->total += area->region.ready;
 		if (area->users == 0 && pin_load(&area->region.state) != PIN_STATE_PAGEABLE)
 			usage->idle += area->region.ready;
+	}
 }
 
-void pin_usage_get(struct pin_usage *usage)
+void pin_usage_get(const struct pin_pool *only, struct pin_usage *usage)
 {
-	*usage = (struct pin_usage){ .held = pin_held_bytes(), .cached = pin_cached_bytes() };
+	*usage = (struct pin_usage){ .held = only ? 0 : pin_held_bytes(),
+				     .cached = pin_cached_bytes(only) };
 	pin_for_each_pool(pool)
-		add_pool(pool, usage);
+		if (!only || pool == only)
+			add_pool(pool, usage);
 	usage->live = pin_excess(usage->live, usage->cached + usage->held);
 }
 
@@ -49,6 +53,6 @@ void pin_usage_trace(bool even_if_recent)
 		return;
 	pin_store(&next_time, pin_now() + PIN_LIFE_OF_SAMPLE);
 	pin_store(&last_pinned, totals.pinned);
-	pin_usage_get(&usage);
+	pin_usage_get(NULL, &usage);
 	pin_trace_usage(usage.live, totals.pinned);
 }

@@ -3,16 +3,18 @@
 #define PIN_USAGE_H
 
 #include "base/trace.h"
+#include "heap/pool.h"
 
 struct pin_usage {
+	size_t total;
 	size_t live;
 	size_t held;
 	size_t cached;
 	size_t idle;
 };
 
-/* No lock may be held for any of these. */
-void pin_usage_get(struct pin_usage *usage);
+/* No lock may be held for any of these.  Of one pool, held blocks count as live. */
+void pin_usage_get(const struct pin_pool *only, struct pin_usage *usage);
 void pin_usage_trace(bool even_if_recent);
 
 static inline void pin_usage_sample(void)

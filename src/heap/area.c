@@ -2,8 +2,10 @@
 #include "heap/area.h"
 
 #include "base/pagesize.h"
+#include "heap/alteration.h"
 #include "heap/checker.h"
 #include "region/backlog.h"
+#include "region/remap.h"
 
 PIN_TLS uint64_t pin_area_emptied_at;
 _Atomic size_t pin_slab_area_bytes;
@@ -116,7 +118,7 @@ static inline struct pin_extent *carve(struct pin_pool *pool, struct pin_extent 
 	return extent;
 }
 
-struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, bool is_thorough)
+struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, size_t looks)
 {
 	struct pin_extents *extents = &pool->extents;
 	struct pin_extent *extent;
@@ -126,9 +128,9 @@ struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, b
 	if (unlikely(pool->has_whole_blocks))
 		extent = pin_extents_find_whole(extents, want->size, want->alignment);
 	else
-		extent = pin_extents_find(extents, want->size, want, is_thorough);
+		extent = pin_extents_find(extents, want->size, want, looks);
 	if (!extent && want->slab_of)
-		extent = pin_extents_find(extents, pin_want_least(want), want, false);
+		extent = pin_extents_find(extents, pin_want_least(want), want, PIN_QUICK_LOOKS);
 	return extent && pin_extents_stock(extents) ? carve(pool, extent, want) : NULL;
 }
 
@@ -250,6 +252,12 @@ void pin_pool_give(struct pin_extent *extent, size_t count)
 			note_emptied();
 		recount_slabs(area);
 	}
+	/* Nothing will use a retired area's pages again, and it may have a block for long. */
+	if (unlikely(extent->alterations || pin_load(&area->is_retired))) {
+		pin_extent_vacate(extent, extent->base, extent->size,
+				  pin_load(&area->is_retired) && area->users > 1);
+		extent->alterations = 0;
+	}
 	count_given(pool, extent->size);
 	adjust(&pool->blocks, -count);
 	pin_extent_give(&pool->extents, extent);
@@ -269,11 +277,53 @@ bool pin_pool_resize(struct pin_extent *extent, size_t size)
 	if (pool->has_whole_blocks)
 		return false;
 	PIN_GUARD(&pool->lock);
-	count_given(pool, extent->size);
+	size_t old_size = extent->size;
+
+	count_given(pool, old_size);
 	bool is_resized = pin_extent_resize(&pool->extents, extent, size);
 
+	if (is_resized && size < old_size && (extent->alterations || old_size - size >= PIN_MIB))
+		pin_extent_vacate(extent, extent->base + size, old_size - size, true);
 	count_taken(pool, extent);
 	return is_resized;
+}
+
+bool pin_area_lift(struct pin_extent *extent)
+{
+	struct pin_area *area = extent->area;
+	struct pin_pool *pool = area->pool;
+	PIN_GUARD(&pool->lock);
+
+	if (area->users > 1 || extent != area->first || extent->alterations ||
+	    pin_load(&area->is_retired) || !pin_extents_stock(&pool->extents) ||
+	    !pin_region_reopen(&area->region))
+		return false;
+	count_given(pool, extent->size);
+	pin_extent_resize(&pool->extents, extent, area->region.ready);
+	pin_map_set_entry(extent->base, 0);
+	pin_map_set_areas(extent->base, extent->size, 0);
+	adjust(&pool->bytes, -extent->size);
+	adjust(&pool->blocks, -(size_t)1);
+	pin_list_remove(&area->link);
+	if (pool->open == area)
+		pool->open = NULL;
+	return true;
+}
+
+void pin_area_lower(struct pin_area *area)
+{
+	struct pin_extent *extent = area->first;
+	struct pin_pool *pool = area->pool;
+	PIN_GUARD(&pool->lock);
+
+	extent->base = area->region.base;
+	extent->size = area->smallest = area->untouched = area->region.ready;
+	count_taken(pool, extent);
+	pin_map_set_areas(extent->base, extent->size, pin_pack(area, NULL, pool->index, 0));
+	pin_map_set_entry(extent->base, pin_pack(extent, NULL, 0, PIN_ENTRY_LARGE));
+	adjust(&pool->bytes, extent->size);
+	adjust(&pool->blocks, 1);
+	pin_list_push(&pool->areas, &area->link);
 }
 
 void pin_area_end_reservation(struct pin_area *area)
@@ -306,7 +356,9 @@ static void retire(struct pin_pool *pool, struct pin_area *area)
 	if (pool->open == area)
 		pool->open = NULL;
 	for (const struct pin_extent *extent = area->first; extent; extent = extent->after)
-		if (extent->kind == PIN_EXTENT_SLAB)
+		if (extent->kind == PIN_EXTENT_FREE && area->users > 0)
+			pin_extent_vacate(extent, extent->base, extent->size, true);
+		else if (extent->kind == PIN_EXTENT_SLAB)
 			pin_map_set_entries(extent->base, extent->size,
 					    pin_map_entry(extent->base) &
 						    ~(uint64_t)PIN_ENTRY_CACHEABLE);

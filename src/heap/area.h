@@ -17,7 +17,7 @@ extern _Atomic size_t pin_slab_area_bytes;
 /* These serve a request from free extents, from the open area after locking up to `step` more
  * bytes of it, or from a new region.  The second sets no error code if there is no room.  The
  * third, without a request, adds an area that stays until reservations end. */
-struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, bool is_thorough);
+struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, size_t looks);
 struct pin_extent *pin_pool_advance(struct pin_pool *pool, struct pin_want *want, size_t step,
 				    struct pin_error *error);
 struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, struct pin_want *want,
@@ -30,6 +30,11 @@ void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, siz
 /* `count` is how many blocks it was cut into. */
 void pin_pool_give(struct pin_extent *extent, size_t count);
 bool pin_pool_resize(struct pin_extent *extent, size_t size);
+
+/* If a large block is alone in an area whose region can be remapped, takes that out of its pool.
+ * The second puts it back, with the block now as large as the region. */
+bool pin_area_lift(struct pin_extent *extent);
+void pin_area_lower(struct pin_area *area);
 
 /* Stops handing out the spoiled areas' extents, and keeps their blocks from thread caches. */
 void pin_pool_retire_spoiled(struct pin_pool *pool);

@@ -6,8 +6,9 @@
 #include "heap/slab.h"
 
 #include <string.h>
+#include <unistd.h>
 
-enum { BATCHES_IN_BIN = 2 };
+enum { BATCHES_IN_BIN = 2, LOOKS_FOR_ENDED = 2 };
 
 static struct pin_thread not_yet; /* for a thread that has not needed one */
 static struct pin_thread no_more; /* for one that is exiting */
@@ -17,7 +18,7 @@ PIN_TLS struct pin_thread *pin_own_thread = &not_yet;
 PIN_TLS struct pin_shortcut pin_malloc_shortcut = { .cache = &no_cache };
 
 static struct pin_lock threads_lock = { .rank = PIN_RANK_THREAD_LIST };
-static struct pin_list threads;       /* under threads_lock */
+static struct pin_queue threads;      /* under threads_lock */
 static struct pin_list spare_threads; /* under threads_lock; their caches are closed */
 static atomic_bool is_bypass_asked;
 static atomic_bool has_opened;
@@ -105,7 +106,7 @@ static void empty_all(struct pin_thread *thread, bool may_share)
 
 static void keep_as_spare(struct pin_thread *thread)
 {
-	pin_list_remove(&thread->link);
+	pin_queue_remove(&threads, &thread->link);
 	pin_list_push(&spare_threads, &thread->link);
 	thread->is_orphan = false;
 }
@@ -116,6 +117,9 @@ void pin_thread_leave(void)
 
 	pin_own_thread = &no_more;
 	pin_close_shortcut();
+	/* A reused stack may bring the key of a thread that set it too late. */
+	if (thread == &not_yet || thread == &no_more)
+		return;
 	empty_all(thread, true);
 	PIN_GUARD(&threads_lock);
 	keep_as_spare(thread);
@@ -126,9 +130,30 @@ bool pin_thread_is_new(void)
 	return pin_own_thread == &not_yet;
 }
 
+/* A thread that first calls us after its destructors, as a detached one does when glibc frees old
+ * stacks from it, never leaves.  So look for such a one before making a record, each time further
+ * along the list. */
+static void collect_ended(void)
+{
+	for (int look = 0; look < LOOKS_FOR_ENDED && threads.list.first && !spare_threads.first;
+	     look++) {
+		struct pin_thread *thread =
+			pin_list_entry(threads.list.first, struct pin_thread, link);
+
+		pin_queue_remove(&threads, &thread->link);
+		pin_queue_append(&threads, &thread->link);
+		if (pin_sys_thread_has_ended(thread->process, thread->id)) {
+			empty_all(thread, false);
+			keep_as_spare(thread);
+		}
+	}
+}
+
 bool pin_thread_enrol(void)
 {
 	PIN_GUARD(&threads_lock);
+	if (!PIN_BUILT_WITH_TSAN) /* which cannot see that a thread's end orders its writes */
+		collect_ended();
 	struct pin_thread *thread = pin_list_entry(spare_threads.first, struct pin_thread, link);
 
 	if (thread)
@@ -136,7 +161,9 @@ bool pin_thread_enrol(void)
 	else if ((thread = pin_meta_alloc(sizeof(*thread))))
 		thread->lock.rank = PIN_RANK_THREAD;
 	if (thread) {
-		pin_list_push(&threads, &thread->link);
+		thread->process = getpid();
+		thread->id = gettid();
+		pin_queue_append(&threads, &thread->link);
 		pin_own_thread = thread;
 	}
 	return thread != NULL;
@@ -144,7 +171,7 @@ bool pin_thread_enrol(void)
 
 static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pin_pool *pool)
 {
-	size_t slot_count = 1; /* below the first bin, for its `top` to point at */
+	size_t slot_count = PIN_CLASS_COUNT; /* one below each bin, for a pop that backs out */
 
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
 		slot_count += BATCHES_IN_BIN * pin_batch_size(size_class);
@@ -155,7 +182,7 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 		return NULL;
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
 		struct pin_slot *bottom =
-			size_class ? end_of(cache, size_class - 1) : cache->slots + 1;
+			(size_class ? end_of(cache, size_class - 1) : cache->slots) + 1;
 
 		cache->reciprocals[PIN_ENTRY_CACHEABLE | size_class] =
 			(uint32_t)(UINT32_MAX / pin_class_size(size_class) + 1);
@@ -297,7 +324,7 @@ static bool close_all(struct pin_thread *thread)
 
 static void empty_own_and_orphans(void)
 {
-	pin_list_for_each(struct pin_thread, thread, &threads, link) {
+	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
 		if (thread == pin_own_thread || thread->is_orphan)
 			empty_all(thread, false);
 		if (thread->is_orphan)
@@ -314,14 +341,14 @@ void pin_caches_rob(void)
 	PIN_GUARD(&threads_lock);
 	pin_store(&has_opened, false);
 	empty_own_and_orphans();
-	pin_list_for_each(struct pin_thread, thread, &threads, link) {
+	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
 		PIN_GUARD(&thread->lock);
 		has_victims |= close_all(thread);
 	}
 	if (has_victims && pin_sys_fence_all_threads()) {
 		/* Only we close the caches of others, so one that is robbed now was before the
 		 * barrier. */
-		pin_list_for_each(struct pin_thread, thread, &threads, link) {
+		pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
 			pin_lock(&thread->lock);
 			for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
 				if (cache->state == PIN_CACHE_ROBBED)
@@ -336,17 +363,19 @@ void pin_caches_bypass(bool is_on)
 	pin_store(&is_bypass_asked, is_on);
 }
 
-size_t pin_cached_bytes(void)
+size_t pin_cached_bytes(const struct pin_pool *only)
 {
 	size_t bytes = 0;
 
 	PIN_GUARD(&threads_lock);
-	pin_list_for_each(struct pin_thread, thread, &threads, link) {
+	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
 		PIN_GUARD(&thread->lock);
 		for (const struct pin_cache *cache = thread->caches; cache; cache = cache->next)
 			for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT;
 			     size_class++)
-				bytes += count_in(cache, size_class) * pin_class_size(size_class);
+				if (!only || cache->pool == only)
+					bytes += count_in(cache, size_class) *
+						 pin_class_size(size_class);
 	}
 	return bytes;
 }
@@ -358,7 +387,7 @@ bool pin_caches_may_have_blocks(void)
 
 void pin_caches_orphan_others(void)
 {
-	pin_list_for_each(struct pin_thread, thread, &threads, link)
+	pin_list_for_each(struct pin_thread, thread, &threads.list, link)
 		thread->is_orphan = thread != pin_own_thread;
 }
 
@@ -366,7 +395,9 @@ void pin_caches_fork(enum pin_fork_phase phase)
 {
 	if (phase == PIN_FORK_PREPARE)
 		pin_lock(&threads_lock);
-	pin_list_for_each(struct pin_thread, thread, &threads, link) {
+	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
+		if (phase == PIN_FORK_CHILD)
+			thread->process = 0;
 		if (phase == PIN_FORK_CHILD && thread == pin_own_thread)
 			close_all(thread);
 		pin_lock_over_fork(&thread->lock, phase);

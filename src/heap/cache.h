@@ -54,7 +54,8 @@ struct pin_thread {
 	struct pin_lock lock;
 	struct pin_cache *caches; /* written by the owner, under the lock */
 	struct pin_link link;
-	bool is_orphan; /* its thread did not survive a fork */
+	int process, id; /* the first is 0 once a fork has changed both */
+	bool is_orphan;  /* its thread did not survive a fork */
 };
 
 /* A thread without one points to a shared one that has no caches.  NULL only while the loader is
@@ -165,7 +166,8 @@ void pin_caches_bypass(bool is_on);
  * while such areas alone could break a PINALLOC_CACHE_MAX that the user has set. */
 bool pin_caches_endanger_cap(void);
 
-size_t pin_cached_bytes(void);
+/* Of one pool, or with NULL of all. */
+size_t pin_cached_bytes(const struct pin_pool *only);
 
 /* False if no cache has been opened since the last robbery. */
 bool pin_caches_may_have_blocks(void);

@@ -4,7 +4,7 @@
 #include "base/meta.h"
 
 enum { ROW_BINS = 1 << PIN_BIN_SHIFT, NO_BIN = PIN_BIN_ROWS * ROW_BINS };
-enum { QUICK_LOOKS = 8, SPARES_NEEDED = 3, MOST_SPARES = 256 };
+enum { SPARES_NEEDED = 3, MOST_SPARES = 256 };
 
 _Static_assert(PIN_BIN_ROWS <= 32, "rows_in_use has a bit for each row");
 _Static_assert(sizeof(struct pin_extent) <= PIN_CACHE_LINE, "an extent is one cache line");
@@ -99,6 +99,7 @@ static inline void insert_free(struct pin_extents *extents, struct pin_area *are
 	extent->base = base;
 	extent->size = size;
 	extent->area = area;
+	extent->alterations = 0;
 	extent->before = before;
 	extent->after = after;
 	*(before ? &before->after : &area->first) = extent;
@@ -136,10 +137,10 @@ static inline bool admits(const struct pin_area *area, struct pin_want *want)
 }
 
 struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, struct pin_want *want,
-				    bool is_thorough)
+				    size_t most_looks)
 {
 	for (unsigned int bin = bin_of(size); (bin = next_bin(extents, bin)) != NO_BIN; bin++) {
-		size_t looks = is_thorough ? SIZE_MAX : QUICK_LOOKS;
+		size_t looks = most_looks;
 
 		pin_list_for_each(struct pin_extent, extent, &extents->bins[bin], link) {
 			if (extent->size >= size + padding(extent, want->alignment) &&

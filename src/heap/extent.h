@@ -10,7 +10,7 @@
 
 #define PIN_LARGEST ((size_t)1 << (PIN_ADDRESS_BITS - 2))
 
-enum pin_extent_kind {
+enum __attribute__((packed)) pin_extent_kind {
 	PIN_EXTENT_FREE,
 	PIN_EXTENT_TAKEN, /* for a slab that is being set up */
 	PIN_EXTENT_SLAB,
@@ -31,6 +31,7 @@ struct pin_extent {
 	};
 	enum pin_extent_kind kind;
 	pin_state_word state; /* large */
+	uint16_t alterations; /* see alteration.h; 0 while free */
 	uint16_t bin;         /* free */
 };
 
@@ -85,9 +86,10 @@ struct pin_extents {
 /* Ensures the descriptors for one append and one take. */
 bool pin_extents_stock(struct pin_extents *extents);
 
-/* A quick search looks at only a few extents of each bin, and can miss a near fit. */
+/* Looks at only so many extents of each bin, and so can miss a near fit. */
+#define PIN_QUICK_LOOKS 8
 struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, struct pin_want *want,
-				    bool is_thorough);
+				    size_t most_looks);
 
 /* An area of exactly that size that is all free. */
 struct pin_extent *pin_extents_find_whole(struct pin_extents *extents, size_t size,

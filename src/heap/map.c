@@ -3,26 +3,36 @@
 
 #include "base/meta.h"
 
-_Atomic(struct pin_map_leaf *) pin_map_root[PIN_ROOT_LEAVES];
+struct pin_map_slot pin_map_root[PIN_ROOT_SLOTS];
+
+static bool add_leaf(uintptr_t key)
+{
+	struct pin_map_slot *slot = &pin_map_root[key / PIN_LEAF_BYTES % PIN_ROOT_SLOTS];
+	_Atomic(struct pin_map_leaf *) *link = &slot->leaf;
+	struct pin_map_leaf *leaf = pin_meta_map(sizeof(*leaf));
+
+	if (!leaf)
+		return false;
+	leaf->key = key;
+	for (struct pin_map_leaf *other = NULL; !atomic_compare_exchange_strong(link, &other, leaf);
+	     other = NULL) {
+		if (other->key == key) { /* another thread was quicker */
+			pin_meta_unmap(leaf, sizeof(*leaf));
+			return true;
+		}
+		link = &other->next;
+	}
+	if (link == &slot->leaf)
+		atomic_store(&slot->key, key);
+	return true;
+}
 
 bool pin_map_prepare(const char *base, size_t size)
 {
-	uintptr_t last = ((uintptr_t)base + size - 1) >> PIN_LEAF_SHIFT;
-
-	if (last >= PIN_ROOT_LEAVES)
-		return false;
-	for (uintptr_t index = (uintptr_t)base >> PIN_LEAF_SHIFT; index <= last; index++) {
-		struct pin_map_leaf *none = NULL;
-
-		if (atomic_load(&pin_map_root[index]))
-			continue;
-		struct pin_map_leaf *leaf = pin_meta_map(sizeof(*leaf));
-
-		if (!leaf)
+	for (const char *start = pin_align_down(base, PIN_LEAF_BYTES); start < base + size;
+	     start += PIN_LEAF_BYTES)
+		if (!pin_map_leaf(start) && !add_leaf((uintptr_t)start + PIN_LEAF_BYTES - 1))
 			return false;
-		if (!atomic_compare_exchange_strong(&pin_map_root[index], &none, leaf))
-			pin_meta_unmap(leaf, sizeof(*leaf));
-	}
 	return true;
 }
 

@@ -2,7 +2,10 @@
  *
  * Addresses are divided into granules, whatever the page size.  Each has two
  * words: its area, and an entry for the slab that covers it or the large block
- * that starts in it.  Both are written under the lock of the area's pool. */
+ * that starts in it.  Both are written under the lock of the area's pool.
+ *
+ * The root is a hash table, so that it and the leaves take little address space: mlockall counts
+ * that.  Neighbouring leaves collide only in a heap that spans 512 GiB. */
 #ifndef PIN_MAP_H
 #define PIN_MAP_H
 
@@ -11,16 +14,22 @@
 #define PIN_GRANULE_SHIFT 12
 #define PIN_GRANULE ((size_t)1 << PIN_GRANULE_SHIFT)
 #define PIN_ADDRESS_BITS 48 /* the kernel maps nothing higher unless asked to */
-#define PIN_LEAF_SHIFT 30
-#define PIN_LEAF_GRANULES ((size_t)1 << (PIN_LEAF_SHIFT - PIN_GRANULE_SHIFT))
-#define PIN_ROOT_LEAVES ((size_t)1 << (PIN_ADDRESS_BITS - PIN_LEAF_SHIFT))
+#define PIN_LEAF_SHIFT 27
+#define PIN_LEAF_BYTES ((size_t)1 << PIN_LEAF_SHIFT)
+#define PIN_LEAF_GRANULES (PIN_LEAF_BYTES / PIN_GRANULE)
+#define PIN_ROOT_SLOTS 4096
 
 struct pin_map_leaf {
 	_Atomic uint64_t entries[PIN_LEAF_GRANULES];
 	_Atomic uint64_t areas[PIN_LEAF_GRANULES];
+	uintptr_t key;                       /* the last address that it covers */
+	_Atomic(struct pin_map_leaf *) next; /* in the same slot */
 };
 
-extern PIN_PRIVATE _Atomic(struct pin_map_leaf *) pin_map_root[PIN_ROOT_LEAVES];
+extern PIN_PRIVATE struct pin_map_slot {
+	_Atomic uintptr_t key; /* a copy of its first leaf's, or 0 */
+	_Atomic(struct pin_map_leaf *) leaf;
+} pin_map_root[PIN_ROOT_SLOTS];
 
 /* Indexes of pools.  0 is none. */
 enum { PIN_POOL_MALLOC = 1, PIN_POOL_FIRST, PIN_POOL_LIMIT = 256 };
@@ -33,6 +42,7 @@ enum { PIN_POOL_MALLOC = 1, PIN_POOL_FIRST, PIN_POOL_LIMIT = 256 };
  *   bits 21 to 63  a record's address, without its five low bits, which are 0 */
 #define PIN_ENTRY_LARGE 0x7f
 #define PIN_ENTRY_CACHEABLE 0x80
+#define PIN_AREA_LOCKED_BY_PROGRAM 0x01 /* in an area's word, which has no class */
 #define PIN_SLAB_MOST (32 * PIN_GRANULE)
 
 static inline uint64_t pin_pack(const void *record, const void *start, unsigned int pool,
@@ -67,10 +77,21 @@ PIN_INLINE uint32_t pin_packed_offset(uint64_t entry, const void *address)
 
 PIN_INLINE struct pin_map_leaf *pin_map_leaf(const void *address)
 {
-	uintptr_t index = (uintptr_t)address >> PIN_LEAF_SHIFT;
+	struct pin_map_slot *slot =
+		&pin_map_root[(uintptr_t)address / PIN_LEAF_BYTES % PIN_ROOT_SLOTS];
+	uintptr_t key = (uintptr_t)address | (PIN_LEAF_BYTES - 1);
+	struct pin_map_leaf *leaf;
 
-	/* A leaf is all zeroes when it is published, so there is nothing to acquire. */
-	return likely(index < PIN_ROOT_LEAVES) ? pin_load(&pin_map_root[index]) : NULL;
+	/* Acquire, here and below, paired with the stores in pin_map_prepare(). */
+	if (likely(atomic_load_explicit(&slot->key, memory_order_acquire) == key)) {
+		leaf = pin_load(&slot->leaf);
+		if (!leaf)
+			__builtin_unreachable();
+		return leaf;
+	}
+	for (leaf = atomic_load(&slot->leaf); leaf && leaf->key != key;)
+		leaf = atomic_load(&leaf->next);
+	return leaf;
 }
 
 PIN_INLINE size_t pin_map_index(const void *address)

@@ -42,6 +42,7 @@ struct pin_pool {
 
 	/* The engine's. */
 	struct pin_turn growth;
+	_Atomic uint64_t next_overtaking;
 	_Atomic uint32_t flushes_since_growth;
 };
 

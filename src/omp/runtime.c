@@ -91,6 +91,7 @@ static void adopt_next(const char *routine_name)
  * constructor that runs a parallel region holds. */
 __attribute__((constructor)) static void adopt_at_start(void)
 {
+	pin_core.enter_as_guest();
 	adopt_next(allocator_routine);
 }
 

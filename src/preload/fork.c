@@ -5,15 +5,23 @@
 #include "api/frontend.h"
 #include "preload/glibc.h"
 #include "preload/notice.h"
+#include "preload/route.h"
 #include "preload/watch.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <unistd.h>
 
+/* glibc exports these, the last from 2.32. */
+void _IO_list_lock(void);
+void _IO_list_unlock(void);
+void _IO_list_resetlock(void);
+extern char __libc_single_threaded __attribute__((weak));
+
 /* For the fork under way. */
 static PIN_TLS bool has_asked;
 static PIN_TLS bool is_cuda_idle;
+static PIN_TLS bool has_locked_stdio;
 
 static bool is_cuda_inherited; /* and perhaps started, so that nobody here may ask it */
 
@@ -53,6 +61,8 @@ static void forbid_unless(enum pin_driver driver, bool is_idle)
 /* The core has by now acted on the helper's answer about HSA, on which HIP rests. */
 static void resume_child(void)
 {
+	if (has_locked_stdio)
+		_IO_list_resetlock();
 	is_cuda_inherited = pin_watch_has_seen(PIN_DRIVER_CUDA) && !(has_asked && is_cuda_idle);
 	forbid_unless(PIN_DRIVER_CUDA, !is_cuda_inherited);
 	forbid_unless(PIN_DRIVER_HSA, has_asked);
@@ -63,19 +73,27 @@ static void resume_child(void)
 	pin_watch_again();
 }
 
-static __attribute__((constructor)) void guard_fork(void)
+/* stdio calls malloc under its locks, and fork takes the lock of its list after the handlers have
+ * taken ours.  So take that first.  Like glibc, leave it alone in a process with one thread, whose
+ * signal handlers may fork. */
+static void lock_stdio(void)
 {
-	static atomic_bool is_guarded;
+	has_locked_stdio =
+		!(&__libc_single_threaded && __libc_single_threaded) && !pin_is_interrupted();
+	if (has_locked_stdio)
+		_IO_list_lock();
+}
 
-	pin_core.install_fork_handlers();
-	if (!atomic_exchange(&is_guarded, true))
-		pin_glibc_register_atfork(NULL, NULL, resume_child, NULL);
+static void unlock_stdio(void)
+{
+	if (has_locked_stdio)
+		_IO_list_unlock();
 }
 
 PIN_EXPORT pid_t fork(void)
 {
-	guard_fork();
-	if (pin_watch_has_begun() && !pin_watch_is_off())
+	pin_core.install_fork_handlers();
+	if (pin_watch_has_begun() && !pin_watch_is_off() && !pin_is_interrupted())
 		ask_drivers();
 	pid_t child = pin_glibc_fork();
 
@@ -90,6 +108,16 @@ PIN_EXPORT __typeof__(pin_glibc_register_atfork) __register_atfork;
 int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 		      void *library)
 {
+	static atomic_bool has_own;
+
 	pin_core.install_fork_handlers();
-	return pin_glibc_register_atfork(prepare, parent, child, library);
+	/* glibc may allocate under its lock of the handlers, which a fork takes again after ours.
+	 */
+	pin_route_is_closed = true;
+	int code = pin_glibc_register_atfork(prepare, parent, child, library);
+
+	if (!atomic_exchange(&has_own, true)) /* those were the core's */
+		pin_glibc_register_atfork(lock_stdio, unlock_stdio, resume_child, NULL);
+	pin_route_is_closed = false;
+	return code;
 }

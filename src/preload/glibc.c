@@ -5,17 +5,31 @@
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
-#include <malloc.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-enum function { USABLE_SIZE, TRIM, FORK, REGISTER_ATFORK, START_MAIN, FUNCTION_COUNT };
+enum function {
+	USABLE_SIZE,
+	TRIM,
+	FORK,
+	REGISTER_ATFORK,
+	START_MAIN,
+	MADVISE,
+	MALLINFO,
+	FUNCTION_COUNT
+};
+
+static _Atomic(void *) found[FUNCTION_COUNT];
 
 static void *look_up(enum function function)
 {
-	static const char *const names[] = { "malloc_usable_size", "malloc_trim", "fork",
-					     "__register_atfork", "__libc_start_main" };
-	static _Atomic(void *) found[FUNCTION_COUNT];
+	static const char *const names[] = { "malloc_usable_size", "malloc_trim",       "fork",
+					     "__register_atfork",  "__libc_start_main", "madvise",
+					     PIN_MALLINFO_NAME };
 
+	_Static_assert(PIN_COUNT_OF(names) == FUNCTION_COUNT, "each has a name");
 	if (!pin_load(&found[function]))
 		pin_store(&found[function], dlsym(RTLD_NEXT, names[function]));
 	void *address = pin_load(&found[function]);
@@ -67,6 +81,20 @@ int pin_glibc_start_main(void *entry, int argc, char **argv, void *init, void *f
 	__typeof__(pin_glibc_start_main) *start = look_up(START_MAIN);
 
 	return start(entry, argc, argv, init, fini, loader_fini, stack_end);
+}
+
+/* Until it has been looked up, dlsym could call malloc, and malloc this. */
+int pin_glibc_madvise(void *start, size_t size, int advice)
+{
+	__typeof__(madvise) *advise = pin_load(&found[MADVISE]);
+
+	return advise ? advise(start, size, advice)
+		      : (int)syscall(SYS_madvise, start, size, advice);
+}
+
+pin_mallinfo_t pin_glibc_mallinfo(void)
+{
+	return ((pin_mallinfo_t(*)(void))look_up(MALLINFO))();
 }
 
 bool pin_glibc_checks_alignment(void)

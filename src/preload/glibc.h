@@ -2,8 +2,17 @@
 #ifndef PIN_GLIBC_H
 #define PIN_GLIBC_H
 
+#include <malloc.h>
 #include <stdbool.h>
 #include <sys/types.h>
+
+#if __GLIBC_PREREQ(2, 33)
+typedef struct mallinfo2 pin_mallinfo_t;
+#define PIN_MALLINFO_NAME "mallinfo2"
+#else
+typedef struct mallinfo pin_mallinfo_t;
+#define PIN_MALLINFO_NAME "mallinfo"
+#endif
 
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
@@ -19,6 +28,8 @@ void pin_glibc_look_up(void);
 
 size_t pin_glibc_usable_size(void *block);
 int pin_glibc_trim(size_t pad);
+int pin_glibc_madvise(void *start, size_t size, int advice);
+pin_mallinfo_t pin_glibc_mallinfo(void);
 pid_t pin_glibc_fork(void);
 int pin_glibc_register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
 			      void *library);

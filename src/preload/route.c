@@ -12,6 +12,8 @@
 
 enum { KEY_TABLE_SIZE = 512 };
 
+PIN_TLS bool pin_route_is_closed;
+
 static atomic_bool is_set_up;
 static _Atomic size_t min_size; /* stored before is_set_up */
 static atomic_bool is_constructed;
@@ -49,6 +51,7 @@ static void warn_if_hidden(void)
 static __attribute__((constructor)) void on_load(void)
 {
 	pin_store(&is_constructed, true);
+	pin_core.enter_as_guest();
 	pin_glibc_look_up();
 	set_up();
 	warn_if_hidden();
@@ -58,7 +61,7 @@ static __attribute__((constructor)) void on_load(void)
 PIN_INLINE bool is_ours(size_t size, const void *caller)
 {
 	if (unlikely(!(atomic_load_explicit(&is_set_up, memory_order_acquire) || set_up()) ||
-		     pin_is_helper))
+		     pin_is_helper || pin_is_interrupted() || pin_route_is_closed))
 		return false;
 	if (unlikely(pin_load(&pin_watch_due)))
 		pin_watch_act(caller);
@@ -87,7 +90,7 @@ PIN_INLINE void *take(size_t alignment, size_t size, unsigned int flags)
 		block = pin_cache_try_alloc(PIN_POOL_MALLOC, size, PIN_OWNER_MALLOC);
 	if (block)
 		return flags & PIN_MALLOC_ZEROED ? memset(block, 0, size) : block;
-	return pin_malloc_take(size, alignment, flags);
+	return pin_malloc_take(size, 0, alignment, flags);
 }
 
 /* When address space is what has run out, our idle regions may be holding it. */
@@ -179,9 +182,10 @@ static void *allocate_to_grow(size_t old_size, size_t size, const void *caller)
 {
 	size_t ample = old_size + old_size / 2;
 	size_t modest = pin_max(size, old_size + old_size / 16);
-	void *block = ample > modest && is_ours(size, caller)
-			      ? pin_malloc_take(ample, PIN_LEAST_ALIGNMENT, PIN_MALLOC_OPTIONAL)
-			      : NULL;
+	void *block =
+		ample > modest && is_ours(size, caller)
+			? pin_malloc_take(size, ample, PIN_LEAST_ALIGNMENT, PIN_MALLOC_OPTIONAL)
+			: NULL;
 
 	block = block ?: pin_route_malloc(modest, caller);
 	return block || modest == size ? block : pin_route_malloc(size, caller);
@@ -191,12 +195,12 @@ static void *resize_ours(void *old, size_t size, const void *caller)
 {
 	size_t old_size;
 	bool may_stay;
+	void *block = pin_malloc_resize(old, size, &old_size, &may_stay);
 
-	if (pin_malloc_resize(old, size, &old_size, &may_stay))
-		return old;
-	void *block = size > pin_max(old_size, PIN_SMALL_MOST)
-			      ? allocate_to_grow(old_size, size, caller)
-			      : pin_route_malloc(size, caller);
+	if (block)
+		return block;
+	block = size > pin_max(old_size, PIN_SMALL_MOST) ? allocate_to_grow(old_size, size, caller)
+							 : pin_route_malloc(size, caller);
 
 	return !block && may_stay ? old : move(old, old_size, block, size);
 }

@@ -18,4 +18,7 @@ void *pin_route_realloc(void *block, size_t size, const void *caller);
 void pin_route_free(void *block);
 size_t pin_route_usable_size(void *block);
 
+/* While set, this thread's requests that would take a lock of ours go to glibc. */
+extern __attribute__((visibility("hidden"))) PIN_TLS bool pin_route_is_closed;
+
 #endif

@@ -104,7 +104,7 @@ void pin_watch_act(const void *caller)
 	unsigned int due = is_in_loader(caller) ? 0 : atomic_exchange(&pin_watch_due, 0);
 
 	if (due & DUE_FOR_DECAY)
-		pin_core.helper_start();
+		pin_core.helper_watch(NULL);
 	if (!(due & ~DUE_FOR_DECAY) || pin_watch_is_off())
 		return;
 	if (due >> PIN_DRIVER_HSA & 1)

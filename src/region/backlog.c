@@ -8,6 +8,7 @@
 #include "base/wait.h"
 #include "region/budget.h"
 #include "region/registration.h"
+#include "region/room.h"
 #include "target/call.h"
 
 _Atomic uint32_t pin_backlog_bell;
@@ -28,10 +29,10 @@ static void move(struct pin_region *region, struct pin_queue *queue, bool is_urg
 		(is_urgent ? pin_queue_prepend : pin_queue_append)(queue, &region->link);
 	if (queue != &busy || !region->ticket)
 		region->ticket = is_urgent ? 1 : ++last_ticket;
-	pin_store(&queued_sorts,
-		  (live.list.first ? PIN_WORK_LIVE : 0) |
-			  (to_unmap.list.first ? PIN_WORK_UNMAP : 0) |
-			  (to_release.list.first || parked.list.first ? PIN_WORK_RELEASE : 0));
+	pin_store(&queued_sorts, (live.list.first ? PIN_WORK_LIVE : 0) |
+					 (to_unmap.list.first ? PIN_WORK_UNMAP : 0) |
+					 (to_release.list.first ? PIN_WORK_RELEASE : 0) |
+					 (parked.list.first ? PIN_WORK_RETRY : 0));
 }
 
 /* A busy region's thread looks at the facts again before it leaves. */
@@ -256,5 +257,6 @@ void pin_backlog_fork(enum pin_fork_phase phase)
 		enqueue(region, false);
 	}
 	pin_budget_reset();
+	pin_room_reset();
 	reviewed_targets = 0;
 }

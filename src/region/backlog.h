@@ -11,7 +11,8 @@ enum {
 	PIN_WORK_BUILDING = 1, /* always its maker's, so it can only be waited for */
 	PIN_WORK_LIVE = 2,
 	PIN_WORK_RELEASE = 4,
-	PIN_WORK_UNMAP = 8, /* calls no driver */
+	PIN_WORK_UNMAP = 8,  /* calls no driver */
+	PIN_WORK_RETRY = 16, /* none yet, but pin_backlog_retry() would make some */
 	PIN_WORK_LEFT_BY_OTHERS = PIN_WORK_LIVE | PIN_WORK_RELEASE | PIN_WORK_UNMAP
 };
 
@@ -40,7 +41,7 @@ void pin_backlog_settle(unsigned int sorts, bool waits);
 /* The same, with a retry, for the regions that share a page with a range. */
 void pin_backlog_settle_range(const void *start, size_t size);
 
-/* Whether work of those sorts is queued, or with PIN_WORK_RELEASE parked. */
+/* Whether work of those sorts is queued. */
 bool pin_backlog_has(unsigned int sorts);
 
 /* A count of the rings, for the thread that works in the background to sleep on. */

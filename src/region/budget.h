@@ -1,4 +1,4 @@
-/* budget.h - the caps on pinned memory, and whether the machine has room. */
+/* budget.h - the caps on pinned memory. */
 #ifndef PIN_BUDGET_H
 #define PIN_BUDGET_H
 
@@ -18,13 +18,6 @@ bool pin_budget_could_fit(enum pin_kind kind, size_t bytes, struct pin_error *er
 
 bool pin_budget_take(enum pin_kind kind, size_t bytes, struct pin_error *error);
 void pin_budget_refund(enum pin_kind kind, size_t bytes);
-
-/* Checks that `bytes` can be faulted in without waking the OOM killer, and sets them aside
- * against other threads' checks until pin_room_release().  What those are faulting in counts twice
- * until they finish, so with `waits` this outlasts them before it fails. */
-bool pin_room_claim(const struct pin_placement *placement, size_t bytes, bool waits,
-		    struct pin_error *error);
-void pin_room_release(size_t bytes);
 
 /* For a forked child, which inherits no pinned memory. */
 void pin_budget_reset(void);

@@ -12,6 +12,7 @@
 #include "region/budget.h"
 #include "region/caller-pages.h"
 #include "region/memlock.h"
+#include "region/room.h"
 
 struct entry {
 	struct pin_span span;
@@ -82,12 +83,12 @@ static bool is_accessible(const struct pin_region *region, struct pin_error *err
 static bool make_resident(struct entry *entry, struct pin_error *error)
 {
 	struct pin_region *region = entry->region;
-	size_t absent = pin_pages_absent(&entry->pages);
+	struct pin_claim claim;
 
 	if (!pin_budget_take(placement.kind, pin_pages_bytes(&entry->pages), error))
 		return false;
 	region->charged = pin_pages_bytes(&entry->pages);
-	if (!pin_room_claim(&placement, absent, true, error))
+	if (!pin_room_claim(&claim, &placement, pin_pages_absent(&entry->pages), error))
 		return false;
 	region->provider = pin_target_get_provider();
 	region->method = region->provider ? PIN_METHOD_REGISTER : PIN_METHOD_MLOCK;
@@ -96,7 +97,7 @@ static bool make_resident(struct entry *entry, struct pin_error *error)
 	bool is_resident = is_accessible(region, error) && is_locked;
 
 	pin_ranks_held = ranks;
-	pin_room_release(absent);
+	pin_room_release(&claim);
 	return is_resident;
 }
 
@@ -230,6 +231,12 @@ bool pin_caller_range_remove(char *start, size_t size, struct pin_error *error)
 bool pin_caller_ranges_exist(void)
 {
 	return pin_load(&owner_count) > 0;
+}
+
+bool pin_caller_ranges_overlap(const void *start, size_t size)
+{
+	pin_assert_locked(&pin_regions_lock);
+	return pin_ranges_next(&entries, start, size, NULL) != NULL;
 }
 
 const struct pin_region *pin_caller_range_at(const void *address)

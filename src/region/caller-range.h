@@ -10,7 +10,8 @@ bool pin_caller_range_remove(char *start, size_t size, struct pin_error *error);
 
 bool pin_caller_ranges_exist(void);
 
-/* The region that covers an address, or NULL.  Needs pin_regions_lock. */
+/* These need pin_regions_lock.  The second gives the region that covers an address, or NULL. */
+bool pin_caller_ranges_overlap(const void *start, size_t size);
 const struct pin_region *pin_caller_range_at(const void *address);
 
 void pin_caller_ranges_fork(enum pin_fork_phase phase);

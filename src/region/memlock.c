@@ -9,8 +9,13 @@
 
 #include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#define REMEDY "raise it with `ulimit -l` (`pinalloc info` shows how for systemd, Docker and Slurm)"
+
+enum { PROGRAMS_SHARE = 4 };
 
 static size_t resource_limit(void)
 {
@@ -21,12 +26,18 @@ static size_t resource_limit(void)
 	return limit.rlim_cur;
 }
 
+/* The capability counts only in the first user namespace, which has a fixed inode. */
 static bool may_be_exempt(void)
 {
+	static const ino_t first_namespace = 0xeffffffd;
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	struct stat users;
 
-	return syscall(SYS_capget, &header, sets) != 0 || (sets[0].effective >> CAP_IPC_LOCK & 1);
+	if (syscall(SYS_capget, &header, sets) == 0 && !(sets[0].effective >> CAP_IPC_LOCK & 1))
+		return false;
+	/* A number that is no namespace's comes from a kernel that only imitates Linux. */
+	return stat("/proc/self/ns/user", &users) != 0 || users.st_ino <= first_namespace;
 }
 
 /* gVisor has no VmLck. */
@@ -44,13 +55,11 @@ bool pin_memlock_refuse(int code, size_t bytes, struct pin_error *error)
 	size_t limit = resource_limit();
 	size_t in_use = locked_bytes();
 
-	/* Root in a user namespace has the capability, but is held to the limit all the same. */
 	if (code == EAGAIN || bytes <= pin_excess(limit, in_use))
 		return pin_refuse(error, PIN_CAUSE_MEMLOCK, "cannot lock %s: mlock: %s",
 				  PIN_SIZE(bytes), pin_strerror(code));
 	return pin_refuse(error, PIN_CAUSE_MEMLOCK,
-			  "cannot lock %s: the memlock limit is %s and %s is in use; raise it with "
-			  "`ulimit -l` (`pinalloc info` shows how for systemd, Docker and Slurm)",
+			  "cannot lock %s: the memlock limit is %s and %s is in use; " REMEDY,
 			  PIN_SIZE(bytes), PIN_SIZE(limit), PIN_SIZE(in_use));
 }
 
@@ -67,6 +76,17 @@ bool pin_memlock_may_fit(size_t bytes, struct pin_error *error)
 
 	return limit == SIZE_MAX || bytes <= pin_excess(limit, locked_bytes()) ||
 	       pin_memlock_refuse(ENOMEM, bytes, error);
+}
+
+bool pin_memlock_leaves_room(size_t locked, size_t bytes, struct pin_error *error)
+{
+	size_t limit = resource_limit();
+
+	return locked + bytes <= limit - limit / PROGRAMS_SHARE || may_be_exempt() ||
+	       pin_refuse(error, PIN_CAUSE_MEMLOCK,
+			  "cannot lock %s: the memlock limit is %s, and malloc has %s and leaves a "
+			  "quarter to the program; " REMEDY,
+			  PIN_SIZE(bytes), PIN_SIZE(limit), PIN_SIZE(locked));
 }
 
 bool pin_memlock(char *base, size_t size, struct pin_error *error)

@@ -13,6 +13,7 @@
 #include "region/memlock.h"
 #include "region/prefault.h"
 #include "region/registration.h"
+#include "region/room.h"
 #include "region/topology.h"
 #include "target/start.h"
 
@@ -85,25 +86,34 @@ static bool accept_misplaced(const struct pin_region *region, struct pin_error *
 	return true;
 }
 
+/* The kernel allows only so many mappings, and merges neighbours unless a gap parts them.  So a
+ * region is aligned for huge pages only if it fills them, or is so large that there can be few. */
+size_t pin_alignment_for(size_t size)
+{
+	bool is_worth_it = size >= LARGE_REGION && size >= pin_huge_page_size() &&
+			   (size % pin_huge_page_size() == 0 || size >= 16 * LARGE_REGION);
+
+	return is_worth_it ? pin_huge_page_size() : pin_page_size();
+}
+
 static bool map_and_place(struct pin_region *region, const struct pin_region_order *order,
 			  size_t size, bool advances, struct pin_error *error)
 {
 	const struct pin_placement *placement = region->placement;
-	bool is_huge = !advances && size >= LARGE_REGION && size >= pin_huge_page_size();
+	bool is_huge = !advances && region->method != PIN_METHOD_NONE && size >= LARGE_REGION / 2;
 	size_t alignment = pin_max(order->alignment, pin_placement_unit(placement));
 	size_t lead = needs_lead(placement->kind) ? pin_page_size() : 0;
 	char *base;
 
 	if (!pin_placement_map(placement, &base, &lead, size,
-			       is_huge ? pin_max(alignment, pin_huge_page_size()) : alignment,
+			       advances ? alignment : pin_max(alignment, pin_alignment_for(size)),
 			       error))
 		return false;
 	region->base = base;
 	region->lead = lead;
 	region->size = size;
 	region->is_mapped = true;
-	if (!pin_placement_apply(placement, base, size,
-				 is_huge && region->method != PIN_METHOD_NONE, error) &&
+	if (!pin_placement_apply(placement, base, size, is_huge, error) &&
 	    !accept_misplaced(region, error))
 		return false;
 	/* mmap reserves hugetlb pages on any node, and a touch of one that is missing is SIGBUS. */
@@ -114,23 +124,35 @@ static bool map_and_place(struct pin_region *region, const struct pin_region_ord
 			  PIN_SIZE(size));
 }
 
+/* hugetlb pages never leave memory, and mlock ignores them. */
+static bool is_to_be_locked(const struct pin_region *region)
+{
+	return region->method == PIN_METHOD_MLOCK && region->placement->huge != PIN_HUGE_HUGETLB;
+}
+
+static bool may_lock(const struct pin_region *region, size_t size, struct pin_error *error)
+{
+	if (region->placement->kind != PIN_KIND_MALLOC)
+		return !is_to_be_locked(region) || size < LARGE_REGION ||
+		       pin_memlock_may_fit(size, error);
+	PIN_GUARD(&pin_regions_lock);
+	return pin_malloc_may_lock(size, error);
+}
+
 static bool pin_own_pages(struct pin_region *region, const struct pin_region_order *order,
 			  size_t size, struct pin_error *error)
 {
 	const struct pin_placement *placement = region->placement;
-	/* hugetlb pages never leave memory, and mlock ignores them. */
-	bool locks = region->method == PIN_METHOD_MLOCK && placement->huge != PIN_HUGE_HUGETLB;
-	bool is_large = size >= LARGE_REGION;
-
-	if (locks && is_large && !pin_memlock_may_fit(size, error))
-		return false;
+	bool locks = is_to_be_locked(region);
 	bool advances = locks && order->reserve > size;
 
 	if (!map_and_place(region, order, advances ? order->reserve : size, advances, error))
 		return false;
-	/* For speed alone: whoever pins the pages reports any that are missing. */
-	if ((is_large || !locks) && placement->huge != PIN_HUGE_HUGETLB)
-		pin_prefault(region->base, size, placement->kind != PIN_KIND_MALLOC);
+	/* For speed alone: whoever pins the pages reports any that are missing.  Pages that come in
+	 * before mlock keep their mapping from merging with its neighbours. */
+	if (locks ? size >= PIN_PARALLEL_FROM && placement->kind != PIN_KIND_MALLOC
+		  : placement->huge != PIN_HUGE_HUGETLB)
+		pin_prefault(region->base, size, true);
 	if (locks && !pin_memlock(region->base, size, error))
 		return false;
 	region->is_locked = region->method == PIN_METHOD_MLOCK;
@@ -195,6 +217,7 @@ static bool fill(struct pin_region *region, const struct pin_region_order *order
 	size_t alignment = pin_max(order->alignment, pin_page_size());
 	bool is_drivers = region->method == PIN_METHOD_DRIVER;
 	size_t bytes = is_drivers ? size + alignment : size;
+	struct pin_claim claim;
 
 	if (!pin_budget_take(placement->kind, bytes, error))
 		return false;
@@ -203,7 +226,7 @@ static bool fill(struct pin_region *region, const struct pin_region_order *order
 		region->is_unfaulted = true;
 		return map_and_place(region, order, size, false, error);
 	}
-	if (!pin_room_claim(placement, bytes, placement->kind == PIN_KIND_PINNED, error))
+	if (!may_lock(region, size, error) || !pin_room_claim(&claim, placement, bytes, error))
 		return false;
 	uint32_t ranks = pin_enter_rank(PIN_RANK_REGION);
 	bool is_filled = is_drivers ? take_from_driver(region, size, bytes, alignment, error)
@@ -211,7 +234,7 @@ static bool fill(struct pin_region *region, const struct pin_region_order *order
 
 	is_filled = is_filled && lock_for_provider(region, error);
 	pin_ranks_held = ranks;
-	pin_room_release(bytes);
+	pin_room_release(&claim);
 	return is_filled && (pin_placement_verify(placement, region->base, size, error) ||
 			     accept_misplaced(region, error));
 }

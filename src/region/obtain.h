@@ -16,6 +16,9 @@ struct pin_region_order {
 /* Calls drivers, unless the placement is malloc's or pageable. */
 struct pin_region *pin_region_obtain(const struct pin_region_order *order, struct pin_error *error);
 
+/* Where a mapping of that size had best begin. */
+size_t pin_alignment_for(size_t size);
+
 /* Gives later regions a lead, for a target that needs one and has yet to join.  Safe anywhere. */
 void pin_regions_expect_lead(void);
 

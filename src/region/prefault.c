@@ -10,7 +10,7 @@
 #include "region/thread.h"
 
 /* A thread costs as much to start as 1 MiB does to clear, and a few saturate a node's memory. */
-#define BYTES_PER_THREAD (8 * PIN_MIB)
+#define BYTES_PER_THREAD (PIN_PARALLEL_FROM / 2)
 enum { MOST_THREADS = 8, PIECES_PER_THREAD = 16 };
 
 struct job {

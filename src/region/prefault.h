@@ -4,6 +4,9 @@
 
 #include "base/compiler.h"
 
+/* From this size, several threads may share the work. */
+#define PIN_PARALLEL_FROM (16 * PIN_MIB)
+
 /* Returns false if the kernel says that it could not supply every page. */
 bool pin_prefault(char *base, size_t size, bool may_use_threads);
 

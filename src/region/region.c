@@ -5,6 +5,7 @@
 #include "base/pagesize.h"
 #include "region/budget.h"
 #include "region/memlock.h"
+#include "region/room.h"
 
 #include <string.h>
 
@@ -66,12 +67,16 @@ static size_t whole_pages(const struct pin_region *region, size_t size)
 	return pin_round_up((uintptr_t)region->base % pin_page_size() + size, pin_page_size());
 }
 
-static void count(const struct pin_region *region, ptrdiff_t sign)
+static void count(struct pin_region *region, ptrdiff_t sign)
 {
 	size_t bytes = region->ready ? whole_pages(region, region->ready) : 0;
 
 	*(pin_load(&region->state) == PIN_STATE_PAGEABLE ? &totals.pageable : &totals.pinned) +=
 		(size_t)sign * bytes;
+	totals.locked_by_malloc -= region->locked_share;
+	region->locked_share =
+		region->is_locked && region->placement->kind == PIN_KIND_MALLOC ? bytes : 0;
+	totals.locked_by_malloc += region->locked_share;
 	totals.peak_pinned = pin_max(totals.peak_pinned, totals.pinned);
 }
 
@@ -163,6 +168,29 @@ void pin_regions_get_totals(struct pin_region_totals *copy)
 	*copy = totals;
 }
 
+bool pin_is_any_pinned(const char *start, size_t size)
+{
+	pin_assert_locked(&pin_regions_lock);
+	pin_for_each_region_in(region, start, size)
+		if (region->phase == PIN_BUILDING || region->queue || region->held ||
+		    region->is_locked || region->is_lost)
+			return true;
+	return false;
+}
+
+/* A driver keeps the pages that it has pinned, and would no longer see what the program does. */
+int pin_discard_unless_pinned(char *start, size_t size, int advice)
+{
+	PIN_GUARD(&pin_regions_lock);
+	return pin_is_any_pinned(start, size) ? EBUSY : pin_sys_advise(start, size, advice);
+}
+
+bool pin_malloc_may_lock(size_t bytes, struct pin_error *error)
+{
+	pin_assert_locked(&pin_regions_lock);
+	return pin_memlock_leaves_room(totals.locked_by_malloc, bytes, error);
+}
+
 void pin_region_seal(struct pin_region *region)
 {
 	if (region->ready == region->size)
@@ -176,13 +204,15 @@ void pin_region_seal(struct pin_region *region)
 static bool lock_more(struct pin_region *region, size_t bytes, struct pin_error *error)
 {
 	enum pin_kind kind = region->placement->kind;
+	struct pin_claim claim;
 	bool is_locked = false;
 
-	if (!pin_budget_take(kind, bytes, error))
+	if ((kind == PIN_KIND_MALLOC && !pin_malloc_may_lock(bytes, error)) ||
+	    !pin_budget_take(kind, bytes, error))
 		return false;
-	if (pin_room_claim(region->placement, bytes, false, error)) {
+	if (pin_room_claim(&claim, region->placement, bytes, error)) {
 		is_locked = pin_memlock(region->base + region->ready, bytes, error);
-		pin_room_release(bytes);
+		pin_room_release(&claim);
 	}
 	if (!is_locked) {
 		pin_budget_refund(kind, bytes);

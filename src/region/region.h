@@ -52,8 +52,9 @@ struct pin_region {
 	bool is_mapped; /* by us, so we unmap it */
 	bool is_unfaulted;
 	bool is_inherited;
-	bool is_lost;   /* the provider's memory, and gone or not ours to touch */
-	size_t charged; /* against the budget */
+	bool is_lost;        /* the provider's memory, and gone or not ours to touch */
+	size_t locked_share; /* of totals.locked_by_malloc */
+	size_t charged;      /* against the budget */
 	const struct pin_target *provider; /* as a PIN_USE_PROVIDER user */
 
 	struct pin_span span; /* its whole pages */
@@ -74,6 +75,7 @@ struct pin_region_totals {
 	size_t pinned;
 	size_t peak_pinned;
 	size_t pageable;
+	size_t locked_by_malloc;
 	size_t count;
 };
 
@@ -99,6 +101,10 @@ bool pin_region_retreat(struct pin_region *region, size_t ready);
 
 void pin_regions_get_totals(struct pin_region_totals *totals);
 
+/* Discards whole pages with that advice, unless anything of ours pins one.  Gives 0, the kernel's
+ * error, or EBUSY.  May be called under a pool's lock. */
+int pin_discard_unless_pinned(char *start, size_t size, int advice);
+
 /* Counts up whenever a region is spoiled. */
 uint64_t pin_regions_spoiled(void);
 
@@ -109,6 +115,12 @@ extern struct pin_ranges pin_regions;
 #define pin_for_each_region_in(region, start, size) \
 	pin_for_each_overlap(struct pin_region, region, &pin_regions, start, size)
 #define pin_for_each_region(region) pin_for_each_region_in(region, NULL, SIZE_MAX)
+
+/* Whether any page of a range is locked or registered by us, or is just being. */
+bool pin_is_any_pinned(const char *start, size_t size);
+
+/* Whether malloc may lock so many more bytes, and still leave the program room for its own. */
+bool pin_malloc_may_lock(size_t bytes, struct pin_error *error);
 
 /* Files the region under its base and size, with `ready` bytes to use. */
 void pin_region_set_bounds(struct pin_region *region, size_t ready);

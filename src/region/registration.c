@@ -3,8 +3,8 @@
 
 #include "base/diag.h"
 #include "base/settings.h"
-#include "region/budget.h"
 #include "region/caller-pages.h"
+#include "region/room.h"
 #include "target/call.h"
 
 enum action {
@@ -215,18 +215,19 @@ static bool call_register(struct step *step)
 {
 	struct pin_region *region = step->region;
 	bool is_unfaulted = region->is_unfaulted;
+	struct pin_claim claim;
 
 	if (region->placement->kind == PIN_KIND_CALLERS &&
 	    !pin_pages_are_writable(region->base, region->size))
 		step->range.flags |= PIN_RANGE_READ_ONLY;
-	if (is_unfaulted && !pin_room_claim(region->placement, region->size, false, &step->error))
+	if (is_unfaulted && !pin_room_claim(&claim, region->placement, region->size, &step->error))
 		return false;
 	if (is_unfaulted)
 		pin_sys_advise(region->base, region->size, MADV_HUGEPAGE);
 	bool is_done = pin_call_range(step->target, PIN_REGISTER, &step->range, &step->error);
 
 	if (is_unfaulted) {
-		pin_room_release(region->size);
+		pin_room_release(&claim);
 		region->is_unfaulted = !is_done;
 	}
 	return is_done;

@@ -64,15 +64,16 @@ START_TEST(a_block_stays_out_of_a_region_that_dwarfs_it_and_its_kin)
 }
 END_TEST
 
-START_TEST(a_shrinking_block_moves_once_for_each_region)
+START_TEST(a_shrinking_block_moves_once_for_each_halving)
 {
 	int moves = 0;
 
 	for (size_t size = 16 * MIB; size > 4 * KIB; size -= 4 * KIB)
 		moves += pin_shrinking_strands(16 * MIB, size, size - 4 * KIB);
-	ck_assert_int_eq(moves, 1);
+	ck_assert_int_eq(moves, 6);
 	ck_assert(pin_shrinking_strands(16 * MIB, 16 * MIB, 64 * KIB));
-	ck_assert(!pin_shrinking_strands(16 * MIB, MIB, 64 * KIB));
+	ck_assert(pin_shrinking_strands(600 * MIB, 200 * MIB, 64 * KIB));
+	ck_assert(!pin_shrinking_strands(16 * MIB, 400 * KIB, 64 * KIB));
 }
 END_TEST
 
@@ -111,6 +112,6 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, small_requests_share_regions_that_grow_with_their_kin);
 	tcase_add_test(tests, mlock_begins_a_page_at_a_time);
 	tcase_add_test(tests, a_block_stays_out_of_a_region_that_dwarfs_it_and_its_kin);
-	tcase_add_test(tests, a_shrinking_block_moves_once_for_each_region);
+	tcase_add_test(tests, a_shrinking_block_moves_once_for_each_halving);
 	tcase_add_test(tests, any_plan_serves_its_request_and_wastes_little);
 }

@@ -8,10 +8,10 @@ static void describe_roomy_machine(void)
 {
 	survey = (struct survey){ .budget = 58 * GIB };
 	survey.machine.memlock = survey.machine.memlock_hard = SIZE_MAX;
-	survey.machine.memory = (struct pin_memory){ .machine_total = 64 * GIB,
-						     .machine_available = 60 * GIB,
-						     .cgroup_limit = SIZE_MAX,
-						     .cgroup_available = SIZE_MAX };
+	survey.machine.memory = (struct memory_limits){ .machine_total = 64 * GIB,
+							.machine_available = 60 * GIB,
+							.cgroup_limit = SIZE_MAX,
+							.cgroup_available = SIZE_MAX };
 }
 
 static void assert_verdict(enum limit limit, size_t pinnable, int remedy_count)

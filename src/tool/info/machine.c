@@ -120,10 +120,22 @@ static bool read_node(int number, struct numa_node *node)
 	return true;
 }
 
+static void read_memory(struct machine *machine)
+{
+	struct pin_memory memory;
+
+	pin_read_memory(&memory);
+	struct pin_limit groups = pin_cgroup_limit(&memory);
+
+	machine->memory =
+		(struct memory_limits){ memory.limits[0].bytes, memory.limits[0].available,
+					groups.bytes, groups.available };
+}
+
 void read_machine(struct machine *machine)
 {
 	read_memlock(machine);
-	pin_read_memory(&machine->memory);
+	read_memory(machine);
 	read_huge_pages(machine);
 	machine->node_count = 0;
 	for (int number = 0; number < PIN_MAX_NODES; number++)

@@ -12,12 +12,20 @@ struct numa_node {
 };
 
 /* A limit is SIZE_MAX where there is none. */
+/* Each is SIZE_MAX where there is no limit or it cannot be read. */
+struct memory_limits {
+	size_t machine_total;
+	size_t machine_available;
+	size_t cgroup_limit; /* the lowest among the group and its parents */
+	size_t cgroup_available;
+};
+
 struct machine {
 	size_t memlock;
 	size_t memlock_hard;
 	bool memlock_is_lifted; /* by CAP_IPC_LOCK */
 	bool mlock_is_nominal;  /* gVisor, known by its lack of VmLck, locks nothing on its host */
-	struct pin_memory memory;
+	struct memory_limits memory;
 	const char *transparent_huge_pages; /* the kernel's mode, or "unavailable" */
 	size_t hugetlb_total;
 	size_t hugetlb_free;

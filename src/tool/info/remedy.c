@@ -15,7 +15,7 @@ static void consider(struct survey *survey, enum limit limit, size_t bytes)
 }
 
 /* The default budget is a share of another limit, and that is the one to raise. */
-static enum limit limit_behind_budget(const struct pin_memory *memory)
+static enum limit limit_behind_budget(const struct memory_limits *memory)
 {
 	if (pin_settings()->max.is_set)
 		return LIMIT_BUDGET;

@@ -62,7 +62,7 @@ static void print_memory_limit(const char *name, size_t limit, size_t available)
 
 static void print_limits(const struct survey *survey)
 {
-	const struct pin_memory *memory = &survey->machine.memory;
+	const struct memory_limits *memory = &survey->machine.memory;
 
 	puts("\nLimits");
 	print_memlock(survey);

@@ -61,10 +61,21 @@ static void start_plugins(struct survey *survey)
 		survey->plugins[survey->plugin_count++] = report_plugin(file, survey->provider);
 }
 
+/* A failure is to be reported, whatever PINALLOC_ALLOCATOR asks of it. */
+static void disarm_default_allocator(void)
+{
+	struct pin_error ignored;
+	struct pin_allocator *allocator = pin_core.allocator_use(NULL, "pinalloc info", &ignored);
+
+	if (allocator && allocator->fallback == PIN_ATV_ABORT_FB)
+		allocator->fallback = PIN_ATV_NULL_FB;
+}
+
 static void try_allocation(struct test_allocation *test, size_t pinnable)
 {
 	size_t locked_before = read_locked_bytes();
 
+	disarm_default_allocator();
 	test->size = LARGEST_TEST;
 	while (test->size > SMALLEST_TEST && test->size > pinnable / 4)
 		test->size /= 2;

@@ -30,7 +30,7 @@ static void put_first(const char *name, const char *entry)
 }
 
 /* Made absolute, since the program and its children may change folder; but not if the folder's
- * name has a %p, which the library would expand. */
+ * name has a %, which the library would expand. */
 static void set_trace_file(const char *file)
 {
 	char folder[PATH_MAX];
@@ -38,7 +38,7 @@ static void set_trace_file(const char *file)
 	if (*file == '\0')
 		fail(STATUS_USAGE, "--trace needs a file name");
 
-	char *path = *file != '/' && getcwd(folder, sizeof(folder)) && !strstr(folder, "%p")
+	char *path = *file != '/' && getcwd(folder, sizeof(folder)) && !strchr(folder, '%')
 			     ? format_text("%s/%s", folder, file)
 			     : NULL;
 
@@ -111,6 +111,15 @@ static void preload(const char *folder, const char *name, const char *path)
 	}
 }
 
+/* So that its children can tell that they are. */
+static void name_main_process(void)
+{
+	char *pid = format_text("%d", getpid());
+
+	set_variable("PINALLOC_MAIN_PID", pid);
+	free(pid);
+}
+
 static int run_main(int argc, char **argv)
 {
 	const char *name = apply_options(argc, argv);
@@ -126,6 +135,8 @@ static int run_main(int argc, char **argv)
 	if (access(path, R_OK) != 0)
 		fail(STATUS_OUR_FAILURE, "cannot preload %s: %s", path, strerror(errno));
 	preload(folder, name, path);
+	if (getenv("PINALLOC_STATS") || getenv("PINALLOC_TRACE"))
+		name_main_process();
 	warn_if_unreachable(program[0], path);
 	free(path);
 	execvp(program[0], program);
@@ -145,6 +156,6 @@ const struct command run_command = {
 		"  --max SIZE       pin no more than this, such as 4G or 25%\n"
 		"  --strict         fail a request rather than give it unpinned memory\n"
 		"  --stats          print a summary at exit\n"
-		"  --trace FILE     write a trace for Perfetto; %p is the process id\n",
+		"  --trace FILE     write a trace for Perfetto; %p is the pid, %r the rank\n",
 	.main = run_main,
 };

@@ -1,0 +1,14 @@
+/* resize.h - decide whether a block changes its size where it is, with its region, or by a copy. */
+#ifndef PIN_RESIZE_H
+#define PIN_RESIZE_H
+
+#include "heap/block.h"
+
+/* Whether the block had better move than be resized to `size` where it is. */
+bool pin_block_should_move(const struct pin_block *block, size_t size);
+
+/* For a large block of malloc's, whose note is the size last asked for, or 0.  Returns whether it
+ * now serves `size` with no copy, perhaps at another base. */
+bool pin_block_refit(struct pin_block *block, size_t size);
+
+#endif

@@ -1,0 +1,16 @@
+/* remap.h - resize a region that no driver has, by moving its page tables and not its bytes. */
+#ifndef PIN_REMAP_H
+#define PIN_REMAP_H
+
+#include "region/region.h"
+
+/* Takes a live region of malloc's back to being built, unless a plugin has it or is to.  That ends
+ * with pin_backlog_admit().  May be called under a pool's lock. */
+bool pin_region_reopen(struct pin_region *region);
+
+/* For a reopened region.  `may_occupy` is asked about addresses that it would gain.  After a
+ * failure it has its old base and size. */
+bool pin_region_remap(struct pin_region *region, size_t size,
+		      bool (*may_occupy)(const char *start, size_t size));
+
+#endif
