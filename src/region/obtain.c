@@ -124,17 +124,8 @@ static bool map_and_place(struct pin_region *region, const struct pin_region_ord
 			  PIN_SIZE(size));
 }
 
-/* hugetlb pages never leave memory, and mlock ignores them. */
-static bool is_to_be_locked(const struct pin_region *region)
+static bool malloc_may_lock(size_t size, struct pin_error *error)
 {
-	return region->method == PIN_METHOD_MLOCK && region->placement->huge != PIN_HUGE_HUGETLB;
-}
-
-static bool may_lock(const struct pin_region *region, size_t size, struct pin_error *error)
-{
-	if (region->placement->kind != PIN_KIND_MALLOC)
-		return !is_to_be_locked(region) || size < LARGE_REGION ||
-		       pin_memlock_may_fit(size, error);
 	PIN_GUARD(&pin_regions_lock);
 	return pin_malloc_may_lock(size, error);
 }
@@ -143,7 +134,11 @@ static bool pin_own_pages(struct pin_region *region, const struct pin_region_ord
 			  size_t size, struct pin_error *error)
 {
 	const struct pin_placement *placement = region->placement;
-	bool locks = is_to_be_locked(region);
+	/* hugetlb pages never leave memory, and mlock ignores them. */
+	bool locks = region->method == PIN_METHOD_MLOCK && placement->huge != PIN_HUGE_HUGETLB;
+
+	if (locks && size >= LARGE_REGION && !pin_memlock_may_fit(size, error))
+		return false;
 	bool advances = locks && order->reserve > size;
 
 	if (!map_and_place(region, order, advances ? order->reserve : size, advances, error))
@@ -226,7 +221,8 @@ static bool fill(struct pin_region *region, const struct pin_region_order *order
 		region->is_unfaulted = true;
 		return map_and_place(region, order, size, false, error);
 	}
-	if (!may_lock(region, size, error) || !pin_room_claim(&claim, placement, bytes, error))
+	if ((placement->kind == PIN_KIND_MALLOC && !malloc_may_lock(size, error)) ||
+	    !pin_room_claim(&claim, placement, bytes, error))
 		return false;
 	uint32_t ranks = pin_enter_rank(PIN_RANK_REGION);
 	bool is_filled = is_drivers ? take_from_driver(region, size, bytes, alignment, error)

@@ -36,3 +36,7 @@ if grep -vxFf <(printf '%s\n' "$failed" "${infallible[@]}") <<<"$made"; then
 	echo "add those to the faults in testsuite/faults/inject.c"
 	exit 1
 fi
+
+for call in $made; do
+	grep -q "\`$call\`" docs/preload.md || { echo "docs/preload.md does not list $call"; exit 1; }
+done

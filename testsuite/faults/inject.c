@@ -50,9 +50,21 @@ const struct fault faults[] = {
 	{ "fstat", EIO, true },
 	{ "stat", EIO, false },
 	{ "readlink", EIO, false },
-	{ "fcntl", EMFILE, true },
+	{ "fcntl", EMFILE, false },
 	{ "flock", ENOLCK, true },
 	{ "ftruncate", EIO, true },
+	{ "mremap", ENOMEM, false },
+	{ "mremap", EFAULT, false },
+	{ "mprotect", ENOMEM, false },
+	{ "pkey_mprotect", ENOSYS, false },
+	{ "mlock2", ENOSYS, false },
+	{ "munlockall", EPERM, false },
+	{ "tgkill", EPERM, false },
+	{ "clone", EAGAIN, false },
+	{ "getcwd", ENOENT, false },
+	{ "getdents64", EIO, false },
+	{ "lseek", EIO, false },
+	{ "rt_sigtimedwait", EPERM, false },
 	{ "pthread_create", EAGAIN, true },
 	{ "pthread_key_create", EAGAIN, true },
 	{ "pthread_setspecific", ENOMEM, true },
@@ -104,6 +116,7 @@ WRAP(access, -1, (const char *path, int mode), (path, mode))
 WRAP(fstat, -1, (int fd, struct stat *status), (fd, status))
 WRAP(stat, -1, (const char *path, struct stat *status), (path, status))
 WRAP(fcntl, -1, (int fd, int command, long value), (fd, command, value))
+WRAP(clone, -1, (int (*run)(void *), void *stack, int flags, void *arg), (run, stack, flags, arg))
 WRAP(flock, -1, (int fd, int operation), (fd, operation))
 WRAP(ftruncate, -1, (int fd, off_t size), (fd, size))
 WRAP(pthread_create, errno,
@@ -111,6 +124,11 @@ WRAP(pthread_create, errno,
      (thread, attributes, body, arg))
 WRAP(pthread_key_create, errno, (pthread_key_t * key, void (*end)(void *)), (key, end))
 WRAP(pthread_setspecific, errno, (pthread_key_t key, const void *value), (key, value))
+
+WRAPPER(off_t, lseek, (int fd, off_t offset, int whence))
+{
+	return is_due("lseek") ? -1 : __real_lseek(fd, offset, whence);
+}
 
 WRAPPER(ssize_t, readlink, (const char *path, char *target, size_t size))
 {
@@ -150,6 +168,19 @@ WRAPPER(int, munmap, (void *base, size_t size))
 	if (!replace_metadata(base, NULL))
 		region_bytes -= size;
 	return __real_munmap(base, size);
+}
+
+/* A move takes the place of a mapping that has been counted. */
+WRAPPER(void *, mremap, (void *base, size_t size, size_t new_size, int flags, void *to))
+{
+	void *moved =
+		is_due("mremap") ? MAP_FAILED : __real_mremap(base, size, new_size, flags, to);
+
+	if (moved != MAP_FAILED)
+		region_bytes += (flags & MREMAP_FIXED ? 0 : new_size) - size;
+	else if (flags & MREMAP_FIXED) /* the worse of what the kernel may do */
+		__wrap_munmap(to, new_size);
+	return moved;
 }
 
 static void (*awaited_action)(void);
@@ -199,6 +230,14 @@ static const char *name_of(long number)
 		NAME(read);
 		NAME(set_mempolicy);
 		NAME(write);
+		NAME(getcwd);
+		NAME(getdents64);
+		NAME(mlock2);
+		NAME(mprotect);
+		NAME(munlockall);
+		NAME(pkey_mprotect);
+		NAME(rt_sigtimedwait);
+		NAME(tgkill);
 	default:
 		return "";
 	}

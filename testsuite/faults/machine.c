@@ -6,6 +6,7 @@
 #include "inject.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -27,8 +28,11 @@ static int file_count;
 
 void pretend_file(const char *path, const char *text)
 {
-	int file = memfd_create("pretended", 0);
+	/* Clear of those that the library closes in its copy of a full table. */
+	int low = memfd_create("pretended", 0);
+	int file = fcntl(low, F_DUPFD, 16);
 
+	close(low);
 	ck_assert(file >= 0 && file_count < MOST_FILES && dprintf(file, "%s\n", text) > 0);
 	files[file_count].path = path;
 	snprintf(files[file_count++].stand_in, sizeof(files->stand_in), "/proc/self/fd/%d", file);

@@ -5,6 +5,8 @@
 #include "machine.h"
 #include "support/plugin-helpers.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -41,6 +43,91 @@ START_TEST(full_cgroup_refuses_before_the_kernel_would_kill)
 	pretend_file("/groups/job/memory.current", "66060288");
 	assert_null(pin_alloc(MIB, NULL), ENOMEM, "cgroup's memory limit is 64");
 	ck_assert_uint_eq(locked_bytes(), 0);
+}
+END_TEST
+
+#define V2_MOUNT(root, point) "1 0 0:1 " root " " point " rw - cgroup2 none rw"
+
+static void pretend_group(const char *name, const char *mounts)
+{
+	pretend_file("/proc/self/cgroup", name);
+	pretend_file("/proc/self/mountinfo", mounts);
+}
+
+START_TEST(the_group_is_found_under_its_mount)
+{
+	static const struct {
+		const char *name, *mounts, *limit;
+	} cases[] = {
+		{ "0::/a b\\c/job", V2_MOUNT("/a\\040b\\134c", "/my\\040groups"),
+		  "/my groups/job/memory.max" },
+		{ "0::/job10", V2_MOUNT("/job1", "/wrong") "\n" V2_MOUNT("/", "/groups"),
+		  "/groups/job10/memory.max" },
+		{ "0::/", V2_MOUNT("/", "/groups"), "/groups/memory.max" },
+		{ "0::/../other", V2_MOUNT("/..", "/groups"), "/groups/other/memory.max" },
+		{ "0::/job/step", V2_MOUNT("/", "/groups"), "/groups/job/memory.high" },
+	};
+
+	setenv("PINALLOC_MAX", "1G", 1);
+	pretend_group(cases[_i].name, cases[_i].mounts);
+	pretend_file(cases[_i].limit, "4194304");
+	assert_null(pin_alloc(3 * MIB, NULL), ENOMEM, "cgroup's memory limit is 4 MiB");
+	ck_assert_contains(pin_last_error(), strrchr(cases[_i].limit, '/') + 1);
+}
+END_TEST
+
+START_TEST(a_neighbours_limit_is_not_taken_for_ours)
+{
+	pretend_group(_i ? "0::/job10" : "0::/../outside", V2_MOUNT("/job1", "/groups"));
+	pretend_file("/groups/memory.max", "1048576");
+	must_alloc(3 * MIB, NULL);
+}
+END_TEST
+
+START_TEST(version_1_tells_of_a_parent_out_of_sight)
+{
+	setenv("PINALLOC_MAX", "1G", 1);
+	pretend_group("4:memory:/job", "1 0 0:1 /job /groups rw - cgroup none rw,memory");
+	pretend_file("/groups/memory.limit_in_bytes", "9223372036854771712");
+	pretend_file("/groups/memory.stat", "cache 0\nhierarchical_memory_limit 4194304");
+	assert_null(pin_alloc(3 * MIB, NULL), ENOMEM, "cgroup's memory limit is 4 MiB");
+}
+END_TEST
+
+START_TEST(caches_that_can_shrink_count_as_free)
+{
+	if (_i) {
+		pretend_file("/proc/meminfo", "MemTotal: 8000000 kB\nMemAvailable: 1024 kB");
+		pretend_file("/proc/spl/kstat/zfs/arcstats",
+			     "c_min   4   33554432\nsize    4   38797312\nl2_size 4   999999999");
+	} else {
+		pretend_group("0::/", V2_MOUNT("/", "/groups"));
+		pretend_file("/groups/memory.max", "67108864");
+		pretend_file("/groups/memory.current", "66060288");
+		pretend_file("/groups/memory.stat",
+			     "slab_reclaimable 5242880\nslab_unreclaimable 9999999");
+	}
+	must_alloc(3 * MIB, NULL);
+	assert_null(pin_alloc(4 * MIB, NULL), ENOMEM, "only 6 MiB is available");
+}
+END_TEST
+
+START_TEST(the_limits_are_read_with_no_descriptor_free)
+{
+	struct rlimit limit;
+
+	setenv("PINALLOC_MAX", "1G", 1);
+	pretend_group("0::/", V2_MOUNT("/", "/groups"));
+	pretend_file("/groups/memory.max", "6291456");
+	ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &limit), 0);
+	limit.rlim_cur = 32;
+	ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &limit), 0);
+	while (dup(STDERR_FILENO) >= 0)
+		continue;
+	assert_null(pin_alloc(5 * MIB, NULL), ENOMEM, "cgroup's memory limit is 6 MiB");
+	must_alloc(3 * MIB, NULL);
+	for (int fd = STDOUT_FILENO; fd < 32; fd++)
+		ck_assert_int_ge(fcntl(fd, F_GETFD), 0);
 }
 END_TEST
 
@@ -354,6 +441,12 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, setuid_program_ignores_the_environment);
 	tcase_add_test(tcase, transparent_huge_pages_may_be_turned_off);
 	tcase_add_test(tcase, full_cgroup_refuses_before_the_kernel_would_kill);
+	tcase_add_loop_test(tcase, the_group_is_found_under_its_mount, 0, 5);
+	tcase_add_loop_test(tcase, a_neighbours_limit_is_not_taken_for_ours, 0, 2);
+	tcase_add_test(tcase, version_1_tells_of_a_parent_out_of_sight);
+	tcase_add_loop_test(tcase, caches_that_can_shrink_count_as_free, 0, 2);
+	if (runs_if(!has_sanitizer(), "a full table of descriptors", "a build without sanitizers"))
+		tcase_add_test(tcase, the_limits_are_read_with_no_descriptor_free);
 	tcase_add_test(tcase, registering_needs_room_only_for_untouched_pages);
 	tcase_add_loop_test(tcase, placement_needs_libnuma_and_a_node_with_memory, 0, 2);
 	tcase_add_loop_test(tcase, misplaced_memory_is_a_downgrade_or_an_error, 0, 4);

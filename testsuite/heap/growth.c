@@ -27,6 +27,16 @@ START_TEST(shrunk_blocks_do_not_keep_their_regions)
 }
 END_TEST
 
+START_TEST(a_block_that_shrinks_in_a_reused_region_leaves_it)
+{
+	attach_counter();
+	pin_free(must_alloc(96 * MIB, NULL));
+	must_succeed(pin_realloc(must_alloc(32 * MIB, NULL), 64 * KIB, NULL));
+	pin_trim();
+	ck_assert_uint_le(toy.bytes, 3 * MIB);
+}
+END_TEST
+
 START_TEST(a_block_that_cannot_move_shrinks_in_place)
 {
 	setenv("PINALLOC_MAX", "4M", 1);
@@ -96,23 +106,41 @@ START_TEST(threads_that_start_together_share_one_region)
 	pthread_t threads[64];
 
 	attach_counter();
-	toy.allocate.delay_us = 300 * 1000;
+	toy.allocate.delay_us = (_i ? 2300 : 300) * 1000; /* past the limit, one overtakes */
 	for (int i = 0; i < COUNT_OF(threads); i++)
 		threads[i] = start_thread(ask_little, NULL);
 	for (int i = 0; i < COUNT_OF(threads); i++)
 		join_thread(threads[i]);
-	ck_assert_int_eq(toy.allocate.calls, 1);
+	ck_assert_int_eq(toy.allocate.calls, 1 + _i);
 }
 END_TEST
 
+START_TEST(a_release_that_keeps_failing_is_not_tried_at_each_free)
+{
+	attach_counter();
+	toy.release.error = EBUSY;
+	pin_free(must_alloc(MIB, NULL));
+	pin_trim();
+	for (int i = 0; i < 200; i++) {
+		pin_free(must_alloc(4 * MIB, NULL));
+		usleep(100);
+	}
+	ck_assert_int_le(toy.release.calls, 10);
+}
+END_TEST
+
+/* The second has room for the request, but not for the size that it would be rounded to. */
 START_TEST(a_request_with_room_does_not_wait_for_a_release)
 {
+	if (_i)
+		setenv("PINALLOC_MAX", "100M", 1);
 	attach_counter();
 	pin_free(must_alloc(32 * MIB, NULL));
 	toy.release.is_blocked = true;
-	must_alloc(64 * MIB, NULL);
+	must_alloc(65 * MIB, NULL);
 	toy_await(&toy.release, 1);
-	must_alloc(64 * MIB, NULL);
+	if (!_i)
+		must_alloc(64 * MIB, NULL);
 	must_alloc(64, NULL);
 	toy.release.is_blocked = false;
 }
@@ -175,8 +203,10 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, enough_small_blocks_do_use_a_large_idle_region);
 	tcase_add_test(tests, a_creeping_buffer_is_not_pinned_at_every_step);
 	tcase_add_test(tests, a_growing_block_is_not_pinned_at_every_step);
-	tcase_add_test(tests, threads_that_start_together_share_one_region);
-	tcase_add_test(tests, a_request_with_room_does_not_wait_for_a_release);
+	tcase_add_loop_test(tests, threads_that_start_together_share_one_region, 0, 2);
+	tcase_add_test(tests, a_block_that_shrinks_in_a_reused_region_leaves_it);
+	tcase_add_test(tests, a_release_that_keeps_failing_is_not_tried_at_each_free);
+	tcase_add_loop_test(tests, a_request_with_room_does_not_wait_for_a_release, 0, 2);
 	tcase_add_test(tests, a_request_without_room_waits_for_a_release);
 	tcase_add_loop_test(tests, many_small_sizes_fit_a_tiny_limit, 0, 2);
 	tcase_add_loop_test(tests, a_provider_that_will_not_register_allocates, 0, 2);

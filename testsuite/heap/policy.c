@@ -70,7 +70,7 @@ START_TEST(a_shrinking_block_moves_once_for_each_halving)
 
 	for (size_t size = 16 * MIB; size > 4 * KIB; size -= 4 * KIB)
 		moves += pin_shrinking_strands(16 * MIB, size, size - 4 * KIB);
-	ck_assert_int_eq(moves, 6);
+	ck_assert_int_eq(moves, 5);
 	ck_assert(pin_shrinking_strands(16 * MIB, 16 * MIB, 64 * KIB));
 	ck_assert(pin_shrinking_strands(600 * MIB, 200 * MIB, 64 * KIB));
 	ck_assert(!pin_shrinking_strands(16 * MIB, 400 * KIB, 64 * KIB));

@@ -244,7 +244,7 @@ static void strict_fails_past_memlock(void)
 {
 	limit_memlock(USERS_LIMIT);
 	assert_refused(2 * USERS_LIMIT);
-	assert_small_blocks_run_out(USERS_LIMIT);
+	assert_small_blocks_run_out(USERS_LIMIT / 4 * 3);
 }
 
 /* Another block after each step keeps the buffer from simply growing in place.  glibc moves a

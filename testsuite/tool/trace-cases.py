@@ -16,6 +16,7 @@ from typing import Any
 SUBJECT, PLAIN, FAKES = (os.environ[name] for name in ("SUBJECT", "PLAIN", "FAKES"))
 PRELOAD = os.environ.get("PRELOAD")
 MIB = 1 << 20
+OLD_TRACE = '{"traceEvents":[\n{"name":"process_name","ph":"M","pid":9999999' + " " * 100000
 
 
 def calls(events: list[Any], category: str) -> list[Any]:
@@ -138,7 +139,7 @@ class Trace(unittest.TestCase):
     def test_is_whole_however_the_process_ends(self) -> None:
         for ending, status in (["_exit"], 0), (["kill"], -9), (["exec", "true"], 0):
             with self.subTest(ending):
-                (self.folder / "trace").write_text("left over " * 10000)
+                (self.folder / "trace").write_text(OLD_TRACE)
                 self.run_program(SUBJECT, "alloc", MIB, *ending, status=status)
                 self.assertGreaterEqual(sum(locked_sizes(self.read())), MIB)
 

@@ -43,12 +43,14 @@ elif [ "$PIN_VM_STAGE" = cgroup1 ]; then
 	mount -t cgroup -o memory cgroup /sys/fs/cgroup/memory
 	mount -t cgroup2 cgroup2 /sys/fs/cgroup/unified
 	run guest-limits
+	run guest-ranks
 else
 	mount -t cgroup2 cgroup2 /sys/fs/cgroup
 	echo '+memory +cpuset' >/sys/fs/cgroup/cgroup.subtree_control
 	run guest-numa
 	run env PIN_VM_MEMBIND=1 numactl --membind=2,3 guest-numa
 	run guest-limits
+	run guest-ranks
 	# The kernel finds the disk in the background.
 	for _ in $(seq 100); do
 		[ -b /dev/nvme0n1 ] || sleep 0.1

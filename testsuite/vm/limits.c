@@ -81,6 +81,27 @@ START_TEST(limit_is_found_inside_a_container)
 }
 END_TEST
 
+/* The mount is older than the namespace, so its root reads "/../..". */
+START_TEST(limit_is_found_from_a_namespace_with_the_hosts_mount)
+{
+	confine(_i);
+	ck_assert_int_eq(unshare(CLONE_NEWCGROUP), 0);
+	lift_budget();
+	assert_refused_by_cgroup(128 * MIB);
+}
+END_TEST
+
+/* Only version 1 tells of it. */
+START_TEST(limit_of_a_parent_out_of_sight_counts)
+{
+	confine(true);
+	ck_assert_int_eq(unshare(CLONE_NEWNS | CLONE_NEWCGROUP), 0);
+	ck_assert_int_eq(mount(groups.own, root_group(), "none", MS_BIND, NULL), 0);
+	lift_budget();
+	assert_refused_by_cgroup(128 * MIB);
+}
+END_TEST
+
 START_TEST(file_cache_counts_as_free)
 {
 	static char buffer[MIB];
@@ -177,6 +198,9 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, shared_memory_of_a_sibling_group_counts);
 	tcase_add_test(tcase, limit_that_is_set_later_counts);
 	tcase_add_loop_test(tcase, limit_is_found_inside_a_container, 0, 2);
+	tcase_add_loop_test(tcase, limit_is_found_from_a_namespace_with_the_hosts_mount, 0, 2);
+	if (has_cgroup1())
+		tcase_add_test(tcase, limit_of_a_parent_out_of_sight_counts);
 	tcase_add_loop_test(tcase, file_cache_counts_as_free, 0, 2);
 	tcase_add_loop_test(tcase, small_requests_stop_short_of_the_limit, 0, 2);
 	tcase_add_test(tcase, idle_memory_is_released_to_make_room);

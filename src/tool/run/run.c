@@ -30,7 +30,7 @@ static void put_first(const char *name, const char *entry)
 }
 
 /* Made absolute, since the program and its children may change folder; but not if the folder's
- * name has a %, which the library would expand. */
+ * name has a %p or %r, which the library would expand. */
 static void set_trace_file(const char *file)
 {
 	char folder[PATH_MAX];
@@ -38,7 +38,8 @@ static void set_trace_file(const char *file)
 	if (*file == '\0')
 		fail(STATUS_USAGE, "--trace needs a file name");
 
-	char *path = *file != '/' && getcwd(folder, sizeof(folder)) && !strchr(folder, '%')
+	char *path = *file != '/' && getcwd(folder, sizeof(folder)) && !strstr(folder, "%p") &&
+				     !strstr(folder, "%r")
 			     ? format_text("%s/%s", folder, file)
 			     : NULL;
 
