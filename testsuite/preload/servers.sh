@@ -6,13 +6,14 @@ can_preload || exit 77
 need redis-server redis-cli redis-benchmark initdb pg_ctl psql pgbench mpicc mpirun python3
 need_memlock
 
-# A copy that any user can read: PostgreSQL does not run as root.
+# PostgreSQL does not run as root, so root becomes a user who may still read every file.
 cp -L "$build"/.libs/libpinalloc{.so.0,-preload.so} "$work"
 chmod 777 "$work"
 export LD_LIBRARY_PATH=$work
 preloaded=(env LD_PRELOAD="$work/libpinalloc-preload.so")
 ordinary=(prlimit --memlock=$((8 << 20)))
-((EUID != 0)) || ordinary+=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+((EUID != 0)) || ordinary+=(setpriv --reuid 65534 --regid 65534 --clear-groups
+	--securebits +no_setuid_fixup --inh-caps +dac_read_search --ambient-caps +dac_read_search)
 
 stop_servers()
 {
@@ -76,6 +77,7 @@ redis-benchmark -h 127.0.0.1 -p "$port" -q -n 20000 -r 100000 -d 500 -t set,lpus
 eventually redis_says rdb_bgsave_in_progress:0 info persistence
 redis_says rdb_last_bgsave_status:ok info persistence || fail "the save failed: $(<redis.log)"
 stop_redis
+chmod 666 redis.log
 start_redis "${ordinary[@]}" "${preloaded[@]}"
 [[ $(redis debug digest) == "$digest" ]] || fail "the saved data differs"
 stop_redis

@@ -104,8 +104,7 @@ END_TEST
 
 static size_t job_usage(void)
 {
-	return read_counter(groups.parent,
-			    has_cgroup1() ? "memory.usage_in_bytes" : "memory.current", "");
+	return read_counter(groups.parent, "memory.stat", has_cgroup1() ? "total_rss" : "anon");
 }
 
 /* A dead one's claim ends with it.  A stopped one's stands, since it may go on. */
