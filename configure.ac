@@ -13,6 +13,8 @@ AS_CASE([$host_os], [linux*], [], [AC_MSG_ERROR([pinalloc runs on Linux only])])
 AC_PROG_CC
 AC_PROG_CXX
 AC_USE_SYSTEM_EXTENSIONS
+: "${AR_FLAGS=cr}" "${ARFLAGS=cr}"
+AC_SUBST([ARFLAGS])
 AM_PROG_AR
 AC_PROG_AWK
 LT_INIT([pic-only])
@@ -37,8 +39,17 @@ AC_DEFINE_UNQUOTED([PIN_DEBUG], [$pin_debug])
 
 # The core
 AC_SEARCH_LIBS([dlopen], [dl])
-AC_CHECK_FUNCS([strerrordesc_np])
-AC_CHECK_HEADER([numa.h], [], [AC_MSG_ERROR([numa.h was not found; install libnuma-dev])])
+AC_CHECK_FUNCS([getcpu strerrordesc_np])
+AC_CHECK_HEADERS([numa.h], [],
+  [AC_MSG_WARN([numa.h was not found, so memory cannot be placed on one of several NUMA nodes;
+install libnuma-dev])])
+AC_CHECK_DECL([__GLIBC__], [have_glibc=yes],
+  [AC_MSG_NOTICE([the C library is not glibc, so the malloc replacement is left out])])
+AM_CONDITIONAL([HAVE_GLIBC], [test "$have_glibc" = yes])
+AM_CONDITIONAL([BUILD_STATIC], [test "$enable_static" = yes])
+dnl clang leaves a sanitizer's symbols for the program to define.
+AS_CASE(["$CC $CFLAGS"], [*-fsanitize=*], [], [NO_UNDEFINED=-Wl,-z,defs])
+AC_SUBST([NO_UNDEFINED])
 AC_CHECK_HEADERS([valgrind/memcheck.h])
 
 # Plugins

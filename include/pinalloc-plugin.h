@@ -49,6 +49,11 @@ struct pin_host {
 	uint64_t (*call_begin)(void);
 	void (*call_end)(uint64_t begin, const char *plugin, const char *function, int64_t result,
 			 const char *format, ...) PIN_PLUGIN_PRINTF(5, 6);
+
+	/* Call it before starting a device, with the ordinal asked for or -1.  0
+	 * means that the program's offload runtime has started one of its own, on
+	 * this thread, so start none.  Check `size` first. */
+	int (*ask_runtime)(const char *plugin, int ordinal);
 };
 
 #define PIN_OFFER_ALLOCATE 0x1u        /* allocate works: the plugin can be the provider */
@@ -87,9 +92,9 @@ struct pin_plugin_device {
 #define PIN_RANGE_BORROWED 0x2u  /* from the plugin: someone else's registration covers it */
 #define PIN_RANGE_LOST 0x4u      /* from the host: is_lost said so; drop only your records */
 
-/* From the host, for the heap of a program that knows nothing of us.  Start no
- * device for it (give EAGAIN) and borrow nothing (give EEXIST); it is offered
- * again later. */
+/* From the host, for the heap of a program that knows nothing of us, or while
+ * its runtime is shut down.  Start no device for it (give EAGAIN) and borrow
+ * nothing (give EEXIST); it is offered again later. */
 #define PIN_RANGE_PASSIVE 0x8u
 
 /* From the host, despite PIN_OFFER_NEEDS_LEAD: a block may begin at the base,
@@ -99,6 +104,10 @@ struct pin_plugin_device {
 /* From the host, to unregister_range: no other plugin has the range, and its
  * pages are unmapped next.  Give EBUSY while the driver still has them. */
 #define PIN_RANGE_LAST 0x20u
+
+/* From the host, to allocate: the program's runtime may end its contexts while
+ * blocks are alive, so use one that it cannot end. */
+#define PIN_RANGE_OUTLAST 0x40u
 
 /* One allocation or registration.  The host keeps it, and passes it back
  * with what the plugin stored, perhaps as a copy: keep no pointer to it.

@@ -24,7 +24,9 @@ extern "C" {
 #define PIN_MAX_PLUGINS 16
 
 /* Beside a thread cache, even the jump through the PLT counts. */
-#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#ifdef PIN_STATIC_BUILD /* whatever embeds the static library must export none of it */
+#define PIN_EXPORT
+#elif defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
 #define PIN_EXPORT __attribute__((__visibility__("default"), __noplt__))
 #elif defined(__GNUC__)
 #define PIN_EXPORT __attribute__((__visibility__("default")))
@@ -49,7 +51,8 @@ typedef enum pin_trait_key {
 	PIN_ATK_PART_SIZE = 14,
 	PIN_ATK_NUMA_NODE = 1024,
 	PIN_ATK_HUGE_PAGES = 1025,
-	PIN_ATK_METHOD = 1026
+	PIN_ATK_METHOD = 1026,
+	PIN_ATK_FORK = 1027
 } pin_trait_key_t;
 
 typedef enum pin_trait_value {
@@ -77,7 +80,9 @@ typedef enum pin_trait_value {
 	PIN_ATV_HUGE_TRANSPARENT = 1025,
 	PIN_ATV_HUGE_HUGETLB = 1026,
 	PIN_ATV_METHOD_DRIVER = 1027,
-	PIN_ATV_METHOD_REGISTER = 1028
+	PIN_ATV_METHOD_REGISTER = 1028,
+	PIN_ATV_FORK_COPY = 1029,
+	PIN_ATV_FORK_OMIT = 1030
 } pin_trait_value_t;
 
 /* As the value of any trait: what the trait is when left out. */
@@ -427,11 +432,11 @@ PIN_EXPORT int pin_wait_holds(void);
 /**
  * pin_register - pin the caller's own memory in place
  *
- * Pins the range with every device, or with mlock when there is no provider.  pinalloc never
- * frees or reuses it.  A range inside a registered one, or inside a pinned block, only counts a
- * reference.  What someone else has locked or registered is used, and is left that way by
- * pin_unregister().  Unregister a range before unmapping it: a driver keeps the old pages, and
- * nothing can tell that new ones are at their addresses.  A failure changes nothing.
+ * Pins the range with every device, or with mlock when there is no provider that can register.
+ * pinalloc never frees or reuses it.  A range inside a registered one, or inside a pinned block,
+ * only counts a reference.  What someone else has locked or registered is used, and is left that
+ * way by pin_unregister().  Unregister a range before unmapping it: a driver keeps the old pages,
+ * and nothing can tell that new ones are at their addresses.  A failure changes nothing.
  *
  * Return: 0 or an error number.
  *
@@ -449,10 +454,11 @@ PIN_EXPORT int pin_register(void *address, size_t size);
 /**
  * pin_unregister - undo one pin_register()
  *
- * The address and size must be those that were registered.  A range stays pinned, and must stay
- * mapped, while another registration lies inside it.  A page stays locked while a neighbour shares
- * it.  If a driver fails to end the registration, this still returns 0: pinalloc warns the first
- * time and tries again later, as in pin_trim().  The driver has the pages until then.
+ * The address and size must be those that were registered; a size of 0 means the latest range that
+ * began at the address.  A range stays pinned, and must stay mapped, while another registration
+ * lies inside it.  A page stays locked while a neighbour shares it.  If a driver fails to end the
+ * registration, this still returns 0: pinalloc warns the first time and tries again later, as in
+ * pin_trim().  The driver has the pages until then.
  *
  * Return: 0 or an error number.
  *
@@ -461,6 +467,25 @@ PIN_EXPORT int pin_register(void *address, size_t size);
  * EDEADLK: as for pin_register().
  */
 PIN_EXPORT int pin_unregister(void *address, size_t size);
+
+/**
+ * pin_configure - change settings without the environment
+ *
+ * The text is a list such as "max=2G, plugins=none".  A name is that of a variable in pinalloc(7),
+ * without PINALLOC_ and in any letter case, and its value takes the variable's place.  With
+ * "environment=off" no variable is read.  Call it before anything else.  Later, environment,
+ * trace, min_size, decay and threads can no longer change; nor can plugins and plugin_path once
+ * the targets have started, or allocator once the default allocator has been used.  A failure
+ * changes nothing.
+ *
+ * Return: 0 or an error number.
+ *
+ * Errors:
+ * EINVAL: settings is NULL, or a name or a value is wrong.
+ * EBUSY: it is too late to change one of them.
+ * ENOMEM: they could not be recorded.
+ */
+PIN_EXPORT int pin_configure(const char *settings);
 
 /**
  * pin_init - start the targets now
@@ -544,13 +569,15 @@ PIN_EXPORT int pin_attach_plugin(const struct pin_plugin *descriptor, void *user
 /**
  * pin_detach_plugin - remove a plugin that pin_attach_plugin() added
  *
- * Unregisters every region from it and stops it.  No callback runs after this returns.
+ * Unregisters every region from it and stops it.  No callback runs after this returns.  Blocks
+ * that it has provided stay safe to free, but are no longer pinned.  Those of method register keep
+ * their data.  Those of method driver were its own memory, and must not be touched.
  *
  * Return: 0 or an error number.
  *
  * Errors:
  * ENOENT: no plugin of that name is attached.
- * EBUSY: it has holds pending, or is the provider of memory that is still in use.
+ * EBUSY: it has holds pending.
  * EDEADLK: the caller is a plugin that is starting or stopping.
  * EIO: it failed to unregister a region, and stays attached.
  */

@@ -85,6 +85,8 @@ static int fail(struct cuda_status status)
 
 static struct cuda_status visit_for(struct visit *visit, const struct pin_range *range)
 {
+	if (range->flags & PIN_RANGE_OUTLAST)
+		return visit_lasting(visit, range->device);
 	if (!(range->flags & PIN_RANGE_PASSIVE))
 		return visit_any(visit, range->device);
 	struct cuda_status status = visit_existing(visit, range->device);

@@ -190,12 +190,44 @@ static struct cuda_status start_device(struct visit *visit, int ordinal)
 	return status;
 }
 
+/* The runtime leaves its context current, which the visit then ends as if it had pushed it. */
+static bool has_runtime_started(struct visit *visit, int ordinal)
+{
+	CUcontext before = NULL;
+	CUcontext after = NULL;
+
+	if (cuda.host->size <= offsetof(struct pin_host, ask_runtime) || !cuda.host->ask_runtime)
+		return false;
+	INSIST(CALL(cuCtxGetCurrent, (&before), "-> %p", (void *)before));
+	if (cuda.host->ask_runtime(CUDA_PLUGIN_NAME, ordinal) != 0)
+		return false;
+	INSIST(CALL(cuCtxGetCurrent, (&after), "-> %p", (void *)after));
+	visit->pushes += !before && after;
+	return true;
+}
+
 struct cuda_status visit_any(struct visit *visit, int ordinal)
 {
 	struct cuda_status status = visit_existing(visit, ordinal);
 
-	return status.code == CONTEXT_GONE ? remember_device(visit, start_device(visit, ordinal))
-					   : status;
+	if (status.code != CONTEXT_GONE)
+		return status;
+	if (has_runtime_started(visit, ordinal))
+		return visit_existing(visit, ordinal);
+	return remember_device(visit, start_device(visit, ordinal));
+}
+
+struct cuda_status visit_lasting(struct visit *visit, int ordinal)
+{
+	struct cuda_status status = visit_any(visit, ordinal);
+
+	if (status.code || visit->context->is_retained)
+		return status;
+	CUdevice device = visit->context->device;
+
+	context_put(visit->context);
+	visit->context = NULL;
+	return try_primary(visit, device, true);
 }
 
 struct cuda_status visit_stream(struct visit *visit, CUstream stream)

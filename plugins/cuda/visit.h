@@ -23,8 +23,12 @@ struct cuda_status visit_relax(struct visit *visit);
  * `ordinal` is the device to prefer, or -1. */
 struct cuda_status visit_existing(struct visit *visit, int ordinal);
 
-/* As visit_existing(), but as a last resort starts a device. */
+/* As visit_existing(), but as a last resort has the program's runtime start a device, or starts
+ * one. */
 struct cuda_status visit_any(struct visit *visit, int ordinal);
+
+/* The primary context of the device that visit_any() would use. */
+struct cuda_status visit_lasting(struct visit *visit, int ordinal);
 
 /* Gives CONTEXT_GONE if it has ended. */
 struct cuda_status visit_context(struct visit *visit, struct context *context);

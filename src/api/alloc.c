@@ -3,16 +3,12 @@
 
 #include "api/charge.h"
 #include "api/fail.h"
-#include "api/stats.h"
 #include "base/diag.h"
 #include "engine/pages.h"
 #include "engine/request.h"
 #include "heap/checker.h"
 
 #include <string.h>
-
-/* This draws the summary into a static link. */
-static __attribute__((used)) void (*const summary)(void) = pin_report_at_exit;
 
 static bool annotate(void *address, const struct pin_alloc_call *call, bool is_charged,
 		     struct pin_error *error)

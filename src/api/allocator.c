@@ -2,6 +2,7 @@
 #include "api/allocator.h"
 
 #include "api/fail.h"
+#include "api/stats.h"
 #include "base/diag.h"
 #include "base/meta.h"
 #include "base/settings.h"
@@ -9,6 +10,9 @@
 #include "engine/request.h"
 #include "heap/search.h"
 #include "target/start.h"
+
+/* Every use of the heap needs this file, so this draws the summary into a static link. */
+static __attribute__((used)) void (*const at_exit)(void) = pin_report_at_exit;
 
 /* Listing a block costs about as much as searching this many. */
 enum { SEARCHES_PER_LISTING = 32, SERVED_PER_RECORD = 63 };
@@ -32,7 +36,7 @@ struct pin_allocator pin_default_allocator;
 
 /* Under pin_allocators_lock, like the ranges. */
 static struct pin_ranges by_address;
-static struct pin_allocator *by_owner[PIN_OWNER_LIMIT];
+static struct pin_allocator **by_owner; /* mapped on first need, as it is large */
 static uint64_t last_serial;
 
 static uint64_t serial_of(const struct pin_allocator *allocator)
@@ -44,7 +48,9 @@ static uint64_t serial_of(const struct pin_allocator *allocator)
 /* A block's owner was entered before the block was handed out. */
 struct pin_allocator *pin_allocator_of(uint16_t owner)
 {
-	return by_owner[owner];
+	if (owner == PIN_OWNER_FIRST || owner == PIN_OWNER_COUNTED)
+		return &pin_default_allocator;
+	return owner == PIN_OWNER_MALLOC ? NULL : by_owner[owner];
 }
 
 static struct pin_allocator *take_from(struct range *range)
@@ -52,6 +58,8 @@ static struct pin_allocator *take_from(struct range *range)
 	struct pin_allocator *allocator =
 		pin_list_entry(range->spares.list.first, struct pin_allocator, link);
 
+	if (!by_owner && !(by_owner = pin_meta_map(PIN_OWNER_LIMIT * sizeof(void *))))
+		return NULL;
 	if (allocator) {
 		pin_queue_remove(&range->spares, &allocator->link);
 	} else if (range->next < range->limit && (allocator = pin_meta_alloc(sizeof(*allocator)))) {
@@ -156,7 +164,6 @@ static bool set_up_default(struct pin_error *error)
 		uint16_t owner =
 			pin_is_given(traits.pool_size) ? PIN_OWNER_COUNTED : PIN_OWNER_FIRST;
 
-		by_owner[owner] = allocator;
 		pin_store(&allocator->owner, owner);
 		install(allocator, &traits, &sources, NULL);
 		stop_listing(allocator);
@@ -251,6 +258,7 @@ static void free_block(void *address)
 {
 	struct pin_block block;
 
+	pin_block_note_destroyed(address);
 	if (pin_cache_try_free(address))
 		return;
 	pin_block_vet(address, &block, "pin_destroy_allocator");

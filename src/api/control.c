@@ -1,11 +1,14 @@
 /* control.c - the exported functions that act on the library as a whole. */
 #include "api/allocator.h"
 #include "api/fail.h"
+#include "base/meta.h"
 #include "base/settings.h"
 #include "engine/fork.h"
 #include "engine/grow.h"
+#include "engine/idle.h"
 #include "engine/reclaim.h"
 #include "engine/usage.h"
+#include "target/start.h"
 
 int pin_reserve(size_t size, pin_allocator_t *allocator)
 {
@@ -35,6 +38,41 @@ size_t pin_trim(void)
 
 	pin_usage_sample();
 	return released;
+}
+
+static bool configure(struct pin_changes *changes, const char *settings, struct pin_error *error)
+{
+	struct pin_traits traits;
+
+	if (!pin_settings_parse(changes, settings, error))
+		return false;
+	if (!pin_traits_parse(&traits, changes->values.allocator, error))
+		return pin_explain(error, "allocator: ");
+	return pin_settings_change(changes,
+				   (pin_targets_have_begun_to_load() ? PIN_PAST_LOADING : 0) |
+					   (atomic_load(&pin_default_allocator.serial)
+						    ? PIN_PAST_DEFAULT_ALLOCATOR
+						    : 0),
+				   error);
+}
+
+int pin_configure(const char *settings)
+{
+	struct pin_error error;
+
+	if (!settings)
+		return pin_reject(EINVAL, "cannot configure: settings is null");
+	pin_enter();
+	struct pin_changes *changes = pin_meta_alloc(sizeof(*changes));
+
+	if (changes ? configure(changes, settings, &error) : pin_refuse_metadata(&error)) {
+		if (pin_pool_after(NULL)) /* a lower cap on idle memory */
+			pin_idle_keep_slabs_to_cap();
+		return 0;
+	}
+	pin_meta_free(changes, sizeof(*changes));
+	pin_explain(&error, "cannot configure: ");
+	return pin_report(&error);
 }
 
 const char *pin_version(void)

@@ -5,10 +5,14 @@
 #include "api/fail.h"
 
 #include "api/frontend.h"
+#include "api/resident.h"
 #include "base/meta.h"
 
 #include <pthread.h>
 #include <string.h>
+
+/* A thread's record has a destructor here, even if nothing else of the library is linked. */
+static __attribute__((used)) void (*const at_load)(void) = pin_stay_resident;
 
 static const struct pin_error unrecorded = { ENOMEM, PIN_CAUSE_BUDGET,
 					     "out of memory, also for saying why" };

@@ -7,6 +7,7 @@
 #include "engine/reclaim.h"
 #include "engine/request.h"
 #include "engine/resize.h"
+#include "engine/targets.h"
 #include "region/budget.h"
 #include "region/obtain.h"
 #include "target/start.h"
@@ -103,8 +104,11 @@ const struct pin_core pin_core = {
 	.targets_forbid = pin_targets_forbid,
 	.targets_may_join = pin_targets_may_join,
 	.target_exists = pin_target_exists,
+	.target_find_device = pin_target_find_device,
 	.is_heap_requested = &pin_is_heap_requested,
 	.allocator_use = pin_allocator_use,
+	.runtime = &pin_runtime,
+	.join = pin_join,
 	.budget = pin_budget,
 	.idle_cap = pin_idle_cap,
 	.effective_method = pin_effective_method,

@@ -16,6 +16,7 @@
 #include "engine/pages.h"
 #include "engine/usage.h"
 #include "target/plugin-file.h"
+#include "target/runtime.h"
 
 /* For the OpenMP drop-in. */
 
@@ -66,8 +67,11 @@ extern PIN_PRIVATE const struct pin_core {
 	void (*targets_forbid)(const char *plugin);
 	bool (*targets_may_join)(const char *plugin);
 	bool (*target_exists)(const char *plugin);
+	int (*target_find_device)(const char *plugin, int ordinal);
 	const atomic_bool *is_heap_requested;
 	__typeof__(pin_allocator_use) *allocator_use;
+	__typeof__(pin_runtime) *runtime;
+	void (*join)(const char *plugin);
 	size_t (*budget)(enum pin_kind kind);
 	size_t (*idle_cap)(void);
 	pin_method_t (*effective_method)(pin_method_t wanted);

@@ -158,7 +158,8 @@ bool pin_sources_find(struct pin_sources *sources, const struct pin_traits *trai
 {
 	struct pin_placement placement = { .kind = traits->pinned == PIN_ATV_FALSE
 							   ? PIN_KIND_PAGEABLE
-							   : PIN_KIND_PINNED };
+							   : PIN_KIND_PINNED,
+					   .omits_fork = traits->fork == PIN_ATV_FORK_OMIT };
 	int device_node;
 
 	*sources = (struct pin_sources){ 0 };

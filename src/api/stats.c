@@ -100,8 +100,8 @@ static void print_summary(void)
 __attribute__((destructor(101))) void pin_report_at_exit(void)
 {
 	/* A program that never called us has not read the settings, and need not now. */
-	if (!pin_pool_after(NULL) && !secure_getenv("PINALLOC_STATS") &&
-	    !secure_getenv("PINALLOC_TRACE"))
+	if (!pin_settings_exist() && (PIN_IS_STATIC || (!secure_getenv("PINALLOC_STATS") &&
+							!secure_getenv("PINALLOC_TRACE"))))
 		return;
 	if (pin_settings()->stats && pin_is_interrupted())
 		pin_print(pin_stderr_at_exit(),

@@ -52,6 +52,8 @@ static const struct trait {
 		{ "hugetlb", PIN_ATV_HUGE_HUGETLB }) },
 	{ TRAIT(method, PIN_ATK_METHOD), WORD,
 	  WORDS({ "driver", PIN_ATV_METHOD_DRIVER }, { "register", PIN_ATV_METHOD_REGISTER }) },
+	{ TRAIT(fork, PIN_ATK_FORK), WORD,
+	  WORDS({ "copy", PIN_ATV_FORK_COPY }, { "omit", PIN_ATV_FORK_OMIT }) },
 };
 
 _Static_assert(PIN_COUNT_OF(known) * sizeof(uintptr_t) == sizeof(struct pin_traits),

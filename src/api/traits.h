@@ -22,6 +22,7 @@ struct pin_traits {
 	uintptr_t numa_node;
 	uintptr_t huge_pages;
 	uintptr_t method;
+	uintptr_t fork;
 };
 
 static inline bool pin_is_given(uintptr_t value)

@@ -26,17 +26,29 @@
 #endif
 
 /* Exported to our own front ends, and to nobody else: see api/frontend.h. */
+#ifdef PIN_STATIC_BUILD
+#define PIN_PRIVATE
+#define PIN_IS_STATIC 1
+#else
 #define PIN_PRIVATE __attribute__((visibility("default")))
+#define PIN_IS_STATIC 0
+#endif
 
 /* Any other TLS model may call malloc.  Keep these few and small, so that the
- * library can still be loaded late. */
+ * library can still be loaded late.  musl loads no library late that uses this
+ * one, and calls no malloc for the others. */
+#ifdef __GLIBC__
 #define PIN_TLS __thread __attribute__((tls_model("initial-exec")))
+#else
+#define PIN_TLS __thread
+#endif
 
 #define PIN_CACHE_LINE 64
 #define PIN_KIB ((size_t)1 << 10)
 #define PIN_MIB ((size_t)1 << 20)
 #define PIN_GIB ((size_t)1 << 30)
 
+#define PIN_PASTE(first, second) first##second
 #define PIN_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PIN_CONTAINER_OF(pointer, type, member) \
 	((type *)(void *)((char *)(pointer)-offsetof(type, member)))

@@ -119,6 +119,8 @@ bool pin_read_sum(const char *path, const char *const keys[], size_t *sum)
 	return is_found;
 }
 
+atomic_bool pin_may_start_threads = true;
+
 struct errand {
 	void (*work)(void *);
 	void *arg;
@@ -160,7 +162,8 @@ bool pin_with_descriptors(void (*work)(void *), void *arg)
 	int probe = pin_open("/", O_PATH);
 
 	if (probe < 0 && errno == EMFILE)
-		return run_with_own_table((struct errand){ work, arg });
+		return pin_load(&pin_may_start_threads) &&
+		       run_with_own_table((struct errand){ work, arg });
 	if (probe >= 0)
 		pin_close(probe);
 	work(arg);

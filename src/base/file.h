@@ -41,4 +41,7 @@ bool pin_read_sum(const char *path, const char *const keys[], size_t *sum);
  * spare, it runs on a copy of the table.  False if not even that can be had. */
 bool pin_with_descriptors(void (*work)(void *), void *arg);
 
+/* The copy takes a thread, which the settings may forbid. */
+extern atomic_bool pin_may_start_threads;
+
 #endif

@@ -174,8 +174,13 @@ int pin_sys_current_node(void)
 {
 	unsigned int cpu;
 	unsigned int node;
+#ifdef HAVE_GETCPU
+	long result = getcpu(&cpu, &node);
+#else
+	long result = syscall(SYS_getcpu, &cpu, &node, NULL);
+#endif
 
-	return getcpu(&cpu, &node) == 0 && node < PIN_MAX_NODES ? (int)node : -1;
+	return result == 0 && node < PIN_MAX_NODES ? (int)node : -1;
 }
 
 bool pin_sys_thread_has_ended(int process, int thread)

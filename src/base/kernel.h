@@ -13,6 +13,11 @@
 #define MADV_POPULATE_WRITE 23
 #endif
 
+#ifndef MADV_COLD
+#define MADV_COLD 20
+#define MADV_PAGEOUT 21
+#endif
+
 /* Newer than some headers. */
 enum { PIN_MADV_DONTNEED_LOCKED = 24, PIN_MADV_GUARD_INSTALL = 102, PIN_MADV_GUARD_REMOVE = 103 };
 

@@ -2,9 +2,7 @@
 #include "base/ledger.h"
 
 #include "base/file.h"
-#include "base/time.h"
-
-#include <unistd.h>
+#include "base/wait.h"
 
 #define UNIT (4 * PIN_KIB)
 enum { PLACE_SHIFT = 36 };
@@ -12,7 +10,8 @@ enum { PLACE_SHIFT = 36 };
 /* Thread ids repeat in other namespaces, so the time goes in too. */
 uint32_t pin_ledger_choose_place(void)
 {
-	uint64_t mixed = (pin_now() ^ (uint64_t)gettid() << 32) * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t mixed =
+		(pin_now() ^ (uint64_t)pin_thread_id() << 32) * UINT64_C(0x9e3779b97f4a7c15);
 
 	return (uint32_t)(mixed >> 32) % PIN_LEDGER_PLACES;
 }

@@ -17,6 +17,11 @@ void pin_futex(_Atomic uint32_t *word, int operation, uint32_t value, const void
 	syscall(SYS_futex, word, operation | FUTEX_PRIVATE_FLAG, value, timeout, NULL, 0);
 }
 
+int pin_thread_id(void)
+{
+	return (int)syscall(SYS_gettid);
+}
+
 static void pause_cpu(void)
 {
 #if defined(__x86_64__)

@@ -41,6 +41,9 @@ static inline void pin_lock(struct pin_lock *lock)
 		__tsan_acquire(lock);
 }
 
+/* The C library has no gettid before glibc 2.30. */
+int pin_thread_id(void);
+
 void pin_futex(_Atomic uint32_t *word, int operation, uint32_t value, const void *timeout);
 PIN_COLD void pin_unlock_contended(struct pin_lock *lock);
 
@@ -64,10 +67,10 @@ static inline void pin_end_guard(struct pin_lock *const *lock)
 
 /* Takes the lock until the end of the scope. */
 #define PIN_GUARD(lock) PIN_GUARD_AS(lock, __COUNTER__)
-#define PIN_GUARD_AS(lock, number)                                                               \
-	struct pin_lock *const __CONCAT(guard, number) __attribute__((cleanup(pin_end_guard))) = \
-		(lock);                                                                          \
-	pin_lock(__CONCAT(guard, number))
+#define PIN_GUARD_AS(lock, number)                                                                \
+	struct pin_lock *const PIN_PASTE(guard, number) __attribute__((cleanup(pin_end_guard))) = \
+		(lock);                                                                           \
+	pin_lock(PIN_PASTE(guard, number))
 
 /* For the functions that engine/fork.c calls. */
 enum pin_fork_phase { PIN_FORK_PREPARE, PIN_FORK_PARENT, PIN_FORK_CHILD };

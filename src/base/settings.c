@@ -2,6 +2,7 @@
 #include "base/settings.h"
 
 #include "base/diag.h"
+#include "base/file.h"
 #include "base/stderr.h"
 #include "base/text.h"
 #include "base/trace.h"
@@ -69,48 +70,176 @@ static const struct kind decay = { parse_decay, "off, or a time such as 500ms, 3
 static const struct kind method = { parse_method, "driver or register" };
 static const struct kind text = { parse_text, "a text of under 4096 bytes" };
 
+#define FIELD(member) \
+	offsetof(struct pin_settings, member), sizeof(((struct pin_settings *)0)->member)
+
 static const struct variable {
 	const char *name;
 	const struct kind *kind;
 	size_t offset;
+	size_t size;
+	unsigned int fixed_when; /* PIN_PAST_ */
 } variables[] = {
-	{ PREFIX "ALLOCATOR", &text, offsetof(struct pin_settings, allocator) },
-	{ PREFIX "CACHE_MAX", &size, offsetof(struct pin_settings, cache_max) },
-	{ PREFIX "DEBUG", &flag, offsetof(struct pin_settings, debug) },
-	{ PREFIX "DECAY", &decay, offsetof(struct pin_settings, decay) },
-	{ PREFIX "MAIN_PID", &size, offsetof(struct pin_settings, main_pid) },
-	{ PREFIX "MAX", &size, offsetof(struct pin_settings, max) },
-	{ PREFIX "METHOD", &method, offsetof(struct pin_settings, method) },
-	{ PREFIX "MIN_SIZE", &size, offsetof(struct pin_settings, min_size) },
-	{ PREFIX "PLUGINS", &text, offsetof(struct pin_settings, plugins) },
-	{ PREFIX "PLUGIN_PATH", &text, offsetof(struct pin_settings, plugin_path) },
-	{ PREFIX "QUIET", &flag, offsetof(struct pin_settings, quiet) },
-	{ PREFIX "STATS", &flag, offsetof(struct pin_settings, stats) },
-	{ PREFIX "STRICT", &flag, offsetof(struct pin_settings, strict) },
-	{ PREFIX "TRACE", &text, offsetof(struct pin_settings, trace) },
+	{ "ENVIRONMENT", &flag, FIELD(environment),
+	  PIN_PAST_READING }, /* first: it is no variable */
+	{ "ALLOCATOR", &text, FIELD(allocator), PIN_PAST_DEFAULT_ALLOCATOR },
+	{ "CACHE_MAX", &size, FIELD(cache_max), 0 },
+	{ "DEBUG", &flag, FIELD(debug), 0 },
+	{ "DECAY", &decay, FIELD(decay), PIN_PAST_READING },
+	{ "MAIN_PID", &size, FIELD(main_pid), PIN_PAST_READING },
+	{ "MAX", &size, FIELD(max), 0 },
+	{ "METHOD", &method, FIELD(method), 0 },
+	{ "MIN_SIZE", &size, FIELD(min_size), PIN_PAST_READING },
+	{ "PLUGINS", &text, FIELD(plugins), PIN_PAST_LOADING },
+	{ "PLUGIN_PATH", &text, FIELD(plugin_path), PIN_PAST_LOADING },
+	{ "QUIET", &flag, FIELD(quiet), 0 },
+	{ "STATS", &flag, FIELD(stats), 0 },
+	{ "STRICT", &flag, FIELD(strict), 0 },
+	{ "THREADS", &flag, FIELD(threads), PIN_PAST_READING },
+	{ "TRACE", &text, FIELD(trace), PIN_PAST_READING },
 };
 
-static struct pin_settings current;
+#define for_each_variable(variable)                         \
+	for (const struct variable *(variable) = variables; \
+	     (variable) < variables + PIN_COUNT_OF(variables); (variable)++)
+
+/* A record that has been published never changes, and is never freed. */
+static struct pin_settings first;
+static _Atomic(const struct pin_settings *) current;
+
+static struct pin_lock lock = { .rank = PIN_RANK_SETTINGS };
+static _Atomic(const struct pin_changes *) configured; /* before the reading; written under lock */
 static atomic_bool is_forked;
 static struct pin_error trace_error;
+
+static const struct variable *find_variable(struct pin_slice name)
+{
+	for_each_variable(variable)
+		if (pin_slice_is(name, variable->name))
+			return variable;
+	return NULL;
+}
 
 bool pin_settings_apply(struct pin_settings *settings, const char *name, const char *value,
 			struct pin_error *error)
 {
 	struct pin_slice given = pin_slice_of(value);
+	struct pin_slice rest = pin_slice_of(name);
+	const struct variable *variable =
+		pin_slice_drop_prefix(&rest, PREFIX) ? find_variable(rest) : NULL;
 
-	for (size_t i = 0; i < PIN_COUNT_OF(variables); i++) {
-		const struct variable *variable = &variables[i];
+	if (!variable || variable == variables || strncmp(name, PREFIX, strlen(PREFIX)) != 0 ||
+	    strcmp(name + strlen(PREFIX), variable->name) != 0)
+		return pin_fail(error, EINVAL, "%s is not a setting of pinalloc; ignoring it",
+				name);
+	return given.length == 0 ||
+	       variable->kind->parse(given, (char *)settings + variable->offset) ||
+	       pin_fail(error, EINVAL, "%s=\"%.60s\" is not %s; using the default", name, value,
+			variable->kind->expected);
+}
 
-		if (strcmp(name, variable->name) != 0)
-			continue;
-		if (given.length == 0 ||
-		    variable->kind->parse(given, (char *)settings + variable->offset))
-			return true;
-		return pin_fail(error, EINVAL, "%s=\"%.60s\" is not %s; using the default", name,
-				value, variable->kind->expected);
+/* The lists of plugins and of traits have commas too.  The first goes on until an item has an
+ * equals sign, and the second until one names a setting. */
+static struct pin_slice take_value(struct pin_slice *rest, const struct variable *variable)
+{
+	struct pin_slice value = pin_slice_take(rest, ',');
+	bool has_traits = variable->offset == offsetof(struct pin_settings, allocator);
+
+	while (rest->length > 0 &&
+	       (has_traits || variable->offset == offsetof(struct pin_settings, plugins))) {
+		struct pin_slice ahead = *rest;
+		struct pin_slice item = pin_slice_take(&ahead, ',');
+		struct pin_slice after = item;
+
+		if (find_variable(pin_slice_take(&after, '=')) ||
+		    (!has_traits && memchr(item.start, '=', item.length)))
+			break;
+		value.length = (size_t)(item.start + item.length - value.start);
+		*rest = ahead;
 	}
-	return pin_fail(error, EINVAL, "%s is not a setting of pinalloc; ignoring it", name);
+	return value;
+}
+
+bool pin_settings_parse(struct pin_changes *changes, const char *list, struct pin_error *error)
+{
+	for (struct pin_slice rest = pin_slice_of(list); rest.length > 0;) {
+		struct pin_slice ahead = rest;
+		struct pin_slice item = pin_slice_take(&ahead, ',');
+		int shown = (int)pin_min(item.length, 60);
+
+		if (item.length == 0) {
+			rest = ahead;
+			continue;
+		}
+		if (!memchr(item.start, '=', item.length))
+			return pin_fail(error, EINVAL, "\"%.*s\" is not of the form name=value",
+					shown, item.start);
+		const struct variable *variable = find_variable(pin_slice_take(&rest, '='));
+
+		if (!variable)
+			return pin_fail(error, EINVAL, "\"%.*s\" names no setting", shown,
+					item.start);
+		struct pin_slice value = take_value(&rest, variable);
+		void *field =
+			memset((char *)&changes->values + variable->offset, 0, variable->size);
+
+		if (!variable->kind->parse(value, field))
+			return pin_fail(error, EINVAL, "the value in \"%.*s\" is not %s", shown,
+					item.start, variable->kind->expected);
+		changes->given |= 1U << (variable - variables);
+	}
+	return true;
+}
+
+static void copy_fields(struct pin_settings *to, const struct pin_settings *from, uint32_t which)
+{
+	for_each_variable(variable)
+		if (which >> (variable - variables) & 1)
+			memcpy((char *)to + variable->offset, (const char *)from + variable->offset,
+			       variable->size);
+}
+
+static bool differs(const struct variable *variable, const struct pin_settings *one,
+		    const struct pin_settings *other)
+{
+	const char *fields[] = { (const char *)one + variable->offset,
+				 (const char *)other + variable->offset };
+
+	return variable->kind == &text ? strcmp(fields[0], fields[1]) != 0
+				       : memcmp(fields[0], fields[1], variable->size) != 0;
+}
+
+bool pin_settings_change(struct pin_changes *changes, unsigned int past, struct pin_error *error)
+{
+	PIN_GUARD(&lock);
+	const struct pin_settings *old = pin_load(&current);
+	const struct pin_changes *earlier = pin_load(&configured);
+
+	if (!old) {
+		if (earlier)
+			copy_fields(&changes->values, &earlier->values,
+				    earlier->given & ~changes->given);
+		changes->given |= earlier ? earlier->given : 0;
+		pin_store(&configured, changes);
+		return true;
+	}
+	copy_fields(&changes->values, old, ~changes->given);
+	memcpy(changes->values.rank, old->rank, sizeof(old->rank));
+	for_each_variable(variable)
+		if (variable->fixed_when & (past | PIN_PAST_READING) &&
+		    differs(variable, old, &changes->values))
+			return pin_fail(error, EBUSY,
+					"it is too late to change the setting %s; configure it "
+					"before the first use of pinalloc",
+					variable->name);
+	/* Release, paired with the acquire in pin_settings(). */
+	atomic_store_explicit(&current, &changes->values, memory_order_release);
+	return true;
+}
+
+bool pin_settings_exist(void)
+{
+	return pin_load(&current) || pin_load(&configured);
 }
 
 static void read_environment(struct pin_settings *settings, bool complain)
@@ -150,26 +279,37 @@ static void read_rank(struct pin_settings *settings)
 bool pin_is_descendant(void)
 {
 	return pin_load(&is_forked) ||
-	       (current.main_pid.is_set && current.main_pid.bytes != (size_t)getpid());
+	       (first.main_pid.is_set && first.main_pid.bytes != (size_t)getpid());
 }
 
 void pin_settings_fork(enum pin_fork_phase phase)
 {
 	if (phase == PIN_FORK_CHILD)
 		pin_store(&is_forked, true);
+	pin_lock_over_fork(&lock, phase);
 }
 
 static void read_once(void)
 {
 	PIN_KEEP_ERRNO;
+	PIN_GUARD(&lock);
+	const struct pin_changes *changes = pin_load(&configured);
 
-	current.decay.nanoseconds = PIN_LIFE_OF_IDLE;
-	read_environment(&current, false);
-	read_rank(&current);
-	if (current.stats)
+	first.decay.nanoseconds = PIN_LIFE_OF_IDLE;
+	first.threads = true;
+	first.environment = !changes || !(changes->given & 1) || changes->values.environment;
+	if (first.environment) {
+		read_environment(&first, false);
+		read_rank(&first);
+	}
+	if (changes)
+		copy_fields(&first, &changes->values, changes->given);
+	pin_store(&pin_may_start_threads, first.threads);
+	if (first.stats)
 		pin_stderr_remember(false);
-	if (current.trace[0])
-		pin_trace_start(current.trace, current.rank, &trace_error);
+	if (first.trace[0])
+		pin_trace_start(first.trace, first.rank, &trace_error);
+	atomic_store_explicit(&current, &first, memory_order_release);
 }
 
 /* A second pass, outside pthread_once, as the user's handler may call back. */
@@ -177,7 +317,8 @@ static void complain_once(void)
 {
 	static struct pin_settings scratch;
 
-	read_environment(&scratch, true);
+	if (first.environment)
+		read_environment(&scratch, true);
 	if (trace_error.code)
 		pin_warn("%s", trace_error.text);
 }
@@ -185,13 +326,14 @@ static void complain_once(void)
 const struct pin_settings *pin_settings(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	static atomic_bool is_read;
+	static atomic_bool has_complained;
 
-	/* Acquire, paired with the exchange below: publishes `current`. */
-	if (likely(atomic_load_explicit(&is_read, memory_order_acquire)) && !PIN_MUST_TELL_TSAN)
-		return &current;
-	pthread_once(&once, read_once);
-	if (!atomic_exchange_explicit(&is_read, true, memory_order_acq_rel))
-		complain_once();
-	return &current;
+	if (unlikely(!atomic_load_explicit(&has_complained, memory_order_acquire)) ||
+	    PIN_MUST_TELL_TSAN) {
+		pthread_once(&once, read_once);
+		if (!atomic_exchange(&has_complained, true))
+			complain_once();
+	}
+	/* Acquire, paired with the releases above: publishes the record. */
+	return atomic_load_explicit(&current, memory_order_acquire);
 }

@@ -1,4 +1,4 @@
-/* settings.h - the PINALLOC_ variables, read once, on first use. */
+/* settings.h - the PINALLOC_ variables, read once, on first use, and what pin_configure sets. */
 #ifndef PIN_SETTINGS_H
 #define PIN_SETTINGS_H
 
@@ -26,6 +26,8 @@ struct pin_settings {
 	bool quiet;
 	bool debug;
 	bool stats;
+	bool environment;
+	bool threads;
 	pin_method_t method; /* PIN_METHOD_NONE leaves it to the provider */
 	struct pin_size_setting max;
 	struct pin_size_setting cache_max;
@@ -45,6 +47,24 @@ PIN_PRIVATE const struct pin_settings *pin_settings(void);
 /* Applies one variable, or leaves `settings` as it is and says what is wrong. */
 bool pin_settings_apply(struct pin_settings *settings, const char *name, const char *value,
 			struct pin_error *error);
+
+/* Whether that has been called, or the program has configured anything. */
+bool pin_settings_exist(void);
+
+/* Some settings, and a bit for each that has been given. */
+struct pin_changes {
+	struct pin_settings values;
+	uint32_t given;
+};
+
+/* What the process has done that some settings must precede. */
+enum { PIN_PAST_READING = 1, PIN_PAST_LOADING = 2, PIN_PAST_DEFAULT_ALLOCATOR = 4 };
+
+/* "name=value, name=value", into a zeroed record. */
+bool pin_settings_parse(struct pin_changes *changes, const char *text, struct pin_error *error);
+
+/* Keeps the record, which must be metadata, unless it fails. */
+bool pin_settings_change(struct pin_changes *changes, unsigned int past, struct pin_error *error);
 
 /* Whether this process descends from the program that the user started. */
 bool pin_is_descendant(void);

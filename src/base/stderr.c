@@ -2,6 +2,7 @@
 #include "base/stderr.h"
 
 #include "base/file.h"
+#include "base/lock.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,7 +18,7 @@ static struct {
 
 static _Atomic int duplicate = -1;
 
-int __cxa_thread_atexit_impl(void (*run)(void *), void *arg, void *library);
+int __cxa_thread_atexit_impl(void (*run)(void *), void *arg, void *library) __attribute__((weak));
 
 void pin_stderr_remember(bool is_binding)
 {
@@ -61,7 +62,7 @@ static void on_exit_begun(void *unused)
 /* exit runs the calling thread's destructors before any exit handler. */
 void pin_stderr_keep_over_exit(void)
 {
-	if (gettid() == getpid())
+	if (__cxa_thread_atexit_impl && pin_thread_id() == getpid())
 		__cxa_thread_atexit_impl(on_exit_begun, NULL, &original);
 }
 

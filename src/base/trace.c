@@ -228,7 +228,7 @@ static PIN_COLD PIN_PRINTF(6, 0) void record_call(uint64_t begin, uint64_t durat
 		 ",\"dur\":" MICROSECONDS ",\"pid\":%d,\"tid\":%d,"
 		 "\"args\":{\"arguments\":\"%s\",\"result\":%" PRId64 "}}" CLOSING,
 		 safe_function, safe_category, AS_MICROSECONDS(begin), AS_MICROSECONDS(duration),
-		 getpid(), gettid(), arguments, result);
+		 getpid(), pin_thread_id(), arguments, result);
 	record(event);
 }
 

@@ -42,9 +42,9 @@ static const struct module {
 	{ &pin_regions_lock, pin_backlog_fork },
 	{ NULL, pin_target_fork },
 	{ &pin_meta_lock, pin_targets_start_fork },
+	{ NULL, pin_settings_fork },
 	{ NULL, pin_trace_fork },
 	{ &pin_handler_lock, pin_diag_fork },
-	{ NULL, pin_settings_fork },
 };
 
 static void pass(const struct module *module, enum pin_fork_phase phase)

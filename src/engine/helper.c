@@ -145,7 +145,7 @@ static bool create_thread(void)
 	pthread_t thread;
 	PIN_KEEP_ERRNO;
 
-	if (pin_load(&is_running) || atomic_exchange(&is_running, true))
+	if (!pin_settings()->threads || pin_load(&is_running) || atomic_exchange(&is_running, true))
 		return false;
 	if (pin_start_thread(&thread, NULL, run, NULL))
 		return pthread_detach(thread) == 0;

@@ -187,12 +187,12 @@ static inline bool is_decay_due(void)
 	return due != PIN_FOREVER && unlikely(pin_now_roughly() >= due);
 }
 
-static PIN_COLD void decay(bool may_start_helper)
+/* A free can leave them only to a helper that runs already. */
+static PIN_COLD void hand_over_releases(void)
 {
 	PIN_KEEP_ERRNO;
 
-	pin_idle_decay();
-	if (may_start_helper && pin_backlog_has(PIN_WORK_RELEASE))
+	if (!pin_helper_start())
 		pin_helper_take_backlog();
 }
 
@@ -219,7 +219,10 @@ void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
 
 	pin_idle_review_if_needed();
 	if (is_decay_due())
-		decay(pin_policy_of(request->pool)->may_call_drivers);
+		pin_idle_decay();
+	if (unlikely(pin_backlog_has(PIN_WORK_RELEASE)) &&
+	    pin_policy_of(request->pool)->may_call_drivers)
+		hand_over_releases();
 	pin_usage_sample();
 	return block;
 }
@@ -236,7 +239,7 @@ void pin_block_free(const struct pin_block *block)
 		pin_block_recycle(block);
 	/* A region that a driver has would only wait for a helper, which a free cannot start. */
 	if (unlikely(pin_area_emptied_at >= pin_load(&pin_next_decay)) && !pin_active_targets())
-		decay(false);
+		pin_idle_decay();
 	pin_idle_review_if_needed();
 	pin_usage_sample();
 }

@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "engine/fork.h"
 #include "engine/helper.h"
+#include "engine/hold.h"
 #include "engine/idle.h"
 #include "engine/reclaim.h"
 #include "region/backlog.h"
@@ -145,8 +146,8 @@ static const struct pin_target *close_if_unused(const char *name, struct pin_err
 
 	if (target || error->code != EBUSY)
 		return target;
-	/* Ended holds and idle regions may be all that keeps it. */
-	pin_reclaim(false, true);
+	/* Ended holds may be all that keeps it. */
+	pin_holds_collect(true, PIN_EVERY_HOLD);
 	return pin_target_close(name, error);
 }
 
@@ -157,6 +158,7 @@ bool pin_detach(const char *name, struct pin_error *error)
 
 	if (!target)
 		return false;
+	pin_target_await_calls(target);
 	pin_backlog_review_targets();
 	pin_backlog_settle(PIN_WORK_BUILDING | PIN_WORK_LEFT_BY_OTHERS, true);
 	if (pin_registrations_remain(target->slot, error)) {
@@ -166,7 +168,9 @@ bool pin_detach(const char *name, struct pin_error *error)
 		catch_up(true);
 		return false;
 	}
-	pin_target_await_calls(target);
+	pin_regions_forget_provider(target);
+	pin_recover();
+	pin_backlog_settle(PIN_WORK_LEFT_BY_OTHERS, true);
 	pin_call_stop(target);
 	pin_target_remove(target);
 	return true;

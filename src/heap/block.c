@@ -64,12 +64,28 @@ enum pin_verdict pin_block_containing(const void *address, struct pin_block *blo
 	return extent->kind == PIN_EXTENT_LARGE ? describe_large(extent, block) : PIN_BLOCK_FREE;
 }
 
+/* They span the blocks that went with their allocators.  Only a message depends on them, so a lost
+ * update does no harm. */
+static _Atomic uintptr_t lowest_destroyed = UINTPTR_MAX;
+static _Atomic uintptr_t highest_destroyed;
+
+void pin_block_note_destroyed(const void *address)
+{
+	pin_store(&lowest_destroyed, pin_min(pin_load(&lowest_destroyed), (uintptr_t)address));
+	pin_store(&highest_destroyed, pin_max(pin_load(&highest_destroyed), (uintptr_t)address));
+}
+
 static PIN_COLD __attribute__((noreturn)) void report_misuse(const void *address,
 							     const char *function)
 {
 	struct pin_block block;
 	enum pin_verdict verdict = pin_block_containing(address, &block);
 
+	if (verdict != PIN_BLOCK_LIVE && (uintptr_t)address >= pin_load(&lowest_destroyed) &&
+	    (uintptr_t)address <= pin_load(&highest_destroyed))
+		pin_fatal("%s(%p): double free, or its allocator has been destroyed, which freed "
+			  "the block",
+			  function, address);
 	if (verdict == PIN_NOT_OURS)
 		pin_fatal("%s(%p): foreign pointer: pinalloc did not allocate it, "
 			  "or has released its region",

@@ -30,6 +30,9 @@ enum pin_verdict pin_block_containing(const void *address, struct pin_block *blo
  * misuse of `function`. */
 void pin_block_vet(const void *address, struct pin_block *block, const char *function);
 
+/* A block is about to be freed with its allocator.  The program may not know that. */
+void pin_block_note_destroyed(const void *address);
+
 /* Makes a block that no hold protects any more available again. */
 void pin_block_recycle(const struct pin_block *block);
 

@@ -162,7 +162,7 @@ bool pin_thread_enrol(void)
 		thread->lock.rank = PIN_RANK_THREAD;
 	if (thread) {
 		thread->process = getpid();
-		thread->id = gettid();
+		thread->id = pin_thread_id();
 		pin_queue_append(&threads, &thread->link);
 		pin_own_thread = thread;
 	}

@@ -20,6 +20,7 @@ typedef struct omp_trait {
 enum {
 	OMP_NULL_ALLOCATOR = 0,
 	OMP_DEFAULT_MEM_ALLOC = 1,
+	OMP_LLVM_TARGET_HOST_MEM_ALLOC = 100,
 	OMP_GNU_PINNED_MEM_ALLOC = 200,
 	OMP_LAST_PREDEFINED_ALLOC = 1024 /* greater handles are pointers */
 };
@@ -27,7 +28,8 @@ enum {
 enum {
 	OMP_DEFAULT_MEM_SPACE = 0, /* libomp 23 calls this the null space, and accepts it */
 	OMP_LAST_HOST_SPACE = 5,
-	OMP_LLVM_DEFAULT_MEM_SPACE = 99
+	OMP_LLVM_DEFAULT_MEM_SPACE = 99,
+	OMP_LLVM_TARGET_HOST_MEM_SPACE = 100
 };
 
 enum { OMP_ATK_TARGET_ACCESS = 12, OMP_ATK_ATOMIC_SCOPE = 13 };
@@ -76,7 +78,37 @@ PIN_EXPORT void *__kmpc_realloc(int thread, void *block, size_t size, omp_handle
 				omp_handle_t free_handle);
 PIN_EXPORT void __kmpc_free(int thread, void *block, omp_handle_t handle);
 
+/* What starts and ends the runtime's devices.  These are only watched, and passed on whole. */
+PIN_EXPORT void GOMP_target_ext(int device, void (*code)(void *), size_t count, void **addresses,
+				size_t *sizes, unsigned short *kinds, unsigned int flags,
+				void **depend, void **arguments);
+PIN_EXPORT void GOMP_target_data_ext(int device, size_t count, void **addresses, size_t *sizes,
+				     unsigned short *kinds);
+PIN_EXPORT void GOMP_target_enter_exit_data(int device, size_t count, void **addresses,
+					    size_t *sizes, unsigned short *kinds,
+					    unsigned int flags, void **depend);
+PIN_EXPORT void *omp_target_alloc(size_t size, int device);
+PIN_EXPORT void omp_set_default_device(int device);
+PIN_EXPORT void omp_set_default_device_(uintptr_t device);
+PIN_EXPORT int omp_pause_resource(int kind, int device);
+PIN_EXPORT int omp_pause_resource_(uintptr_t kind, uintptr_t device);
+PIN_EXPORT int omp_pause_resource_all(int kind);
+PIN_EXPORT int omp_pause_resource_all_(uintptr_t kind);
+PIN_EXPORT void acc_init(int type);
+PIN_EXPORT void acc_shutdown(int type);
+
+enum { GOMP_DEFAULT_DEVICE = -1, OMP_PAUSE_HARD = 2 };
+enum { ACC_DEVICE_HOST = 2, ACC_DEVICE_NVIDIA = 5, ACC_DEVICE_RADEON = 8 };
+
 /* Called, but not replaced. */
+int omp_get_num_devices(void);
+int omp_get_default_device(void);
+void omp_target_free(void *block, int device);
+int acc_get_num_devices(int type);
+int acc_get_device_type(void);
+int acc_get_device_num(int type);
+void acc_set_device_num(int ordinal, int type);
+void acc_set_device_type(int type);
 int omp_get_initial_device(void);
 int __kmpc_global_thread_num(void *location);
 

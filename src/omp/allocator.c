@@ -2,6 +2,7 @@
 #include "omp/allocator.h"
 
 #include "api/frontend.h"
+#include "omp/devices.h"
 #include "omp/runtime.h"
 #include "omp/traits.h"
 
@@ -90,6 +91,7 @@ static omp_handle_t create(int thread, omp_space_t space, const struct pin_omp_t
 		.fb_data = traits->value[PIN_ATK_FB_DATA],
 	};
 
+	pin_omp_devices_set_up();
 	/* Unpinned memory comes from pinalloc too where it can, because then a block leads back
 	 * to its allocator and its fallback.  Only the runtime has the special spaces. */
 	if (traits->value[PIN_ATK_PINNED] == PIN_ATV_TRUE || is_default_space(space)) {
@@ -113,6 +115,11 @@ omp_handle_t pin_omp_init_allocator(int thread, omp_space_t space, int ntraits,
 				    const omp_trait_t list[])
 {
 	struct pin_omp_traits traits = pin_omp_read_traits(ntraits, list);
+
+	if (space == OMP_LLVM_TARGET_HOST_MEM_SPACE && pin_omp_runtime_is_llvm()) {
+		traits.value[PIN_ATK_PINNED] = PIN_ATV_TRUE;
+		space = OMP_DEFAULT_MEM_SPACE;
+	}
 	bool on_host = space <= OMP_LAST_HOST_SPACE || is_default_space(space);
 
 	if (!on_host || !can_reach_pinned(&traits))
@@ -133,24 +140,41 @@ void pin_omp_forget(omp_handle_t handle)
 	free(allocator);
 }
 
-static void create_predefined(void)
+static void create_predefined(omp_handle_t handle, const char *name, pin_trait_value_t fallback)
 {
-	struct pin_omp_allocator allocator = {
-		.native = pin_init_allocator(0, NULL),
-		.handle = OMP_GNU_PINNED_MEM_ALLOC,
-		.alignment = 1,
-		.fallback = PIN_ATV_NULL_FB,
-	};
+	struct pin_omp_allocator allocator = { .handle = handle,
+					       .alignment = 1,
+					       .fallback = fallback };
 
+	pin_omp_devices_set_up();
+	allocator.native = pin_init_allocator(0, NULL);
+	if (allocator.native)
+		allocator.native->is_lenient = fallback == PIN_ATV_DEFAULT_MEM_FB;
 	if (!allocator.native || !list_copy(&allocator))
-		pin_fatal("cannot create ompx_gnu_pinned_mem_alloc: %s",
+		pin_fatal("cannot create %s: %s", name,
 			  allocator.native ? "out of memory" : pin_last_error());
 }
 
-const struct pin_omp_allocator *pin_omp_predefined(void)
+static void create_gnus(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	create_predefined(OMP_GNU_PINNED_MEM_ALLOC, "ompx_gnu_pinned_mem_alloc", PIN_ATV_NULL_FB);
+}
 
-	pthread_once(&once, create_predefined);
-	return pin_omp_table_find(OMP_GNU_PINNED_MEM_ALLOC);
+/* Without a device, libomp gives ordinary memory here, so a program expects no NULL. */
+static void create_llvms(void)
+{
+	create_predefined(OMP_LLVM_TARGET_HOST_MEM_ALLOC, "llvm_omp_target_host_mem_alloc",
+			  pin_settings()->strict ? PIN_ATV_NULL_FB : PIN_ATV_DEFAULT_MEM_FB);
+}
+
+const struct pin_omp_allocator *pin_omp_predefined(omp_handle_t handle)
+{
+	static pthread_once_t gnus = PTHREAD_ONCE_INIT;
+	static pthread_once_t llvms = PTHREAD_ONCE_INIT;
+
+	if (handle == OMP_GNU_PINNED_MEM_ALLOC)
+		pthread_once(&gnus, create_gnus);
+	else
+		pthread_once(&llvms, create_llvms);
+	return pin_omp_table_find(handle);
 }

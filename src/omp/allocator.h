@@ -27,16 +27,21 @@ omp_handle_t pin_omp_init_allocator(int thread, omp_space_t space, int ntraits,
 /* Frees our side of an allocator, if it has one.  Call it before the runtime reuses the handle. */
 void pin_omp_forget(omp_handle_t handle);
 
-/* libgomp's predefined pinned allocator, created on first use. */
-__attribute__((cold)) const struct pin_omp_allocator *pin_omp_predefined(void);
+/* Each runtime has a predefined pinned allocator.  Ours are created on first use. */
+static inline bool pin_omp_is_predefined(omp_handle_t handle)
+{
+	return unlikely(handle == OMP_GNU_PINNED_MEM_ALLOC ||
+			handle == OMP_LLVM_TARGET_HOST_MEM_ALLOC);
+}
+
+__attribute__((cold)) const struct pin_omp_allocator *pin_omp_predefined(omp_handle_t handle);
 
 /* NULL if the runtime serves the handle, which is not the null handle. */
 static inline const struct pin_omp_allocator *pin_omp_find(omp_handle_t handle)
 {
 	const struct pin_omp_allocator *allocator = pin_omp_table_find(handle);
 
-	return allocator || likely(handle != OMP_GNU_PINNED_MEM_ALLOC) ? allocator
-								       : pin_omp_predefined();
+	return allocator || !pin_omp_is_predefined(handle) ? allocator : pin_omp_predefined(handle);
 }
 
 /* The handle to give the runtime with a block of its own.  If the program asked one of our

@@ -5,12 +5,10 @@
 #include "omp/request.h"
 
 #include "omp/default.h"
+#include "omp/devices.h"
 #include "omp/runtime.h"
 
 #include <string.h>
-
-/* What a runtime's block has without asking: libomp 14 gives no more. */
-enum { RUNTIME_ALIGNMENT = sizeof(void *) };
 
 struct request {
 	size_t size;
@@ -58,7 +56,8 @@ static void *ask_runtime(omp_handle_t handle, const struct request *request)
 	/* libomp adds up size, alignment and header unchecked, and would make a tiny block. */
 	if (size > PTRDIFF_MAX || alignment > PTRDIFF_MAX)
 		return NULL;
-	if (alignment > RUNTIME_ALIGNMENT) {
+	/* libomp 14 aligns to no more than a pointer unless it is asked. */
+	if (alignment > (pin_omp_runtime_is_llvm() ? sizeof(void *) : PIN_OMP_NATIVE_ALIGNMENT)) {
 		size = pin_round_up(size, alignment);
 		if (request->zeroed)
 			return REAL(omp_aligned_calloc)(alignment, 1, size, handle);
@@ -97,8 +96,10 @@ static void *ask_default_memory(const struct request *request)
 /* The alignment trait goes along to the fallback.  libomp does that for default_mem_fb. */
 static void *serve(const struct pin_omp_allocator *allocator, struct request *request)
 {
+	pin_omp_resume();
 	for (;;) {
-		request->alignment = pin_max(request->alignment, allocator->alignment);
+		request->alignment = pin_max(pin_max(request->alignment, allocator->alignment),
+					     PIN_OMP_NATIVE_ALIGNMENT);
 		void *block = allocator->native ? ask_pinalloc(allocator, request)
 						: ask_runtime(allocator->handle, request);
 

@@ -45,7 +45,7 @@ PIN_HOT void *omp_alloc(size_t size, omp_handle_t handle)
 		return pin_omp_allocate(allocator, 0, size);
 	__typeof__(&omp_alloc) real = REAL_IF_FOUND(omp_alloc);
 
-	if (unlikely(!real) || unlikely(handle == OMP_GNU_PINNED_MEM_ALLOC))
+	if (unlikely(!real) || pin_omp_is_predefined(handle))
 		return allocate_with_any(size, handle);
 	return real(size, handle);
 }

@@ -51,29 +51,37 @@ static bool in_one_library(const void *first, const void *second)
 	return dladdr(first, &one) && dladdr(second, &other) && one.dli_fbase == other.dli_fbase;
 }
 
+static void take_if_missing(void *library, int routine)
+{
+	void *missing = NULL;
+
+	/* Release, paired with the acquire in pin_omp_found_routine(). */
+	atomic_compare_exchange_strong_explicit(&pin_omp_routines[routine], &missing,
+						find_symbol(library, routine_names[routine]),
+						memory_order_release, memory_order_relaxed);
+}
+
 /* Takes the routines that are still missing from `library`.  A runtime is never closed. */
 static void adopt(void *library)
 {
+	enum family unknown = UNKNOWN;
+
 	if (!library)
 		return;
 	/* A library that is linked to this one would lead back here. */
-	if (!in_one_library(find_symbol(library, allocator_routine),
-			    find_symbol(library, runtime_routine))) {
+	if (in_one_library(find_symbol(library, allocator_routine),
+			   find_symbol(library, runtime_routine))) {
+		atomic_compare_exchange_strong(&family, &unknown,
+					       find_symbol(library, "__kmpc_alloc") ? LLVM : GNU);
+		for (int routine = 0; routine < PIN_OMP_ROUTINE_COUNT; routine++)
+			take_if_missing(library, routine);
+	} else if (in_one_library(find_symbol(library, "omp_target_alloc"),
+				  find_symbol(library, "omp_target_free"))) {
+		/* LLVM keeps these in a library apart. */
+		take_if_missing(library, PIN_OMP_ROUTINE_omp_target_alloc);
+		take_if_missing(library, PIN_OMP_ROUTINE_omp_target_free);
+	} else {
 		dlclose(library);
-		return;
-	}
-	enum family unknown = UNKNOWN;
-
-	atomic_compare_exchange_strong(&family, &unknown,
-				       find_symbol(library, "__kmpc_alloc") ? LLVM : GNU);
-	for (int routine = 0; routine < PIN_OMP_ROUTINE_COUNT; routine++) {
-		void *missing = NULL;
-
-		/* Release, paired with the acquire in pin_omp_found_routine(). */
-		atomic_compare_exchange_strong_explicit(
-			&pin_omp_routines[routine], &missing,
-			find_symbol(library, routine_names[routine]), memory_order_release,
-			memory_order_relaxed);
 	}
 }
 
@@ -106,7 +114,8 @@ static int copy_candidate(struct dl_phdr_info *object, size_t size, void *arg)
 	struct search *search = arg;
 
 	(void)size;
-	if (!strstr(basename(object->dlpi_name), "omp") || search->skip-- > 0)
+	if (!strstr(strrchr(object->dlpi_name, '/') ?: object->dlpi_name, "omp") ||
+	    search->skip-- > 0)
 		return 0;
 	snprintf(search->path, sizeof(search->path), "%s", object->dlpi_name);
 	return 1;
@@ -140,6 +149,7 @@ void *pin_omp_find_routine(enum pin_omp_routine routine)
 {
 	adopt_next(routine_names[routine]);
 	adopt_loaded(routine);
+	take_if_missing(RTLD_NEXT, routine); /* from another maker's OpenACC, say */
 	if (!pin_omp_found_routine(PIN_OMP_ROUTINE_omp_init_allocator))
 		adopt_installed(routine);
 	if (!pin_omp_found_routine(routine))
@@ -147,6 +157,21 @@ void *pin_omp_find_routine(enum pin_omp_routine routine)
 			  "flags of pinalloc-omp.pc and -fopenmp",
 			  routine_names[routine]);
 	return pin_omp_found_routine(routine);
+}
+
+static int find_either(struct dl_phdr_info *object, size_t size, void *arg)
+{
+	const char *const *texts = arg;
+
+	(void)size;
+	return strstr(object->dlpi_name, texts[0])   ? 1
+	       : strstr(object->dlpi_name, texts[1]) ? 2
+						     : 0;
+}
+
+bool pin_omp_is_loaded_before(const char *first, const char *second)
+{
+	return dl_iterate_phdr(find_either, (const char *[]){ first, second }) == 1;
 }
 
 bool pin_omp_runtime_is_llvm(void)

@@ -2,7 +2,7 @@
 #include "omp/traits.h"
 
 #include "api/frontend.h"
-#include "omp/runtime.h"
+#include "omp/devices.h"
 
 #include <inttypes.h>
 
@@ -76,14 +76,6 @@ bool pin_omp_check_traits(const struct pin_omp_traits *traits)
 	return true;
 }
 
-/* The host has a device number too, and asks for nothing. */
-static uintptr_t required_device(uintptr_t number)
-{
-	if (number == PIN_ATV_DEFAULT || number < (uintptr_t)pin_device_count())
-		return number;
-	return number == (uintptr_t)REAL(omp_get_initial_device)() ? PIN_ATV_DEFAULT : number;
-}
-
 static uintptr_t only_if(bool applies, uintptr_t value)
 {
 	return applies ? value : PIN_ATV_DEFAULT;
@@ -95,7 +87,7 @@ pin_allocator_t *pin_omp_create_native(const struct pin_omp_traits *traits)
 	const uintptr_t *value = traits->value;
 	bool pinned = value[PIN_ATK_PINNED] == PIN_ATV_TRUE;
 	bool interleaved = value[PIN_ATK_PARTITION] == PIN_ATV_INTERLEAVED;
-	uintptr_t device = required_device(only_if(pinned, value[PIN_ATK_PIN_DEVICE]));
+	uintptr_t device = pin_omp_device_trait(only_if(pinned, value[PIN_ATK_PIN_DEVICE]));
 	bool may_prefer = pinned && device == PIN_ATV_DEFAULT;
 	const pin_trait_t list[] = {
 		{ PIN_ATK_PINNED, pinned },
@@ -106,8 +98,16 @@ pin_allocator_t *pin_omp_create_native(const struct pin_omp_traits *traits)
 		{ PIN_ATK_PARTITION, value[PIN_ATK_PARTITION] },
 		{ PIN_ATK_PART_SIZE, only_if(interleaved, value[PIN_ATK_PART_SIZE]) },
 		{ PIN_ATK_PIN_DEVICE, device },
-		{ PIN_ATK_PREFERRED_DEVICE, only_if(may_prefer, value[PIN_ATK_PREFERRED_DEVICE]) },
+		{ PIN_ATK_PREFERRED_DEVICE,
+		  pin_omp_device_trait(only_if(may_prefer, value[PIN_ATK_PREFERRED_DEVICE])) },
 	};
+
+	if (device == PIN_OMP_NO_SUCH_DEVICE) {
+		pin_warn(PIN_OMP_REFUSED "trait pin_device: the runtime has no device %" PRIuPTR
+					 ", or no plugin of ours drives it",
+			 value[PIN_ATK_PIN_DEVICE]);
+		return NULL;
+	}
 	pin_allocator_t *native = pin_init_allocator(PIN_COUNT_OF(list), list);
 
 	if (!native)

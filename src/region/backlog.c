@@ -64,14 +64,26 @@ static void renew_neighbours(const struct pin_region *region, int slot)
 	}
 }
 
+static void take_steps(struct pin_region *region, struct pin_error *error)
+{
+	for (int slot; (slot = pin_registration_next(region)) >= 0;)
+		if (pin_registration_step(region, slot, error))
+			renew_neighbours(region, slot);
+}
+
 static bool work_on(struct pin_region *region, struct pin_error *error)
 {
 	uint32_t ranks = pin_enter_rank(PIN_RANK_REGION);
 
 	move(region, &busy, false);
-	for (int slot; (slot = pin_registration_next(region)) >= 0;)
-		if (pin_registration_step(region, slot, error))
-			renew_neighbours(region, slot);
+	take_steps(region, error);
+	if (region->phase == PIN_BUILDING && region->provider &&
+	    !(region->held >> region->provider->slot & 1) && !region->is_locked) {
+		pin_refuse(error, PIN_CAUSE_DRIVER, "plugin %s was detached meanwhile",
+			   region->provider->ops.name);
+		pin_region_set_discarded(region);
+		take_steps(region, NULL);
+	}
 	bool is_done_with = region->phase == PIN_DISCARDED && !region->held;
 
 	if (is_done_with)
@@ -88,12 +100,23 @@ static bool work_on(struct pin_region *region, struct pin_error *error)
 	return is_live;
 }
 
+/* Its maker has kept the provider from being detached until now. */
+static bool end_building(struct pin_region *region, struct pin_error *error)
+{
+	const struct pin_target *provider = region->provider;
+	bool is_live = work_on(region, error);
+
+	if (provider)
+		pin_target_put(provider, PIN_USE_CALL);
+	return is_live;
+}
+
 bool pin_backlog_admit(struct pin_region *region, size_t ready, struct pin_error *error)
 {
 	PIN_GUARD(&pin_regions_lock);
 	pin_region_set_bounds(region, ready);
 	if (region->placement->kind != PIN_KIND_MALLOC)
-		return work_on(region, error);
+		return end_building(region, error);
 	region->phase = PIN_LIVE;
 	enqueue(region, false);
 	return true;
@@ -103,7 +126,7 @@ void pin_backlog_abandon(struct pin_region *region)
 {
 	PIN_GUARD(&pin_regions_lock);
 	pin_region_set_discarded(region);
-	work_on(region, NULL);
+	end_building(region, NULL);
 }
 
 void pin_backlog_discard(struct pin_region *region)

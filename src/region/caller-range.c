@@ -12,6 +12,7 @@
 #include "region/budget.h"
 #include "region/caller-pages.h"
 #include "region/memlock.h"
+#include "region/registration.h"
 #include "region/room.h"
 
 struct entry {
@@ -91,6 +92,10 @@ static bool make_resident(struct entry *entry, struct pin_error *error)
 	if (!pin_room_claim(&claim, &placement, pin_pages_absent(&entry->pages), error))
 		return false;
 	region->provider = pin_target_get_provider();
+	if (region->provider && !pin_target_registers(region->provider)) {
+		pin_target_put(region->provider, PIN_USE_CALL);
+		region->provider = NULL;
+	}
 	region->method = region->provider ? PIN_METHOD_REGISTER : PIN_METHOD_MLOCK;
 	uint32_t ranks = pin_enter_rank(PIN_RANK_REGION);
 	bool is_locked = lock_if_needed(entry, error);
@@ -205,7 +210,7 @@ static struct entry *find_registered(const char *start, size_t size)
 {
 	for_each_entry(entry, start, 1)
 		if (entry->is_registered && entry->span.start == (uintptr_t)start &&
-		    entry->span.end == (uintptr_t)start + size)
+		    (size == 0 || entry->span.end == (uintptr_t)start + size))
 			return entry;
 	return NULL;
 }

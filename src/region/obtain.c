@@ -60,13 +60,13 @@ static void choose_method(struct pin_region *region)
 	pin_method_t wanted = placement->method;
 
 	region->provider = pin_target_get_provider();
-	if (region->provider && pin_provider_refuses_to_register(region->provider) &&
+	if (region->provider && !pin_target_registers(region->provider) &&
 	    pin_placement_leaves_method_open(placement))
 		wanted = PIN_METHOD_DRIVER;
 	if (!wanted)
 		wanted = pin_placement_needs_own_pages(placement) ? PIN_METHOD_REGISTER
 								  : pin_settings()->method;
-	if (!wanted && placement->spread != PIN_SPREAD_ENVIRONMENT)
+	if (!wanted && (placement->spread != PIN_SPREAD_ENVIRONMENT || placement->omits_fork))
 		wanted = PIN_METHOD_REGISTER;
 	region->method = method_of(region->provider, wanted);
 	if (region->method == PIN_METHOD_DRIVER && !placement->method &&

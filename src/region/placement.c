@@ -15,8 +15,8 @@ bool pin_placement_equals(const struct pin_placement *a, const struct pin_placem
 	return a->kind == b->kind && a->method == b->method && a->huge == b->huge &&
 	       a->spread == b->spread && a->policy.mode == b->policy.mode &&
 	       memcmp(&a->policy.nodes, &b->policy.nodes, sizeof(a->policy.nodes)) == 0 &&
-	       a->part_size == b->part_size && a->device.serial == b->device.serial &&
-	       a->device.ordinal == b->device.ordinal &&
+	       a->omits_fork == b->omits_fork && a->part_size == b->part_size &&
+	       a->device.serial == b->device.serial && a->device.ordinal == b->device.ordinal &&
 	       a->device.is_required == b->device.is_required;
 }
 
@@ -70,6 +70,12 @@ bool pin_placement_map(const struct pin_placement *placement, char **base, size_
 	if (code == 0 && is_hugetlb && *lead &&
 	    pin_sys_occupy(*base - *lead, *lead, PROT_READ | PROT_WRITE))
 		*lead = 0;
+	if (code == 0 && placement->omits_fork &&
+	    (code = pin_sys_advise(*base, size, MADV_DONTFORK))) {
+		pin_sys_unmap(*base - *lead, *lead + size);
+		return pin_refuse(error, PIN_CAUSE_PLACEMENT, "trait fork: madvise: %s",
+				  pin_strerror(code));
+	}
 	if (code == 0)
 		return true;
 	return pin_refuse(error, PIN_CAUSE_BUDGET, "cannot map %s%s: %s; see %s", PIN_SIZE(size),

@@ -29,6 +29,7 @@ struct pin_placement {
 	enum pin_huge huge;
 	enum pin_spread spread;
 	struct pin_policy policy;
+	bool omits_fork;
 	size_t part_size; /* of a stripe; 0 gives each node one */
 
 	/* The device that asked for the memory, if its target's serial is not 0. */

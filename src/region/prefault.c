@@ -6,6 +6,7 @@
 
 #include "base/kernel.h"
 #include "base/pagesize.h"
+#include "base/settings.h"
 #include "base/wait.h"
 #include "region/thread.h"
 
@@ -58,16 +59,11 @@ static size_t find_other_cpus(cpu_set_t *cpus)
 static void work_with(struct job *job, size_t wanted, const cpu_set_t *cpus)
 {
 	pthread_t workers[MOST_THREADS];
-	pthread_attr_t attributes;
 	size_t started = 0;
 	PIN_UNCANCELLABLE;
 
-	pthread_attr_init(&attributes);
-	if (pthread_attr_setaffinity_np(&attributes, sizeof(*cpus), cpus) == 0)
-		while (started < wanted &&
-		       pin_start_thread(&workers[started], &attributes, work, job))
-			started++;
-	pthread_attr_destroy(&attributes);
+	while (started < wanted && pin_start_thread(&workers[started], cpus, work, job))
+		started++;
 	work(job);
 	while (started > 0)
 		pthread_join(workers[--started], NULL);
@@ -75,7 +71,9 @@ static void work_with(struct job *job, size_t wanted, const cpu_set_t *cpus)
 
 bool pin_prefault(char *base, size_t size, bool may_use_threads)
 {
-	size_t threads = may_use_threads ? pin_min(size / BYTES_PER_THREAD, MOST_THREADS) : 1;
+	size_t threads = may_use_threads && pin_settings()->threads
+				 ? pin_min(size / BYTES_PER_THREAD, MOST_THREADS)
+				 : 1;
 	cpu_set_t cpus;
 
 	if (threads > 1)

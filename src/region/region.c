@@ -134,7 +134,7 @@ static void publish(struct pin_registration *registration, const char *name)
 void pin_region_update(struct pin_region *region)
 {
 	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
-	bool is_spoiled = region->is_lost ||
+	bool is_spoiled = region->is_lost || region->is_orphaned ||
 			  (region->is_inherited && region->placement->kind != PIN_KIND_PAGEABLE);
 
 	pin_assert_locked(&pin_regions_lock);
@@ -155,6 +155,18 @@ void pin_region_update(struct pin_region *region)
 	if (!atomic_exchange(&region->is_spoiled, is_spoiled) && is_spoiled &&
 	    region->phase == PIN_LIVE)
 		atomic_fetch_add_explicit(&spoiled_count, 1, memory_order_release);
+}
+
+void pin_regions_forget_provider(const struct pin_target *target)
+{
+	PIN_GUARD(&pin_regions_lock);
+	pin_for_each_region(region) {
+		if (region->phase != PIN_BUILDING && region->provider == target) {
+			region->provider = NULL;
+			region->is_orphaned = true;
+			pin_region_update(region);
+		}
+	}
 }
 
 uint64_t pin_regions_spoiled(void)
@@ -269,14 +281,18 @@ void pin_region_lose(struct pin_region *region)
 }
 
 /* A driver's own allocation may be shared with the parent or missing here, so it is as good as
- * lost. */
+ * lost.  So are pages that the fork has left out. */
 void pin_region_inherit(struct pin_region *region)
 {
 	region->is_inherited = true;
 	region->is_locked = false;
 	region->charged = 0;
 	region->provider = NULL;
-	if (region->method == PIN_METHOD_DRIVER)
+	if (region->placement->omits_fork && region->is_mapped && !region->is_lost) {
+		region->is_mapped = false;
+		region->lead = 0;
+	}
+	if (region->method == PIN_METHOD_DRIVER || region->placement->omits_fork)
 		pin_region_lose(region);
 	pin_region_update(region);
 	totals.peak_pinned = 0;
@@ -298,8 +314,6 @@ void pin_region_unmap(struct pin_region *region)
 void pin_region_free(struct pin_region *region)
 {
 	pin_assert(!region->is_mapped && !region->queue);
-	if (region->provider)
-		pin_target_put(region->provider, PIN_USE_PROVIDER);
 	refund(region, region->charged);
 	set_ready(region, 0);
 	pin_store(&region->state, PIN_STATE_UNKNOWN);

@@ -55,7 +55,8 @@ struct pin_region {
 	bool is_lost;        /* the provider's memory, and gone or not ours to touch */
 	size_t locked_share; /* of totals.locked_by_malloc */
 	size_t charged;      /* against the budget */
-	const struct pin_target *provider; /* as a PIN_USE_PROVIDER user */
+	bool is_orphaned;    /* its provider has been detached */
+	const struct pin_target *provider; /* as a PIN_USE_CALL user, while it is being built */
 
 	struct pin_span span; /* its whole pages */
 	uint64_t stamp;       /* orders its making, and later its discarding, among others' */
@@ -104,6 +105,9 @@ void pin_regions_get_totals(struct pin_region_totals *totals);
 /* Discards whole pages with that advice, unless anything of ours pins one.  Gives 0, the kernel's
  * error, or EBUSY.  May be called under a pool's lock. */
 int pin_discard_unless_pinned(char *start, size_t size, int advice);
+
+/* For a target that has let go of every region, and is about to be removed. */
+void pin_regions_forget_provider(const struct pin_target *target);
 
 /* Counts up whenever a region is spoiled. */
 uint64_t pin_regions_spoiled(void);

@@ -6,6 +6,7 @@
 #include "region/caller-pages.h"
 #include "region/room.h"
 #include "target/call.h"
+#include "target/runtime.h"
 
 enum action {
 	REST,
@@ -77,6 +78,9 @@ static enum pin_goal goal_of(const struct pin_region *region, int slot, uint32_t
 	if (region->phase == PIN_DISCARDED || region->is_lost || region->is_inherited ||
 	    !(takers >> slot & 1))
 		return PIN_GONE;
+	if (region->method == PIN_METHOD_DRIVER && region->provider &&
+	    !(takers >> region->provider->slot & 1))
+		return PIN_GONE; /* the memory goes with its provider */
 	return region->stale >> slot & 1 ? PIN_RENEWED : PIN_KNOWN;
 }
 
@@ -129,9 +133,11 @@ static void add_lead(struct pin_range *range, const struct pin_region *region)
 struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target)
 {
 	const struct pin_placement *placement = region->placement;
+	bool is_passive = placement->kind == PIN_KIND_MALLOC ||
+			  (region->phase == PIN_LIVE && pin_runtime_is(is_shut_down));
 	struct pin_range range = {
 		.size = sizeof(struct pin_range),
-		.flags = placement->kind == PIN_KIND_MALLOC ? PIN_RANGE_PASSIVE : 0,
+		.flags = is_passive ? PIN_RANGE_PASSIVE : 0,
 		.base = region->base,
 		.length = region->size,
 		.device =
@@ -167,6 +173,8 @@ bool pin_registration_allocate(struct pin_region *region, struct pin_range *rang
 	pin_lock(&pin_regions_lock);
 	region->registrations[slot].resets = resets_of(slot);
 	pin_unlock(&pin_regions_lock);
+	if (atomic_load(&pin_runtime) && atomic_load(&pin_runtime)->has_devices())
+		range->flags |= PIN_RANGE_OUTLAST;
 	if (!pin_call_range(region->provider, PIN_ALLOCATE, range, error))
 		return false;
 	pin_lock(&pin_regions_lock);
@@ -312,7 +320,8 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 		step.may_borrow = !meets_leftover(region, slot);
 		step.is_vital = region->phase == PIN_BUILDING &&
 				(pin_settings()->strict || pin_region_needs(region, slot) ||
-				 region->placement->kind == PIN_KIND_CALLERS);
+				 (region->placement->kind == PIN_KIND_CALLERS &&
+				  pin_target_registers(step.target)));
 	}
 	return step;
 }
@@ -348,16 +357,18 @@ bool pin_registration_step(struct pin_region *region, int slot, struct pin_error
 		*error = step.error;
 		pin_region_set_discarded(region);
 	}
-	if (step.transition.action == DROP && is_allocation(region, slot))
+	if (state == PIN_ABSENT && is_allocation(region, slot) &&
+	    (step.transition.action == DROP || !step.is_release))
 		pin_region_lose(region);
 	pin_region_update(region);
 	/* Only a caller's range can have a page in common with another region. */
 	return may_have_lent && state == PIN_ABSENT && region->placement->kind == PIN_KIND_CALLERS;
 }
 
-bool pin_provider_refuses_to_register(const struct pin_target *provider)
+bool pin_target_registers(const struct pin_target *target)
 {
-	return pin_load(&slots[provider->slot].refuses_plain_pages) == provider->serial;
+	return pin_target_offers(target, PIN_OFFER_REGISTER) &&
+	       pin_load(&slots[target->slot].refuses_plain_pages) != target->serial;
 }
 
 bool pin_registrations_remain(int slot, struct pin_error *error)

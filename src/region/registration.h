@@ -23,8 +23,8 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 bool pin_registration_allocate(struct pin_region *region, struct pin_range *range,
 			       struct pin_error *error);
 
-/* Whether it has offered to and then would not, as in a confidential virtual machine. */
-bool pin_provider_refuses_to_register(const struct pin_target *provider);
+/* False also if it has offered to and then would not, as in a confidential virtual machine. */
+bool pin_target_registers(const struct pin_target *target);
 
 /* Whether any region has a record in that slot, and whether a live one has been refused in one of
  * those slots.  If so, `error` says why. */

@@ -5,11 +5,15 @@
 #include "region/topology.h"
 
 #include "base/meta.h"
+#include "base/settings.h"
+#include "base/text.h"
 
 #include <dlfcn.h>
 #include <limits.h>
+#include <linux/mempolicy.h>
+#ifdef HAVE_NUMA_H
 #include <numa.h>
-#include <numaif.h>
+#endif
 
 #define LOOK_UP(library, name) ((__typeof__(name) *)dlsym(library, #name))
 
@@ -22,6 +26,7 @@ struct topology {
 static const struct topology one_node = { .limit = 1, .usable = { { 1 } } };
 static _Atomic(const struct topology *) topology;
 
+#ifdef HAVE_NUMA_H
 static size_t record_size(int limit)
 {
 	return sizeof(struct topology) + (size_t)(limit * limit);
@@ -63,16 +68,34 @@ static bool read_topology(void *library, struct pin_error *error)
 	return true;
 }
 
+/* Whoever shuts out the environment and the plugins wants no library loaded. */
+static bool ask_libnuma(struct pin_error *error)
+{
+	bool may_load = pin_settings()->environment ||
+			!pin_slice_is(pin_slice_of(pin_settings()->plugins), "none");
+	void *library =
+		dlopen("libnuma.so.1", RTLD_NOW | RTLD_LOCAL | (may_load ? 0 : RTLD_NOLOAD));
+
+	if (library)
+		return read_topology(library, error);
+	return pin_fail(
+		error, ENOTSUP, "placement needs libnuma: %s",
+		may_load ? dlerror() ?: ""
+			 : "with environment=off and plugins=none, the program must load it");
+}
+#else
+static bool ask_libnuma(struct pin_error *error)
+{
+	return pin_fail(error, ENOTSUP,
+			"placement needs libnuma, and pinalloc was built without numa.h");
+}
+#endif
+
 static bool load_topology(struct pin_error *error)
 {
 	if (!topology && pin_is_node_0_alone())
 		topology = &one_node;
-	if (topology)
-		return true;
-	void *library = dlopen("libnuma.so.1", RTLD_NOW | RTLD_LOCAL);
-
-	return library ? read_topology(library, error)
-		       : pin_fail(error, ENOTSUP, "placement needs libnuma: %s", dlerror() ?: "");
+	return topology || ask_libnuma(error);
 }
 
 static bool is_thread_bound(struct pin_policy *policy)

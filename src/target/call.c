@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/trace.h"
 #include "base/wait.h"
+#include "target/runtime.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -33,6 +34,15 @@ static PIN_PRINTF(5, 6) void host_call_end(uint64_t begin, const char *plugin, c
 	va_end(args);
 }
 
+_Atomic(const struct pin_runtime *) pin_runtime;
+
+static int host_ask_runtime(const char *plugin, int ordinal)
+{
+	const struct pin_runtime *runtime = atomic_load(&pin_runtime);
+
+	return runtime ? runtime->start_device(plugin, ordinal) : ENODEV;
+}
+
 static const struct pin_host host = {
 	.abi = PIN_PLUGIN_ABI,
 	.size = sizeof(host),
@@ -41,6 +51,7 @@ static const struct pin_host host = {
 	.debug = pin_debug,
 	.call_begin = pin_now,
 	.call_end = host_call_end,
+	.ask_runtime = host_ask_runtime,
 };
 
 static void leave(struct pin_error *const *outer)

@@ -8,9 +8,11 @@
 
 #include <ctype.h>
 #include <dlfcn.h>
+#include <libgen.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,11 +24,18 @@ bool pin_plugins_are_named(void)
 /* The loader's record of the folder stays right when the program changes its own. */
 static bool find_own_folder(char folder[PATH_MAX])
 {
+#ifdef __GLIBC__
 	struct link_map *self;
 	Dl_info unused;
 
 	return dladdr1(PIN_DEFAULT_PLUGINS, &unused, (void **)&self, RTLD_DL_LINKMAP) &&
 	       self->l_name[0] != '\0' && dlinfo(self, RTLD_DI_ORIGIN, folder) == 0;
+#else
+	Dl_info self;
+
+	return dladdr(PIN_DEFAULT_PLUGINS, &self) && realpath(self.dli_fname, folder) &&
+	       dirname(folder);
+#endif
 }
 
 static bool is_in_folder(struct pin_plugin_file *file, struct pin_slice folder, const char *below)

@@ -12,6 +12,7 @@
 #include "base/wait.h"
 #include "target/call.h"
 #include "target/conflict.h"
+#include "target/runtime.h"
 
 static struct pin_turn turn = { .rank = PIN_RANK_START };
 static atomic_bool may_call_back; /* the plugin that is starting */
@@ -36,6 +37,11 @@ bool pin_targets_have_started(void)
 {
 	/* Acquire, paired with the release in finish(): publishes its results. */
 	return atomic_load_explicit(&is_started, memory_order_acquire);
+}
+
+bool pin_targets_have_begun_to_load(void)
+{
+	return pin_load(&file_count) > 0 || pin_load(&are_files_loaded);
 }
 
 bool pin_targets_are_starting_here(void)
@@ -253,7 +259,7 @@ static void take_step(void)
 	struct pin_plugin_file *file = &files[files_tried++];
 
 	if (file->state == PIN_FILE_LOADED)
-		bring_up(file, false);
+		bring_up(file, pin_runtime_is(is_disabled));
 	if (file->state == PIN_FILE_SKIPPED || file->state == PIN_FILE_LOADED)
 		pin_debug("plugin %s: skipped: %s", file->name, file->why.text);
 }

@@ -15,6 +15,7 @@ enum pin_start_result {
 /* With `has_other_way`, it waits only briefly for a plugin that may be waiting for this thread. */
 enum pin_start_result pin_targets_start(bool has_other_way, struct pin_error *conflict);
 bool pin_targets_have_started(void);
+bool pin_targets_have_begun_to_load(void);
 
 /* Whether this thread is loading or starting a plugin. */
 bool pin_targets_are_starting_here(void);

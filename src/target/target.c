@@ -110,7 +110,7 @@ static struct slot *find_provider(void)
 const struct pin_target *pin_target_get_provider(void)
 {
 	PIN_GUARD(&lock);
-	return use(find_provider(), PIN_USE_PROVIDER);
+	return use(find_provider(), PIN_USE_CALL);
 }
 
 struct pin_target pin_copy_of_provider(void)
@@ -257,8 +257,6 @@ const struct pin_target *pin_target_close(const char *name, struct pin_error *er
 		pin_fail(error, ENOENT, "no plugin named \"%s\" is attached", name ?: "");
 	} else if (slot->users[PIN_USE_HOLD]) {
 		pin_fail(error, EBUSY, "plugin %s has holds pending; see pin_wait_holds", name);
-	} else if (slot->users[PIN_USE_PROVIDER]) {
-		pin_fail(error, EBUSY, "plugin %s is the provider of memory that is in use", name);
 	} else {
 		set_state(slot, CLOSED);
 		return &slot->target;

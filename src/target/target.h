@@ -43,8 +43,8 @@ static inline bool pin_target_only_allocates(const struct pin_target *target)
 uint32_t pin_active_targets(void);
 uint32_t pin_targets_offering(uint32_t flags);
 
-/* A detach waits for calls, and refuses while there are other users. */
-enum pin_target_use { PIN_USE_CALL, PIN_USE_PROVIDER, PIN_USE_HOLD, PIN_USE_COUNT };
+/* A detach waits for calls, and refuses while there are holds. */
+enum pin_target_use { PIN_USE_CALL, PIN_USE_HOLD, PIN_USE_COUNT };
 
 /* These return NULL if no such target is active, and otherwise count a user. */
 const struct pin_target *pin_target_get(int slot);

@@ -35,7 +35,7 @@ static void call_end(uint64_t begin, const char *name, const char *function, int
 }
 
 static const struct pin_host host = { PIN_PLUGIN_ABI, sizeof(host), give_error, say, say,
-				      call_begin,     call_end };
+				      call_begin,     call_end,     NULL };
 
 static int join(void)
 {

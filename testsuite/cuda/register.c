@@ -169,11 +169,13 @@ START_TEST(read_only_memory_is_pinned_where_the_device_allows_it)
 }
 END_TEST
 
-START_TEST(a_device_that_cannot_register_refuses)
+START_TEST(where_the_device_cannot_register_the_range_is_locked)
 {
 	set_fake_option("ATTRIBUTE_99", "0");
 	set_up(BY_REGISTER);
-	assert_error(pin_register(pages, page), ENOTSUP, "cuda");
+	capture_warnings();
+	assert_ok(pin_register(pages, page));
+	assert_locked(pages, page);
 }
 END_TEST
 
@@ -204,6 +206,6 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, unmapped_memory_is_refused);
 	tcase_add_test(tcase, shared_memory_is_pinned);
 	tcase_add_loop_test(tcase, read_only_memory_is_pinned_where_the_device_allows_it, 0, 2);
-	tcase_add_test(tcase, a_device_that_cannot_register_refuses);
+	tcase_add_test(tcase, where_the_device_cannot_register_the_range_is_locked);
 	tcase_add_test(tcase, a_range_that_the_program_unregistered_can_still_be_dropped);
 }

@@ -10,6 +10,7 @@
 	X(CUDA_ERROR_INVALID_DEVICE, 101)                             \
 	X(CUDA_ERROR_INVALID_HANDLE, 400)                             \
 	X(CUDA_ERROR_ILLEGAL_STATE, 401)                              \
+	X(CUDA_ERROR_NOT_FOUND, 500)                                  \
 	X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                            \
 	X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                 \
 	X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901)                 \
@@ -22,18 +23,23 @@
 	X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                         \
 	X(CU_STREAM_CAPTURE_STATUS_INVALIDATED, 2)                    \
 	X(CU_COMPUTEMODE_EXCLUSIVE_PROCESS, 3)                        \
+	X(CU_DEVICE_ATTRIBUTE_WARP_SIZE, 10)                          \
 	X(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, 19)                \
 	X(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED, 113) \
 	X(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)            \
 	X(CU_MEMORYTYPE_DEVICE, 2)                                    \
 	X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)
 
-#define CUDA_MORE_FUNCTIONS(X)                                  \
-	CUDA_PROGRAM_FUNCTIONS(X)                               \
-	X(cuCtxSynchronize, (void))                             \
-	X(cuMemHostGetFlags, (unsigned int *, void *))          \
-	X(cuMemFree_v2, (CUdeviceptr))                          \
-	X(cuMemcpyHtoD_v2, (CUdeviceptr, const void *, size_t)) \
+#define CUDA_MORE_FUNCTIONS(X)                                             \
+	CUDA_PROGRAM_FUNCTIONS(X)                                          \
+	X(cuGetErrorString, (CUresult, const char **))                     \
+	X(cuMemAllocHost_v2, (void **, size_t))                            \
+	X(cuMemGetAddressRange_v2, (CUdeviceptr *, size_t *, CUdeviceptr)) \
+	X(cuMemcpy, (CUdeviceptr, CUdeviceptr, size_t))                    \
+	X(cuCtxSynchronize, (void))                                        \
+	X(cuMemHostGetFlags, (unsigned int *, void *))                     \
+	X(cuMemFree_v2, (CUdeviceptr))                                     \
+	X(cuMemcpyHtoD_v2, (CUdeviceptr, const void *, size_t))            \
 	X(cuStreamDestroy_v2, (CUstream))
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a declarator. */

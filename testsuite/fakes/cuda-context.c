@@ -255,6 +255,17 @@ int contexts_started(void)
 	return FAKE_LOCKED(started);
 }
 
+int live_contexts(CUdevice device)
+{
+	int count = 0;
+
+	fake_lock();
+	for (CUcontext context = contexts; context; context = context->next)
+		count += context->id && context->device == device;
+	fake_unlock();
+	return count;
+}
+
 int context_depth(void)
 {
 	return depth;

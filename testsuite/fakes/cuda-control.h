@@ -50,6 +50,8 @@ struct fake_cuda_control {
 
 	int (*primary_references)(int device);
 	int (*contexts_started)(void); /* primary or not, so far */
+	int (*live_contexts)(int device);
+	int (*copies)(bool direct); /* between host and device, so far: of pinned memory, or not */
 	int (*live_events)(void);
 	int (*context_depth)(void); /* of this thread's stack */
 

@@ -6,7 +6,9 @@
 
 #include <string.h>
 
-enum place { HOST, DEVICE };
+enum place { HOST, DEVICE, EITHER };
+
+static int copies_by_kind[2];
 
 struct end {
 	char *address;
@@ -17,12 +19,12 @@ static bool locate(struct end *end, CUdeviceptr pointer, size_t size, enum place
 {
 	end->range = range_at(pointer, &end->address);
 	if (!end->range)
-		return pointer && place == HOST && !fake_range_overlapping(end->address, size);
+		return pointer && place != DEVICE && !fake_range_overlapping(end->address, size);
 	if (!fake_range_contains(end->range, end->address, size))
 		return false;
 	if (place == DEVICE)
 		return pointer - (uintptr_t)end->range->device_base < end->range->length;
-	return end->range->kind != FAKE_DEVICE_MEMORY;
+	return place == EITHER || end->range->kind != FAKE_DEVICE_MEMORY;
 }
 
 static CUresult copy(CUdeviceptr to, enum place to_place, CUdeviceptr from, enum place from_place,
@@ -44,6 +46,7 @@ static CUresult copy(CUdeviceptr to, enum place to_place, CUdeviceptr from, enum
 
 	if (work.owns_source)
 		work.source = memcpy(fake_new(size), source.address, size);
+	copies_by_kind[source.range && destination.range]++;
 	uint64_t ticket = queue_work(stream, work);
 
 	return destination.range ? CUDA_SUCCESS : queue_wait(ticket);
@@ -66,6 +69,17 @@ CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream 
 {
 	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
 			 copy((uintptr_t)to, HOST, from, DEVICE, size, stream));
+}
+
+int copies(bool direct)
+{
+	return FAKE_LOCKED(copies_by_kind[direct]);
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size)
+{
+	return CUDA_CALL(NEEDS_ALL,
+			 copy(to, EITHER, from, EITHER, size, NULL) ?: finish_default_stream());
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size)

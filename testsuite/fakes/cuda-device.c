@@ -36,6 +36,7 @@ static void read_attributes(CUdevice device)
 {
 	static const int defaults[ATTRIBUTE_COUNT] = {
 		[0] = REJECTED,
+		[CU_DEVICE_ATTRIBUTE_WARP_SIZE] = 32,
 		[CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY] = 1,
 		[CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING] = 1,
 		[CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM] = 1,
@@ -124,6 +125,11 @@ static CUresult name_error(CUresult error, const char **name)
 CUresult cuGetErrorName(CUresult error, const char **name)
 {
 	return FAKE_CALL(name_error(error, name));
+}
+
+CUresult cuGetErrorString(CUresult error, const char **text)
+{
+	return FAKE_CALL(name_error(error, text));
 }
 
 CUresult check_device(CUdevice device)
@@ -231,6 +237,8 @@ FAKE_EXPORT const struct fake_cuda_control fake_cuda_control = {
 	.fault = fault,
 	.primary_references = primary_references,
 	.contexts_started = contexts_started,
+	.live_contexts = live_contexts,
+	.copies = copies,
 	.live_events = live_events,
 	.context_depth = context_depth,
 	.new_green_context = new_green_context,

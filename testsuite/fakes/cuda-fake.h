@@ -100,6 +100,7 @@ CUcontext owning_context(CUcontext context); /* a green one's primary, else itse
 CUresult release_primary(CUdevice device);
 int primary_references(CUdevice device);
 int contexts_started(void);
+int live_contexts(CUdevice device);
 int context_depth(void);
 CUcontext new_green_context(CUdevice device);
 
@@ -109,6 +110,9 @@ void drop_range(struct fake_range *range);
 void drop_memory_of(CUcontext context);
 void unmap_at_shutdown(void);
 struct fake_range *range_at(CUdeviceptr address, char **host_address);
+
+/* cuda-copy.c */
+int copies(bool direct);
 
 /* cuda-stream.c */
 CUresult resolve_stream(CUstream *stream);

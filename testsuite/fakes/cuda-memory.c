@@ -133,6 +133,30 @@ CUresult cuMemHostAlloc(void **address, size_t size, unsigned int flags)
 	return CUDA_CALL(NEEDS_ALL, allocate_host(address, size, flags));
 }
 
+CUresult cuMemAllocHost_v2(void **address, size_t size)
+{
+	return CUDA_CALL(NEEDS_ALL, allocate_host(address, size, 0));
+}
+
+static CUresult get_address_range(CUdeviceptr *base, size_t *size, CUdeviceptr pointer)
+{
+	char *address;
+	const struct fake_range *range = range_at(pointer, &address);
+
+	if (!range)
+		return CUDA_ERROR_NOT_FOUND;
+	if (base)
+		*base = (uintptr_t)range->device_base;
+	if (size)
+		*size = range->length;
+	return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr pointer)
+{
+	return CUDA_CALL(NEEDS_CONTEXT, get_address_range(base, size, pointer));
+}
+
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 {
 	void *memory = NULL;

@@ -13,13 +13,12 @@
 enum { MOST_TRAITS = 20, JSON_SIZE = 24 };
 
 /* In the order of struct pin_traits. */
-static const pin_trait_key_t keys[] = { PIN_ATK_SYNC_HINT,  PIN_ATK_ALIGNMENT,
-					PIN_ATK_ACCESS,     PIN_ATK_POOL_SIZE,
-					PIN_ATK_FALLBACK,   PIN_ATK_FB_DATA,
-					PIN_ATK_PINNED,     PIN_ATK_PARTITION,
-					PIN_ATK_PIN_DEVICE, PIN_ATK_PREFERRED_DEVICE,
-					PIN_ATK_PART_SIZE,  PIN_ATK_NUMA_NODE,
-					PIN_ATK_HUGE_PAGES, PIN_ATK_METHOD };
+static const pin_trait_key_t keys[] = {
+	PIN_ATK_SYNC_HINT,  PIN_ATK_ALIGNMENT,        PIN_ATK_ACCESS,    PIN_ATK_POOL_SIZE,
+	PIN_ATK_FALLBACK,   PIN_ATK_FB_DATA,          PIN_ATK_PINNED,    PIN_ATK_PARTITION,
+	PIN_ATK_PIN_DEVICE, PIN_ATK_PREFERRED_DEVICE, PIN_ATK_PART_SIZE, PIN_ATK_NUMA_NODE,
+	PIN_ATK_HUGE_PAGES, PIN_ATK_METHOD,           PIN_ATK_FORK
+};
 
 static void check_error(const struct pin_error *error, const char *subject)
 {

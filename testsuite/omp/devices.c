@@ -35,7 +35,8 @@ START_TEST(the_first_pinned_request_starts_the_driver)
 	omp_destroy_allocator(before);
 	omp_destroy_allocator(pinned);
 	pin_trim();
-	ck_assert_uint_eq(cuda->range_count(), 0);
+	/* The plugin keeps one byte in a context of the runtime's, to notice its end. */
+	ck_assert_uint_le(cuda->range_bytes(), 1);
 }
 END_TEST
 

@@ -53,6 +53,23 @@ START_TEST(the_default_fallback_is_counted_and_reported_once)
 }
 END_TEST
 
+START_TEST(a_fallback_block_can_hold_a_vector)
+{
+	omp_allocator_handle_t pinned = pinned_allocator();
+	size_t size = starve();
+
+	for (size_t i = 0; i < 40; i++) {
+		void *block = i % 2 ? omp_alloc(size + i, pinned) : omp_calloc(1, size + i, pinned);
+
+		assert_aligned(block, 16);
+		block = omp_realloc(block, 2 * size + i, pinned, pinned);
+		assert_aligned(block, 16);
+		omp_free(block, pinned);
+	}
+	omp_destroy_allocator(pinned);
+}
+END_TEST
+
 START_TEST(the_runtime_resizes_a_fallback_block)
 {
 	omp_allocator_handle_t pinned = pinned_allocator();
@@ -184,6 +201,7 @@ void add_fallback_tests(Suite *suite)
 
 	tcase_add_test(tcase, null_fb_fails_and_leaves_nothing_locked);
 	tcase_add_test(tcase, the_default_fallback_is_counted_and_reported_once);
+	tcase_add_test(tcase, a_fallback_block_can_hold_a_vector);
 	tcase_add_test(tcase, the_runtime_resizes_a_fallback_block);
 	tcase_add_test(tcase, a_block_leaves_a_full_pool_and_returns);
 	tcase_add_test(tcase, strict_allows_only_a_fallback_that_was_spelled_out);

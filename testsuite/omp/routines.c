@@ -293,6 +293,40 @@ START_TEST(a_double_free_aborts)
 }
 END_TEST
 
+#ifdef KMP_VERSION_MAJOR
+START_TEST(llvms_host_memory_is_pinned)
+{
+	omp_allocator_handle_t made = must_exist(try_allocator(
+		(omp_memspace_handle_t)LLVM_TARGET_HOST_MEM, TRAITS({ omp_atk_alignment, 64 })));
+	omp_allocator_handle_t both[] = { (omp_allocator_handle_t)LLVM_TARGET_HOST_MEM, made };
+
+	for (int i = 0; i < 2; i++) {
+		void *block = omp_alloc(KIB, both[i]);
+
+		assert_locked(block, KIB);
+		omp_free(block, both[i]);
+	}
+	omp_destroy_allocator(made);
+}
+END_TEST
+#endif
+
+static void free_too_late(void *size)
+{
+	omp_allocator_handle_t pinned = pinned_allocator();
+	void *block = omp_alloc((size_t)size, pinned);
+
+	omp_destroy_allocator(pinned);
+	omp_free(block, omp_null_allocator);
+}
+
+START_TEST(a_free_after_the_allocators_end_names_that_cause)
+{
+	assert_aborts(free_too_late, (void *)KIB, "allocator has been destroyed");
+	assert_aborts(free_too_late, (void *)MIB, "allocator has been destroyed");
+}
+END_TEST
+
 void add_routine_tests(Suite *suite)
 {
 	TCase *tcase = add_case(suite, "routines");
@@ -311,4 +345,8 @@ void add_routine_tests(Suite *suite)
 	tcase_add_test(tcase, every_routine_takes_the_default);
 	tcase_add_test(tcase, handles_come_and_go_on_many_threads);
 	tcase_add_test(tcase, a_double_free_aborts);
+	tcase_add_test(tcase, a_free_after_the_allocators_end_names_that_cause);
+#ifdef KMP_VERSION_MAJOR
+	tcase_add_test(tcase, llvms_host_memory_is_pinned);
+#endif
 }

@@ -7,7 +7,7 @@
 #include <omp.h>
 
 /* Numbers that not every omp.h has. */
-enum { GNU_PINNED_MEM_ALLOC = 200 };
+enum { GNU_PINNED_MEM_ALLOC = 200, LLVM_TARGET_HOST_MEM = 100 };
 enum { KEY_PIN_DEVICE = 9, KEY_PREFERRED_DEVICE = 10, KEY_DEVICE_ACCESS = 11 };
 enum { KEY_TARGET_ACCESS = 12, KEY_ATOMIC_SCOPE = 13, KEY_PART_SIZE = 14 };
 enum { VALUE_MULTIPLE = 21 };

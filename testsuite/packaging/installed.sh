@@ -64,6 +64,9 @@ check_cmake()
 	run cmake/shared
 	expect "$locked"
 	expect_static cmake/static
+	[[ -e cmake/openmp ]] || return 0
+	run cmake/openmp
+	[[ $output =~ "locked by the kernel "[0-9]{4} ]] || fail "pinalloc::omp pinned nothing"
 }
 
 # The command and the drop-in libraries must find each other in the moved tree.

@@ -47,7 +47,7 @@ static void end_call(uint64_t begin, const char *name, const char *function, int
 }
 
 static const struct pin_host host = { PIN_PLUGIN_ABI, sizeof(host), note_failure, ignore_message,
-				      ignore_message, begin_call,   end_call };
+				      ignore_message, begin_call,   end_call,     NULL };
 
 void open_plugin(void)
 {

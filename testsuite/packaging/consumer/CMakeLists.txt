@@ -16,3 +16,9 @@ target_link_libraries(shared pinalloc::pinalloc)
 
 add_executable(static ${EXAMPLES}/demo.c)
 target_link_libraries(static pinalloc::static)
+
+find_package(OpenMP)
+if(OpenMP_C_FOUND)
+  add_executable(openmp ${EXAMPLES}/openmp_pinned.c)
+  target_link_libraries(openmp pinalloc::omp OpenMP::OpenMP_C)
+endif()

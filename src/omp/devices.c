@@ -1,0 +1,192 @@
+/* devices.c - pin in the runtime's own context, so that no GPU gets one for our sake alone.
+ *
+ * libgomp's contexts are not primary ones, and the driver shows them only to a thread that has them
+ * current.  So a plugin that finds none asks here, and omp_target_alloc makes the right one
+ * current: that of a device that the program has used, or else of its default device. */
+#include "omp/devices.h"
+
+#include "api/frontend.h"
+#include "omp/runtime.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { NONE = -1, VENDORS = 2 };
+
+/* The runtime's devices, in the order of their numbers. */
+struct numbering {
+	struct vendor {
+		const char *plugin;
+		int acc_type;
+		int count;
+	} vendors[VENDORS];
+};
+
+/* Only hints, so relaxed. */
+static _Atomic int used = NONE;
+static _Atomic int chosen = NONE;
+static atomic_bool have_we_started_one;
+
+static int count_devices_of(const char *plugin)
+{
+	int count = 0;
+
+	while (pin_core.target_find_device(plugin, count) >= 0)
+		count++;
+	return count;
+}
+
+/* libgomp numbers by the order in which it has loaded its plugins.  LLVM's does not tell: it puts
+ * AMD's first, and leaves out a vendor for which the program has no code. */
+static struct numbering read_numbering(int total)
+{
+	struct vendor cuda = { "cuda", ACC_DEVICE_NVIDIA, 0 };
+	struct vendor hsa = { "hsa", ACC_DEVICE_RADEON, 0 };
+
+	if (!pin_omp_runtime_is_llvm()) {
+		cuda.count = REAL(acc_get_num_devices)(cuda.acc_type);
+		hsa.count = REAL(acc_get_num_devices)(hsa.acc_type);
+		return pin_omp_is_loaded_before("plugin-gcn", "plugin-nvptx")
+			       ? (struct numbering){ { hsa, cuda } }
+			       : (struct numbering){ { cuda, hsa } };
+	}
+	cuda.count = count_devices_of(cuda.plugin);
+	hsa.count = count_devices_of(hsa.plugin);
+	if (total != cuda.count + hsa.count) {
+		cuda.count = total == cuda.count ? total : 0;
+		hsa.count = total == hsa.count && !cuda.count ? total : 0;
+	}
+	return (struct numbering){ { hsa, cuda } };
+}
+
+static int count_devices(void)
+{
+	return REAL(omp_get_num_devices)();
+}
+
+static bool has_devices(void)
+{
+	return count_devices() > 0;
+}
+
+/* OpenACC's first construct starts its device, and libgomp calls it fatal if OpenMP has. */
+static void tell_openacc(const struct vendor *vendor, int ordinal)
+{
+	if (pin_omp_runtime_is_llvm())
+		return;
+	pin_store(&have_we_started_one, true);
+	if (REAL(acc_get_device_type)() == vendor->acc_type &&
+	    REAL(acc_get_device_num)(vendor->acc_type) == ordinal)
+		REAL(acc_set_device_num)(ordinal, vendor->acc_type);
+}
+
+static int start_device(const char *plugin, int ordinal)
+{
+	int total = count_devices();
+	int first = 0;
+
+	if (total <= 0)
+		return ENODEV;
+	struct numbering numbering = read_numbering(total);
+	struct vendor vendor = numbering.vendors[0];
+
+	if (strcmp(vendor.plugin, plugin) != 0) {
+		first = vendor.count;
+		vendor = numbering.vendors[1];
+	}
+	const int candidates[] = { pin_load(&used), ordinal < 0 ? NONE : first + ordinal,
+				   pin_load(&chosen), REAL(omp_get_default_device)() };
+
+	for (size_t i = 0; i < PIN_COUNT_OF(candidates) && strcmp(vendor.plugin, plugin) == 0;
+	     i++) {
+		int device = candidates[i];
+
+		if (device < first || device >= first + vendor.count)
+			continue;
+		REAL(omp_target_free)(REAL(omp_target_alloc)(1, device), device);
+		if (device != pin_load(&used))
+			tell_openacc(&vendor, device - first);
+		return 0;
+	}
+	return ENODEV;
+}
+
+static struct pin_runtime runtime = { .start_device = start_device, .has_devices = has_devices };
+
+void pin_omp_devices_set_up(void)
+{
+	const char *offload =
+		atomic_load(pin_core.runtime) ? NULL : secure_getenv("OMP_TARGET_OFFLOAD");
+
+	if (offload && pin_slice_is(pin_slice_of(offload), "disabled"))
+		atomic_store(&runtime.is_disabled, true);
+	atomic_store(pin_core.runtime, &runtime);
+}
+
+/* With no device in the runtime, the numbers are pinalloc's, and the host's comes after them. */
+uintptr_t pin_omp_device_trait(uintptr_t number)
+{
+	if (number == PIN_ATV_DEFAULT)
+		return number;
+	int total = count_devices();
+	int known = pin_device_count();
+
+	if (total <= 0 && number < (uintptr_t)known)
+		return number;
+	if (number == (uintptr_t)REAL(omp_get_initial_device)())
+		return PIN_ATV_DEFAULT;
+	if (total <= 0 || number >= (uintptr_t)total)
+		return total <= 0 ? number : PIN_OMP_NO_SUCH_DEVICE;
+	struct numbering numbering = read_numbering(total);
+	int ordinal = (int)number;
+
+	for (const struct vendor *vendor = numbering.vendors; vendor < numbering.vendors + VENDORS;
+	     vendor++) {
+		if (ordinal < vendor->count) {
+			int device = pin_core.target_find_device(vendor->plugin, ordinal);
+
+			return device < 0 ? PIN_OMP_NO_SUCH_DEVICE : (uintptr_t)device;
+		}
+		ordinal -= vendor->count;
+	}
+	return PIN_ATV_DEFAULT; /* no GPU, so host memory is all that it needs */
+}
+
+void pin_omp_note_chosen(int device)
+{
+	pin_store(&chosen, device);
+}
+
+void pin_omp_note_used(int device)
+{
+	if (device == GOMP_DEFAULT_DEVICE)
+		device = REAL(omp_get_default_device)();
+	if (device < 0 || (pin_load(&used) != NONE && !atomic_load(&runtime.is_shut_down)) ||
+	    device >= count_devices())
+		return;
+	pin_store(&used, device);
+	pin_omp_resume();
+}
+
+/* The trim also empties the thread caches, so each thread's next request comes by the slow way. */
+void pin_omp_note_shutdown(void)
+{
+	pin_store(&used, NONE);
+	pin_store(&have_we_started_one, false);
+	if (atomic_load(pin_core.runtime) && has_devices()) {
+		atomic_store(&runtime.is_shut_down, true);
+		pin_trim();
+	}
+}
+
+void pin_omp_resume(void)
+{
+	if (unlikely(atomic_load(&runtime.is_shut_down)) &&
+	    atomic_exchange(&runtime.is_shut_down, false))
+		pin_core.join(NULL);
+}
+
+bool pin_omp_have_we_started_one(void)
+{
+	return atomic_exchange(&have_we_started_one, false);
+}

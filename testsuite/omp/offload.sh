@@ -1,0 +1,47 @@
+#!/bin/bash
+# offload.sh - libgomp's real nvptx plugin over the fake driver: blocks are pinned in its contexts.
+# shellcheck source=testsuite/omp/checks.bash
+. "${abs_top_srcdir:?}/testsuite/omp/checks.bash"
+
+use_compilers gcc g++
+[[ $(gcc -print-file-name=libgomp-plugin-nvptx.so.1) == /* ]] ||
+	skip "libgomp's nvptx plugin is not installed"
+export PINALLOC_PLUGINS=cuda PINALLOC_PLUGIN_PATH=$abs_top_builddir/plugins/.libs FAKE_CUDA_DEVICES=3
+export ASAN_OPTIONS=detect_leaks=0:${ASAN_OPTIONS:-} # libgomp keeps its devices' records
+flags+=(-foffload=disable)
+build offloader gcc "$sources/offloader.c" -I"$sources/.."
+
+# sees OUTPUT STEP...
+sees() {
+	expect "$1 " preloaded ./offloader "${@:2}" show
+	expect "$1 " ./offloader-linked "${@:2}" show
+}
+
+echo "== the runtime's own context, in either order and from any thread"
+for steps in "alloc map -1" "map -1 alloc map -1" "thread map -1" "map -1 thread map -1"; do
+	read -ra words <<<"$steps"
+	OMP_DEFAULT_DEVICE=2 sees "001 direct device" "${words[@]}"
+	sees "010 direct device" choose 1 "${words[@]}"
+done
+sees "010 direct device" map 1 thread map 1
+OMP_DEFAULT_DEVICE=2 sees "010 none device" own alloc
+
+echo "== device numbers"
+sees "001 none device" on 2
+sees "010 none device" prefer 1
+OMP_DEFAULT_DEVICE=1 sees "010 none device" on 3
+OMP_DEFAULT_DEVICE=1 sees "refused 010 none device" on 4 prefer 4
+
+echo "== with offloading disabled"
+OMP_TARGET_OFFLOAD=disabled sees "000 idle locked" alloc
+OMP_TARGET_OFFLOAD=" Disabled" sees "010 none device" own alloc
+OMP_TARGET_OFFLOAD=disabled sees "010 none device" alloc own alloc
+
+echo "== the end of a context"
+sees "000 direct pageable" init alloc acc shutdown
+sees "100 direct device" init alloc acc shutdown init acc
+sees "100 direct device" alloc init acc shutdown alloc acc
+sees "010 direct device" alloc acc shutdown map 1
+sees "100 direct device" alloc map 0 pause map 0
+# The driver's own memory would die with the runtime's context, so it comes from a primary one.
+PINALLOC_METHOD=driver sees "100 direct device" init alloc acc shutdown
