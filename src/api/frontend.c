@@ -1,6 +1,7 @@
 /* frontend.c - what the malloc replacement and the command call in the core. */
 #include "api/frontend.h"
 
+#include "api/stats.h"
 #include "base/stderr.h"
 #include "engine/fork.h"
 #include "engine/idle.h"
@@ -96,6 +97,9 @@ const struct pin_core pin_core = {
 	.get_malloc_usage = get_malloc_usage,
 	.pages_call = pin_pages_call,
 	.pages_yield = pin_pages_yield,
+	.pages_lock_all = pin_pages_lock_all,
+	.report_at_exit = pin_report_at_exit,
+	.is_descendant = pin_is_descendant,
 	.pages_lock_again = pin_pages_lock_again,
 	.install_fork_handlers = pin_install_fork_handlers,
 	.helper_watch = pin_helper_watch,

@@ -59,11 +59,14 @@ extern PIN_PRIVATE const struct pin_core {
 	void (*get_malloc_usage)(struct pin_usage *usage);
 	int (*pages_call)(enum pin_page_call call, char *start, size_t size, int arg);
 	bool (*pages_yield)(size_t size);
+	int (*pages_lock_all)(int flags);
 	void (*pages_lock_again)(void);
+	void (*report_at_exit)(void);
 	void (*install_fork_handlers)(void);
 	void (*helper_watch)(const char *plugin);
 	void (*helper_before_fork)(void);
 	void (*regions_expect_lead)(void);
+	bool (*is_descendant)(void);
 	void (*targets_forbid)(const char *plugin);
 	bool (*targets_may_join)(const char *plugin);
 	bool (*target_exists)(const char *plugin);

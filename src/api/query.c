@@ -4,6 +4,7 @@
 #include "api/frontend.h"
 #include "engine/fork.h"
 #include "engine/hold.h"
+#include "heap/alteration.h"
 #include "region/caller-range.h"
 #include "region/describe.h"
 
@@ -25,8 +26,7 @@ PIN_INLINE bool may_be_registered(uint64_t area, pin_state_t state)
 
 static bool is_locked_by_program(const void *address)
 {
-	return pin_map_area(address) & PIN_AREA_LOCKED_BY_PROGRAM &&
-	       pin_read_mark() == PIN_MARK_OWN;
+	return pin_map_area(address) & PIN_ALTERED_LOCK && pin_read_mark() == PIN_MARK_OWN;
 }
 
 static PIN_NOINLINE pin_state_t registered_state(const void *address, pin_state_t state)
@@ -51,7 +51,7 @@ pin_state_t pin_state(const void *address)
 	pin_state_t state = region ? atomic_load(&region->state) : PIN_STATE_UNKNOWN;
 
 	/* The region has been released meanwhile, and its record may be another's. */
-	if (unlikely((atomic_load(word) ^ area) > PIN_AREA_LOCKED_BY_PROGRAM))
+	if (unlikely((atomic_load(word) ^ area) & ~PIN_AREA_MARKS))
 		return PIN_STATE_UNKNOWN;
 	if (unlikely(may_be_registered(area, state)))
 		state = registered_state(address, state);

@@ -99,6 +99,10 @@ static void print_summary(void)
  * priority puts a static link behind the program's own destructors. */
 __attribute__((destructor(101))) void pin_report_at_exit(void)
 {
+	static atomic_bool has_reported; /* a later destructor may call _exit */
+
+	if (atomic_exchange(&has_reported, true))
+		return;
 	/* A program that never called us has not read the settings, and need not now. */
 	if (!pin_settings_exist() && (PIN_IS_STATIC || (!secure_getenv("PINALLOC_STATS") &&
 							!secure_getenv("PINALLOC_TRACE"))))

@@ -119,4 +119,11 @@ static inline unsigned int pin_log2(size_t value)
 	return 63U ^ (unsigned int)__builtin_clzll(value);
 }
 
+static inline void pin_sub_to_zero(_Atomic size_t *figure, size_t amount)
+{
+	for (size_t old = pin_load(figure);
+	     !atomic_compare_exchange_weak(figure, &old, pin_excess(old, amount));)
+		;
+}
+
 #endif

@@ -124,15 +124,27 @@ atomic_bool pin_may_start_threads = true;
 struct errand {
 	void (*work)(void *);
 	void *arg;
+	bool has_run;
 };
+
+static bool has_free_descriptor(void)
+{
+	int probe = pin_open("/", O_PATH);
+
+	if (probe >= 0)
+		pin_close(probe);
+	return probe >= 0 || errno != EMFILE;
+}
 
 static int run_errand(void *arg)
 {
-	const struct errand *errand = arg;
+	struct errand *errand = arg;
 
 	for (int fd = 0; fd < SPARE_DESCRIPTORS; fd++)
 		pin_close(fd);
-	errand->work(errand->arg);
+	errand->has_run = has_free_descriptor();
+	if (errand->has_run)
+		errand->work(errand->arg);
 	return 0;
 }
 
@@ -141,31 +153,25 @@ static PIN_COLD bool run_with_own_table(struct errand errand)
 {
 	char *stack =
 		mmap(NULL, SPARE_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	bool has_run = false;
 	sigset_t all, saved;
 
 	if (stack == MAP_FAILED)
 		return false;
 	sigfillset(&all);
 	if (pthread_sigmask(SIG_SETMASK, &all, &saved) == 0) {
-		has_run = clone(run_errand, stack + SPARE_STACK,
-				CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK,
-				&errand) > 0;
+		clone(run_errand, stack + SPARE_STACK,
+		      CLONE_VM | CLONE_FS | CLONE_SIGHAND | CLONE_THREAD | CLONE_VFORK, &errand);
 		pthread_sigmask(SIG_SETMASK, &saved, NULL);
 	}
 	munmap(stack, SPARE_STACK);
-	return has_run;
+	return errand.has_run;
 }
 
 bool pin_with_descriptors(void (*work)(void *), void *arg)
 {
-	int probe = pin_open("/", O_PATH);
-
-	if (probe < 0 && errno == EMFILE)
+	if (!has_free_descriptor())
 		return pin_load(&pin_may_start_threads) &&
-		       run_with_own_table((struct errand){ work, arg });
-	if (probe >= 0)
-		pin_close(probe);
+		       run_with_own_table((struct errand){ work, arg, false });
 	work(arg);
 	return true;
 }

@@ -51,7 +51,8 @@ int pin_sys_map(char **base, size_t lead, size_t size, size_t alignment, size_t 
 
 	if (code)
 		return code;
-	*base = pin_align_up(start + lead, alignment);
+	/* The kernel maps downward, so the top is next to a neighbour. */
+	*base = pin_align_down(start + lead + slack, alignment);
 	size_t before = (size_t)(*base - lead - start);
 
 	pin_sys_unmap(start, before);
@@ -98,6 +99,17 @@ int pin_sys_remap(void *base, size_t size, void *to, size_t new_size)
 
 	return TRACED(mremap(base, size, new_size, flags, to) == MAP_FAILED ? -1 : 0, "mremap",
 		      "address=%p size=%zu to=%p new_size=%zu", base, size, to, new_size);
+}
+
+int pin_sys_remap_anywhere(char **base, size_t size, size_t new_size)
+{
+	char *moved;
+	int code = TRACED(
+		(moved = mremap(*base, size, new_size, MREMAP_MAYMOVE)) == MAP_FAILED ? -1 : 0,
+		"mremap", "address=%p size=%zu new_size=%zu", (void *)*base, size, new_size);
+
+	*base = code ? *base : moved;
+	return code;
 }
 
 int pin_sys_protect(void *base, size_t size, int protection)

@@ -41,6 +41,7 @@ int pin_sys_renew(void *base, size_t size);
 /* Resizes a mapping, and moves it onto the one at `to` unless that is its base. */
 int pin_sys_remap(void *base, size_t size, void *to, size_t new_size);
 
+int pin_sys_remap_anywhere(char **base, size_t size, size_t new_size);
 int pin_sys_protect(void *base, size_t size, int protection);
 
 int pin_sys_advise(void *base, size_t size, int advice);

@@ -118,6 +118,9 @@ struct pin_limit pin_cgroup_limit(const struct pin_memory *memory)
 	return lowest;
 }
 
+/* Below 64, where the kernel would have to enlarge the table. */
+enum { OUT_OF_THE_WAY = 52 };
+
 int pin_open_limit(const struct pin_memory *memory, int index)
 {
 	char path[PIN_CGROUP_PATH] = "/proc/meminfo";
@@ -125,7 +128,14 @@ int pin_open_limit(const struct pin_memory *memory, int index)
 	if (index > 0)
 		snprintf(path, sizeof(path), "%.*s", (int)memory->limits[index].folder_length,
 			 memory->group.folder);
-	return pin_open(path, O_RDONLY);
+	int fd = pin_open(path, O_RDONLY);
+	/* It stays open while pages come in, and other threads may count on the lowest numbers. */
+	int higher =
+		fd < 0 || fd >= OUT_OF_THE_WAY ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
+
+	if (higher >= 0)
+		pin_close(fd);
+	return higher >= 0 ? higher : fd;
 }
 
 static void read_usable(void *usable)

@@ -38,7 +38,7 @@ static const struct module {
 	{ &pin_retirement_lock, pin_caller_ranges_fork },
 	{ NULL, pin_caches_fork },
 	{ NULL, pin_pools_fork },
-	{ &pin_holds_lock, NULL },
+	{ &pin_holds_lock, pin_alterations_fork },
 	{ &pin_regions_lock, pin_backlog_fork },
 	{ NULL, pin_target_fork },
 	{ &pin_meta_lock, pin_targets_start_fork },

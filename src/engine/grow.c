@@ -82,7 +82,7 @@ static struct pin_area *obtain_area(const struct pin_region_order *order, int tr
 	size_t size = region->size;
 
 	pin_unlock(&pin_regions_lock);
-	if (!pin_map_prepare(region->base, size))
+	if (!pin_map_prepare(region->base, size, NULL))
 		pin_refuse_metadata(error);
 	else if (pin_map_is_vacant(region->base, size))
 		return PIN_CONTAINER_OF(region, struct pin_area, region);

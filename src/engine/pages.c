@@ -8,52 +8,63 @@
 #include "base/text.h"
 #include "engine/fork.h"
 #include "engine/reclaim.h"
+#include "heap/area.h"
 #include "region/caller-pages.h"
 #include "region/caller-range.h"
 #include "region/memlock.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* Below this, to ask which pages are in memory costs more than it can save. */
 #define WORTH_SPARING (128 * PIN_KIB)
 
-/* The next mapping from `start` on that cannot be written.  A line is "start-end rwxp ...". */
-static size_t find_protected(char **start, const char *end, int *protection)
+struct zeroing {
+	char *next;
+	char *end;
+};
+
+/* A line is "start-end rwxp ...". */
+static void zero_by_mappings(void *arg)
 {
+	struct zeroing *zeroing = arg;
+
 	pin_for_each_line(line, "/proc/self/maps") {
 		char *rest;
-		uintptr_t low = pin_max(strtoull(line.text, &rest, 16), (uintptr_t)*start);
-		uintptr_t high = pin_min(strtoull(rest + 1, &rest, 16), (uintptr_t)end);
+		uintptr_t next = (uintptr_t)zeroing->next;
+		uintptr_t low = strtoull(line.text, &rest, 16);
+		size_t size = pin_excess(
+			pin_min(strtoull(rest + 1, &rest, 16), (uintptr_t)zeroing->end), next);
+		bool is_shut = rest[2] != 'w';
 
-		if (low < high && rest[2] != 'w') {
-			*start += low - (uintptr_t)*start;
-			*protection =
-				(rest[1] == 'r' ? PROT_READ : 0) | (rest[3] == 'x' ? PROT_EXEC : 0);
-			return high - low;
-		}
+		if (size == 0)
+			continue;
+		if (low > next ||
+		    (is_shut && pin_sys_protect(zeroing->next, size, PROT_READ | PROT_WRITE) != 0))
+			return;
+		memset(zeroing->next, 0, size);
+		if (is_shut)
+			pin_sys_protect(zeroing->next, size,
+					(rest[1] == 'r' ? PROT_READ : 0) |
+						(rest[3] == 'x' ? PROT_EXEC : 0));
+		zeroing->next += size;
 	}
-	return 0;
 }
 
 /* The kernel would discard pages that the program has protected too. */
-static int zero_in_place(char *start, const char *end)
+static int zero_in_place(char *start, size_t size)
 {
-	while (!pin_pages_are_writable(start, (size_t)(end - start))) {
-		char *shut = start;
-		int protection;
-		size_t size = find_protected(&shut, end, &protection);
+	struct zeroing zeroing = { start, start + size };
 
-		if (size == 0 || pin_sys_protect(shut, size, PROT_READ | PROT_WRITE) != 0)
-			return EAGAIN;
-		memset(start, 0, (size_t)(shut - start) + size);
-		pin_sys_protect(shut, size, protection);
-		start = shut + size;
-		if (start == end)
-			return 0;
+	if (pin_marked_run(start, size, PIN_ALTERED_PROTECTION, false) == size &&
+	    pin_pages_are_writable(start, size)) {
+		memset(start, 0, size);
+		return 0;
 	}
-	memset(start, 0, (size_t)(end - start));
-	return 0;
+	pin_with_descriptors(zero_by_mappings, &zeroing);
+	return zeroing.next == zeroing.end ? 0 : EAGAIN;
 }
 
 static bool takes_pages_away(int advice)
@@ -63,22 +74,26 @@ static bool takes_pages_away(int advice)
 	       advice == PIN_MADV_GUARD_INSTALL;
 }
 
-static int advise(char *start, size_t size, int advice)
+static int advise(const struct pin_area *area, char *start, size_t size, int advice)
 {
+	pin_mark_pages(start, size, pin_alteration_by(advice));
 	if (!takes_pages_away(advice))
 		return pin_sys_advise(start, size, advice);
-	int code = pin_discard_unless_pinned(start, size, advice);
+	int code = pin_load(&area->region.state) == PIN_STATE_PAGEABLE
+			   ? pin_discard_unless_pinned(start, size, advice)
+			   : EBUSY;
 
 	if (code != EBUSY)
 		return code;
 	if (advice == PIN_MADV_GUARD_INSTALL) /* as from a kernel that has no guards */
 		return EINVAL;
 	/* The kernel stops at the first page that the program has locked. */
-	size_t open = advice == PIN_MADV_DONTNEED_LOCKED ? size
-							 : pin_program_lock_run(start, size, false);
+	size_t open = advice == PIN_MADV_DONTNEED_LOCKED
+			      ? size
+			      : pin_marked_run(start, size, PIN_ALTERED_LOCK, false);
 
 	code = open > 0 && (advice == MADV_DONTNEED || advice == PIN_MADV_DONTNEED_LOCKED)
-		       ? zero_in_place(start, start + open)
+		       ? zero_in_place(start, open)
 		       : 0;
 	return open < size ? EINVAL : code;
 }
@@ -86,7 +101,7 @@ static int advise(char *start, size_t size, int advice)
 static int unlock(char *start, size_t size)
 {
 	PIN_GUARD(&pin_regions_lock);
-	pin_mark_program_lock(start, size, false);
+	pin_unmark_pages(start, size, PIN_ALTERED_LOCK);
 	pin_for_each_region_in(region, start, size)
 		if (region->is_locked)
 			return 0;
@@ -96,26 +111,26 @@ static int unlock(char *start, size_t size)
 /* Narrows `size` to the area at `start`.  Returns -1 if there is none. */
 static int call_in_area(enum pin_page_call call, char *start, size_t *size, int arg)
 {
-	uint64_t word = pin_map_area(start);
-	struct pin_area *area = pin_packed_record(word);
+	const struct pin_area *area = pin_packed_record(pin_map_area(start));
+	size_t run = 0;
 
 	if (!area)
 		return -1;
-	PIN_GUARD(&pin_pool_at(pin_packed_pool(word))->lock);
-	if ((pin_map_area(start) ^ word) > PIN_AREA_LOCKED_BY_PROGRAM)
-		return -1;
-	*size = pin_min(*size, (size_t)(area->region.base + area->region.ready - start));
-	uint16_t alteration = call == PIN_PAGES_ADVISE ? pin_alteration_by(arg)
-			      : call == PIN_PAGES_LOCK ? PIN_ALTERED_LOCK
-						       : (uint16_t)arg;
-
-	if (alteration)
-		pin_area_note_alteration(area, start, *size, alteration);
-	if (call == PIN_PAGES_LOCK)
-		pin_mark_program_lock(start, *size, true);
+	do
+		run += pin_page_size();
+	while (run < *size && pin_packed_record(pin_map_area(start + run)) == area);
+	*size = run;
 	if (call == PIN_PAGES_ADVISE)
-		return advise(start, *size, arg);
-	return call == PIN_PAGES_UNLOCK ? unlock(start, *size) : 0;
+		return advise(area, start, run, arg);
+	if (call == PIN_PAGES_UNLOCK)
+		return unlock(start, run);
+	if (call == PIN_PAGES_ALTER) {
+		pin_mark_pages(start, run, (uint32_t)arg);
+		return 0;
+	}
+	PIN_GUARD(&pin_regions_lock);
+	pin_mark_pages(start, run, PIN_ALTERED_LOCK);
+	return 0;
 }
 
 int pin_pages_call(enum pin_page_call call, char *start, size_t size, int arg)
@@ -124,6 +139,9 @@ int pin_pages_call(enum pin_page_call call, char *start, size_t size, int arg)
 	PIN_KEEP_ERRNO;
 
 	pin_enter();
+	/* So that our own madvise passes the wrapper. */
+	uint32_t ranks = pin_enter_rank(PIN_RANK_ALLOCATORS);
+
 	for (size_t piece; size > 0 && code == 0; start += piece, size -= piece) {
 		piece = size;
 		code = call_in_area(call, start, &piece, arg);
@@ -132,6 +150,7 @@ int pin_pages_call(enum pin_page_call call, char *start, size_t size, int arg)
 		else if (code < 0)
 			code = call == PIN_PAGES_UNLOCK ? pin_sys_unlock(start, size) : 0;
 	}
+	pin_ranks_held = ranks;
 	return code;
 }
 
@@ -145,8 +164,10 @@ static bool unlock_area(struct pin_area *area)
 	    pin_caller_ranges_overlap(region->base, region->size))
 		return false;
 	for (size_t done = 0, run; done < region->ready; done += run) {
-		done += pin_program_lock_run(region->base + done, region->ready - done, true);
-		run = pin_program_lock_run(region->base + done, region->ready - done, false);
+		done += pin_marked_run(region->base + done, region->ready - done, PIN_ALTERED_LOCK,
+				       true);
+		run = pin_marked_run(region->base + done, region->ready - done, PIN_ALTERED_LOCK,
+				     false);
 		if (run > 0)
 			pin_sys_unlock(region->base + done, run);
 	}
@@ -175,12 +196,26 @@ bool pin_pages_yield(size_t size)
 		return false;
 	if (pin_reclaim(false, false) > 0)
 		return true;
-	if (pin_settings()->strict || !unlock_some_area(pool))
+	if (pin_settings()->strict || pin_load(&pin_is_all_locked) || !unlock_some_area(pool))
 		return false;
 	pin_downgrade(
 		&error,
 		"part of the heap is now pageable, so that the program's own mlock can succeed");
 	return true;
+}
+
+int pin_pages_lock_all(int flags)
+{
+	pin_enter();
+	pin_reclaim(false, false);
+	pin_for_each_pool(pool)
+		pin_pool_seal(pool);
+	PIN_GUARD(&pin_regions_lock);
+	int result = (int)syscall(SYS_mlockall, flags);
+
+	if (result == 0)
+		pin_store(&pin_is_all_locked, true);
+	return result;
 }
 
 void pin_pages_lock_again(void)
@@ -191,13 +226,10 @@ void pin_pages_lock_again(void)
 	pin_forget_program_locks();
 	PIN_GUARD(&pin_regions_lock);
 	pin_for_each_region(region) {
-		if (region->phase == PIN_LIVE && region->is_locked &&
-		    pin_sys_lock(region->base, region->ready) != 0 &&
-		    !pin_sys_has_locked(pin_align_down(region->base, pin_page_size()), 1)) {
-			region->is_locked = false;
-			pin_region_update(region);
-			pin_add(&pin_downgrades[PIN_CAUSE_MEMLOCK], 1);
-		}
+		if (region->phase == PIN_BUILDING)
+			region->may_be_unlocked = true;
+		else if (region->phase == PIN_LIVE)
+			pin_region_lock_again(region);
 	}
 }
 

@@ -23,6 +23,9 @@ bool pin_pages_yield(size_t size);
 /* For after munlockall. */
 void pin_pages_lock_again(void);
 
+/* mlockall, which counts every mapped byte, so the heap first gives up those that it can. */
+int pin_pages_lock_all(int flags);
+
 /* As memset, for a new block, but leaves pages that are neither pinned nor in memory untouched. */
 void *pin_pages_zero(void *block, size_t size);
 

@@ -2,70 +2,85 @@
 #include "heap/alteration.h"
 
 #include "base/pagesize.h"
-#include "heap/search.h"
+#include "region/memlock.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { FIRST_ADVICE = 8, LEAVE = -1 };
+enum { OMITTED_FROM_FORK = 8, LEAVE = -1 };
 
 static const struct {
+	uint32_t mark;
 	int advice;
 	int remedy;
 } lasting[] = {
-	{ MADV_DONTFORK, MADV_DOFORK }, /* first, as FIRST_ADVICE stands for it */
-	{ MADV_WIPEONFORK, MADV_KEEPONFORK },
-	{ MADV_DONTDUMP, MADV_DODUMP },
-	{ MADV_MERGEABLE, MADV_UNMERGEABLE },
-	{ MADV_RANDOM, MADV_NORMAL },
-	{ MADV_SEQUENTIAL, MADV_NORMAL },
-	{ MADV_NOHUGEPAGE, MADV_HUGEPAGE },
-	{ MADV_HUGEPAGE, LEAVE }, /* as pinned regions have it */
-	{ PIN_MADV_GUARD_INSTALL, PIN_MADV_GUARD_REMOVE },
+	{ OMITTED_FROM_FORK, MADV_DONTFORK, MADV_DOFORK },
+	{ 0x10, MADV_WIPEONFORK, MADV_KEEPONFORK },
+	{ 0x20, MADV_DONTDUMP, MADV_DODUMP },
+	{ 0x40, MADV_MERGEABLE, MADV_UNMERGEABLE },
+	{ 0x80, MADV_RANDOM, MADV_NORMAL },
+	{ 0x80, MADV_SEQUENTIAL, MADV_NORMAL },
+	{ 0x10000, MADV_NOHUGEPAGE, MADV_HUGEPAGE },
+	{ 0x20000, MADV_HUGEPAGE, LEAVE }, /* as pinned regions have it */
+	{ 0x40000, PIN_MADV_GUARD_INSTALL, PIN_MADV_GUARD_REMOVE },
 };
 
-_Static_assert(FIRST_ADVICE << PIN_COUNT_OF(lasting) <= UINT16_MAX + 1, "each has a bit");
+static _Atomic uint32_t marks_in_use; /* spares a process without them the walks */
 
-static atomic_bool has_program_locks;
-
-uint16_t pin_alteration_by(int advice)
+uint32_t pin_alteration_by(int advice)
 {
 	for (size_t i = 0; i < PIN_COUNT_OF(lasting); i++)
 		if (lasting[i].advice == advice)
-			return (uint16_t)(FIRST_ADVICE << i);
+			return lasting[i].mark;
 	return 0;
 }
 
-void pin_area_note_alteration(struct pin_area *area, char *start, size_t size, uint16_t alteration)
+/* The range may reach past the caller's block into an area that is going, so the word is swapped.
+ */
+static void change_marks(const char *start, size_t size, uint32_t set, uint32_t cleared)
 {
-	pin_assert_locked(&area->pool->lock);
-	for (struct pin_extent *extent = pin_extent_containing(area, start);
-	     extent && extent->base < start + size; extent = extent->after)
-		if (extent->kind != PIN_EXTENT_FREE)
-			extent->alterations |= alteration;
-}
-
-void pin_mark_program_lock(const char *start, size_t size, bool is_locked)
-{
-	if (is_locked)
-		pin_store(&has_program_locks, true);
+	pin_assert(((set | cleared) & ~PIN_AREA_MARKS) == 0);
 	for (const char *address = start; address < start + size; address += PIN_GRANULE) {
-		_Atomic uint64_t *word = &pin_map_leaf(address)->areas[pin_map_index(address)];
+		for (uint64_t word;
+		     (word = pin_map_area(address)) && (~word & set || word & cleared);) {
+			struct pin_area *area = pin_packed_record(word);
 
-		if (is_locked)
-			atomic_fetch_or(word, PIN_AREA_LOCKED_BY_PROGRAM);
-		else
-			atomic_fetch_and(word, ~(uint64_t)PIN_AREA_LOCKED_BY_PROGRAM);
+			if (set)
+				pin_store(&area->is_altered, true);
+			atomic_compare_exchange_weak(
+				&pin_map_leaf(address)->areas[pin_map_index(address)], &word,
+				(word | set) & ~(uint64_t)cleared);
+		}
 	}
 }
 
-size_t pin_program_lock_run(const char *start, size_t size, bool is_locked)
+void pin_mark_pages(const char *start, size_t size, uint32_t marks)
+{
+	atomic_fetch_or(&marks_in_use, marks);
+	change_marks(start, size, marks, 0);
+}
+
+void pin_unmark_pages(const char *start, size_t size, uint32_t marks)
+{
+	change_marks(start, size, 0, marks);
+}
+
+size_t pin_marked_run(const char *start, size_t size, uint32_t marks, bool is_marked)
 {
 	size_t run = 0;
 
-	while (run < size && (pin_map_area(start + run) & PIN_AREA_LOCKED_BY_PROGRAM) == is_locked)
+	while (run < size && !(pin_map_area(start + run) & marks) != is_marked)
 		run += PIN_GRANULE;
 	return run;
+}
+
+uint32_t pin_area_marks(const struct pin_area *area, const char *start, size_t size)
+{
+	uint64_t words = 0;
+
+	for (size_t done = pin_load(&area->is_altered) ? 0 : size; done < size; done += PIN_GRANULE)
+		words |= pin_map_area(start + done);
+	return words & PIN_AREA_MARKS;
 }
 
 /* Fresh pages end everything at once, but a pin must keep the ones that it has. */
@@ -76,46 +91,71 @@ static bool renew(const struct pin_area *area, char *start, size_t size)
 	       pin_sys_renew(start, size) == 0;
 }
 
-static void undo(const struct pin_area *area, char *start, size_t size, uint16_t alterations)
+static void undo(const struct pin_area *area, char *start, size_t size, uint32_t alterations)
 {
 	if (alterations & PIN_ALTERED_KEY)
 		syscall(SYS_pkey_mprotect, start, size, PROT_READ | PROT_WRITE, 0);
 	if (alterations & PIN_ALTERED_PROTECTION)
 		pin_sys_protect(start, size, PROT_READ | PROT_WRITE);
 	for (size_t i = 0; i < PIN_COUNT_OF(lasting); i++)
-		if (alterations & FIRST_ADVICE << i && lasting[i].remedy != LEAVE)
+		if (alterations & lasting[i].mark && lasting[i].remedy != LEAVE)
 			pin_sys_advise(start, size, lasting[i].remedy);
 	PIN_GUARD(&pin_regions_lock);
-	if (alterations & PIN_ALTERED_LOCK && !area->region.is_locked)
+	if (alterations & PIN_ALTERED_LOCK && !area->region.is_locked &&
+	    !pin_load(&pin_is_all_locked))
 		pin_sys_unlock(start, size);
 }
 
-void pin_extent_vacate(const struct pin_extent *extent, char *start, size_t size, bool discards)
+void pin_area_vacate(const struct pin_area *area, char *start, size_t size, bool discards)
 {
-	const struct pin_area *area = extent->area;
 	size_t unit = pin_placement_unit(area->region.placement);
 	char *first = pin_align_up(start, unit);
 	PIN_KEEP_ERRNO;
 
 	size = pin_round_down(pin_excess((uintptr_t)start + size, (uintptr_t)first), unit);
-	/* A child lacks the pages that were kept from it, and may have mapped others there. */
-	if (size == 0 || (extent->alterations & FIRST_ADVICE && area->region.is_inherited))
-		return;
-	if (extent->alterations & PIN_ALTERED_LOCK)
-		pin_mark_program_lock(first, size, false);
-	if (extent->alterations && !renew(area, first, size))
-		undo(area, first, size, extent->alterations);
-	if (discards)
+	uint32_t marks = pin_area_marks(area, first, size);
+
+	if (marks)
+		pin_unmark_pages(first, size, marks);
+	if (marks && !renew(area, first, size))
+		undo(area, first, size, marks);
+	if (discards && size > 0)
 		pin_discard_unless_pinned(first, size, MADV_DONTNEED);
 }
 
 void pin_forget_program_locks(void)
 {
-	if (!atomic_exchange(&has_program_locks, false))
+	pin_store(&pin_is_all_locked, false);
+	if (!(atomic_fetch_and(&marks_in_use, ~(uint32_t)PIN_ALTERED_LOCK) & PIN_ALTERED_LOCK))
 		return;
 	pin_for_each_pool(pool) {
 		PIN_GUARD(&pool->lock);
 		pin_list_for_each(struct pin_area, area, &pool->areas, link)
-			pin_mark_program_lock(area->region.base, area->region.ready, false);
+			if (pin_load(&area->is_altered))
+				pin_unmark_pages(area->region.base, area->region.ready,
+						 PIN_ALTERED_LOCK);
 	}
+}
+
+/* MADV_DOFORK may have undone any part of the advice. */
+static void plug_holes(char *start, size_t size)
+{
+	if (size == 0 || pin_sys_is_mapped(start, size) ||
+	    pin_sys_occupy(start, size, PROT_NONE) == 0 || size <= pin_page_size())
+		return;
+	size_t half = pin_round_up(size / 2, pin_page_size());
+
+	plug_holes(start, half);
+	plug_holes(start + half, size - half);
+}
+
+void pin_alterations_fork(enum pin_fork_phase phase)
+{
+	if (phase != PIN_FORK_CHILD || !(pin_load(&marks_in_use) & OMITTED_FROM_FORK))
+		return;
+	pin_for_each_pool(pool)
+		pin_list_for_each(struct pin_area, area, &pool->areas, link)
+			if (pin_area_marks(area, area->region.base, area->region.ready) &
+			    OMITTED_FROM_FORK)
+				plug_holes(area->region.base, area->region.ready);
 }

@@ -253,11 +253,9 @@ void pin_pool_give(struct pin_extent *extent, size_t count)
 		recount_slabs(area);
 	}
 	/* Nothing will use a retired area's pages again, and it may have a block for long. */
-	if (unlikely(extent->alterations || pin_load(&area->is_retired))) {
-		pin_extent_vacate(extent, extent->base, extent->size,
-				  pin_load(&area->is_retired) && area->users > 1);
-		extent->alterations = 0;
-	}
+	if (unlikely(pin_load(&area->is_altered) || pin_load(&area->is_retired)))
+		pin_area_vacate(area, extent->base, extent->size,
+				pin_load(&area->is_retired) && area->users > 1);
 	count_given(pool, extent->size);
 	adjust(&pool->blocks, -count);
 	pin_extent_give(&pool->extents, extent);
@@ -282,8 +280,9 @@ bool pin_pool_resize(struct pin_extent *extent, size_t size)
 	count_given(pool, old_size);
 	bool is_resized = pin_extent_resize(&pool->extents, extent, size);
 
-	if (is_resized && size < old_size && (extent->alterations || old_size - size >= PIN_MIB))
-		pin_extent_vacate(extent, extent->base + size, old_size - size, true);
+	if (is_resized && size < old_size)
+		pin_area_vacate(extent->area, extent->base + size, old_size - size,
+				old_size - size >= PIN_MIB);
 	count_taken(pool, extent);
 	return is_resized;
 }
@@ -294,15 +293,15 @@ bool pin_area_lift(struct pin_extent *extent)
 	struct pin_pool *pool = area->pool;
 	PIN_GUARD(&pool->lock);
 
-	if (area->users > 1 || extent != area->first || extent->alterations ||
-	    pin_load(&area->is_retired) || !pin_extents_stock(&pool->extents) ||
-	    !pin_region_reopen(&area->region))
+	if (area->users > 1 || extent != area->first ||
+	    pin_area_marks(area, extent->base, extent->size) ||
+	    !pin_extents_stock(&pool->extents) || !pin_region_reopen(&area->region))
 		return false;
 	count_given(pool, extent->size);
 	pin_extent_resize(&pool->extents, extent, area->region.ready);
 	pin_map_set_entry(extent->base, 0);
 	pin_map_set_areas(extent->base, extent->size, 0);
-	adjust(&pool->bytes, -extent->size);
+	adjust(&pool->bytes, pin_load(&area->is_retired) ? 0 : -extent->size);
 	adjust(&pool->blocks, -(size_t)1);
 	pin_list_remove(&area->link);
 	if (pool->open == area)
@@ -321,7 +320,8 @@ void pin_area_lower(struct pin_area *area)
 	count_taken(pool, extent);
 	pin_map_set_areas(extent->base, extent->size, pin_pack(area, NULL, pool->index, 0));
 	pin_map_set_entry(extent->base, pin_pack(extent, NULL, 0, PIN_ENTRY_LARGE));
-	adjust(&pool->bytes, extent->size);
+	pin_store(&area->is_retired, pin_load(&area->region.is_spoiled));
+	adjust(&pool->bytes, pin_load(&area->is_retired) ? 0 : extent->size);
 	adjust(&pool->blocks, 1);
 	pin_list_push(&pool->areas, &area->link);
 }
@@ -334,6 +334,15 @@ void pin_area_end_reservation(struct pin_area *area)
 	recount_slabs(area);
 	if (was_reserved && area->users == 0)
 		begin_idle(area);
+}
+
+void pin_pool_seal(struct pin_pool *pool)
+{
+	PIN_GUARD(&pool->lock);
+	PIN_GUARD(&pin_regions_lock);
+	pin_list_for_each(struct pin_area, area, &pool->areas, link)
+		if (!area->region.queue)
+			pin_region_seal(&area->region);
 }
 
 void pin_area_unlock_free_tail(struct pin_area *area)
@@ -357,7 +366,7 @@ static void retire(struct pin_pool *pool, struct pin_area *area)
 		pool->open = NULL;
 	for (const struct pin_extent *extent = area->first; extent; extent = extent->after)
 		if (extent->kind == PIN_EXTENT_FREE && area->users > 0)
-			pin_extent_vacate(extent, extent->base, extent->size, true);
+			pin_area_vacate(area, extent->base, extent->size, true);
 		else if (extent->kind == PIN_EXTENT_SLAB)
 			pin_map_set_entries(extent->base, extent->size,
 					    pin_map_entry(extent->base) &

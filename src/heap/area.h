@@ -39,6 +39,9 @@ void pin_area_lower(struct pin_area *area);
 /* Stops handing out the spoiled areas' extents, and keeps their blocks from thread caches. */
 void pin_pool_retire_spoiled(struct pin_pool *pool);
 
+/* Unmaps what mlock has yet to reach. */
+void pin_pool_seal(struct pin_pool *pool);
+
 /* The bytes that this thread has taken out of pools so far. */
 size_t pin_pools_released(void);
 

@@ -55,7 +55,7 @@ enum pin_verdict pin_block_containing(const void *address, struct pin_block *blo
 	PIN_GUARD(&pin_pool_at(pin_packed_pool(area))->lock);
 	uint64_t entry = pin_map_entry(address);
 
-	if ((pin_map_area(address) ^ area) > PIN_AREA_LOCKED_BY_PROGRAM)
+	if ((pin_map_area(address) ^ area) & ~PIN_AREA_MARKS)
 		return PIN_NOT_OURS;
 	if (entry)
 		return describe(entry, address, block);

@@ -99,7 +99,6 @@ static inline void insert_free(struct pin_extents *extents, struct pin_area *are
 	extent->base = base;
 	extent->size = size;
 	extent->area = area;
-	extent->alterations = 0;
 	extent->before = before;
 	extent->after = after;
 	*(before ? &before->after : &area->first) = extent;

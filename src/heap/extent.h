@@ -31,7 +31,6 @@ struct pin_extent {
 	};
 	enum pin_extent_kind kind;
 	pin_state_word state; /* large */
-	uint16_t alterations; /* see alteration.h; 0 while free */
 	uint16_t bin;         /* free */
 };
 
@@ -47,6 +46,7 @@ struct pin_area {
 	size_t slabs;
 	size_t slab_charge;     /* what it adds to the bytes of areas with slabs */
 	atomic_bool is_retired; /* nothing more is handed out from it */
+	atomic_bool is_altered; /* a granule of it has had marks; see alteration.h */
 	bool is_reserved;
 	struct pin_link link;
 	struct pin_link idle_link;

@@ -2,14 +2,37 @@
 #include "heap/map.h"
 
 #include "base/meta.h"
+#include "base/pagesize.h"
+
+#define LEAF_STRIDE pin_round_up(sizeof(struct pin_map_leaf), pin_page_size())
 
 struct pin_map_slot pin_map_root[PIN_ROOT_SLOTS];
 
-static bool add_leaf(uintptr_t key)
+static struct pin_map_leaf *new_leaf(struct pin_map_stock *stock)
+{
+	if (!stock || stock->count == 0)
+		return pin_meta_map(sizeof(struct pin_map_leaf));
+	return (struct pin_map_leaf *)(stock->leaves + --stock->count * LEAF_STRIDE);
+}
+
+bool pin_map_stock_up(struct pin_map_stock *stock, size_t size)
+{
+	stock->count = size / PIN_LEAF_BYTES + 2;
+	stock->leaves = pin_meta_map(stock->count * LEAF_STRIDE);
+	return stock->leaves;
+}
+
+void pin_map_end_stock(const struct pin_map_stock *stock)
+{
+	if (stock->count > 0)
+		pin_meta_unmap(stock->leaves, stock->count * LEAF_STRIDE);
+}
+
+static bool add_leaf(uintptr_t key, struct pin_map_stock *stock)
 {
 	struct pin_map_slot *slot = &pin_map_root[key / PIN_LEAF_BYTES % PIN_ROOT_SLOTS];
 	_Atomic(struct pin_map_leaf *) *link = &slot->leaf;
-	struct pin_map_leaf *leaf = pin_meta_map(sizeof(*leaf));
+	struct pin_map_leaf *leaf = new_leaf(stock);
 
 	if (!leaf)
 		return false;
@@ -27,11 +50,11 @@ static bool add_leaf(uintptr_t key)
 	return true;
 }
 
-bool pin_map_prepare(const char *base, size_t size)
+bool pin_map_prepare(const char *base, size_t size, struct pin_map_stock *stock)
 {
 	for (const char *start = pin_align_down(base, PIN_LEAF_BYTES); start < base + size;
 	     start += PIN_LEAF_BYTES)
-		if (!pin_map_leaf(start) && !add_leaf((uintptr_t)start + PIN_LEAF_BYTES - 1))
+		if (!pin_map_leaf(start) && !add_leaf((uintptr_t)start + PIN_LEAF_BYTES - 1, stock))
 			return false;
 	return true;
 }

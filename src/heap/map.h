@@ -2,7 +2,7 @@
  *
  * Addresses are divided into granules, whatever the page size.  Each has two
  * words: its area, and an entry for the slab that covers it or the large block
- * that starts in it.  Both are written under the lock of the area's pool.
+ * that starts in it.  Both are written under the lock of the area's pool, marks apart.
  *
  * The root is a hash table, so that it and the leaves take little address space: mlockall counts
  * that.  Neighbouring leaves collide only in a heap that spans 512 GiB. */
@@ -42,7 +42,7 @@ enum { PIN_POOL_MALLOC = 1, PIN_POOL_FIRST, PIN_POOL_LIMIT = 256 };
  *   bits 21 to 63  a record's address, without its five low bits, which are 0 */
 #define PIN_ENTRY_LARGE 0x7f
 #define PIN_ENTRY_CACHEABLE 0x80
-#define PIN_AREA_LOCKED_BY_PROGRAM 0x01 /* in an area's word, which has no class */
+#define PIN_AREA_MARKS 0x1f00ff /* an area's word has no class or granule; see alteration.h */
 #define PIN_SLAB_MOST (32 * PIN_GRANULE)
 
 static inline uint64_t pin_pack(const void *record, const void *start, unsigned int pool,
@@ -127,8 +127,18 @@ static inline void pin_map_set_entry(const char *address, uint64_t entry)
 			      memory_order_release);
 }
 
-/* Makes the leaves that a range needs, so that setting its words cannot fail. */
-bool pin_map_prepare(const char *base, size_t size);
+/* Enough leaves for so many bytes at addresses that are not yet known. */
+struct pin_map_stock {
+	char *leaves;
+	size_t count;
+};
+
+bool pin_map_stock_up(struct pin_map_stock *stock, size_t size);
+void pin_map_end_stock(const struct pin_map_stock *stock);
+
+/* Makes the leaves that a range needs, so that setting its words cannot fail.  With a stock,
+ * neither can this. */
+bool pin_map_prepare(const char *base, size_t size, struct pin_map_stock *stock);
 bool pin_map_is_vacant(const char *base, size_t size);
 void pin_map_set_entries(const char *base, size_t size, uint64_t entry);
 void pin_map_set_areas(const char *base, size_t size, uint64_t area);

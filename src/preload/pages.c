@@ -9,8 +9,7 @@
 /* The core's own calls come by here too, under its locks. */
 static bool is_on_heap(const void *start, size_t size)
 {
-	return pin_map_area(start) && size - 1 < PIN_LARGEST &&
-	       pin_may_wait_for(PIN_RANK_ALLOCATORS);
+	return pin_map_area(start) && size < PIN_LARGEST && pin_may_wait_for(PIN_RANK_ALLOCATORS);
 }
 
 static int on_whole_pages(enum pin_page_call call, const void *start, size_t size, int arg)
@@ -30,7 +29,8 @@ PIN_EXPORT int madvise(void *start, size_t size, int advice)
 	bool only_asks = advice == MADV_POPULATE_READ || advice == MADV_POPULATE_WRITE ||
 			 advice == MADV_WILLNEED;
 
-	if (only_asks || !is_on_heap(start, size) || (uintptr_t)start % pin_page_size())
+	if (only_asks || size == 0 || !is_on_heap(start, size) ||
+	    (uintptr_t)start % pin_page_size())
 		return pin_glibc_madvise(start, size, advice);
 	return on_whole_pages(PIN_PAGES_ADVISE, start, size, advice);
 }
@@ -91,6 +91,12 @@ PIN_EXPORT int munlock(const void *start, size_t size)
 	if (is_on_heap(start, size))
 		return on_whole_pages(PIN_PAGES_UNLOCK, start, size, 0);
 	return (int)syscall(SYS_munlock, start, size);
+}
+
+PIN_EXPORT int mlockall(int flags)
+{
+	return pin_may_wait_for(PIN_RANK_ALLOCATORS) ? pin_core.pages_lock_all(flags)
+						     : (int)syscall(SYS_mlockall, flags);
 }
 
 PIN_EXPORT int munlockall(void)

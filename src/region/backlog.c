@@ -115,6 +115,8 @@ bool pin_backlog_admit(struct pin_region *region, size_t ready, struct pin_error
 {
 	PIN_GUARD(&pin_regions_lock);
 	pin_region_set_bounds(region, ready);
+	if (region->may_be_unlocked)
+		pin_region_lock_again(region);
 	if (region->placement->kind != PIN_KIND_MALLOC)
 		return end_building(region, error);
 	region->phase = PIN_LIVE;

@@ -71,12 +71,13 @@ bool pin_budget_take(enum pin_kind kind, size_t bytes, struct pin_error *error)
 	return false;
 }
 
+/* Not below zero: a signal handler may have forked, and this be the child. */
 void pin_budget_refund(enum pin_kind kind, size_t bytes)
 {
 	if (kind == PIN_KIND_MALLOC)
-		pin_sub(&taken_by_malloc, bytes);
+		pin_sub_to_zero(&taken_by_malloc, bytes);
 	if (kind != PIN_KIND_PAGEABLE)
-		pin_sub(&taken, bytes);
+		pin_sub_to_zero(&taken, bytes);
 }
 
 void pin_budget_reset(void)

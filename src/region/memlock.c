@@ -17,6 +17,8 @@
 
 enum { PROGRAMS_SHARE = 4 };
 
+atomic_bool pin_is_all_locked;
+
 static size_t resource_limit(void)
 {
 	struct rlimit limit;
@@ -41,12 +43,17 @@ static bool may_be_exempt(void)
 }
 
 /* gVisor has no VmLck. */
+static void read_locked(void *kib)
+{
+	if (!pin_read_sum("/proc/self/status", PIN_KEYS("VmLck:"), kib))
+		pin_read_sum("/proc/self/smaps", PIN_KEYS("Locked:"), kib);
+}
+
 static size_t locked_bytes(void)
 {
 	size_t kib = 0;
 
-	if (!pin_read_sum("/proc/self/status", PIN_KEYS("VmLck:"), &kib))
-		pin_read_sum("/proc/self/smaps", PIN_KEYS("Locked:"), &kib);
+	pin_with_descriptors(read_locked, &kib);
 	return kib * PIN_KIB;
 }
 

@@ -19,6 +19,7 @@
 
 /* Below this, huge pages and a look at the memlock limit are not worth their system calls. */
 #define LARGE_REGION (2 * PIN_MIB)
+enum { FEW_REGIONS = 512 };
 
 static pin_method_t method_of(const struct pin_target *provider, pin_method_t wanted)
 {
@@ -87,11 +88,16 @@ static bool accept_misplaced(const struct pin_region *region, struct pin_error *
 }
 
 /* The kernel allows only so many mappings, and merges neighbours unless a gap parts them.  So a
- * region is aligned for huge pages only if it fills them, or is so large that there can be few. */
+ * region is aligned for huge pages only if it fills them and there are few regions, or if it is so
+ * large that there can be few. */
 size_t pin_alignment_for(size_t size)
 {
+	struct pin_region_totals totals;
+
+	pin_regions_get_totals(&totals);
 	bool is_worth_it = size >= LARGE_REGION && size >= pin_huge_page_size() &&
-			   (size % pin_huge_page_size() == 0 || size >= 16 * LARGE_REGION);
+			   ((size % pin_huge_page_size() == 0 && totals.count < FEW_REGIONS) ||
+			    size >= 16 * LARGE_REGION);
 
 	return is_worth_it ? pin_huge_page_size() : pin_page_size();
 }

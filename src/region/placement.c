@@ -64,6 +64,10 @@ bool pin_placement_map(const struct pin_placement *placement, char **base, size_
 	/* The kernel aligns hugetlb pages to their size, and cuts them nowhere else. */
 	size_t slack =
 		pin_excess(alignment, is_hugetlb ? pin_hugetlb_page_size() : pin_page_size());
+
+	/* From Linux 6.7 it aligns others that fill huge pages too, which would leave a gap. */
+	if (slack == 0 && !is_hugetlb && size % (2 * PIN_MIB) == 0)
+		slack = pin_page_size();
 	int code = pin_sys_map(base, is_hugetlb ? 0 : *lead, size, alignment, slack,
 			       is_hugetlb ? MAP_HUGETLB : 0);
 

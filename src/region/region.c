@@ -1,6 +1,7 @@
 /* region.c - keep the records of regions, their index, their state and the totals. */
 #include "region/region.h"
 
+#include "base/diag.h"
 #include "base/meta.h"
 #include "base/pagesize.h"
 #include "region/budget.h"
@@ -135,7 +136,7 @@ void pin_region_update(struct pin_region *region)
 {
 	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
 	bool is_spoiled = region->is_lost || region->is_orphaned ||
-			  (region->is_inherited && region->placement->kind != PIN_KIND_PAGEABLE);
+			  (region->is_disowned && region->placement->kind != PIN_KIND_PAGEABLE);
 
 	pin_assert_locked(&pin_regions_lock);
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
@@ -258,7 +259,8 @@ bool pin_region_retreat(struct pin_region *region, size_t ready)
 	PIN_GUARD(&pin_regions_lock);
 	size_t bytes = region->ready - ready;
 	bool retreats = region->method == PIN_METHOD_MLOCK && region->is_locked && !region->held &&
-			!region->queue && !pin_targets_for(region->placement->kind) &&
+			!pin_load(&pin_is_all_locked) && !region->queue &&
+			!pin_targets_for(region->placement->kind) &&
 			pin_placement_unit(region->placement) == pin_page_size() &&
 			pin_sys_unlock(region->base + ready, bytes) == 0;
 
@@ -268,6 +270,17 @@ bool pin_region_retreat(struct pin_region *region, size_t ready)
 		set_ready(region, ready);
 	}
 	return retreats;
+}
+
+void pin_region_lock_again(struct pin_region *region)
+{
+	region->may_be_unlocked = false;
+	if (region->is_locked && pin_sys_lock(region->base, region->ready) != 0 &&
+	    !pin_sys_has_locked(pin_align_down(region->base, pin_page_size()), 1)) {
+		region->is_locked = false;
+		pin_region_update(region);
+		pin_add(&pin_downgrades[PIN_CAUSE_MEMLOCK], 1);
+	}
 }
 
 /* Its blocks may yet be freed, so no new mapping may have their addresses. */
@@ -284,7 +297,7 @@ void pin_region_lose(struct pin_region *region)
  * lost.  So are pages that the fork has left out. */
 void pin_region_inherit(struct pin_region *region)
 {
-	region->is_inherited = true;
+	region->is_disowned = true;
 	region->is_locked = false;
 	region->charged = 0;
 	region->provider = NULL;

@@ -51,11 +51,12 @@ struct pin_region {
 	bool is_locked;
 	bool is_mapped; /* by us, so we unmap it */
 	bool is_unfaulted;
-	bool is_inherited;
-	bool is_lost;        /* the provider's memory, and gone or not ours to touch */
-	size_t locked_share; /* of totals.locked_by_malloc */
-	size_t charged;      /* against the budget */
-	bool is_orphaned;    /* its provider has been detached */
+	bool may_be_unlocked; /* by a munlockall while it was being built */
+	bool is_disowned;     /* by a fork, or past a limit: neither pinned nor charged any more */
+	bool is_lost;         /* the provider's memory, and gone or not ours to touch */
+	size_t locked_share;  /* of totals.locked_by_malloc */
+	size_t charged;       /* against the budget */
+	bool is_orphaned;     /* its provider has been detached */
 	const struct pin_target *provider; /* as a PIN_USE_CALL user, while it is being built */
 
 	struct pin_span span; /* its whole pages */
@@ -138,6 +139,9 @@ bool pin_region_needs(const struct pin_region *region, int slot);
 
 /* Stops mlock's advance, and unmaps what it had not reached. */
 void pin_region_seal(struct pin_region *region);
+
+/* After a munlockall. */
+void pin_region_lock_again(struct pin_region *region);
 
 /* The provider's allocation has gone from under it. */
 void pin_region_lose(struct pin_region *region);

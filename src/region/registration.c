@@ -75,7 +75,7 @@ static enum pin_goal goal_of(const struct pin_region *region, int slot, uint32_t
 {
 	if (region->held >> slot & 1 && region->registrations[slot].resets < resets_of(slot))
 		return PIN_CHECKED;
-	if (region->phase == PIN_DISCARDED || region->is_lost || region->is_inherited ||
+	if (region->phase == PIN_DISCARDED || region->is_lost || region->is_disowned ||
 	    !(takers >> slot & 1))
 		return PIN_GONE;
 	if (region->method == PIN_METHOD_DRIVER && region->provider &&
@@ -343,7 +343,7 @@ bool pin_registration_step(struct pin_region *region, int slot, struct pin_error
 		pin_lock(&pin_regions_lock);
 	}
 	registration->range = step.range;
-	set_state(region, slot, region->is_inherited ? PIN_ABSENT : state);
+	set_state(region, slot, region->is_disowned ? PIN_ABSENT : state);
 	if (step.is_to_repeat) {
 		region->parked |= 1U << slot;
 		region->stale |= (uint32_t)(state == PIN_REFUSED) << slot;

@@ -3,20 +3,17 @@
 
 #include "base/diag.h"
 #include "base/pagesize.h"
-#include "base/settings.h"
 #include "region/budget.h"
 #include "region/caller-range.h"
 #include "region/memlock.h"
 #include "region/obtain.h"
 #include "region/room.h"
 
-typedef bool address_test(const char *start, size_t size);
-
 bool pin_region_reopen(struct pin_region *region)
 {
 	PIN_GUARD(&pin_regions_lock);
 	if (region->placement->kind != PIN_KIND_MALLOC || region->held || region->queue ||
-	    region->is_inherited || pin_targets_for(PIN_KIND_MALLOC) ||
+	    pin_targets_for(PIN_KIND_MALLOC) ||
 	    pin_caller_ranges_overlap(region->base, region->size))
 		return false;
 	pin_region_seal(region);
@@ -25,22 +22,29 @@ bool pin_region_reopen(struct pin_region *region)
 }
 
 /* Returns the new base, or NULL.  A move that fails may or may not have unmapped its destination,
- * so the try in place comes first: its ENOMEM says that nothing else is wrong. */
-static char *extend_mapping(const struct pin_region *region, size_t size, address_test *may_occupy)
+ * so it must not: the try in place gives ENOMEM if nothing else is wrong, and the slack shows that
+ * `ulimit -v` has room for the growth beside both mappings, which is how the kernel counts. */
+static char *extend_mapping(const struct pin_region *region, const struct pin_remap *order)
 {
+	size_t size = order->size;
 	char *end = region->base + region->size;
 	size_t alignment = pin_alignment_for(size);
+	size_t slack = alignment + size - region->size;
 	int code = pin_sys_remap(region->base, region->size, region->base, size);
-	char *base;
+	char *base = region->base;
 
-	if (code == 0 && may_occupy(end, size - region->size))
-		return region->base;
+	if (code == 0 && order->may_occupy(end, size - region->size))
+		return base;
 	if (code == 0)
 		pin_sys_unmap(end, size - region->size);
-	if (code != ENOMEM ||
-	    pin_sys_map(&base, region->lead, size, alignment, alignment - pin_page_size(), 0) != 0)
+	if (code != ENOMEM)
 		return NULL;
-	if (!may_occupy(base, size)) {
+	if (pin_sys_map(&base, region->lead, size, alignment, slack, 0) != 0)
+		return order->may_go_anywhere && !region->lead &&
+				       pin_sys_remap_anywhere(&base, region->size, size) == 0
+			       ? base
+			       : NULL;
+	if (!order->may_occupy(base, size)) {
 		pin_sys_unmap(base - region->lead, region->lead + size);
 		return NULL;
 	}
@@ -50,59 +54,87 @@ static char *extend_mapping(const struct pin_region *region, size_t size, addres
 	return base;
 }
 
-/* A copy into unlocked pages would be a downgrade too, and take twice the memory. */
-static bool lock_or_downgrade(struct pin_region *region, size_t more)
+static void set_charge(struct pin_region *region, size_t charged)
 {
-	struct pin_error error;
-
-	pin_lock(&pin_regions_lock);
-	bool may_lock = !region->is_locked || pin_malloc_may_lock(more, &error);
-
-	pin_unlock(&pin_regions_lock);
-	if (may_lock && (!region->is_locked || pin_memlock_may_fit(more, &error)))
-		return true;
-	if (pin_settings()->strict || pin_sys_unlock(region->base, region->size) != 0)
-		return false;
-	pin_lock(&pin_regions_lock);
-	region->is_locked = false;
-	pin_unlock(&pin_regions_lock);
-	pin_downgrade(&error, PIN_HEAP_IS_PAGEABLE);
-	return true;
+	PIN_GUARD(&pin_regions_lock);
+	pin_budget_refund(PIN_KIND_MALLOC, pin_excess(region->charged, charged));
+	region->charged = charged;
 }
 
-static char *grow(struct pin_region *region, size_t size, address_test *may_occupy)
+static void set_pinning(struct pin_region *region, bool is_locked, bool is_disowned)
 {
-	size_t more = size - region->size;
-	struct pin_error ignored;
-	struct pin_claim claim;
-	char *base = NULL;
+	PIN_GUARD(&pin_regions_lock);
+	if (region->is_locked && !is_locked && !pin_load(&pin_is_all_locked))
+		pin_sys_unlock(region->base, region->size);
+	region->is_locked = is_locked;
+	region->is_disowned = is_disowned;
+}
 
-	if (!pin_budget_take(PIN_KIND_MALLOC, more, &ignored))
+static bool may_lock(size_t bytes, struct pin_error *error)
+{
+	pin_lock(&pin_regions_lock);
+	bool leaves_room = pin_malloc_may_lock(bytes, error);
+
+	pin_unlock(&pin_regions_lock);
+	return leaves_room && pin_memlock_may_fit(bytes, error);
+}
+
+/* Gets all that the region needs to have `size` bytes.  One that was disowned is pinned again. */
+static bool prepare(struct pin_region *region, size_t size, struct pin_claim *claim,
+		    struct pin_error *error)
+{
+	size_t to_lock = region->is_locked ? size - region->size : region->is_disowned ? size : 0;
+
+	if (!pin_budget_take(PIN_KIND_MALLOC, size - region->charged, error))
+		return false;
+	set_charge(region, size);
+	if ((to_lock > 0 && !may_lock(to_lock, error)) ||
+	    !pin_room_claim(claim, region->placement, to_lock, error))
+		return false;
+	if (!region->is_disowned)
+		return true;
+	bool is_locked = pin_memlock(region->base, region->size, error);
+
+	if (is_locked)
+		set_pinning(region, true, false);
+	else
+		pin_room_release(claim);
+	return is_locked;
+}
+
+static char *grow(struct pin_region *region, const struct pin_remap *order)
+{
+	struct pin_error error;
+	struct pin_claim claim;
+	bool is_prepared = prepare(region, order->size, &claim, &error);
+
+	if (!is_prepared && !order->may_downgrade)
 		return NULL;
-	if (lock_or_downgrade(region, more) &&
-	    pin_room_claim(&claim, region->placement, region->is_locked ? more : 0, &ignored)) {
-		base = extend_mapping(region, size, may_occupy);
-		pin_room_release(&claim);
+	/* A driver that starts later can pin what only the memlock limit has refused. */
+	if (!is_prepared) {
+		set_pinning(region, false, error.cause != PIN_CAUSE_MEMLOCK);
+		pin_downgrade(&error, PIN_HEAP_IS_PAGEABLE);
 	}
-	if (!base)
-		pin_budget_refund(PIN_KIND_MALLOC, more);
+	char *base = extend_mapping(region, order);
+
+	if (is_prepared)
+		pin_room_release(&claim);
 	return base;
 }
 
-bool pin_region_remap(struct pin_region *region, size_t size, address_test *may_occupy)
+bool pin_region_remap(struct pin_region *region, const struct pin_remap *order)
 {
-	char *base = size > region->size ? grow(region, size, may_occupy) : region->base;
-	size_t cut = pin_excess(region->size, size);
+	char *base = order->size > region->size ? grow(region, order) : region->base;
+	size_t size = base ? order->size : region->size;
 
 	pin_assert(region->phase == PIN_BUILDING && size % pin_page_size() == 0);
-	if (!base)
-		return false;
-	pin_sys_unmap(base + size, cut);
-	pin_budget_refund(PIN_KIND_MALLOC, cut);
+	if (size < region->size)
+		pin_sys_unmap(base + size, region->size - size);
+	set_charge(region, region->is_disowned ? 0 : size);
 	PIN_GUARD(&pin_regions_lock);
-	region->base = base;
-	region->size = region->charged = size;
+	region->base = base ?: region->base;
+	region->size = size;
 	region->is_unfaulted = !region->is_locked;
 	pin_region_set_bounds(region, size);
-	return true;
+	return base;
 }

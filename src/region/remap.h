@@ -8,9 +8,15 @@
  * with pin_backlog_admit().  May be called under a pool's lock. */
 bool pin_region_reopen(struct pin_region *region);
 
-/* For a reopened region.  `may_occupy` is asked about addresses that it would gain.  After a
- * failure it has its old base and size. */
-bool pin_region_remap(struct pin_region *region, size_t size,
-		      bool (*may_occupy)(const char *start, size_t size));
+struct pin_remap {
+	size_t size;
+	bool (*may_occupy)(const char *start, size_t size); /* addresses that it would gain */
+	bool may_go_anywhere; /* unasked, if there is no room for both the old and the new */
+	bool may_downgrade; /* past a limit: a copy would be pageable too, and take twice the memory
+			     */
+};
+
+/* For a reopened region.  After a failure it has its old base and size. */
+bool pin_region_remap(struct pin_region *region, const struct pin_remap *order);
 
 #endif

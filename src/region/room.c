@@ -223,9 +223,7 @@ bool pin_room_claim(struct pin_claim *claim, const struct pin_placement *placeme
 void pin_room_release(struct pin_claim *claim)
 {
 	/* Not below zero: a signal handler may have forked, and this be the child. */
-	for (size_t sum = pin_load(&being_faulted);
-	     !atomic_compare_exchange_weak(&being_faulted, &sum, pin_excess(sum, claim->bytes));)
-		;
+	pin_sub_to_zero(&being_faulted, claim->bytes);
 	while (claim->ledger_count > 0)
 		pin_ledger_close(claim->ledgers[--claim->ledger_count]);
 	atomic_fetch_add(&claims_ended, 1);

@@ -10,7 +10,7 @@ if [[ ${LDFLAGS:-} == *--coverage* ]]; then
 fi
 
 # These cannot fail.
-infallible=(clock_gettime getpid gettid)
+infallible=(exit_group clock_gettime getpid gettid)
 
 all_calls()
 {

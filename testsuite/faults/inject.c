@@ -58,6 +58,7 @@ const struct fault faults[] = {
 	{ "mprotect", ENOMEM, false },
 	{ "pkey_mprotect", ENOSYS, false },
 	{ "mlock2", ENOSYS, false },
+	{ "mlockall", EPERM, false },
 	{ "munlockall", EPERM, false },
 	{ "tgkill", EPERM, false },
 	{ "clone", EAGAIN, false },
@@ -234,6 +235,7 @@ static const char *name_of(long number)
 		NAME(getdents64);
 		NAME(mlock2);
 		NAME(mprotect);
+		NAME(mlockall);
 		NAME(munlockall);
 		NAME(pkey_mprotect);
 		NAME(rt_sigtimedwait);

@@ -33,6 +33,11 @@ ends 0 "${run[@]}" --stats -- bash -c \
 	'"$0" 100; (:); "$0" 2000000; PINALLOC_MAX=0 "$0" 100; x=$(echo); :' "$plain"
 [[ $(grep -o 'summary of [a-z]*' <<<"$errors" | xargs) == "summary of plain summary of plain summary of bash" ]] ||
 	fail "other processes than the program and two of its children have printed one"
+output=$("${run[@]}" --stats -- sh -c 'true; true' 2>&1)
+expect "summary of sh" # which may end by _exit
+ends 0 "${run[@]}" -- env -u PINALLOC_MAIN_PID PINALLOC_STATS=1 bash -c '"$0" 100; "$0" 100; :' "$plain"
+[[ $(grep -o 'summary of [a-z]*' <<<"$errors" | xargs) == "summary of bash" ]] ||
+	fail "with LD_PRELOAD alone, small children have printed one"
 
 echo "== the trace"
 ends 0 prlimit --fsize=2000 "${run[@]}" --trace small -- "$subject" threads 2

@@ -4,8 +4,12 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -84,7 +88,7 @@ static void unlocking_leaves_our_lock(void)
 {
 	char *block = filled(MIB);
 
-	ck_assert(mlock(block, MIB) == 0 && munlock(block, MIB) == 0);
+	ck_assert(mlock(block, MIB) == 0 && munlock(block, MIB) == 0 && munlock(block + 1, 0) == 0);
 	assert_locked(block, MIB);
 	ck_assert_int_eq(munlockall(), 0);
 	assert_locked(block, MIB);
@@ -198,6 +202,138 @@ static void realloc_does_not_double_past_memlock(void)
 	realloc_neither_doubles_nor_keeps();
 }
 
+static void realloc_does_not_double_past_the_budget(void)
+{
+	realloc_neither_doubles_nor_keeps();
+	ck_assert_uint_gt(current_stats().downgrades_budget, 0);
+	ck_assert_uint_le(current_stats().peak_pinned_bytes, 80 * MIB);
+	filled(70 * MIB);
+	ck_assert_uint_ge(current_stats().pinned_bytes + current_stats().pageable_bytes, 70 * MIB);
+}
+
+static void realloc_needs_no_more_addresses_than_glibcs(void)
+{
+	size_t most = status_bytes("VmSize") + 120 * MIB;
+
+	ck_assert_int_eq(setrlimit(RLIMIT_AS, &(struct rlimit){ most, most }), 0);
+	realloc_neither_doubles_nor_keeps();
+}
+
+static void resize_inherited(void *block)
+{
+	size_t before = status_bytes("VmRSS");
+
+	ck_assert_ptr_eq(heap.realloc(block, 30 * MIB), block);
+	assert_pageable(block);
+	block = must_succeed(heap.realloc(block, 42 * MIB));
+	ck_assert(has_pattern(block, 30 * MIB, 1));
+	ck_assert_int_eq(pin_state(block) == PIN_STATE_LOCKED, kernel_has_locked(block, 42 * MIB));
+	ck_assert(current_stats().downgrades_memlock > 0 || kernel_has_locked(block, 42 * MIB));
+	ck_assert_uint_le(status_bytes("VmHWM"), before + 10 * MIB);
+}
+
+static void a_child_resizes_an_inherited_block_in_place(void)
+{
+	in_child(resize_inherited, filled(40 * MIB));
+}
+
+static void protection_ends_with_a_small_cut(void)
+{
+	char *block = filled(4 * MIB);
+
+	ck_assert_int_eq(mprotect(block + 4 * MIB - page_size(), page_size(), PROT_NONE), 0);
+	block = must_succeed(heap.realloc(must_succeed(heap.realloc(block, 3 * MIB)), 4 * MIB));
+	ck_assert_contains(mapping_field(block + 4 * MIB - 1, "VmFlags"), "wr");
+}
+
+static void allocate_much(void *unused)
+{
+	char *blocks[100];
+
+	(void)unused;
+	for (int i = 0; i < COUNT_OF(blocks); i++)
+		ck_assert_int_ne(pin_state(blocks[i] = filled(200 * KIB)), PIN_STATE_UNKNOWN);
+	for (int i = 0; i < COUNT_OF(blocks); i++)
+		heap.free(blocks[i]);
+}
+
+static void a_child_maps_nothing_where_pages_were_kept_from_it(void)
+{
+	char *block = filled(40 * MIB);
+
+	ck_assert_int_eq(madvise(block + MIB, 39 * MIB, MADV_DONTFORK), 0);
+	ck_assert_int_eq(madvise(block + 19 * MIB, page_size(), MADV_DOFORK), 0);
+	in_child(allocate_much, NULL);
+}
+
+static void the_programs_mlockall_stands(void)
+{
+	void *own = map_pages(7 * MIB / page_size());
+
+	limit_memlock(USERS_LIMIT);
+	ck_assert_int_eq(mlockall(MCL_FUTURE), 0);
+	char *block = filled(2 * MIB);
+
+	ck_assert_int_eq(mlock(own, 7 * MIB), -1);
+	assert_locked(block, 2 * MIB);
+}
+
+static void page_calls_need_no_descriptor(void)
+{
+	struct rlimit files;
+
+	limit_memlock(USERS_LIMIT);
+	char *block = filled(MIB);
+
+	filled(4 * MIB);
+	ck_assert(mprotect(block, MIB, PROT_NONE) == 0 && getrlimit(RLIMIT_NOFILE, &files) == 0);
+	int result = setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, files.rlim_max }) ||
+		     madvise(block, MIB, MADV_DONTNEED) ||
+		     mlock(map_pages(4 * MIB / page_size()), 4 * MIB);
+
+	setrlimit(RLIMIT_NOFILE, &files);
+	ck_assert(result == 0 && mprotect(block, MIB, PROT_READ) == 0 && is_zeroed(block, MIB));
+}
+
+static sem_t stopped, resumed;
+
+static void stop_here(int signal)
+{
+	(void)signal;
+	sem_post(&stopped);
+	while (sem_wait(&resumed) != 0)
+		;
+}
+
+static void *mutate(void *is_done)
+{
+	for (unsigned int seed = 1; !*(_Atomic bool *)is_done;)
+		heap.free(heap.malloc(40 * KIB + (size_t)rand_r(&seed) % (64 * KIB)));
+	return NULL;
+}
+
+static void a_collector_protects_pages_with_the_world_stopped(void)
+{
+	char *block = filled(MIB);
+	_Atomic bool is_done = false;
+	pthread_t mutator;
+
+	ck_assert(sem_init(&stopped, 0, 0) == 0 && sem_init(&resumed, 0, 0) == 0);
+	signal(SIGUSR1, stop_here);
+	assert_ok(pthread_create(&mutator, NULL, mutate, &is_done));
+	for (int round = 0, result; round < 300; round++) {
+		usleep(100);
+		pthread_kill(mutator, SIGUSR1);
+		sem_wait(&stopped);
+		result = mprotect(block, MIB, PROT_READ) | madvise(block, MIB, MADV_DONTDUMP) |
+			 mprotect(block, MIB, PROT_READ | PROT_WRITE);
+		sem_post(&resumed);
+		ck_assert_int_eq(result, 0);
+	}
+	is_done = true;
+	assert_ok(pthread_join(mutator, NULL));
+}
+
 static void realloc_does_not_move_a_drivers_pages(void)
 {
 	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
@@ -231,6 +367,18 @@ static void unlocked_neighbours_share_a_mapping(void)
 {
 	limit_memlock(0);
 	neighbours_share_a_mapping();
+}
+
+static void gaps_for_huge_pages_stay_few(void)
+{
+	int before = 0;
+
+	limit_memlock(0);
+	for (size_t i = 0; i < 900; i++) {
+		before = i == 600 ? count_mappings() : before;
+		must_malloc(2 * MIB + i % 2 * MIB);
+	}
+	ck_assert_int_le(count_mappings(), before + 40);
 }
 
 static size_t number_after(const char *text, const char *section, const char *key)
@@ -274,6 +422,16 @@ void add_tests(Suite *suite)
 		SCENARIO(a_second_calloc_touches_nothing, .settings = QUIET),
 		SCENARIO(realloc_neither_doubles_nor_keeps, .settings = QUIET),
 		SCENARIO(realloc_does_not_double_past_memlock, .settings = QUIET),
+		SCENARIO(realloc_does_not_double_past_the_budget,
+			 .settings = QUIET " PINALLOC_MAX=80M"),
+		SCENARIO(realloc_needs_no_more_addresses_than_glibcs, .settings = QUIET),
+		SCENARIO(a_child_resizes_an_inherited_block_in_place, .settings = QUIET),
+		SCENARIO(protection_ends_with_a_small_cut, .settings = QUIET),
+		SCENARIO(a_child_maps_nothing_where_pages_were_kept_from_it, .settings = QUIET),
+		SCENARIO(the_programs_mlockall_stands, .settings = QUIET),
+		SCENARIO(page_calls_need_no_descriptor, .settings = QUIET),
+		SCENARIO(a_collector_protects_pages_with_the_world_stopped),
+		SCENARIO(gaps_for_huge_pages_stay_few, .settings = QUIET),
 		SCENARIO(realloc_does_not_move_a_drivers_pages),
 		SCENARIO(neighbours_share_a_mapping, .settings = QUIET),
 		SCENARIO(unlocked_neighbours_share_a_mapping, .settings = QUIET),
