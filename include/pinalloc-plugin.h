@@ -52,8 +52,9 @@ struct pin_host {
 
 	/* Call it before starting a device, with the ordinal asked for or -1.  0
 	 * means that the program's offload runtime has started one of its own, on
-	 * this thread, so start none.  Check `size` first. */
-	int (*ask_runtime)(const char *plugin, int ordinal);
+	 * this thread, so start none.  A runtime dies of a device that does not
+	 * start, so it is given only one that passes `can_start`.  Check `size` first. */
+	int (*ask_runtime)(const char *plugin, int ordinal, int (*can_start)(int ordinal));
 };
 
 #define PIN_OFFER_ALLOCATE 0x1u        /* allocate works: the plugin can be the provider */

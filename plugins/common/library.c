@@ -3,11 +3,21 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <string.h>
+
+static int is_file_of(struct dl_phdr_info *module, size_t size, void *soname)
+{
+	(void)size;
+	return strncmp(basename(module->dlpi_name), soname, strcspn(soname, ".") + 1) == 0;
+}
 
 int plugin_load_driver(const struct pin_host *host, const char *soname, bool is_joining,
 		       const struct plugin_symbol *symbols, size_t count, void *table)
 {
+	/* Unlike dlopen, this does not wait for a constructor, which may be waiting for us. */
+	if (is_joining && !dl_iterate_phdr(is_file_of, (void *)soname))
+		return EAGAIN;
 	void *library = dlopen(soname, RTLD_LAZY | RTLD_LOCAL | (is_joining ? RTLD_NOLOAD : 0));
 
 	if (!library) {

@@ -190,6 +190,21 @@ static struct cuda_status start_device(struct visit *visit, int ordinal)
 	return status;
 }
 
+static int can_start(int ordinal)
+{
+	CUdevice device = 0;
+	CUcontext handle;
+
+	if (cuda_get_device(ordinal, &device).code)
+		return false;
+	if (!is_restricted(device))
+		return true;
+	if (primary_retain(device, true, &handle).code)
+		return false;
+	primary_release(device);
+	return true;
+}
+
 /* The runtime leaves its context current, which the visit then ends as if it had pushed it. */
 static bool has_runtime_started(struct visit *visit, int ordinal)
 {
@@ -199,10 +214,12 @@ static bool has_runtime_started(struct visit *visit, int ordinal)
 	if (cuda.host->size <= offsetof(struct pin_host, ask_runtime) || !cuda.host->ask_runtime)
 		return false;
 	INSIST(CALL(cuCtxGetCurrent, (&before), "-> %p", (void *)before));
-	if (cuda.host->ask_runtime(CUDA_PLUGIN_NAME, ordinal) != 0)
+	if (before) /* it has ended, and the runtime would die of that */
+		INSIST(CALL(cuCtxPopCurrent_v2, (&before), "-> %p", (void *)before));
+	if (cuda.host->ask_runtime(CUDA_PLUGIN_NAME, ordinal, can_start) != 0)
 		return false;
 	INSIST(CALL(cuCtxGetCurrent, (&after), "-> %p", (void *)after));
-	visit->pushes += !before && after;
+	visit->pushes += after != NULL;
 	return true;
 }
 

@@ -66,7 +66,9 @@ int pin_configure(const char *settings)
 	struct pin_changes *changes = pin_meta_alloc(sizeof(*changes));
 
 	if (changes ? configure(changes, settings, &error) : pin_refuse_metadata(&error)) {
-		if (pin_pool_after(NULL)) /* a lower cap on idle memory */
+		if (!changes->given)
+			pin_meta_free(changes, sizeof(*changes));
+		else if (pin_pool_after(NULL)) /* a lower cap on idle memory */
 			pin_idle_keep_slabs_to_cap();
 		return 0;
 	}

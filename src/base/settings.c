@@ -138,6 +138,11 @@ bool pin_settings_apply(struct pin_settings *settings, const char *name, const c
 			variable->kind->expected);
 }
 
+static bool is_two_words(struct pin_slice item)
+{
+	return memchr(item.start, ' ', item.length) && !memchr(item.start, '/', item.length);
+}
+
 /* The lists of plugins and of traits have commas too.  The first goes on until an item has an
  * equals sign, and the second until one names a setting. */
 static struct pin_slice take_value(struct pin_slice *rest, const struct variable *variable)
@@ -152,7 +157,8 @@ static struct pin_slice take_value(struct pin_slice *rest, const struct variable
 		struct pin_slice after = item;
 
 		if (find_variable(pin_slice_take(&after, '=')) ||
-		    (!has_traits && memchr(item.start, '=', item.length)))
+		    (!has_traits && (memchr(item.start, '=', item.length) ||
+				     pin_slice_is(value, "none") || is_two_words(item))))
 			break;
 		value.length = (size_t)(item.start + item.length - value.start);
 		*rest = ahead;
@@ -220,7 +226,8 @@ bool pin_settings_change(struct pin_changes *changes, unsigned int past, struct 
 			copy_fields(&changes->values, &earlier->values,
 				    earlier->given & ~changes->given);
 		changes->given |= earlier ? earlier->given : 0;
-		pin_store(&configured, changes);
+		if (changes->given)
+			pin_store(&configured, changes);
 		return true;
 	}
 	copy_fields(&changes->values, old, ~changes->given);
@@ -232,8 +239,13 @@ bool pin_settings_change(struct pin_changes *changes, unsigned int past, struct 
 					"it is too late to change the setting %s; configure it "
 					"before the first use of pinalloc",
 					variable->name);
+	changes->given = 0;
+	for_each_variable(variable)
+		changes->given |= (uint32_t)differs(variable, old, &changes->values)
+				  << (variable - variables);
 	/* Release, paired with the acquire in pin_settings(). */
-	atomic_store_explicit(&current, &changes->values, memory_order_release);
+	if (changes->given)
+		atomic_store_explicit(&current, &changes->values, memory_order_release);
 	return true;
 }
 

@@ -63,7 +63,7 @@ enum { PIN_PAST_READING = 1, PIN_PAST_LOADING = 2, PIN_PAST_DEFAULT_ALLOCATOR = 
 /* "name=value, name=value", into a zeroed record. */
 bool pin_settings_parse(struct pin_changes *changes, const char *text, struct pin_error *error);
 
-/* Keeps the record, which must be metadata, unless it fails. */
+/* Keeps the record, which must be metadata, unless it fails or leaves `given` at 0. */
 bool pin_settings_change(struct pin_changes *changes, unsigned int past, struct pin_error *error);
 
 /* Whether this process descends from the program that the user started. */

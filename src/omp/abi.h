@@ -88,6 +88,8 @@ PIN_EXPORT void GOMP_target_enter_exit_data(int device, size_t count, void **add
 					    size_t *sizes, unsigned short *kinds,
 					    unsigned int flags, void **depend);
 PIN_EXPORT void *omp_target_alloc(size_t size, int device);
+PIN_EXPORT int omp_target_is_present(const void *address, int device);
+PIN_EXPORT void omp_set_default_device_8_(uintptr_t device);
 PIN_EXPORT void omp_set_default_device(int device);
 PIN_EXPORT void omp_set_default_device_(uintptr_t device);
 PIN_EXPORT int omp_pause_resource(int kind, int device);
@@ -95,6 +97,8 @@ PIN_EXPORT int omp_pause_resource_(uintptr_t kind, uintptr_t device);
 PIN_EXPORT int omp_pause_resource_all(int kind);
 PIN_EXPORT int omp_pause_resource_all_(uintptr_t kind);
 PIN_EXPORT void acc_init(int type);
+PIN_EXPORT void acc_set_device_num(int ordinal, int type);
+PIN_EXPORT void acc_set_device_type(int type);
 PIN_EXPORT void acc_shutdown(int type);
 
 enum { GOMP_DEFAULT_DEVICE = -1, OMP_PAUSE_HARD = 2 };
@@ -107,8 +111,6 @@ void omp_target_free(void *block, int device);
 int acc_get_num_devices(int type);
 int acc_get_device_type(void);
 int acc_get_device_num(int type);
-void acc_set_device_num(int ordinal, int type);
-void acc_set_device_type(int type);
 int omp_get_initial_device(void);
 int __kmpc_global_thread_num(void *location);
 

@@ -8,6 +8,7 @@
 #include "api/frontend.h"
 #include "omp/runtime.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +27,7 @@ struct numbering {
 static _Atomic int used = NONE;
 static _Atomic int chosen = NONE;
 static atomic_bool have_we_started_one;
+static atomic_bool has_told_openacc;
 
 static int count_devices_of(const char *plugin)
 {
@@ -69,18 +71,45 @@ static bool has_devices(void)
 	return count_devices() > 0;
 }
 
-/* OpenACC's first construct starts its device, and libgomp calls it fatal if OpenMP has. */
-static void tell_openacc(const struct vendor *vendor, int ordinal)
+/* OpenACC's choice, as an OpenMP device. */
+static int openacc_device(const struct numbering *numbering)
 {
 	if (pin_omp_runtime_is_llvm())
-		return;
-	pin_store(&have_we_started_one, true);
-	if (REAL(acc_get_device_type)() == vendor->acc_type &&
-	    REAL(acc_get_device_num)(vendor->acc_type) == ordinal)
-		REAL(acc_set_device_num)(ordinal, vendor->acc_type);
+		return NONE;
+	int type = REAL(acc_get_device_type)();
+
+	for (int i = 0, first = 0; i < VENDORS; first += numbering->vendors[i++].count)
+		if (numbering->vendors[i].acc_type == type)
+			return first + REAL(acc_get_device_num)(type);
+	return NONE;
 }
 
-static int start_device(const char *plugin, int ordinal)
+struct openacc_start {
+	int ordinal;
+	int type;
+};
+
+static void *set_openacc_device(void *arg)
+{
+	const struct openacc_start *start = arg;
+
+	REAL(acc_set_device_num)(start->ordinal, start->type);
+	return NULL;
+}
+
+/* OpenACC's first construct starts its device, and libgomp calls it fatal if OpenMP has.  The
+ * thread that does this is taken to keep the context current, so it is not the caller's. */
+static void start_for_openacc(struct openacc_start start)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, set_openacc_device, &start) == 0)
+		pthread_join(thread, NULL);
+	else
+		set_openacc_device(&start);
+}
+
+static int start_device(const char *plugin, int ordinal, int (*can_start)(int ordinal))
 {
 	int total = count_devices();
 	int first = 0;
@@ -94,19 +123,31 @@ static int start_device(const char *plugin, int ordinal)
 		first = vendor.count;
 		vendor = numbering.vendors[1];
 	}
+	int openacc = openacc_device(&numbering);
 	const int candidates[] = { pin_load(&used), ordinal < 0 ? NONE : first + ordinal,
-				   pin_load(&chosen), REAL(omp_get_default_device)() };
+				   pin_load(&chosen),
+				   REAL(omp_get_default_device)()
+					   ?: openacc > 0 ? openacc
+							  : 0 };
 
 	for (size_t i = 0; i < PIN_COUNT_OF(candidates) && strcmp(vendor.plugin, plugin) == 0;
 	     i++) {
 		int device = candidates[i];
+		bool is_new = device != pin_load(&used);
 
-		if (device < first || device >= first + vendor.count)
+		if (device < first || device >= first + vendor.count ||
+		    (is_new && !can_start(device - first)))
 			continue;
-		REAL(omp_target_free)(REAL(omp_target_alloc)(1, device), device);
-		if (device != pin_load(&used))
-			tell_openacc(&vendor, device - first);
-		return 0;
+		/* Only once: it would crash after libgomp's exit handler. */
+		if (is_new && device == openacc && !atomic_exchange(&has_told_openacc, true))
+			start_for_openacc(
+				(struct openacc_start){ device - first, vendor.acc_type });
+		if (is_new && !pin_omp_runtime_is_llvm())
+			pin_store(&have_we_started_one, true);
+		void *byte = REAL(omp_target_alloc)(1, device);
+
+		REAL(omp_target_free)(byte, device);
+		return byte ? 0 : ENODEV;
 	}
 	return ENODEV;
 }
@@ -168,11 +209,23 @@ void pin_omp_note_used(int device)
 	pin_omp_resume();
 }
 
-/* The trim also empties the thread caches, so each thread's next request comes by the slow way. */
-void pin_omp_note_shutdown(void)
+void pin_omp_note_openacc(void)
 {
-	pin_store(&used, NONE);
-	pin_store(&have_we_started_one, false);
+	struct numbering numbering = read_numbering(count_devices());
+	int device = openacc_device(&numbering);
+
+	if (device != NONE)
+		pin_omp_note_used(device);
+}
+
+/* The trim also empties the thread caches, so each thread's next request comes by the slow way. */
+void pin_omp_note_shutdown(bool is_certain)
+{
+	if (is_certain) {
+		pin_store(&used, NONE);
+		pin_store(&has_told_openacc, false);
+		pin_store(&have_we_started_one, false);
+	}
 	if (atomic_load(pin_core.runtime) && has_devices()) {
 		atomic_store(&runtime.is_shut_down, true);
 		pin_trim();

@@ -14,7 +14,8 @@ uintptr_t pin_omp_device_trait(uintptr_t number);
 /* The program has chosen that device; it is about to use it; it has shut its devices down. */
 void pin_omp_note_chosen(int device);
 void pin_omp_note_used(int device);
-void pin_omp_note_shutdown(void);
+void pin_omp_note_openacc(void); /* it has started the device of its choice */
+void pin_omp_note_shutdown(bool is_certain);
 
 /* Gives the blocks to the next context, if the last one has ended. */
 void pin_omp_resume(void);

@@ -33,6 +33,13 @@ void *omp_target_alloc(size_t size, int device)
 	return REAL(omp_target_alloc)(size, device);
 }
 
+int omp_target_is_present(const void *address, int device)
+{
+	if (device >= 0 && address)
+		pin_omp_note_used(device);
+	return REAL(omp_target_is_present)(address, device);
+}
+
 /* It holds for one thread, and another that allocates would start a device that nobody uses. */
 void omp_set_default_device(int device)
 {
@@ -47,11 +54,17 @@ void omp_set_default_device_(uintptr_t device)
 	pin_omp_note_chosen(REAL(omp_get_default_device)());
 }
 
-/* Only a hard pause may end a context. */
+void omp_set_default_device_8_(uintptr_t device)
+{
+	REAL(omp_set_default_device_8_)(device);
+	pin_omp_note_chosen(REAL(omp_get_default_device)());
+}
+
+/* Only a hard pause may end a context, and libgomp's does not as yet. */
 static int after_pause(bool is_hard, int result)
 {
 	if (is_hard)
-		pin_omp_note_shutdown();
+		pin_omp_note_shutdown(pin_omp_runtime_is_llvm());
 	return result;
 }
 
@@ -83,16 +96,28 @@ int omp_pause_resource_all_(uintptr_t kind)
 /* libgomp calls it fatal if the device is running already. */
 void acc_init(int type)
 {
-	if (pin_omp_have_we_started_one())
+	if (type != ACC_DEVICE_HOST && pin_omp_have_we_started_one())
 		REAL(acc_set_device_type)(type);
 	else
 		REAL(acc_init)(type);
 	if (type != ACC_DEVICE_HOST)
-		pin_omp_resume();
+		pin_omp_note_openacc();
+}
+
+void acc_set_device_num(int ordinal, int type)
+{
+	REAL(acc_set_device_num)(ordinal, type);
+	pin_omp_note_openacc();
+}
+
+void acc_set_device_type(int type)
+{
+	REAL(acc_set_device_type)(type);
+	pin_omp_note_openacc();
 }
 
 void acc_shutdown(int type)
 {
 	REAL(acc_shutdown)(type);
-	pin_omp_note_shutdown();
+	pin_omp_note_shutdown(true);
 }

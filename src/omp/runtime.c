@@ -80,6 +80,7 @@ static void adopt(void *library)
 		/* LLVM keeps these in a library apart. */
 		take_if_missing(library, PIN_OMP_ROUTINE_omp_target_alloc);
 		take_if_missing(library, PIN_OMP_ROUTINE_omp_target_free);
+		take_if_missing(library, PIN_OMP_ROUTINE_omp_target_is_present);
 	} else {
 		dlclose(library);
 	}

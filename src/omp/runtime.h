@@ -32,6 +32,8 @@
 	X(omp_get_default_device)      \
 	X(omp_set_default_device)      \
 	X(omp_set_default_device_)     \
+	X(omp_set_default_device_8_)   \
+	X(omp_target_is_present)       \
 	X(omp_target_alloc)            \
 	X(omp_target_free)             \
 	X(omp_pause_resource)          \

@@ -67,7 +67,7 @@ static void choose_method(struct pin_region *region)
 	if (!wanted)
 		wanted = pin_placement_needs_own_pages(placement) ? PIN_METHOD_REGISTER
 								  : pin_settings()->method;
-	if (!wanted && (placement->spread != PIN_SPREAD_ENVIRONMENT || placement->omits_fork))
+	if (!wanted && placement->spread != PIN_SPREAD_ENVIRONMENT)
 		wanted = PIN_METHOD_REGISTER;
 	region->method = method_of(region->provider, wanted);
 	if (region->method == PIN_METHOD_DRIVER && !placement->method &&
@@ -170,7 +170,7 @@ static bool call_allocate(struct pin_region *region, struct pin_range *range,
 	if (pin_placement_needs_own_pages(placement)) {
 		pin_refuse(error, PIN_CAUSE_PLACEMENT,
 			   "plugin %s cannot register, and its own memory takes no huge_pages, "
-			   "blocked or part_size",
+			   "blocked, part_size or fork",
 			   region->provider->ops.name);
 		if (!accept_misplaced(region, error))
 			return false;

@@ -22,7 +22,8 @@ bool pin_placement_equals(const struct pin_placement *a, const struct pin_placem
 
 bool pin_placement_needs_own_pages(const struct pin_placement *placement)
 {
-	return placement->huge != PIN_HUGE_AUTO || placement->spread == PIN_SPREAD_STRIPES;
+	return placement->huge != PIN_HUGE_AUTO || placement->spread == PIN_SPREAD_STRIPES ||
+	       placement->omits_fork;
 }
 
 bool pin_placement_leaves_method_open(const struct pin_placement *placement)

@@ -106,19 +106,24 @@ static char *grow(struct pin_region *region, const struct pin_remap *order)
 {
 	struct pin_error error;
 	struct pin_claim claim;
+	bool was_locked = region->is_locked;
+	bool was_disowned = region->is_disowned;
 	bool is_prepared = prepare(region, order->size, &claim, &error);
 
 	if (!is_prepared && !order->may_downgrade)
 		return NULL;
 	/* A driver that starts later can pin what only the memlock limit has refused. */
-	if (!is_prepared) {
+	if (!is_prepared)
 		set_pinning(region, false, error.cause != PIN_CAUSE_MEMLOCK);
-		pin_downgrade(&error, PIN_HEAP_IS_PAGEABLE);
-	}
 	char *base = extend_mapping(region, order);
 
 	if (is_prepared)
 		pin_room_release(&claim);
+	else if (base)
+		pin_downgrade(&error, PIN_HEAP_IS_PAGEABLE);
+	else
+		set_pinning(region, was_locked && pin_memlock(region->base, region->size, &error),
+			    was_disowned);
 	return base;
 }
 

@@ -36,11 +36,11 @@ static PIN_PRINTF(5, 6) void host_call_end(uint64_t begin, const char *plugin, c
 
 _Atomic(const struct pin_runtime *) pin_runtime;
 
-static int host_ask_runtime(const char *plugin, int ordinal)
+static int host_ask_runtime(const char *plugin, int ordinal, int (*can_start)(int ordinal))
 {
 	const struct pin_runtime *runtime = atomic_load(&pin_runtime);
 
-	return runtime ? runtime->start_device(plugin, ordinal) : ENODEV;
+	return runtime ? runtime->start_device(plugin, ordinal, can_start) : ENODEV;
 }
 
 static const struct pin_host host = {

@@ -5,7 +5,8 @@
 #include "base/compiler.h"
 
 struct pin_runtime {
-	int (*start_device)(const char *plugin, int ordinal); /* as pin_host's ask_runtime */
+	/* As pin_host's ask_runtime. */
+	int (*start_device)(const char *plugin, int ordinal, int (*can_start)(int ordinal));
 	bool (*has_devices)(void);
 	atomic_bool is_disabled;  /* no driver may be started, only joined */
 	atomic_bool is_shut_down; /* what has lost its device waits for the next */

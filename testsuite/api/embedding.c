@@ -40,6 +40,7 @@ START_TEST(a_bad_setting_is_named_and_changes_nothing)
 		{ "max=1M, threads=some", "threads=some" },
 		{ "max=1M, strict", "\"strict\"" },
 		{ "max=1M, cache_max=", "cache_max=" },
+		{ "max=1M, plugins=cuda, threads off", "threads off" },
 		{ "max=1M, allocator=alignment=3", "alignment" },
 		{ "max=1M, allocator=pinned=true,nonsense=1", "nonsense" },
 		{ NULL, "null" },
@@ -250,7 +251,7 @@ void add_tests(Suite *suite)
 
 	tcase_add_loop_test(tests, settings_take_the_place_of_variables, 0, 2);
 	tcase_add_test(tests, lists_may_have_commas);
-	tcase_add_loop_test(tests, a_bad_setting_is_named_and_changes_nothing, 0, 7);
+	tcase_add_loop_test(tests, a_bad_setting_is_named_and_changes_nothing, 0, 8);
 	tcase_add_test(tests, some_settings_can_change_late_and_others_not);
 	tcase_add_test(tests, without_threads_the_callers_do_the_work);
 	tcase_add_test(tests, a_late_runtime_provides_also_in_a_child);

@@ -25,6 +25,15 @@ for steps in "alloc map -1" "map -1 alloc map -1" "thread map -1" "map -1 thread
 done
 sees "010 direct device" map 1 thread map 1
 OMP_DEFAULT_DEVICE=2 sees "010 none device" own alloc
+sees "010 direct device" map 1 pause thread map 1
+
+echo "== OpenACC's device"
+sees "100 none device" alloc queue
+sees "001 direct device" number 2 thread acc
+ACC_DEVICE_NUM=2 sees "001 direct device" alloc acc
+
+echo "== a default device that cannot be had"
+FAKE_CUDA_ATTRIBUTE_20_0=3 sees "010 none device" alloc
 
 echo "== device numbers"
 sees "001 none device" on 2
@@ -42,6 +51,8 @@ sees "000 direct pageable" init alloc acc shutdown
 sees "100 direct device" init alloc acc shutdown init acc
 sees "100 direct device" alloc init acc shutdown alloc acc
 sees "010 direct device" alloc acc shutdown map 1
+sees "010 direct device" init alloc shutdown number 1 acc
 sees "100 direct device" alloc map 0 pause map 0
+sees "100 none device 100 none device" late alloc
 # The driver's own memory would die with the runtime's context, so it comes from a primary one.
 PINALLOC_METHOD=driver sees "100 direct device" init alloc acc shutdown

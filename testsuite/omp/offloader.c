@@ -6,7 +6,10 @@
  *   choose N            omp_set_default_device
  *   map N               send every block to that device and back; -1 is the default one
  *   acc                 the same with OpenACC
+ *   queue               make an OpenACC queue, which takes the context to be current
+ *   number N            acc_set_device_num
  *   init, shutdown      acc_init and acc_shutdown
+ *   late                allocate in an exit handler that runs after libgomp's
  *   pause               a hard pause
  *   own                 start the driver and GPU 1's primary context
  *   show                the contexts of each GPU, the copies, and the first block's state */
@@ -99,6 +102,13 @@ static void start_own_context(void)
 	((int (*)(void **, int))from_driver("cuDevicePrimaryCtxRetain"))(&context, 1);
 }
 
+static void allocate_late(void)
+{
+	allocate(NULL);
+	allocate(NULL);
+	show();
+}
+
 static void take_step(const char *step, int number)
 {
 	const struct fake_cuda_control *cuda = from_driver("fake_cuda_control");
@@ -117,12 +127,18 @@ static void take_step(const char *step, int number)
 		send(number);
 	else if (strcmp(step, "acc") == 0)
 		send_by_openacc();
+	else if (strcmp(step, "queue") == 0)
+		acc_create_async(&count, sizeof(count), 1);
+	else if (strcmp(step, "number") == 0)
+		acc_set_device_num(number, acc_device_nvidia);
 	else if (strcmp(step, "init") == 0)
 		acc_init(acc_device_nvidia);
 	else if (strcmp(step, "shutdown") == 0)
 		acc_shutdown(acc_device_nvidia);
 	else if (strcmp(step, "pause") == 0)
 		omp_pause_resource_all(omp_pause_hard);
+	else if (strcmp(step, "late") == 0)
+		atexit(allocate_late);
 	else if (strcmp(step, "own") == 0)
 		start_own_context();
 	else if (strcmp(step, "show") == 0)

@@ -334,6 +334,14 @@ static void a_collector_protects_pages_with_the_world_stopped(void)
 	assert_ok(pthread_join(mutator, NULL));
 }
 
+static void a_failed_realloc_leaves_the_block_locked(void)
+{
+	char *block = filled(2 * MIB);
+
+	ck_assert_ptr_null(heap.realloc(block, (size_t)1 << 45));
+	assert_locked(block, 2 * MIB);
+}
+
 static void realloc_does_not_move_a_drivers_pages(void)
 {
 	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
@@ -431,6 +439,7 @@ void add_tests(Suite *suite)
 		SCENARIO(the_programs_mlockall_stands, .settings = QUIET),
 		SCENARIO(page_calls_need_no_descriptor, .settings = QUIET),
 		SCENARIO(a_collector_protects_pages_with_the_world_stopped),
+		SCENARIO(a_failed_realloc_leaves_the_block_locked, .settings = QUIET),
 		SCENARIO(gaps_for_huge_pages_stay_few, .settings = QUIET),
 		SCENARIO(realloc_does_not_move_a_drivers_pages),
 		SCENARIO(neighbours_share_a_mapping, .settings = QUIET),
