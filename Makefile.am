@@ -25,6 +25,7 @@ EXTRA_DIST = quickstart
 
 include src/local.am
 include src/preload/local.am
+include src/on-use/local.am
 include src/omp/local.am
 include src/tool/local.am
 include plugins/local.am

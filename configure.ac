@@ -46,6 +46,8 @@ install libnuma-dev])])
 AC_CHECK_DECL([__GLIBC__], [have_glibc=yes],
   [AC_MSG_NOTICE([the C library is not glibc, so the malloc replacement is left out])])
 AM_CONDITIONAL([HAVE_GLIBC], [test "$have_glibc" = yes])
+AS_CASE(["$have_glibc-$host_cpu"], [yes-x86_64|yes-aarch64], [have_on_use=yes])
+AM_CONDITIONAL([HAVE_ON_USE], [test "$have_on_use" = yes])
 AM_CONDITIONAL([BUILD_STATIC], [test "$enable_static" = yes])
 dnl clang leaves a sanitizer's symbols for the program to define.
 AS_CASE(["$CC $CFLAGS"], [*-fsanitize=*], [], [NO_UNDEFINED=-Wl,-z,defs])

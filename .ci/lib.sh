@@ -22,6 +22,12 @@ jobs=$(nproc)
 [[ ! -e $ci_dir/cuda/cuda-compat/libcuda.so.1 ]] ||
 	export TEST_LIBCUDA=$ci_dir/cuda/cuda-compat/libcuda.so.1
 
+# NVIDIA's clients of it, and the header that goes with it.
+if [[ -x $ci_dir/bindings/bin/python ]]; then
+	export TEST_CUDA_PYTHON=$ci_dir/bindings/bin/python TEST_CUDART=$ci_dir/bindings/lib/libcudart.so.13
+	export TEST_CUDA_H=$ci_dir/bindings/targets/x86_64-linux/include/cuda.h
+fi
+
 # record PASS|FAIL|SKIP NAME LOG
 record()
 {

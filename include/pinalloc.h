@@ -597,6 +597,7 @@ PIN_EXPORT int pin_detach_plugin(const char *name);
  *
  * Errors:
  * EIO: a plugin failed to register a region; pin_query() tells which blocks are affected.
+ * ENOTSUP: the program runs under "pinalloc run --on-use".
  */
 PIN_EXPORT int pin_wait_registered(void);
 

@@ -6,6 +6,7 @@
 #define PLUGIN_CUDA_ABI_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* X(name, type) */
 #define CUDA_TYPES(X)                                       \
@@ -22,6 +23,9 @@
 	X(CUevent, struct CUevent_st *)                     \
 	X(CUmemoryPool, struct CUmemPoolHandle_st *)        \
 	X(CUmemPool_attribute, int)                         \
+	X(CUgraphExec, struct CUgraphExec_st *)             \
+	X(CUgraphNode, struct CUgraphNode_st *)             \
+	X(CUuserObject, struct CUuserObject_st *)           \
 	X(CUgraph, struct CUgraph_st *)                     \
 	X(CUdevResourceDesc, struct CUdevResourceDesc_st *) \
 	X(CUdevResourceType, int)
@@ -64,6 +68,17 @@
 	X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                   \
 	X(CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                                     \
 	X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                             \
+	X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                \
+	X(CU_POINTER_ATTRIBUTE_HOST_POINTER, 4)                                  \
+	X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                   \
+	X(CU_MEMORYTYPE_DEVICE, 2)                                               \
+	X(CU_MEMORYTYPE_ARRAY, 3)                                                \
+	X(CU_MEMORYTYPE_UNIFIED, 4)                                              \
+	X(CU_GRAPH_NODE_TYPE_MEMCPY, 1)                                          \
+	X(CU_GRAPH_NODE_TYPE_MEMSET, 2)                                          \
+	X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                                  \
+	X(CU_GRAPH_USER_OBJECT_MOVE, 1)                                          \
+	X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                    \
 	X(CU_STREAM_NON_BLOCKING, 1)                                             \
 	X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                                      \
 	X(CU_DEV_RESOURCE_TYPE_SM, 1)                                            \
@@ -113,6 +128,13 @@
 	X(cuCtxGetId, (CUcontext, unsigned long long *))              \
 	X(cuStreamGetGreenCtx, (CUstream, CUgreenCtx *))
 
+/* These came with CUDA 11.3, as did CUDA_CAPTURE_INFO_FUNCTION. */
+#define CUDA_USER_OBJECT_FUNCTIONS(X)                                             \
+	X(cuUserObjectCreate,                                                     \
+	  (CUuserObject *, void *, void (*)(void *), unsigned int, unsigned int)) \
+	X(cuUserObjectRelease, (CUuserObject, unsigned int))                      \
+	X(cuGraphRetainUserObject, (CUgraph, CUuserObject, unsigned int, unsigned int))
+
 /* The rest are for the command, which plays the part of a program. */
 #define CUDA_PROGRAM_FUNCTIONS(X)                                              \
 	X(cuDriverGetVersion, (int *))                                         \
@@ -127,10 +149,21 @@
 	X(cuStreamEndCapture, (CUstream, CUgraph *))                           \
 	X(cuGraphDestroy, (CUgraph))                                           \
 	X(cuPointerGetAttribute, (void *, CUpointer_attribute, CUdeviceptr))   \
+	X(cuMemcpyHtoD_v2, (CUdeviceptr, const void *, size_t))                \
 	X(cuMemcpyDtoH_v2, (void *, CUdeviceptr, size_t))                      \
 	X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                              \
 	X(cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void *, size_t, CUstream)) \
 	X(cuMemcpyDtoHAsync_v2, (void *, CUdeviceptr, size_t, CUstream))
+
+#define CUDA_WAITING_FUNCTIONS(X)   \
+	X(cuCtxSynchronize, (void)) \
+	X(cuEventSynchronize, (CUevent))
+
+#define CUDA_GRAPH_FUNCTIONS(X)                                                      \
+	X(cuGraphCreate, (CUgraph *, unsigned int))                                  \
+	X(cuGraphInstantiateWithFlags, (CUgraphExec *, CUgraph, unsigned long long)) \
+	X(cuGraphLaunch, (CUgraphExec, CUstream))                                    \
+	X(cuGraphExecDestroy, (CUgraphExec))
 
 #define CUDA_POOL_FUNCTIONS(X)                                                           \
 	X(cuMemPoolCreate, (CUmemoryPool *, const struct CUmemPoolProps_st *))           \
@@ -146,16 +179,38 @@
 	X(cuGreenCtxCreate, (CUgreenCtx *, CUdevResourceDesc, CUdevice, unsigned int))      \
 	X(cuCtxFromGreenCtx, (CUcontext *, CUgreenCtx))
 
-/* Drivers export it, but since CUDA 13 only cudaTypedefs.h declares it. */
-#define CUDA_VERSIONED_FUNCTIONS(X) X(cuCtxCreate_v2, (CUcontext *, unsigned int, CUdevice))
+/* Drivers export them, but since CUDA 13 only cudaTypedefs.h declares them. */
+#define CUDA_CAPTURE_INFO_FUNCTION(X)                                                           \
+	X(cuStreamGetCaptureInfo_v2, (CUstream, CUstreamCaptureStatus *, uint64_t *, CUgraph *, \
+				      const CUgraphNode **, size_t *))
+#define CUDA_VERSIONED_FUNCTIONS(X) \
+	CUDA_CAPTURE_INFO_FUNCTION(X) X(cuCtxCreate_v2, (CUcontext *, unsigned int, CUdevice))
 
-#define CUDA_ALL_FUNCTIONS(X)     \
-	CUDA_FUNCTIONS(X)         \
-	CUDA_NEWER_FUNCTIONS(X)   \
-	CUDA_PROGRAM_FUNCTIONS(X) \
-	CUDA_POOL_FUNCTIONS(X)    \
-	CUDA_GREEN_FUNCTIONS(X)   \
+#define CUDA_ALL_FUNCTIONS(X)         \
+	CUDA_FUNCTIONS(X)             \
+	CUDA_NEWER_FUNCTIONS(X)       \
+	CUDA_PROGRAM_FUNCTIONS(X)     \
+	CUDA_WAITING_FUNCTIONS(X)     \
+	CUDA_GRAPH_FUNCTIONS(X)       \
+	CUDA_USER_OBJECT_FUNCTIONS(X) \
+	CUDA_POOL_FUNCTIONS(X)        \
+	CUDA_GREEN_FUNCTIONS(X)       \
 	CUDA_VERSIONED_FUNCTIONS(X)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators. */
+#define CUDA_AS_TYPEDEF(name, type) typedef type name;
+#define CUDA_AS_ENUMERATOR(name, value) name = value,
+#define CUDA_AS_POINTER(name, parameters) CUresult(*name) parameters;
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#ifndef CUDA_VERSION /* cuda.h has not declared them */
+CUDA_TYPES(CUDA_AS_TYPEDEF)
+enum { CUDA_CONSTANTS(CUDA_AS_ENUMERATOR) };
+#define CU_STREAM_PER_THREAD ((CUstream)0x2)
+struct CUmemPoolProps_st;
+struct CUmemAccessDesc_st;
+struct CUdevResource_st;
+#endif
 
 /* The layouts of CUmemLocation, CUmemPoolProps and CUmemAccessDesc. */
 struct cuda_location {
@@ -175,24 +230,83 @@ struct cuda_access {
 	int flags;
 };
 
+/* CUDA_MEMCPY2D. */
+struct cuda_copy_2d {
+	struct cuda_end_2d {
+		size_t x;
+		size_t y;
+		int type;
+		void *host;
+		CUdeviceptr device;
+		void *array;
+		size_t pitch;
+	} source, destination;
+	size_t width;
+	size_t height;
+};
+
+/* CUDA_MEMCPY3D and CUDA_MEMCPY3D_PEER. */
+struct cuda_copy_3d {
+	struct cuda_end_3d {
+		size_t x;
+		size_t y;
+		size_t z;
+		size_t level;
+		int type;
+		void *host;
+		CUdeviceptr device;
+		void *array;
+		CUcontext peer;
+		size_t pitch;
+		size_t height;
+	} source, destination;
+	size_t width;
+	size_t height;
+	size_t depth;
+};
+
+/* CUDA_MEMCPY3D_BATCH_OP. */
+struct cuda_batch_3d {
+	struct cuda_batch_end {
+		int type; /* 1 for a pointer, and then the rest is as here */
+		CUdeviceptr pointer;
+		size_t row_length;
+		size_t layer_height;
+		struct cuda_location hint;
+	} source, destination;
+	size_t width;
+	size_t height;
+	size_t depth;
+	int access_order;
+	unsigned int flags;
+};
+
+/* CUgraphNodeParams. */
+struct cuda_node {
+	int type;
+	int reserved[3];
+	union {
+		struct {
+			int flags[2];
+			CUcontext context;
+			struct cuda_copy_3d parameters;
+		} copy;
+		struct cuda_fill { /* CUDA_MEMSET_NODE_PARAMS */
+			CUdeviceptr destination;
+			size_t pitch;
+			unsigned int value;
+			unsigned int element_size;
+			size_t width;
+			size_t height;
+			CUcontext context; /* only in here */
+		} fill;
+		long long room[30];
+	};
+};
+
 /* Room for a CUdevResource, which only the driver reads. */
 struct cuda_resource {
 	void *opaque[64];
 };
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators. */
-#define CUDA_AS_TYPEDEF(name, type) typedef type name;
-#define CUDA_AS_ENUMERATOR(name, value) name = value,
-#define CUDA_AS_POINTER(name, parameters) CUresult(*name) parameters;
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-#ifndef CUDA_VERSION /* cuda.h has not declared them */
-CUDA_TYPES(CUDA_AS_TYPEDEF)
-enum { CUDA_CONSTANTS(CUDA_AS_ENUMERATOR) };
-#define CU_STREAM_PER_THREAD ((CUstream)0x2)
-struct CUmemPoolProps_st;
-struct CUmemAccessDesc_st;
-struct CUdevResource_st;
-#endif
 
 #endif

@@ -190,11 +190,14 @@ static struct cuda_status start_device(struct visit *visit, int ordinal)
 	return status;
 }
 
+/* A context that is current here has ended, and the runtime would die of that too. */
 static int can_start(int ordinal)
 {
 	CUdevice device = 0;
-	CUcontext handle;
+	CUcontext handle = NULL;
 
+	if (!CALL(cuCtxGetCurrent, (&handle), "-> %p", (void *)handle).code && handle)
+		INSIST(CALL(cuCtxPopCurrent_v2, (&handle), "-> %p", (void *)handle));
 	if (cuda_get_device(ordinal, &device).code)
 		return false;
 	if (!is_restricted(device))
@@ -214,12 +217,10 @@ static bool has_runtime_started(struct visit *visit, int ordinal)
 	if (cuda.host->size <= offsetof(struct pin_host, ask_runtime) || !cuda.host->ask_runtime)
 		return false;
 	INSIST(CALL(cuCtxGetCurrent, (&before), "-> %p", (void *)before));
-	if (before) /* it has ended, and the runtime would die of that */
-		INSIST(CALL(cuCtxPopCurrent_v2, (&before), "-> %p", (void *)before));
 	if (cuda.host->ask_runtime(CUDA_PLUGIN_NAME, ordinal, can_start) != 0)
 		return false;
 	INSIST(CALL(cuCtxGetCurrent, (&after), "-> %p", (void *)after));
-	visit->pushes += after != NULL;
+	visit->pushes += after && after != before;
 	return true;
 }
 

@@ -1,6 +1,7 @@
 /* devices.c - the exported functions that start, list, attach and detach plugins. */
 #include "api/fail.h"
 #include "engine/targets.h"
+#include "heap/pool.h"
 #include "region/registration.h"
 #include "target/call.h"
 
@@ -73,7 +74,11 @@ int pin_detach_plugin(const char *name)
 int pin_wait_registered(void)
 {
 	struct pin_error error;
+	const struct pin_pool *heap = pin_pool_at(PIN_POOL_MALLOC);
 
+	if (heap && heap->placement.kind == PIN_KIND_ON_USE)
+		return pin_reject(ENOTSUP, "under --on-use, malloc's heap stays pageable in the "
+					   "program's eyes; run without that option");
 	pin_store(&pin_is_heap_requested, true);
 	pin_join(NULL);
 	if (!pin_registrations_are_refused(pin_active_targets(), &error))

@@ -9,18 +9,19 @@
 #include "engine/request.h"
 #include "engine/resize.h"
 #include "engine/targets.h"
-#include "region/budget.h"
+#include "region/backlog.h"
 #include "region/obtain.h"
+#include "target/call.h"
 #include "target/start.h"
 
 #include <stdlib.h>
 
-bool pin_malloc_set_up(void)
+bool pin_malloc_set_up(enum pin_kind kind)
 {
-	static const struct pin_placement placement = { .kind = PIN_KIND_MALLOC };
+	struct pin_placement placement = { .kind = kind };
 	struct pin_error ignored;
 
-	return pin_pool_for(&placement, &ignored) != NULL;
+	return pin_pool_at(PIN_POOL_MALLOC) || pin_pool_for(&placement, &ignored);
 }
 
 void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int flags)
@@ -92,6 +93,23 @@ static void enter_as_guest(void)
 		pin_stderr_keep_over_exit();
 }
 
+static bool use_begin(struct pin_region *region)
+{
+	pin_enter();
+	return pin_use_begin(region);
+}
+
+/* Idle regions give way. */
+static bool use_register(struct pin_region *region, uintptr_t key)
+{
+	if (pin_budget_taken() + region->size > pin_budget(PIN_KIND_ON_USE) &&
+	    pin_idle_bytes() > 0) {
+		pin_idle_make_way(pin_pool_at(PIN_POOL_MALLOC), 0);
+		pin_backlog_settle(PIN_WORK_RELEASE, true);
+	}
+	return pin_use_register(region, key);
+}
+
 const struct pin_core pin_core = {
 	.enter_as_guest = enter_as_guest,
 	.get_malloc_usage = get_malloc_usage,
@@ -117,4 +135,17 @@ const struct pin_core pin_core = {
 	.idle_cap = pin_idle_cap,
 	.effective_method = pin_effective_method,
 	.plugin_file = pin_plugin_file,
+	.use_begin = use_begin,
+	.use_end = pin_use_end,
+	.use_count = pin_use_count,
+	.use_register = use_register,
+	.use_leave_alone = pin_use_leave_alone,
+	.use_end_registrations = pin_use_end_registrations,
+	.budget_take = pin_budget_take,
+	.budget_refund = pin_budget_refund,
+	.guest = &pin_guest,
+	.print = pin_print,
+	.trace_counters = pin_trace_counters,
+	.is_tracing = &pin_tracing,
+	.plugin_host = &pin_plugin_host,
 };

@@ -12,9 +12,12 @@
 #include "base/pagesize.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "base/trace.h"
 #include "engine/helper.h"
 #include "engine/pages.h"
 #include "engine/usage.h"
+#include "region/budget.h"
+#include "region/use.h"
 #include "target/plugin-file.h"
 #include "target/runtime.h"
 
@@ -41,7 +44,7 @@ enum {
 	PIN_MALLOC_IN_KEY_TABLE = 4 /* the caller may be pthread_setspecific */
 };
 
-PIN_PRIVATE bool pin_malloc_set_up(void);
+PIN_PRIVATE bool pin_malloc_set_up(enum pin_kind kind);
 
 /* `room`, if not 0, is what the block may soon grow to. */
 PIN_PRIVATE void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int flags);
@@ -52,7 +55,16 @@ PIN_PRIVATE size_t pin_malloc_trim(void);
  * could, should there be no other. */
 PIN_PRIVATE void *pin_malloc_resize(void *block, size_t size, size_t *old_size, bool *may_stay);
 
-/* The rest, for the malloc replacement and the command.  The header that declares each function
+/* For the library that pins on use.  The address must lie in a live block, or in none of ours. */
+PIN_INLINE struct pin_region *pin_mallocs_region(const void *address)
+{
+	uint64_t word = pin_map_area(address);
+	struct pin_area *area = pin_packed_record(word);
+
+	return pin_packed_pool(word) == PIN_POOL_MALLOC ? &area->region : NULL;
+}
+
+/* The rest, for the malloc replacements and the command.  The header that declares each function
  * says what it does. */
 extern PIN_PRIVATE const struct pin_core {
 	void (*enter_as_guest)(void); /* the program knows nothing of us; for a constructor */
@@ -79,6 +91,20 @@ extern PIN_PRIVATE const struct pin_core {
 	size_t (*idle_cap)(void);
 	pin_method_t (*effective_method)(pin_method_t wanted);
 	const struct pin_plugin_file *(*plugin_file)(int index);
+
+	__typeof__(pin_use_begin) *use_begin;
+	__typeof__(pin_use_end) *use_end;
+	__typeof__(pin_use_count) *use_count;
+	__typeof__(pin_use_register) *use_register;
+	__typeof__(pin_use_leave_alone) *use_leave_alone;
+	__typeof__(pin_use_end_registrations) *use_end_registrations;
+	__typeof__(pin_budget_take) *budget_take;
+	__typeof__(pin_budget_refund) *budget_refund;
+	__typeof__(pin_guest) *guest;
+	__typeof__(pin_print) *print;
+	__typeof__(pin_trace_counters) *trace_counters;
+	const atomic_bool *is_tracing;
+	const struct pin_host *plugin_host;
 } pin_core;
 
 #endif

@@ -8,6 +8,7 @@
 #include "base/stderr.h"
 #include "base/text.h"
 #include "engine/fork.h"
+#include "engine/helper.h"
 #include "engine/usage.h"
 #include "heap/pool.h"
 #include "region/budget.h"
@@ -93,6 +94,8 @@ static void print_summary(void)
 		  stats.downgrades_memlock, stats.downgrades_budget, stats.downgrades_pool_size,
 		  stats.downgrades_driver, stats.downgrades_registration,
 		  stats.downgrades_placement);
+	if (atomic_load(&pin_guest))
+		atomic_load(&pin_guest)->summarize(fd);
 }
 
 /* Nothing is torn down at exit: other threads and later destructors may still be calling.  The

@@ -25,6 +25,12 @@
 #define PIN_BUILT_WITH_TSAN 0
 #endif
 
+#if defined(__SANITIZE_ADDRESS__) || PIN_BUILT_WITH_TSAN
+#define PIN_SANITIZER_OWNS_MALLOC 1
+#else
+#define PIN_SANITIZER_OWNS_MALLOC 0
+#endif
+
 /* Exported to our own front ends, and to nobody else: see api/frontend.h. */
 #ifdef PIN_STATIC_BUILD
 #define PIN_PRIVATE

@@ -243,15 +243,20 @@ void pin_trace_call(struct pin_call_totals *totals, uint64_t begin, const char *
 		record_call(begin, duration, category, function, result, format, args);
 }
 
-void pin_trace_usage(size_t live_bytes, size_t pinned_bytes)
+void pin_trace_counters(const char *name, const char *format, ...)
 {
 	char event[EVENT_SIZE];
+	char counters[ARGUMENTS_SIZE];
 	uint64_t now = pin_now();
+	va_list args;
 
+	va_start(args, format);
+	vsnprintf(counters, sizeof(counters), format, args);
+	va_end(args);
 	snprintf(event, sizeof(event),
-		 ",\n{\"name\":\"bytes\",\"ph\":\"C\",\"ts\":" MICROSECONDS
-		 ",\"pid\":%d,\"args\":{\"live\":%zu,\"pinned\":%zu}}" CLOSING,
-		 AS_MICROSECONDS(now), getpid(), live_bytes, pinned_bytes);
+		 ",\n{\"name\":\"%s\",\"ph\":\"C\",\"ts\":" MICROSECONDS
+		 ",\"pid\":%d,\"args\":{%s}}" CLOSING,
+		 name, AS_MICROSECONDS(now), getpid(), counters);
 	record(event);
 }
 

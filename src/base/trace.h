@@ -23,7 +23,8 @@ void pin_trace_call(struct pin_call_totals *totals, uint64_t begin, const char *
 		    const char *function, int64_t result, const char *format, va_list args)
 	PIN_PRINTF(6, 0);
 
-void pin_trace_usage(size_t live_bytes, size_t pinned_bytes);
+/* The format gives the members of a JSON object. */
+void pin_trace_counters(const char *name, const char *format, ...) PIN_PRINTF(2, 3);
 void pin_trace_fork(enum pin_fork_phase phase);
 
 #endif

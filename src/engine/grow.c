@@ -20,8 +20,8 @@ enum { MOST_FLUSHES = 16, MOST_COLLISIONS = 4, THOROUGH_LOOKS = 256 };
 
 static bool can_advance(const struct pin_pool *pool, const struct pin_want *want)
 {
-	return pin_policy_of(pool)->is_pinned && want->alignment < PIN_OWN_REGION_FROM &&
-	       !pin_targets_for(pool->placement.kind) &&
+	return pin_policy_of(pool)->is_pinned && !pool->has_whole_blocks &&
+	       want->alignment < PIN_OWN_REGION_FROM && !pin_targets_for(pool->placement.kind) &&
 	       pin_placement_unit(&pool->placement) == pin_page_size();
 }
 

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 PIN_TLS bool pin_is_helper;
+_Atomic(const struct pin_guest *) pin_guest;
 
 static atomic_bool is_running;
 static _Atomic uint32_t answered;   /* the count of rings when the last finished round began */
@@ -75,6 +76,8 @@ static uint64_t see_to_decay(void)
 	if (!decay->is_timed)
 		return PIN_FOREVER;
 	if (pin_now() >= next_call_in) {
+		if (atomic_load(&pin_guest))
+			atomic_load(&pin_guest)->decay();
 		pin_holds_collect(true, PIN_EVERY_HOLD);
 		if (pin_caches_may_have_blocks())
 			pin_empty_caches();

@@ -30,4 +30,12 @@ bool pin_helper_await_round(bool with_holds);
 void pin_helper_before_fork(void);
 void pin_helper_fork(enum pin_fork_phase phase);
 
+/* What a front end keeps of its own. */
+struct pin_guest {
+	void (*decay)(void); /* on the helper, once in each period of a timed decay */
+	void (*summarize)(int fd);
+};
+
+extern _Atomic(const struct pin_guest *) pin_guest;
+
 #endif

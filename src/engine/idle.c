@@ -7,6 +7,7 @@
 #include "heap/slab.h"
 #include "region/backlog.h"
 #include "region/budget.h"
+#include "region/use.h"
 
 /* Pageable memory is cheap to get again. */
 #define MOST_IDLE_PAGEABLE (32 * PIN_MIB)
@@ -117,6 +118,16 @@ void pin_idle_review(void)
 	pin_area_emptied_at = 0;
 	if (pin_backlog_has(PIN_WORK_UNMAP | PIN_WORK_RELEASE))
 		pass_on_discarded();
+}
+
+void pin_idle_judge_use(struct pin_area *area)
+{
+	enum pin_worth worth = pin_use_worth(&area->region);
+
+	if (worth == PIN_WORTH_NOTHING ||
+	    (worth == PIN_WORTH_ITS_PAGES &&
+	     pin_load(&area->pool->idle_bytes) + area->region.ready > MOST_IDLE_PAGEABLE))
+		pin_area_retire(area);
 }
 
 void pin_empty_caches(void)

@@ -34,4 +34,7 @@ void pin_idle_trim(bool ends_reservations);
 /* Returns every cached block to its slab.  Takes only locks that rank below the retirement's. */
 void pin_empty_caches(void);
 
+/* For an area that is pinned on use, whose block is about to be freed. */
+void pin_idle_judge_use(struct pin_area *area);
+
 #endif

@@ -10,6 +10,7 @@ const struct pin_pool_policy pin_pool_policies[] = {
 	[PIN_KIND_PINNED] = { .is_pinned = true, .may_call_drivers = true, .starts_targets = true },
 	[PIN_KIND_PAGEABLE] = { .may_call_drivers = true },
 	[PIN_KIND_MALLOC] = { .is_pinned = true, .may_go_unlocked = true },
+	[PIN_KIND_ON_USE] = { .is_pinned = true, .is_pinned_on_use = true },
 };
 
 /* Small requests share regions that grow with their kin.  Past its first mapping a pool takes

@@ -11,6 +11,7 @@ struct pin_pool_policy {
 	bool may_call_drivers; /* a request may; or else it leaves that to the helper */
 	bool starts_targets;   /* and has its regions registered before it returns */
 	bool may_go_unlocked;  /* past the memlock limit, rather than fail or reclaim */
+	bool is_pinned_on_use; /* so a freed region is kept only as far as its use has earned it */
 };
 
 extern const struct pin_pool_policy pin_pool_policies[];

@@ -103,6 +103,9 @@ PIN_INLINE void *take(struct pin_request *request, struct pin_error *error)
 	struct pin_want want = { .size = pin_round_up(pin_max(request->size, 1), unit),
 				 .alignment = pin_max(request->alignment, PIN_GRANULE),
 				 .owner = request->owner };
+
+	if (unlikely(pin_policy_of(pool)->is_pinned_on_use))
+		want.slack = want.size / 2;
 	struct pin_extent *extent = find_extent(pool, &want, error);
 
 	request->is_zero = want.is_zero;
@@ -235,6 +238,8 @@ void pin_block_free(const struct pin_block *block)
 	pin_enter();
 	if (block->slab && unlikely(pin_thread_is_new()))
 		enrol_thread();
+	if (!block->slab && unlikely(pin_policy_of(block->extent->area->pool)->is_pinned_on_use))
+		pin_idle_judge_use(block->extent->area);
 	if (likely(!block->is_held) || !pin_holds_keep(block))
 		pin_block_recycle(block);
 	/* A region that a driver has would only wait for a helper, which a free cannot start. */

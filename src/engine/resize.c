@@ -87,7 +87,7 @@ static bool grow(struct pin_block *block, size_t size)
 		return false;
 	if (remap(block, pin_max(size, block->size + block->size / GROWTH_SHARE), false))
 		return true;
-	if (pin_idle_bytes() > 0 &&
+	if (pin_idle_bytes() > 0 && !pin_policy_of(block->extent->area->pool)->is_pinned_on_use &&
 	    pin_budget_taken() + size - block->size > pin_budget(PIN_KIND_MALLOC))
 		pin_reclaim(false, false);
 	return remap(block, size, true);

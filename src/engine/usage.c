@@ -54,5 +54,5 @@ void pin_usage_trace(bool even_if_recent)
 	pin_store(&next_time, pin_now() + PIN_LIFE_OF_SAMPLE);
 	pin_store(&last_pinned, totals.pinned);
 	pin_usage_get(NULL, &usage);
-	pin_trace_usage(usage.live, totals.pinned);
+	pin_trace_counters("bytes", "\"live\":%zu,\"pinned\":%zu", usage.live, totals.pinned);
 }

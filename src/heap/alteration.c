@@ -87,7 +87,7 @@ uint32_t pin_area_marks(const struct pin_area *area, const char *start, size_t s
 static bool renew(const struct pin_area *area, char *start, size_t size)
 {
 	PIN_GUARD(&pin_regions_lock);
-	return area->region.placement->kind == PIN_KIND_MALLOC && !pin_is_any_pinned(start, size) &&
+	return pin_is_mallocs(area->region.placement->kind) && !pin_is_any_pinned(start, size) &&
 	       pin_sys_renew(start, size) == 0;
 }
 

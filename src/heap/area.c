@@ -97,7 +97,7 @@ static inline struct pin_extent *carve(struct pin_pool *pool, struct pin_extent 
 				       struct pin_want *want)
 {
 	struct pin_area *area = extent->area;
-	size_t size = want->size;
+	size_t size = want->slack ? extent->size : want->size;
 
 	pin_assert(!pin_load(&area->is_retired));
 	if (unlikely(extent->size < size))
@@ -126,7 +126,7 @@ struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, s
 	want->was_barred = false;
 	PIN_GUARD(&pool->lock);
 	if (unlikely(pool->has_whole_blocks))
-		extent = pin_extents_find_whole(extents, want->size, want->alignment);
+		extent = pin_extents_find_whole(extents, want);
 	else
 		extent = pin_extents_find(extents, want->size, want, looks);
 	if (!extent && want->slab_of)
@@ -373,6 +373,13 @@ static void retire(struct pin_pool *pool, struct pin_area *area)
 						    ~(uint64_t)PIN_ENTRY_CACHEABLE);
 	if (area->users == 0)
 		pin_area_discard(area);
+}
+
+void pin_area_retire(struct pin_area *area)
+{
+	PIN_GUARD(&area->pool->lock);
+	if (!pin_load(&area->is_retired))
+		retire(area->pool, area);
 }
 
 void pin_pool_retire_spoiled(struct pin_pool *pool)

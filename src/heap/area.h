@@ -39,6 +39,9 @@ void pin_area_lower(struct pin_area *area);
 /* Stops handing out the spoiled areas' extents, and keeps their blocks from thread caches. */
 void pin_pool_retire_spoiled(struct pin_pool *pool);
 
+/* It will be released as soon as it is empty. */
+void pin_area_retire(struct pin_area *area);
+
 /* Unmaps what mlock has yet to reach. */
 void pin_pool_seal(struct pin_pool *pool);
 

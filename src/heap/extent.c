@@ -152,12 +152,15 @@ struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, st
 	return NULL;
 }
 
-struct pin_extent *pin_extents_find_whole(struct pin_extents *extents, size_t size,
-					  size_t alignment)
+struct pin_extent *pin_extents_find_whole(struct pin_extents *extents, const struct pin_want *want)
 {
-	pin_list_for_each(struct pin_extent, extent, &extents->bins[bin_of(size)], link)
-		if (extent->size == size && padding(extent, alignment) == 0)
-			return extent;
+	unsigned int last = bin_of(want->size + want->slack);
+
+	for (unsigned int bin = bin_of(want->size); (bin = next_bin(extents, bin)) <= last; bin++)
+		pin_list_for_each(struct pin_extent, extent, &extents->bins[bin], link)
+			if (extent->size - want->size <= want->slack &&
+			    padding(extent, want->alignment) == 0)
+				return extent;
 	return NULL;
 }
 

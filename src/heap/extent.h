@@ -59,6 +59,7 @@ struct pin_want {
 	size_t alignment;
 	size_t largest_area; /* or one that is reserved, or has handed out as little */
 	size_t slab_of;      /* for a slab, its blocks' size: fewer of them will do */
+	size_t slack;        /* for a whole area, how much larger it may be */
 	uint16_t owner;      /* for a large block */
 
 	/* The answers. */
@@ -91,9 +92,8 @@ bool pin_extents_stock(struct pin_extents *extents);
 struct pin_extent *pin_extents_find(struct pin_extents *extents, size_t size, struct pin_want *want,
 				    size_t most_looks);
 
-/* An area of exactly that size that is all free. */
-struct pin_extent *pin_extents_find_whole(struct pin_extents *extents, size_t size,
-					  size_t alignment);
+/* An area that is all free. */
+struct pin_extent *pin_extents_find_whole(struct pin_extents *extents, const struct pin_want *want);
 
 /* Cuts a free extent down to `size` aligned bytes, and marks it taken. */
 void pin_extent_take(struct pin_extents *extents, struct pin_extent *extent, size_t size,

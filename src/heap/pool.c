@@ -24,7 +24,8 @@ static void set_up(struct pin_pool *pool, const struct pin_placement *placement,
 {
 	pool->placement = *placement;
 	pool->index = (uint8_t)index;
-	pool->has_whole_blocks = placement->spread == PIN_SPREAD_STRIPES;
+	pool->has_whole_blocks =
+		placement->spread == PIN_SPREAD_STRIPES || placement->kind == PIN_KIND_ON_USE;
 	pool->is_checked = index >= PIN_POOL_FIRST && pin_checker_is_present();
 	pool->lock.rank = PIN_RANK_POOL;
 	pool->growth.rank = PIN_RANK_GROWTH;
@@ -35,7 +36,7 @@ static void set_up(struct pin_pool *pool, const struct pin_placement *placement,
 
 struct pin_pool *pin_pool_for(const struct pin_placement *placement, struct pin_error *error)
 {
-	unsigned int index = placement->kind == PIN_KIND_MALLOC ? PIN_POOL_MALLOC : PIN_POOL_FIRST;
+	unsigned int index = pin_is_mallocs(placement->kind) ? PIN_POOL_MALLOC : PIN_POOL_FIRST;
 	PIN_GUARD(&table_lock);
 
 	for (; index < PIN_POOL_LIMIT && pin_pool_at(index); index++)

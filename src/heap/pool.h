@@ -20,7 +20,8 @@ struct pin_central {
 struct pin_pool {
 	struct pin_placement placement;
 	uint8_t index;
-	bool has_whole_blocks;  /* each large block is an area, so that its stripes start with it */
+	bool has_whole_blocks;  /* each block is an area, with stripes or a registration of its own
+				 */
 	bool is_checked;        /* see checker.h */
 	atomic_bool is_cramped; /* a limit leaves no room for a page to each class */
 

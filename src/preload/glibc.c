@@ -4,6 +4,7 @@
 #include "base/diag.h"
 
 #include <dlfcn.h>
+#include <gnu/lib-names.h>
 #include <gnu/libc-version.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -23,6 +24,19 @@ enum function {
 
 static _Atomic(void *) found[FUNCTION_COUNT];
 
+/* Another library's hook on dlsym can take RTLD_NEXT to mean after itself, which is us. */
+static void *find_next(const char *name)
+{
+	void *address = dlsym(RTLD_NEXT, name);
+	Dl_info ours;
+	Dl_info its;
+
+	if (address && dladdr(address, &its) && dladdr(found, &ours) &&
+	    its.dli_fbase == ours.dli_fbase)
+		return dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), name);
+	return address;
+}
+
 static void *look_up(enum function function)
 {
 	static const char *const names[] = { "malloc_usable_size", "malloc_trim",       "fork",
@@ -31,7 +45,7 @@ static void *look_up(enum function function)
 
 	_Static_assert(PIN_COUNT_OF(names) == FUNCTION_COUNT, "each has a name");
 	if (!pin_load(&found[function]))
-		pin_store(&found[function], dlsym(RTLD_NEXT, names[function]));
+		pin_store(&found[function], find_next(names[function]));
 	void *address = pin_load(&found[function]);
 
 	if (!address)

@@ -40,11 +40,12 @@ static void judge(struct runtime *runtime)
 	if (!pin_load(pin_core.is_heap_requested) ||
 	    !pin_core.target_exists(pin_driver_plugin(runtime->driver)))
 		pin_warn("%s is not told of malloc's memory, as that could change this program's "
-			 "results, so its copies stay pageable; take buffers from pin_alloc, or "
-			 "call "
-			 "pin_wait_registered after choosing a device if the program waits for its "
+			 "results, so its copies stay pageable; %stake buffers from "
+			 "pin_alloc, or call pin_wait_registered after choosing a device if the "
+			 "program waits for its "
 			 "asynchronous copies",
-			 runtime->name);
+			 runtime->name,
+			 runtime->driver == PIN_DRIVER_CUDA ? "try `pinalloc run --on-use`, " : "");
 }
 
 static void judge_all(void)

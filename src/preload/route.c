@@ -18,6 +18,16 @@ static atomic_bool is_set_up;
 static _Atomic size_t min_size; /* stored before is_set_up */
 static atomic_bool is_constructed;
 
+/* A block that is pinned on use takes a region, which a small one is not worth. */
+static size_t smallest_request(void)
+{
+	const struct pin_size_setting *setting = &pin_settings()->min_size;
+
+	if (!PIN_IS_ON_USE)
+		return setting->bytes;
+	return setting->is_set ? pin_max(setting->bytes, 2 * PIN_SMALL_MOST) : PIN_MIB;
+}
+
 /* The loader can call malloc before libc has the environment that holds our settings, and before
  * thread-local data has its initial values. */
 static PIN_COLD bool set_up(void)
@@ -26,8 +36,8 @@ static PIN_COLD bool set_up(void)
 		return false;
 	pin_glibc_set_up();
 	pin_watch_scan();
-	pin_store(&min_size, pin_settings()->min_size.bytes);
-	bool has_pool = pin_malloc_set_up();
+	pin_store(&min_size, smallest_request());
+	bool has_pool = pin_malloc_set_up(PIN_IS_ON_USE ? PIN_KIND_ON_USE : PIN_KIND_MALLOC);
 
 	atomic_store_explicit(&is_set_up, has_pool, memory_order_release);
 	return has_pool;

@@ -6,11 +6,16 @@
 
 #include <link.h>
 
+/* These files are also the malloc of libpinalloc-on-use.so, whose heap no plugin gets. */
+#ifndef PIN_IS_ON_USE
+#define PIN_IS_ON_USE 0
+#endif
+
 enum pin_driver { PIN_DRIVER_CUDA, PIN_DRIVER_HSA, PIN_DRIVER_HIP, PIN_DRIVER_COUNT };
 
 const char *pin_driver_plugin(enum pin_driver driver);
 bool pin_watch_has_seen(enum pin_driver driver);
-bool pin_watch_is_off(void); /* the user wants no plugin */
+bool pin_watch_is_off(void); /* no plugin is to have the heap */
 
 /* Whether the libraries that the program was started with have been constructed.  No driver may
  * be called before. */

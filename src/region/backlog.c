@@ -257,6 +257,28 @@ void pin_backlog_settle_range(const void *start, size_t size)
 	}
 }
 
+bool pin_backlog_work_now(struct pin_region *region)
+{
+	pin_assert(!pin_backlog_is_busy(region) && region->phase != PIN_BUILDING);
+	region->parked = 0;
+	return work_on(region, NULL);
+}
+
+bool pin_backlog_is_busy(const struct pin_region *region)
+{
+	return region->queue == &busy;
+}
+
+void pin_backlog_await(void)
+{
+	pin_await(&work_ended, &pin_regions_lock);
+}
+
+void pin_backlog_announce(void)
+{
+	pin_announce(&work_ended);
+}
+
 bool pin_backlog_has(unsigned int sorts)
 {
 	return pin_load(&queued_sorts) & sorts;
@@ -277,6 +299,7 @@ void pin_backlog_fork(enum pin_fork_phase phase)
 		return;
 	pin_for_each_region(region) {
 		pin_registrations_clear(region);
+		region->use = (struct pin_region_use){ .is_left_alone = true };
 		pin_region_inherit(region);
 		move(region, NULL, false);
 		enqueue(region, false);

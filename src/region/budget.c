@@ -15,7 +15,7 @@ size_t pin_budget(enum pin_kind kind)
 	if (pin_settings()->max.is_set)
 		return pin_settings()->max.bytes;
 	return pin_usable_memory() / 100 *
-	       (kind == PIN_KIND_MALLOC ? DEFAULT_MALLOC_PERCENT : DEFAULT_PERCENT);
+	       (pin_is_mallocs(kind) ? DEFAULT_MALLOC_PERCENT : DEFAULT_PERCENT);
 }
 
 size_t pin_budget_taken(void)
@@ -42,7 +42,7 @@ static bool refuse(enum pin_kind kind, size_t bytes, size_t in_use, struct pin_e
 
 bool pin_budget_could_fit(enum pin_kind kind, size_t bytes, struct pin_error *error)
 {
-	return kind == PIN_KIND_PAGEABLE || fits(kind, bytes) ||
+	return !pin_is_charged_when_made(kind) || fits(kind, bytes) ||
 	       refuse(kind, bytes, pin_load(&taken), error);
 }
 
@@ -60,13 +60,11 @@ static bool take_from(_Atomic size_t *account, enum pin_kind kind, size_t bytes,
 
 bool pin_budget_take(enum pin_kind kind, size_t bytes, struct pin_error *error)
 {
-	if (kind == PIN_KIND_PAGEABLE)
-		return true;
-	if (kind == PIN_KIND_MALLOC && !take_from(&taken_by_malloc, kind, bytes, error))
+	if (pin_is_mallocs(kind) && !take_from(&taken_by_malloc, kind, bytes, error))
 		return false;
 	if (take_from(&taken, PIN_KIND_PINNED, bytes, error))
 		return true;
-	if (kind == PIN_KIND_MALLOC)
+	if (pin_is_mallocs(kind))
 		pin_sub(&taken_by_malloc, bytes);
 	return false;
 }
@@ -74,10 +72,9 @@ bool pin_budget_take(enum pin_kind kind, size_t bytes, struct pin_error *error)
 /* Not below zero: a signal handler may have forked, and this be the child. */
 void pin_budget_refund(enum pin_kind kind, size_t bytes)
 {
-	if (kind == PIN_KIND_MALLOC)
+	if (pin_is_mallocs(kind))
 		pin_sub_to_zero(&taken_by_malloc, bytes);
-	if (kind != PIN_KIND_PAGEABLE)
-		pin_sub_to_zero(&taken, bytes);
+	pin_sub_to_zero(&taken, bytes);
 }
 
 void pin_budget_reset(void)

@@ -22,4 +22,9 @@ void pin_budget_refund(enum pin_kind kind, size_t bytes);
 /* For a forked child, which inherits no pinned memory. */
 void pin_budget_reset(void);
 
+static inline bool pin_is_charged_when_made(enum pin_kind kind)
+{
+	return kind != PIN_KIND_PAGEABLE && kind != PIN_KIND_ON_USE;
+}
+
 #endif

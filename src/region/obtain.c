@@ -50,7 +50,7 @@ void pin_regions_expect_lead(void)
 /* Not for all: it would keep the kernel from merging the mappings of neighbours. */
 static bool needs_lead(enum pin_kind kind)
 {
-	return kind != PIN_KIND_PAGEABLE &&
+	return pin_is_charged_when_made(kind) &&
 	       (pin_load(&is_lead_expected) || pin_targets_offering(PIN_OFFER_NEEDS_LEAD));
 }
 
@@ -220,9 +220,11 @@ static bool fill(struct pin_region *region, const struct pin_region_order *order
 	size_t bytes = is_drivers ? size + alignment : size;
 	struct pin_claim claim;
 
-	if (!pin_budget_take(placement->kind, bytes, error))
-		return false;
-	region->charged = bytes;
+	if (pin_is_charged_when_made(placement->kind)) {
+		if (!pin_budget_take(placement->kind, bytes, error))
+			return false;
+		region->charged = bytes;
+	}
 	if (region->method == PIN_METHOD_NONE) {
 		region->is_unfaulted = true;
 		return map_and_place(region, order, size, false, error);

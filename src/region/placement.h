@@ -11,8 +11,14 @@ enum pin_kind {
 	PIN_KIND_PINNED,
 	PIN_KIND_PAGEABLE,
 	PIN_KIND_MALLOC,  /* private pages; whoever makes one must not call a driver or malloc */
+	PIN_KIND_ON_USE,  /* malloc's too, but pageable until a front end asks; see use.h */
 	PIN_KIND_CALLERS, /* the caller's own memory */
 };
+
+static inline bool pin_is_mallocs(enum pin_kind kind)
+{
+	return kind == PIN_KIND_MALLOC || kind == PIN_KIND_ON_USE;
+}
 
 enum pin_huge { PIN_HUGE_AUTO, PIN_HUGE_OFF, PIN_HUGE_TRANSPARENT, PIN_HUGE_HUGETLB };
 

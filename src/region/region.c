@@ -23,11 +23,23 @@ uint32_t pin_targets_for(enum pin_kind kind)
 {
 	if (kind == PIN_KIND_PAGEABLE)
 		return 0;
-	uint32_t takers = pin_targets_offering(PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
+	uint32_t on_use = pin_targets_offering(PIN_OFFER_ON_USE);
+	uint32_t takers = pin_targets_offering(PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER) & ~on_use;
 
+	if (kind == PIN_KIND_ON_USE)
+		return on_use;
 	return kind == PIN_KIND_MALLOC && !pin_load(&pin_is_heap_requested)
 		       ? takers & ~pin_targets_offering(PIN_OFFER_HEAP_ON_REQUEST)
 		       : takers;
+}
+
+uint32_t pin_region_takers(const struct pin_region *region)
+{
+	uint32_t takers = pin_targets_for(region->placement->kind);
+
+	if (region->placement->kind != PIN_KIND_ON_USE || region->use.key)
+		return takers;
+	return region->use.users > 0 ? takers & region->held : 0;
 }
 
 static struct pin_list *spares_for(const struct pin_placement *placement)

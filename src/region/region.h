@@ -66,6 +66,15 @@ struct pin_region {
 	struct pin_link link;
 	uint64_t ticket;
 
+	struct pin_region_use {
+		uintptr_t key; /* not 0 while it is to be registered */
+		size_t users;
+		size_t moved; /* bytes, between the offsets `low` and `high` */
+		size_t low;
+		size_t high;
+		bool is_left_alone;
+	} use; /* see use.h */
+
 	/* A bit for each slot. */
 	uint32_t held;   /* its plugin has a record */
 	uint32_t stale;  /* what it may have borrowed, or run into, has ended */
@@ -133,6 +142,9 @@ void pin_region_set_discarded(struct pin_region *region);
 
 /* Sets the state that the registrations and the locking now imply. */
 void pin_region_update(struct pin_region *region);
+
+/* The slots of the targets that are to know it now. */
+uint32_t pin_region_takers(const struct pin_region *region);
 
 /* Whether the region is of no use without that target. */
 bool pin_region_needs(const struct pin_region *region, int slot);

@@ -103,7 +103,7 @@ static bool has_step(const struct pin_region *region, int slot, uint32_t takers)
 /* The provider comes first: the others may rest on its pinning. */
 int pin_registration_next(const struct pin_region *region)
 {
-	uint32_t takers = pin_targets_for(region->placement->kind);
+	uint32_t takers = pin_region_takers(region);
 	int order[PIN_MAX_PLUGINS];
 
 	pin_assert_locked(&pin_regions_lock);
@@ -143,6 +143,7 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 		.device =
 			placement->device.serial == target->serial ? placement->device.ordinal : -1,
 		.node = pin_placement_node(placement),
+		.cookie = { region->use.key },
 	};
 
 	if (pin_target_offers(target, PIN_OFFER_NEEDS_LEAD) &&
@@ -329,8 +330,7 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 bool pin_registration_step(struct pin_region *region, int slot, struct pin_error *error)
 {
 	struct pin_registration *registration = &region->registrations[slot];
-	struct step step = prepare(region, slot,
-				   goal_of(region, slot, pin_targets_for(region->placement->kind)));
+	struct step step = prepare(region, slot, goal_of(region, slot, pin_region_takers(region)));
 	enum pin_registration_state state = step.transition.if_done;
 	bool may_have_lent =
 		region->held >> slot & 1 && !(registration->range.flags & PIN_RANGE_BORROWED);

@@ -12,9 +12,8 @@
 bool pin_region_reopen(struct pin_region *region)
 {
 	PIN_GUARD(&pin_regions_lock);
-	if (region->placement->kind != PIN_KIND_MALLOC || region->held || region->queue ||
-	    pin_targets_for(PIN_KIND_MALLOC) ||
-	    pin_caller_ranges_overlap(region->base, region->size))
+	if (!pin_is_mallocs(region->placement->kind) || region->held || region->queue ||
+	    pin_region_takers(region) || pin_caller_ranges_overlap(region->base, region->size))
 		return false;
 	pin_region_seal(region);
 	region->phase = PIN_BUILDING;
@@ -129,13 +128,16 @@ static char *grow(struct pin_region *region, const struct pin_remap *order)
 
 bool pin_region_remap(struct pin_region *region, const struct pin_remap *order)
 {
-	char *base = order->size > region->size ? grow(region, order) : region->base;
+	bool is_charged = pin_is_charged_when_made(region->placement->kind);
+	char *base = order->size <= region->size ? region->base
+		     : is_charged                ? grow(region, order)
+						 : extend_mapping(region, order);
 	size_t size = base ? order->size : region->size;
 
 	pin_assert(region->phase == PIN_BUILDING && size % pin_page_size() == 0);
 	if (size < region->size)
 		pin_sys_unmap(base + size, region->size - size);
-	set_charge(region, region->is_disowned ? 0 : size);
+	set_charge(region, is_charged && !region->is_disowned ? size : 0);
 	PIN_GUARD(&pin_regions_lock);
 	region->base = base ?: region->base;
 	region->size = size;

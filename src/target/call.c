@@ -43,9 +43,9 @@ static int host_ask_runtime(const char *plugin, int ordinal, int (*can_start)(in
 	return runtime ? runtime->start_device(plugin, ordinal, can_start) : ENODEV;
 }
 
-static const struct pin_host host = {
+const struct pin_host pin_plugin_host = {
 	.abi = PIN_PLUGIN_ABI,
-	.size = sizeof(host),
+	.size = sizeof(pin_plugin_host),
 	.fail = host_fail,
 	.warn = pin_warn,
 	.debug = pin_debug,
@@ -138,7 +138,8 @@ bool pin_call_start(struct pin_target *target, bool is_joining, struct pin_error
 	target->offer = (struct pin_offer){ sizeof(target->offer), possible, 1 };
 	IN_PLUGIN(error);
 
-	if (callback && !succeeds(callback(target->ops.user_data, &host, &target->offer)))
+	if (callback &&
+	    !succeeds(callback(target->ops.user_data, &pin_plugin_host, &target->offer)))
 		return false;
 	target->offer.flags &= possible | ~(PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER);
 	if (target->offer.device_count > 0) {

@@ -4,6 +4,8 @@
 
 #include "target/target.h"
 
+extern const struct pin_host pin_plugin_host;
+
 /* Checks a descriptor and copies it, with the callbacks that it predates as NULL.
  * The error is ENOEXEC for another ABI, and otherwise EINVAL. */
 bool pin_copy_descriptor(struct pin_plugin *copy, const struct pin_plugin *descriptor,

@@ -13,6 +13,9 @@
 
 #define PIN_NAME_SIZE 32
 
+/* A front end's own offer: it takes the regions of region/use.h, and no others. */
+#define PIN_OFFER_ON_USE 0x80000000U
+
 /* Constant from activation until the slot is free again. */
 struct pin_target {
 	struct pin_plugin ops; /* with its user data, and a name that is never freed */

@@ -36,12 +36,12 @@ grep -v '^base/settings base/\(diag\|trace\)$' <<<"$pairs" | tsort >/dev/null ||
 
 cd "$abs_top_srcdir/src"
 for ((i = 0; i < ${#layers[@]}; i++)); do
-	for above in "${layers[@]:i+1}" omp preload tool; do
+	for above in "${layers[@]:i+1}" omp on-use preload tool; do
 		! grep "^${layers[i]}/.* $above/" <<<"$pairs" || complain "that is a call upward"
 		! grep -rn "#include \"$above/" "${layers[i]}" || complain "that is an include upward"
 	done
 done
 ! grep -rniE 'cuda|nvidia|rocr|rocm|\<(hsa|hip|amd)\>' "${layers[@]}" || complain "that is a vendor"
-! grep -rnE '#include "(target|region|heap|engine|api)/' omp preload tool | grep -v api/frontend.h ||
+! grep -rnE '#include "(target|region|heap|engine|api)/' omp on-use preload tool | grep -v api/frontend.h ||
 	complain "a front end goes past api/frontend.h"
 exit "$status"

@@ -20,6 +20,7 @@
 	_Static_assert(offsetof(real, field) == offsetof(struct ours, our_field), #field);
 
 extern __typeof__(*(PFN_cuCtxCreate_v3020)0) cuCtxCreate_v2;
+extern __typeof__(*(PFN_cuStreamGetCaptureInfo_v11030)0) cuStreamGetCaptureInfo_v2;
 
 /* NOLINTBEGIN(bugprone-sizeof-expression,misc-redundant-expression) */
 CUDA_TYPES(SAME_LAYOUT)
@@ -32,6 +33,27 @@ CUDA_MORE_FUNCTIONS(SAME_SIGNATURE)
 _Static_assert(sizeof(CUdevResource) <= sizeof(struct cuda_resource), "CUdevResource");
 _Static_assert(sizeof(CUmemPoolProps) == sizeof(struct cuda_pool_properties), "CUmemPoolProps");
 _Static_assert(sizeof(CUmemAccessDesc) == sizeof(struct cuda_access), "CUmemAccessDesc");
+_Static_assert(sizeof(CUDA_MEMCPY2D) == sizeof(struct cuda_copy_2d), "CUDA_MEMCPY2D");
+_Static_assert(sizeof(CUDA_MEMCPY3D) == sizeof(struct cuda_copy_3d), "CUDA_MEMCPY3D");
+_Static_assert(sizeof(CUDA_MEMCPY3D_PEER) == sizeof(struct cuda_copy_3d), "CUDA_MEMCPY3D_PEER");
+_Static_assert(sizeof(CUgraphNodeParams) == sizeof(struct cuda_node), "CUgraphNodeParams");
+SAME_OFFSET(CUDA_MEMCPY2D, srcMemoryType, cuda_copy_2d, source.type)
+SAME_OFFSET(CUDA_MEMCPY2D, srcHost, cuda_copy_2d, source.host)
+SAME_OFFSET(CUDA_MEMCPY2D, dstDevice, cuda_copy_2d, destination.device)
+SAME_OFFSET(CUDA_MEMCPY2D, dstPitch, cuda_copy_2d, destination.pitch)
+SAME_OFFSET(CUDA_MEMCPY3D, srcMemoryType, cuda_copy_3d, source.type)
+SAME_OFFSET(CUDA_MEMCPY3D, srcHost, cuda_copy_3d, source.host)
+SAME_OFFSET(CUDA_MEMCPY3D, dstDevice, cuda_copy_3d, destination.device)
+SAME_OFFSET(CUDA_MEMCPY3D, dstPitch, cuda_copy_3d, destination.pitch)
+SAME_OFFSET(CUDA_MEMCPY3D_PEER, dstHeight, cuda_copy_3d, destination.height)
+SAME_OFFSET(CUgraphNodeParams, memcpy.copyParams, cuda_node, copy.parameters)
+SAME_OFFSET(CUgraphNodeParams, memset.dst, cuda_node, fill.destination)
+#if CUDA_VERSION >= 12080
+_Static_assert(sizeof(CUDA_MEMCPY3D_BATCH_OP) == sizeof(struct cuda_batch_3d), "BATCH_OP");
+SAME_OFFSET(CUDA_MEMCPY3D_BATCH_OP, dst.op.ptr.ptr, cuda_batch_3d, destination.pointer)
+SAME_OFFSET(CUDA_MEMCPY3D_BATCH_OP, dst.op.ptr.layerHeight, cuda_batch_3d, destination.layer_height)
+SAME_OFFSET(CUDA_MEMCPY3D_BATCH_OP, extent.depth, cuda_batch_3d, depth)
+#endif
 SAME_OFFSET(CUmemLocation, id, cuda_location, id)
 SAME_OFFSET(CUmemPoolProps, allocType, cuda_pool_properties, allocation_type)
 SAME_OFFSET(CUmemPoolProps, location, cuda_pool_properties, location)

@@ -61,7 +61,8 @@ static void push_a_destroyed_context(void)
 
 static void call_a_legacy_function(void)
 {
-	CU(cuDevicePrimaryCtxRelease(0));
+	((void (*)(void))dlsym(dlopen(TEST_BUILD_DIR FAKE_CUDA_FILE, RTLD_NOW),
+			       "cuCtxPopCurrent"))();
 }
 
 static struct mistake {
@@ -73,7 +74,7 @@ static struct mistake {
 	{ call_from_a_callback, "a stream callback called the driver" },
 	{ use_an_event_after_a_reset, "is not an event" },
 	{ push_a_destroyed_context, "is not a context" },
-	{ call_a_legacy_function, "has a _v2" },
+	{ call_a_legacy_function, "wrong version" },
 };
 
 static void make_mistake(void *mistake)

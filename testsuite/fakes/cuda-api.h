@@ -20,14 +20,12 @@
 	X(CU_MEMHOSTREGISTER_IOMEMORY, 4)                             \
 	X(CU_EVENT_BLOCKING_SYNC, 1)                                  \
 	X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                     \
-	X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                         \
 	X(CU_STREAM_CAPTURE_STATUS_INVALIDATED, 2)                    \
 	X(CU_COMPUTEMODE_EXCLUSIVE_PROCESS, 3)                        \
 	X(CU_DEVICE_ATTRIBUTE_WARP_SIZE, 10)                          \
 	X(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, 19)                \
 	X(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED, 113) \
 	X(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)            \
-	X(CU_MEMORYTYPE_DEVICE, 2)                                    \
 	X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)
 
 #define CUDA_MORE_FUNCTIONS(X)                                             \
@@ -36,10 +34,9 @@
 	X(cuMemAllocHost_v2, (void **, size_t))                            \
 	X(cuMemGetAddressRange_v2, (CUdeviceptr *, size_t *, CUdeviceptr)) \
 	X(cuMemcpy, (CUdeviceptr, CUdeviceptr, size_t))                    \
-	X(cuCtxSynchronize, (void))                                        \
+	CUDA_WAITING_FUNCTIONS(X)                                          \
 	X(cuMemHostGetFlags, (unsigned int *, void *))                     \
 	X(cuMemFree_v2, (CUdeviceptr))                                     \
-	X(cuMemcpyHtoD_v2, (CUdeviceptr, const void *, size_t))            \
 	X(cuStreamDestroy_v2, (CUstream))
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a declarator. */

@@ -105,15 +105,12 @@ CUresult release_primary(CUdevice device)
 	return CUDA_SUCCESS;
 }
 
-#pragma weak cuDevicePrimaryCtxRelease_v2
 CUresult cuDevicePrimaryCtxRelease(CUdevice device)
 {
-	if (cuDevicePrimaryCtxRelease_v2)
-		fake_violation("%s was called although it has a _v2", __func__);
 	return CUDA_CALL(NEEDS_NOTHING, check_device(device) ?: release_primary(device));
 }
 
-static CUresult reset_primary(CUdevice device)
+CUresult reset_primary(CUdevice device)
 {
 	if (primaries[device])
 		end_context(primaries[device]);
@@ -190,7 +187,7 @@ CUresult cuCtxSynchronize(void)
 	return CUDA_CALL(NEEDS_ALL, queue_drain(current_context()));
 }
 
-static CUresult create(CUcontext *context, CUdevice device)
+CUresult create_context(CUcontext *context, CUdevice device)
 {
 	CUresult result = check_device(device) ?: check_compute_mode(device);
 
@@ -205,10 +202,10 @@ static CUresult create(CUcontext *context, CUdevice device)
 CUresult cuCtxCreate_v2(CUcontext *context, unsigned int flags, CUdevice device)
 {
 	(void)flags;
-	return CUDA_CALL(NEEDS_HEALTH, create(context, device));
+	return CUDA_CALL(NEEDS_HEALTH, create_context(context, device));
 }
 
-static CUresult destroy(CUcontext context)
+CUresult destroy_context(CUcontext context)
 {
 	check_context_handle(context);
 	if (context->is_primary)
@@ -222,7 +219,7 @@ static CUresult destroy(CUcontext context)
 
 CUresult cuCtxDestroy_v2(CUcontext context)
 {
-	return CUDA_CALL(NEEDS_NOTHING, destroy(context));
+	return CUDA_CALL(NEEDS_NOTHING, destroy_context(context));
 }
 
 CUcontext new_green_context(CUdevice device)

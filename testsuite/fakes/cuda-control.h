@@ -20,6 +20,7 @@
  *                           sharing them
  *   SHUTDOWN_UNMAPS=1       they vanish when the driver shuts down
  *   SURVIVE_RESET=1         portable ranges outlive their context
+ *   FREE_WAITS=1            cuMemFreeHost waits for all queued work
  *   REUSE_HANDLES=1         a new context gets a destroyed one's handle
  *   PAGE_CONFLICTS=1        registrations may not share a page
  *   WHOLE_PAGES=1           a registration grows to page boundaries

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-enum place { HOST, DEVICE, EITHER };
-
 static int copies_by_kind[2];
 
 struct end {
@@ -27,8 +25,7 @@ static bool locate(struct end *end, CUdeviceptr pointer, size_t size, enum place
 	return place == EITHER || end->range->kind != FAKE_DEVICE_MEMORY;
 }
 
-static CUresult copy(CUdeviceptr to, enum place to_place, CUdeviceptr from, enum place from_place,
-		     size_t size, CUstream stream)
+CUresult copy(struct side to, struct side from, size_t size, CUstream stream)
 {
 	struct end destination;
 	struct end source;
@@ -36,39 +33,38 @@ static CUresult copy(CUdeviceptr to, enum place to_place, CUdeviceptr from, enum
 
 	if (result != CUDA_SUCCESS || size == 0)
 		return result;
-	if (!locate(&destination, to, size, to_place) || !locate(&source, from, size, from_place) ||
+	if (!locate(&destination, to.address, size, to.place) ||
+	    !locate(&source, from.address, size, from.place) ||
 	    (destination.range && destination.range->flags & CU_MEMHOSTREGISTER_READ_ONLY))
 		return CUDA_ERROR_INVALID_VALUE;
 	struct work work = { .destination = destination.address,
 			     .source = source.address,
 			     .size = size,
-			     .owns_source = !source.range };
+			     .owns_source = !source.range && !stream->capture };
 
 	if (work.owns_source)
 		work.source = memcpy(fake_new(size), source.address, size);
 	copies_by_kind[source.range && destination.range]++;
 	uint64_t ticket = queue_work(stream, work);
 
-	return destination.range ? CUDA_SUCCESS : queue_wait(ticket);
+	return destination.range || stream->capture ? CUDA_SUCCESS : queue_wait(ticket);
 }
 
-static CUresult finish_default_stream(void)
+/* With zeroes, whatever the value. */
+CUresult fill(CUdeviceptr to, size_t size, CUstream stream)
 {
-	CUstream stream = NULL;
+	struct end destination;
+	CUresult result = resolve_stream_for_work(&stream);
 
+	if (result != CUDA_SUCCESS || !locate(&destination, to, size, DEVICE))
+		return result ?: CUDA_ERROR_INVALID_VALUE;
+	queue_work(stream, (struct work){ .destination = destination.address, .size = size });
+	return CUDA_SUCCESS;
+}
+
+CUresult finish_stream(CUstream stream)
+{
 	return resolve_stream(&stream) ?: queue_wait(queue_last_ticket(stream));
-}
-
-CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream)
-{
-	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
-			 copy(to, DEVICE, (uintptr_t)from, HOST, size, stream));
-}
-
-CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream)
-{
-	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
-			 copy((uintptr_t)to, HOST, from, DEVICE, size, stream));
 }
 
 int copies(bool direct)
@@ -76,20 +72,32 @@ int copies(bool direct)
 	return FAKE_LOCKED(copies_by_kind[direct]);
 }
 
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream)
+{
+	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
+			 copy(SIDE(to, DEVICE), SIDE(from, HOST), size, stream));
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream)
+{
+	return CUDA_CALL(NEEDS_CONTEXT | NEEDS_HEALTH,
+			 copy(SIDE(to, HOST), SIDE(from, DEVICE), size, stream));
+}
+
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size)
 {
-	return CUDA_CALL(NEEDS_ALL,
-			 copy(to, EITHER, from, EITHER, size, NULL) ?: finish_default_stream());
+	return CUDA_CALL(NEEDS_ALL, copy(SIDE(to, EITHER), SIDE(from, EITHER), size, NULL)
+					    ?: finish_stream(NULL));
 }
 
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size)
 {
-	return CUDA_CALL(NEEDS_ALL, copy(to, DEVICE, (uintptr_t)from, HOST, size, NULL)
-					    ?: finish_default_stream());
+	return CUDA_CALL(NEEDS_ALL, copy(SIDE(to, DEVICE), SIDE(from, HOST), size, NULL)
+					    ?: finish_stream(NULL));
 }
 
 CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size)
 {
-	return CUDA_CALL(NEEDS_ALL, copy((uintptr_t)to, HOST, from, DEVICE, size, NULL)
-					    ?: finish_default_stream());
+	return CUDA_CALL(NEEDS_ALL, copy(SIDE(to, HOST), SIDE(from, DEVICE), size, NULL)
+					    ?: finish_stream(NULL));
 }

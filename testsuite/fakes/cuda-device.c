@@ -65,6 +65,7 @@ static void read_options(void)
 		.dontfork = fake_option("DONTFORK", 0),
 		.shutdown_unmaps = fake_option("SHUTDOWN_UNMAPS", 0),
 		.survive_reset = fake_option("SURVIVE_RESET", 0),
+		.free_waits = fake_option("FREE_WAITS", 0),
 		.reuse_handles = fake_option("REUSE_HANDLES", 0),
 		.page_conflicts = fake_option("PAGE_CONFLICTS", 0),
 		.whole_pages = fake_option("WHOLE_PAGES", 0),
@@ -214,13 +215,10 @@ CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device)
 	{                                                                          \
 		fake_violation("%s is the wrong version of that function", #name); \
 	}
-WRONG_VERSION(cuMemHostRegister)
 WRONG_VERSION(cuMemHostGetDevicePointer)
 WRONG_VERSION(cuCtxPushCurrent)
 WRONG_VERSION(cuCtxPopCurrent)
-WRONG_VERSION(cuDevicePrimaryCtxReset)
 WRONG_VERSION(cuEventDestroy)
-WRONG_VERSION(cuCtxDestroy)
 WRONG_VERSION(cuStreamGetCtx_v2)
 WRONG_VERSION(cuCtxGetDevice_v2)
 

@@ -78,6 +78,13 @@ static CUresult query(CUevent event)
 	return event->is_captured ? CUDA_ERROR_CAPTURED_EVENT : queue_poll(event->ticket);
 }
 
+CUresult cuEventSynchronize(CUevent event)
+{
+	return CUDA_CALL(NEEDS_HEALTH | NEEDS_NO_CAPTURE, query(event) == CUDA_ERROR_CAPTURED_EVENT
+								  ? CUDA_ERROR_CAPTURED_EVENT
+								  : queue_wait(event->ticket));
+}
+
 CUresult cuEventQuery(CUevent event)
 {
 	return CUDA_CALL(NEEDS_HEALTH | NEEDS_NO_CAPTURE, query(event));

@@ -16,6 +16,8 @@ CUDA_NEWER_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_POOL_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_VERSIONED_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_GRAPH_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_USER_OBJECT_FUNCTIONS(CUDA_AS_PROTOTYPE)
 
 CUDA_AS_PROTOTYPE(cuGetProcAddress_v2, (const char *, void **, int, uint64_t, int *))
 CUDA_AS_PROTOTYPE(cuLogsCurrent, (unsigned int *, unsigned int))
@@ -32,6 +34,14 @@ enum needs {
 };
 
 #define CUDA_CALL(needs, work) FAKE_CALL(admit(needs) ?: (work))
+
+/* Defines a function that no header declares. */
+#define DEFINE(name, parameters, needs, work)  \
+	CUDA_AS_PROTOTYPE(name, parameters)    \
+	CUresult name parameters               \
+	{                                      \
+		return CUDA_CALL(needs, work); \
+	}
 
 /* Stores a result, as the work of a call. */
 #define GIVE(destination, value) \
@@ -56,6 +66,7 @@ struct CUstream_st {
 	bool is_destroyed;
 	CUstreamCaptureStatus capture;
 	CUstreamCaptureMode capture_mode;
+	CUgraph graph; /* that it is capturing */
 };
 
 struct CUevent_st {
@@ -65,7 +76,7 @@ struct CUevent_st {
 	uint64_t ticket; /* of its last record */
 };
 
-/* One queued operation; with no field set it only marks a place. */
+/* One queued operation; with no field set it only marks a place, and with no source it clears. */
 struct work {
 	struct work *next;
 	uint64_t ticket;
@@ -83,7 +94,7 @@ struct work {
 extern struct options {
 	int devices;
 	size_t max_pinned;
-	bool dontfork, shutdown_unmaps, survive_reset, reuse_handles;
+	bool dontfork, shutdown_unmaps, survive_reset, reuse_handles, free_waits;
 	bool page_conflicts, whole_pages, base_pointers_only, no_registration_ids;
 } options;
 CUresult admit(enum needs needs);
@@ -98,6 +109,9 @@ CUcontext current_context(void);
 void check_context_handle(CUcontext context);
 CUcontext owning_context(CUcontext context); /* a green one's primary, else itself */
 CUresult release_primary(CUdevice device);
+CUresult reset_primary(CUdevice device);
+CUresult create_context(CUcontext *context, CUdevice device);
+CUresult destroy_context(CUcontext context);
 int primary_references(CUdevice device);
 int contexts_started(void);
 int live_contexts(CUdevice device);
@@ -106,13 +120,32 @@ CUcontext new_green_context(CUdevice device);
 
 /* cuda-memory.c */
 CUresult allocate_memory(void **address, size_t size, enum fake_kind kind, CUcontext owner);
+CUresult allocate_host(void **address, size_t size, unsigned int flags);
+CUresult register_host(char *address, size_t size, unsigned int flags);
 void drop_range(struct fake_range *range);
 void drop_memory_of(CUcontext context);
 void unmap_at_shutdown(void);
 struct fake_range *range_at(CUdeviceptr address, char **host_address);
 
 /* cuda-copy.c */
+enum place { HOST, DEVICE, EITHER };
+
+struct side {
+	CUdeviceptr address;
+	enum place place;
+};
+
+#define SIDE(address, place) ((struct side){ (uintptr_t)(address), place })
+
+CUresult copy(struct side to, struct side from, size_t size, CUstream stream);
+CUresult fill(CUdeviceptr to, size_t size, CUstream stream);
+CUresult finish_stream(CUstream stream);
 int copies(bool direct);
+
+/* cuda-graph.c */
+CUgraph new_graph(void);
+void capture_work(CUgraph graph, const struct work *work);
+CUresult destroy_graph(CUgraph graph);
 
 /* cuda-stream.c */
 CUresult resolve_stream(CUstream *stream);
@@ -120,6 +153,8 @@ CUresult resolve_stream_for_work(CUstream *stream);
 CUresult capture_status(CUstream stream, CUstreamCaptureStatus *status);
 CUresult exchange_capture_mode(CUstreamCaptureMode *mode);
 CUresult check_no_capture(void);
+CUresult begin_capture(CUstream stream, CUstreamCaptureMode mode);
+CUresult end_capture(CUstream stream, CUgraph *graph);
 void drop_streams_of(CUcontext context);
 void pause_stream(CUstream stream, bool paused);
 

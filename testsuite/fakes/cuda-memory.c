@@ -113,7 +113,7 @@ struct fake_range *range_at(CUdeviceptr address, char **host_address)
 	return fake_range_overlapping(*host_address, 1);
 }
 
-static CUresult allocate_host(void **address, size_t size, unsigned int flags)
+CUresult allocate_host(void **address, size_t size, unsigned int flags)
 {
 	if (flags & ~ALLOC_FLAGS)
 		return CUDA_ERROR_INVALID_VALUE;
@@ -168,7 +168,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 
 static CUresult give_up(const char *address, enum fake_kind kind)
 {
-	if (kind == FAKE_DEVICE_MEMORY)
+	if (kind == FAKE_DEVICE_MEMORY || (kind == FAKE_ALLOCATED && options.free_waits))
 		queue_drain(NULL);
 	struct fake_range *range = fake_range_overlapping(address, 1);
 	bool is_rounded = options.whole_pages && kind == FAKE_REGISTERED;
@@ -213,7 +213,7 @@ static CUresult check_no_overlap(const char *address, size_t size)
 					      : CUDA_ERROR_INVALID_VALUE;
 }
 
-static CUresult register_host(char *address, size_t size, unsigned int flags)
+CUresult register_host(char *address, size_t size, unsigned int flags)
 {
 	bool is_read_only = flags & CU_MEMHOSTREGISTER_READ_ONLY;
 	CUcontext context = current_context();
@@ -299,6 +299,8 @@ static CUresult describe(void *value, CUpointer_attribute attribute, CUdeviceptr
 				    : range->id);
 	case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
 		return GIVE((CUdeviceptr *)value, (uintptr_t)range->base);
+	case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+		return GIVE((size_t *)value, range->length);
 	default:
 		return CUDA_ERROR_INVALID_VALUE;
 	}

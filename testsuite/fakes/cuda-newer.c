@@ -1,8 +1,6 @@
 /* cuda-newer.c - the calls that the old fake libcuda lacks, pools apart. */
 #include "cuda-fake.h"
 
-#include <string.h>
-
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context)
 {
 	return CUDA_CALL(NEEDS_NOTHING, resolve_stream(&stream) ?: GIVE(context, stream->context));
@@ -46,28 +44,4 @@ CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *green)
 						?: GIVE(green, stream->context->is_green
 								       ? (CUgreenCtx)stream->context
 								       : NULL));
-}
-
-/* The latest version of a function comes last in the lists. */
-CUresult cuGetProcAddress_v2(const char *name, void **found, int version, uint64_t flags,
-			     int *status)
-{
-#define AS_ENTRY(function, parameters) { #function, (void *)(function) },
-	static const struct {
-		const char *name;
-		void *address;
-	} functions[] = { CUDA_FUNCTIONS(AS_ENTRY) CUDA_NEWER_FUNCTIONS(
-		AS_ENTRY) CUDA_MORE_FUNCTIONS(AS_ENTRY) CUDA_VERSIONED_FUNCTIONS(AS_ENTRY) };
-	size_t length = strlen(name);
-
-	(void)version;
-	(void)flags;
-	*found = NULL;
-	for (size_t i = 0; i < sizeof(functions) / sizeof(functions[0]); i++)
-		if (strcspn(functions[i].name, "_") == length &&
-		    strncmp(functions[i].name, name, length) == 0)
-			*found = functions[i].address;
-	if (status)
-		*status = !*found;
-	return CUDA_SUCCESS;
 }

@@ -62,8 +62,10 @@ static void call_back(struct work *work)
 
 static void run(struct work *work)
 {
-	if (work->size)
+	if (work->source)
 		memmove(work->destination, work->source, work->size);
+	else if (work->size)
+		memset(work->destination, 0, work->size);
 	if (work->is_internal)
 		work->callback(work->arg);
 	else if (work->callback)
@@ -109,12 +111,14 @@ uint64_t queue_work(CUstream stream, struct work work)
 	while (*link)
 		link = &(*link)->next;
 	*link = queued;
-	if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE)
-		discard(queued); /* graphs are never launched */
-	else if (work.callback && !work.is_internal)
+	if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+		capture_work(stream->graph, &work);
+		discard(queued);
+	} else if (work.callback && !work.is_internal) {
 		demand(queued->ticket);
-	else if (!work.size && can_run(queued))
+	} else if (!work.size && can_run(queued)) {
 		run(queued);
+	}
 	return last_ticket;
 }
 

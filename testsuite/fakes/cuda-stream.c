@@ -1,8 +1,6 @@
 /* cuda-stream.c - the fake libcuda's streams, and the rules of graph capture. */
 #include "cuda-fake.h"
 
-#include <stdlib.h>
-
 static CUstream streams;
 static __thread CUstreamCaptureMode thread_mode;
 
@@ -107,7 +105,7 @@ CUresult check_no_capture(void)
 	return result;
 }
 
-static CUresult begin_capture(CUstream stream, CUstreamCaptureMode mode)
+CUresult begin_capture(CUstream stream, CUstreamCaptureMode mode)
 {
 	if (stream->alias == CU_STREAM_LEGACY)
 		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
@@ -115,6 +113,7 @@ static CUresult begin_capture(CUstream stream, CUstreamCaptureMode mode)
 		return CUDA_ERROR_ILLEGAL_STATE;
 	stream->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
 	stream->capture_mode = mode;
+	stream->graph = new_graph();
 	stream->thread = pthread_self();
 	return CUDA_SUCCESS;
 }
@@ -124,14 +123,16 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
 	return CUDA_CALL(NEEDS_HEALTH, resolve_stream(&stream) ?: begin_capture(stream, mode));
 }
 
-static CUresult end_capture(CUstream stream, CUgraph *graph)
+CUresult end_capture(CUstream stream, CUgraph *graph)
 {
 	CUstreamCaptureStatus status = stream->capture;
 
 	if (!status || !graph)
 		return CUDA_ERROR_ILLEGAL_STATE;
 	stream->capture = CU_STREAM_CAPTURE_STATUS_NONE;
-	*graph = status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? fake_new(1) : NULL;
+	*graph = status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? stream->graph : NULL;
+	if (!*graph)
+		destroy_graph(stream->graph);
 	return *graph ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
@@ -142,8 +143,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
 
 CUresult cuGraphDestroy(CUgraph graph)
 {
-	return CUDA_CALL(NEEDS_NOTHING,
-			 graph ? (free(graph), CUDA_SUCCESS) : CUDA_ERROR_INVALID_VALUE);
+	return CUDA_CALL(NEEDS_NOTHING, destroy_graph(graph));
 }
 
 static CUresult create(CUstream *stream, unsigned int flags)
@@ -180,6 +180,8 @@ void drop_streams_of(CUcontext context)
 	for (CUstream stream = streams; stream; stream = stream->next) {
 		if (stream->context == context) {
 			destroy(stream);
+			if (stream->capture)
+				destroy_graph(stream->graph);
 			stream->context = NULL;
 			stream->capture = CU_STREAM_CAPTURE_STATUS_NONE;
 		}

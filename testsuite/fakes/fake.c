@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NAME_SIZE = 64, MAX_NAMES = 128, AUDITED_PER_CALL = 1, BACKGROUND_PAUSE_US = 500 };
+enum { NAME_SIZE = 64, MAX_NAMES = 320, AUDITED_PER_CALL = 1, BACKGROUND_PAUSE_US = 500 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;

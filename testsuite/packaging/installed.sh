@@ -73,7 +73,7 @@ check_cmake()
 check_front_ends()
 {
 	local file
-	for file in "$tree/bin/pinalloc" "$1"/libpinalloc-{omp,preload}.so; do
+	for file in "$tree/bin/pinalloc" "$1"/libpinalloc-{omp,preload,on-use}.so; do
 		run ldd "$file"
 		expect "libpinalloc.so.0 => $tree/"
 	done

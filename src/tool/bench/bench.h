@@ -1,4 +1,4 @@
-/* bench.h - the two parts of `pinalloc bench`. */
+/* bench.h - the parts of `pinalloc bench`. */
 #ifndef PIN_TOOL_BENCH_H
 #define PIN_TOOL_BENCH_H
 
@@ -12,7 +12,8 @@ struct bench_options {
 	int rounds;     /* behind each median */
 	size_t size;    /* of the buffer that is copied */
 	int device;     /* CUDA's ordinal */
-	char **names;   /* the workloads asked for, ending with NULL; none means all */
+	bool is_unmodified_program;
+	char **names; /* the workloads asked for, ending with NULL; none means all */
 };
 
 bool is_heap_workload(const char *name);
@@ -21,5 +22,9 @@ bool is_selected(const struct bench_options *options, const char *name);
 /* Each prints its table, and tells whether it measured anything. */
 bool bench_heap(const struct bench_options *options);
 bool bench_gpu(const struct bench_options *options);
+bool bench_on_use(const struct bench_options *options);
+
+/* The program that the last of those runs.  It prints the seconds of each row. */
+void run_unmodified_loops(const struct bench_options *options);
 
 #endif

@@ -2,32 +2,15 @@
  *
  * The program replaces this process, so its signals and status need no relaying. */
 #include "tool/command.h"
+#include "tool/run/library.h"
 #include "tool/run/reach.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <libgen.h>
 #include <limits.h>
-#include <pinalloc.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-static void set_variable(const char *name, const char *value)
-{
-	if (setenv(name, value, 1) != 0)
-		fail(STATUS_OUR_FAILURE, "cannot set %s: %s", name, strerror(errno));
-}
-
-static void put_first(const char *name, const char *entry)
-{
-	const char *others = getenv(name);
-	char *list = others && *others ? format_text("%s:%s", entry, others) : NULL;
-
-	set_variable(name, list ? list : entry);
-	free(list);
-}
 
 /* Made absolute, since the program and its children may change folder; but not if the folder's
  * name has a %p or %r, which the library would expand. */
@@ -56,9 +39,10 @@ static void set_size(const char *name, const char *option, const char *text)
 /* Turns the options into settings, and returns the name of the library. */
 static const char *apply_options(int argc, char **argv)
 {
-	enum { OMP = 1, MIN_SIZE, MAX, STRICT, STATS, TRACE };
+	enum { OMP = 1, ON_USE, MIN_SIZE, MAX, STRICT, STATS, TRACE };
 	static const struct option options[] = {
 		{ "omp", no_argument, NULL, OMP },
+		{ "on-use", no_argument, NULL, ON_USE },
 		{ "min-size", required_argument, NULL, MIN_SIZE },
 		{ "max", required_argument, NULL, MAX },
 		{ "strict", no_argument, NULL, STRICT },
@@ -84,32 +68,11 @@ static const char *apply_options(int argc, char **argv)
 	}
 	if (given[OMP] && given[MIN_SIZE])
 		fail(STATUS_USAGE, "--min-size applies to malloc, which --omp leaves alone");
+	if (given[OMP] && given[ON_USE])
+		fail(STATUS_USAGE, "--on-use replaces malloc, which --omp leaves alone");
+	if (given[ON_USE])
+		return "libpinalloc-on-use.so";
 	return given[OMP] ? "libpinalloc-omp.so" : "libpinalloc-preload.so";
-}
-
-/* The folder of the libpinalloc.so in use, wherever its tree has been moved. */
-static void find_library_folder(char folder[PATH_MAX])
-{
-	Dl_info library;
-
-	/* Unlike a function's address, the string cannot be a stub in this program. */
-	if (!dladdr(pin_version(), &library) || !realpath(library.dli_fname, folder))
-		fail(STATUS_OUR_FAILURE, "cannot tell where libpinalloc.so is");
-	dirname(folder);
-}
-
-/* LD_PRELOAD splits at spaces and colons, and has no quoting. */
-static void preload(const char *folder, const char *name, const char *path)
-{
-	if (!strpbrk(folder, " :")) {
-		put_first("LD_PRELOAD", path);
-	} else if (!strpbrk(folder, ":;")) {
-		put_first("LD_LIBRARY_PATH", folder);
-		put_first("LD_PRELOAD", name);
-	} else {
-		fail(STATUS_OUR_FAILURE,
-		     "cannot preload %s: the loader splits paths at ':' and ';'", path);
-	}
 }
 
 /* So that its children can tell that they are. */
@@ -125,17 +88,12 @@ static int run_main(int argc, char **argv)
 {
 	const char *name = apply_options(argc, argv);
 	char **program = argv + optind;
-	char folder[PATH_MAX];
 
 	if (!program[0])
 		fail(STATUS_USAGE, "a program to run is missing; see 'pinalloc run --help'");
-	find_library_folder(folder);
+	char *path = library_path(name);
 
-	char *path = format_text("%s/%s", folder, name);
-
-	if (access(path, R_OK) != 0)
-		fail(STATUS_OUR_FAILURE, "cannot preload %s: %s", path, strerror(errno));
-	preload(folder, name, path);
+	preload_library(name);
 	if (getenv("PINALLOC_STATS") || getenv("PINALLOC_TRACE"))
 		name_main_process();
 	warn_if_unreachable(program[0], path);
@@ -153,6 +111,8 @@ const struct command run_command = {
 		"Run a program with its malloc heap pinned.\n"
 		"\n"
 		"  --omp            serve OpenMP's pinned allocators instead of malloc\n"
+		"  --on-use         pin only what the program copies through CUDA, and pool\n"
+		"                   its cudaMallocHost; not yet proven on a GPU\n"
 		"  --min-size SIZE  leave smaller malloc requests pageable\n"
 		"  --max SIZE       pin no more than this, such as 4G or 25%\n"
 		"  --strict         fail a request rather than give it unpinned memory\n"

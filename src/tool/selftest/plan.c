@@ -28,7 +28,7 @@ bool is_trial_name(const char *name)
 			return true;
 	}
 	return is_listed(name, checks) || strcmp(name, start_probe.name) == 0 ||
-	       strcmp(name, together_probe.name) == 0;
+	       strcmp(name, together_probe.name) == 0 || strcmp(name, on_use_probe.name) == 0;
 }
 
 static bool is_chosen(const struct probe *probe)
@@ -245,5 +245,9 @@ void run_selftest(double seconds, char **names)
 	}
 	add_together();
 	add_observations();
+	run_pending();
+	/* It makes many contexts, and gets the time that is left. */
+	if (find_started("cuda") && is_chosen(&on_use_probe))
+		add_trial(&on_use_probe, find_started("cuda"), PIN_METHOD_NONE);
 	run_pending();
 }

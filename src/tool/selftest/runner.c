@@ -33,7 +33,9 @@ static bool begin(struct trial *trial, bool starts_driver)
 	double left = plan->end - now;
 	double start = trial->subject->start_seconds;
 	double work = plan->seconds / 50;
-	double share = left / (trial->probe->flags & STARTS ? 3 : 6);
+	double share = left / (trial->probe->flags & TAKES_THE_REST ? 1
+			       : trial->probe->flags & STARTS       ? 3
+								    : 6);
 
 	if (left < work + (starts_driver ? start : 0))
 		return false;

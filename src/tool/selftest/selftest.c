@@ -1,15 +1,18 @@
 /* selftest.c - `pinalloc selftest`: read the options, run the trials and report. */
 #include "tool/command.h"
+#include "tool/selftest/player.h"
 #include "tool/selftest/trial.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 static int selftest_main(int argc, char **argv)
 {
-	enum { JSON = 1, TIME };
+	enum { JSON = 1, TIME, PLAY, STEPS = 150 };
 	static const struct option options[] = {
 		{ "json", no_argument, NULL, JSON },
 		{ "time", required_argument, NULL, TIME },
+		{ "play", required_argument, NULL, PLAY },
 		LAST_OPTIONS,
 	};
 	void (*print)(void) = print_report_text;
@@ -17,6 +20,10 @@ static int selftest_main(int argc, char **argv)
 	int option;
 
 	while ((option = next_option(&selftest_command, argc, argv, options)) != -1) {
+		if (option == PLAY) {
+			play((unsigned int)number_option("--play", optarg, 0, INT_MAX), STEPS);
+			return EXIT_SUCCESS;
+		}
 		if (option == JSON)
 			print = print_report_json;
 		else if (!parse_seconds(optarg, &seconds))
@@ -45,6 +52,7 @@ const struct command selftest_command = {
 		"is 1 if a check failed.  With names from the report, only those are tried.\n"
 		"\n"
 		"  --json          print one JSON object\n"
+		"  --play SEED     only run the CUDA program of the check on-use, once\n"
 		"  --time SECONDS  the most that all of it may take (55)\n",
 	.main = selftest_main,
 };

@@ -30,10 +30,11 @@ struct subject {
 
 enum probe_flag {
 	OBSERVES = 1,
-	STARTS = 2,       /* the driver's speed is still unknown */
-	COMES_FIRST = 4,  /* in its process */
-	COMES_LAST = 8,   /* the process is of no use afterwards */
-	INVOLVES_HSA = 16 /* it needs both vendors, and runs with the plugin hsa */
+	STARTS = 2,          /* the driver's speed is still unknown */
+	COMES_FIRST = 4,     /* in its process */
+	COMES_LAST = 8,      /* the process is of no use afterwards */
+	TAKES_THE_REST = 32, /* of the time */
+	INVOLVES_HSA = 16    /* it needs both vendors, and runs with the plugin hsa */
 };
 
 /* A check passes by returning, and fails through give_up().  An observation calls answer(). */
@@ -81,6 +82,7 @@ extern struct plan *plan;
 
 extern const struct probe start_probe;
 extern const struct probe together_probe;
+extern const struct probe on_use_probe;
 
 /* Each list ends with a null name. */
 extern const struct probe checks[];

@@ -1,0 +1,287 @@
+/* contexts.c - follow contexts and captures, and let go of a context before it ends. */
+#include "on-use/contexts.h"
+
+#include "on-use/pool.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* Never held over a driver call. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t has_changed = PTHREAD_COND_INITIALIZER;
+
+/* Written under the lock. */
+static struct context *contexts;
+static size_t finishers;
+static _Atomic size_t captures;
+
+static struct context *find(CUcontext handle)
+{
+	struct context *context = contexts;
+
+	while (context && (context->handle != handle || context->life == ENDED))
+		context = context->next;
+	return context;
+}
+
+static struct context *find_primary(CUdevice device)
+{
+	struct context *context = contexts;
+
+	while (context && !(context->is_primary && context->device == device))
+		context = context->next;
+	return context;
+}
+
+static struct context *get(CUcontext handle, bool even_if_ending)
+{
+	pthread_mutex_lock(&lock);
+	struct context *context = find(handle);
+
+	if (context && (context->life == ALIVE || even_if_ending))
+		context->users++;
+	else
+		context = NULL;
+	pthread_mutex_unlock(&lock);
+	return context;
+}
+
+struct context *get_context(CUcontext handle)
+{
+	return get(handle, true);
+}
+
+struct context *get_living_context(CUcontext handle)
+{
+	return get(handle, false);
+}
+
+struct context *get_current_context(void)
+{
+	CUcontext handle = NULL;
+
+	return !has_stood_down() && cuda.cuCtxGetCurrent(&handle) == CUDA_SUCCESS
+		       ? get(handle, false)
+		       : NULL;
+}
+
+void put_context(struct context *context)
+{
+	pthread_mutex_lock(&lock);
+	context->users--;
+	pthread_cond_broadcast(&has_changed);
+	pthread_mutex_unlock(&lock);
+}
+
+static void note_start(CUcontext handle, CUdevice device, bool is_primary)
+{
+	pthread_mutex_lock(&lock);
+	struct context *context = is_primary ? find_primary(device) : contexts;
+
+	while (!is_primary && context && (context->is_primary || context->life != ENDED))
+		context = context->next;
+	if (!context && (context = calloc(1, sizeof(*context)))) {
+		context->next = contexts;
+		contexts = context;
+	}
+	if (context && context->life == ENDED) {
+		context->handle = handle;
+		context->device = device;
+		context->is_primary = is_primary;
+		context->life = ALIVE;
+	}
+	if (context)
+		context->retains += is_primary;
+	pthread_mutex_unlock(&lock);
+}
+
+static void await_users(const struct context *context)
+{
+	PIN_UNCANCELLABLE;
+
+	while (context->users > 0)
+		pthread_cond_wait(&has_changed, &lock);
+}
+
+/* Drops the lock for a while.  Whether portable memory outlives its context is not documented, so
+ * nothing of ours is left to it. */
+static void let_go(struct context *context, bool is_still_there)
+{
+	if (!context || context->life != ALIVE)
+		return;
+	context->life = ENDING;
+	await_users(context);
+	pthread_mutex_unlock(&lock);
+	pool_leave(context, is_still_there);
+	pin_core.use_end_registrations((uintptr_t)context->handle);
+	pthread_mutex_lock(&lock);
+	await_users(context);
+	context->life = ENDED;
+	pin_store(&context->lacking, 0);
+}
+
+static CUresult start(struct call *call, bool is_primary)
+{
+	CUresult result = forward(call);
+
+	if (result == CUDA_SUCCESS)
+		note_start(*(CUcontext *)*word_for(call, 'x'), (CUdevice)*word_for(call, 'd'),
+			   is_primary);
+	return result;
+}
+
+CUresult on_create(struct call *call)
+{
+	return start(call, false);
+}
+
+CUresult on_retain(struct call *call)
+{
+	return start(call, true);
+}
+
+CUresult on_destroy(struct call *call)
+{
+	pthread_mutex_lock(&lock);
+	struct context *context = find((CUcontext)*word_for(call, 'x'));
+
+	if (context && !context->is_primary)
+		let_go(context, true);
+	pthread_mutex_unlock(&lock);
+	return forward(call);
+}
+
+/* Some references are taken and dropped where we cannot see it. */
+static void check_on(CUdevice device)
+{
+	unsigned int flags;
+	int is_active;
+
+	if (cuda.cuDevicePrimaryCtxGetState(device, &flags, &is_active) != CUDA_SUCCESS)
+		return;
+	pthread_mutex_lock(&lock);
+	struct context *context = find_primary(device);
+
+	if (!is_active)
+		let_go(context, false);
+	else if (context && context->life == ENDED)
+		context->life = ALIVE;
+	pthread_mutex_unlock(&lock);
+}
+
+static CUresult end_primary(struct call *call, bool is_reset)
+{
+	CUdevice device = (CUdevice)*word_for(call, 'd');
+
+	pthread_mutex_lock(&lock);
+	struct context *context = find_primary(device);
+
+	if (context && !is_reset && context->retains > 0)
+		context->retains--;
+	if (context && (is_reset || context->retains == 0))
+		let_go(context, true);
+	pthread_mutex_unlock(&lock);
+	CUresult result = forward(call);
+
+	if (context && !has_stood_down())
+		check_on(device);
+	return result;
+}
+
+CUresult on_release(struct call *call)
+{
+	return end_primary(call, false);
+}
+
+CUresult on_reset(struct call *call)
+{
+	return end_primary(call, true);
+}
+
+static bool finish_work_of(const struct context *context)
+{
+	CUcontext popped;
+
+	if (cuda.cuCtxPushCurrent_v2(context->handle) != CUDA_SUCCESS)
+		return false;
+	CUresult result = cuda.cuCtxSynchronize();
+
+	cuda.cuCtxPopCurrent_v2(&popped);
+	return result == CUDA_SUCCESS;
+}
+
+bool finish_all_work(void)
+{
+	pthread_mutex_lock(&lock);
+	bool is_finished = pin_load(&captures) == 0;
+
+	finishers++;
+	for (struct context *context = contexts; context && is_finished; context = context->next) {
+		if (context->life == ENDED)
+			continue;
+		context->users++;
+		pthread_mutex_unlock(&lock);
+		is_finished = finish_work_of(context);
+		pthread_mutex_lock(&lock);
+		context->users--;
+	}
+	finishers--;
+	pthread_cond_broadcast(&has_changed);
+	pthread_mutex_unlock(&lock);
+	return is_finished;
+}
+
+bool is_any_capturing(void)
+{
+	return pin_load(&captures) > 0;
+}
+
+/* To wait for a context would spoil the capture, so such a wait comes first. */
+CUresult on_begin_capture(struct call *call)
+{
+	PIN_UNCANCELLABLE;
+
+	pthread_mutex_lock(&lock);
+	pin_add(&captures, 1);
+	while (finishers > 0)
+		pthread_cond_wait(&has_changed, &lock);
+	pthread_mutex_unlock(&lock);
+	CUresult result = forward(call);
+
+	if (result != CUDA_SUCCESS)
+		pin_sub(&captures, 1);
+	return result;
+}
+
+static bool is_capturing(CUstream stream)
+{
+	CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+
+	return !has_stood_down() && cuda.cuStreamIsCapturing(stream, &status) == CUDA_SUCCESS &&
+	       status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+CUresult on_end_capture(struct call *call)
+{
+	bool was_capturing = is_capturing(stream_of(call));
+	CUresult result = forward(call);
+
+	if (was_capturing && !is_capturing(stream_of(call)))
+		pin_sub_to_zero(&captures, 1);
+	return result;
+}
+
+/* A child can use none of its parent's contexts. */
+static void forget_all(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	has_changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	contexts = NULL;
+	finishers = 0;
+	pin_store(&captures, 0);
+}
+
+static __attribute__((constructor)) void on_load(void)
+{
+	pthread_atfork(NULL, NULL, forget_all);
+}

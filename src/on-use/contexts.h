@@ -1,0 +1,44 @@
+/* contexts.h - the contexts that the program has made, and its captures.
+ *
+ * We pin only in a context whose making we have seen, since we will then see its end.  That leaves
+ * out green contexts. */
+#ifndef PIN_ON_USE_CONTEXTS_H
+#define PIN_ON_USE_CONTEXTS_H
+
+#include "on-use/driver.h"
+
+/* While a thread has got one, the program cannot end it.  Records are never freed. */
+struct context {
+	struct context *next;
+	CUcontext handle;
+	CUdevice device;
+	bool is_primary;
+	_Atomic size_t lacking; /* the size of a stage that an upload did not find */
+
+	/* Under the lock of contexts.c. */
+	enum { ENDED, ALIVE, ENDING } life;
+	int retains;
+	size_t users;
+};
+
+/* These return NULL for one that we do not know, or that has ended.  The first two also do for
+ * one that is ending. */
+struct context *get_current_context(void);
+struct context *get_living_context(CUcontext handle);
+struct context *get_context(CUcontext handle);
+void put_context(struct context *context);
+
+static inline void put_context_if_any(struct context *const *context)
+{
+	if (*context)
+		put_context(*context);
+}
+
+#define UNTIL_SCOPE_ENDS __attribute__((cleanup(put_context_if_any)))
+
+/* Waits for the work of every context, as the driver's free does.  False if that has failed, or
+ * would spoil a capture. */
+bool finish_all_work(void);
+bool is_any_capturing(void);
+
+#endif

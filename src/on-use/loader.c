@@ -1,0 +1,239 @@
+/* loader.c - hand out our wrappers through dlsym and cuGetProcAddress, and watch dlopen.
+ *
+ * glibc tells who calls dlsym or dlopen by the return address, for RTLD_NEXT and the search path.
+ * So each hook only asks a function here where to go, and jumps there. */
+#include "on-use/loader.h"
+
+#include "on-use/driver.h"
+#include "on-use/modules.h"
+
+#include <pthread.h>
+#include <string.h>
+
+typedef void *dlsym_function(void *library, const char *name);
+typedef void *dlopen_function(const char *name, int flags);
+
+#ifdef __x86_64__
+#define OLDEST_VERSION "GLIBC_2.2.5"
+#define JUMP(chooser)                            \
+	"endbr64\n"                              \
+	"push %rdi\n .cfi_adjust_cfa_offset 8\n" \
+	"push %rsi\n .cfi_adjust_cfa_offset 8\n" \
+	"mov 16(%rsp), %rdx\n"                   \
+	"push %rdx\n .cfi_adjust_cfa_offset 8\n" \
+	"call " #chooser "\n"                    \
+	"pop %rdx\n .cfi_adjust_cfa_offset -8\n" \
+	"pop %rsi\n .cfi_adjust_cfa_offset -8\n" \
+	"pop %rdi\n .cfi_adjust_cfa_offset -8\n" \
+	"jmp *%rax\n"
+#else
+#define OLDEST_VERSION "GLIBC_2.17"
+#define JUMP(chooser)                                             \
+	"hint #34\n" /* bti c */                                  \
+	"stp x29, x30, [sp, #-32]!\n .cfi_adjust_cfa_offset 32\n" \
+	".cfi_rel_offset x29, 0\n .cfi_rel_offset x30, 8\n"       \
+	"stp x0, x1, [sp, #16]\n"                                 \
+	"mov x2, x30\n"                                           \
+	"bl " #chooser "\n"                                       \
+	"mov x16, x0\n"                                           \
+	"ldp x0, x1, [sp, #16]\n"                                 \
+	"ldp x29, x30, [sp], #32\n .cfi_adjust_cfa_offset -32\n"  \
+	".cfi_restore x29\n .cfi_restore x30\n"                   \
+	"br x16\n"
+#endif
+
+#define HOOK(name, chooser)                                                                \
+	__asm__(".pushsection .text\n .p2align 4\n .globl " #name ", hook_of_" #name "\n"  \
+		".hidden hook_of_" #name "\n .type " #name ", %function\n" #name           \
+		":\n hook_of_" #name ":\n .cfi_startproc\n" JUMP(chooser) ".cfi_endproc\n" \
+									  ".size " #name   \
+									  ", . - " #name   \
+									  "\n .popsection")
+
+__attribute__((used)) dlsym_function *choose_dlsym(void *library, const char *name, void *caller);
+__attribute__((used)) dlopen_function *choose_dlopen(const char *name, int flags, void *caller);
+__attribute__((visibility("hidden"))) dlsym_function hook_of_dlsym;
+
+HOOK(dlsym, choose_dlsym);
+HOOK(dlopen, choose_dlopen);
+
+static PIN_TLS bool is_looking_up;
+static PIN_TLS bool has_opened_a_module;
+static PIN_TLS void *prepared_answer;
+
+static dlsym_function *glibcs_dlsym(void)
+{
+	static _Atomic(dlsym_function *) found;
+
+	if (!pin_load(&found))
+		pin_store(&found, (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", OLDEST_VERSION));
+	return pin_load(&found);
+}
+
+/* The call must come from here, and so cannot be a jump. */
+static PIN_NOINLINE void *look_up(dlsym_function *function, void *library, const char *name)
+{
+	void *volatile address = function(library, name);
+
+	return address;
+}
+
+/* glibc's, or another interposer's. */
+static dlsym_function *next_dlsym(void)
+{
+	static _Atomic(void *) found;
+
+	if (!pin_load(&found))
+		pin_store(&found, look_up(glibcs_dlsym(), RTLD_NEXT, "dlsym"));
+	return (dlsym_function *)pin_load(&found);
+}
+
+static dlopen_function *next_dlopen(void)
+{
+	static _Atomic(void *) found;
+
+	if (!pin_load(&found))
+		pin_store(&found, look_up(glibcs_dlsym(), RTLD_NEXT, "dlopen"));
+	return (dlopen_function *)pin_load(&found);
+}
+
+void *look_up_quietly(void *library, const char *name)
+{
+	void *address = look_up(glibcs_dlsym(), library, name);
+
+	if (!address)
+		dlerror();
+	return address;
+}
+
+void *open_if_loaded(const char *name)
+{
+	void *library = next_dlopen()(name, RTLD_LAZY | RTLD_NOLOAD);
+
+	if (!library)
+		dlerror();
+	return library;
+}
+
+bool is_first_to_define_dlsym(void)
+{
+	return look_up_quietly(RTLD_DEFAULT, "dlsym") == (void *)hook_of_dlsym;
+}
+
+/* Our wrapper of whichever export the answer is, so that no table of versions is needed. */
+static void *wrap_answer(const char *name, void *answer)
+{
+	if (!answer || has_stood_down() || !is_of_concern(name))
+		return answer;
+	for (int i = 0; i < ENTRY_COUNT; i++) {
+		if (answer == (void *)cuda.exported[i]) {
+			pin_core.plugin_host->debug("on use: wrapping %s", entries[i].name);
+			return (void *)entries[i].wrapper;
+		}
+	}
+	stand_down("the program has looked up a form of %s that is unknown to us", name);
+	return answer;
+}
+
+CUresult on_get_address(struct call *call)
+{
+	CUresult result = forward(call);
+	void **answer = (void **)call->words[1];
+
+	if (result == CUDA_SUCCESS && call->words[0] && answer)
+		*answer = wrap_answer((const char *)call->words[0], *answer);
+	return result;
+}
+
+/* What the caller would find if we exported nothing.  Its own libraries follow the global ones. */
+static void *look_past_us(const char *name, void *caller)
+{
+	Dl_info module;
+	void *answer = look_up_quietly(RTLD_NEXT, name);
+	void *callers = !answer && caller && dladdr(caller, &module) && !is_in_executable(caller)
+				? open_if_loaded(module.dli_fname)
+				: NULL;
+
+	if (callers) {
+		answer = look_up_quietly(callers, name);
+		dlclose(callers);
+	}
+	return answer ?: look_up(glibcs_dlsym(), RTLD_NEXT, name); /* for dlerror */
+}
+
+static void *give_prepared_answer(void *library, const char *name)
+{
+	(void)library;
+	(void)name;
+	return prepared_answer;
+}
+
+/* A library that asks for the next definition is an interposer, or else goes round us. */
+static dlsym_function *choose_for_cuda(void *library, const char *name, void *caller)
+{
+	const struct entry *entry = find_entry(name);
+	const struct driver *driver = find_driver();
+
+	if (library == RTLD_NEXT && !is_in_executable(caller)) {
+		stand_down("a library has looked for the next definition of %s", name);
+		return next_dlsym();
+	}
+	void *answer = look_up(next_dlsym(), library == RTLD_NEXT ? RTLD_DEFAULT : library, name);
+
+	if ((entry && answer == (void *)entry->wrapper) || library == RTLD_NEXT ||
+	    (!answer && library == RTLD_DEFAULT))
+		answer = look_past_us(name, library == RTLD_DEFAULT ? caller : NULL);
+	prepared_answer = driver ? wrap_answer(name, answer) : answer;
+	return give_prepared_answer;
+}
+
+dlsym_function *choose_dlsym(void *library, const char *name, void *caller)
+{
+	PIN_KEEP_ERRNO;
+
+	if (is_looking_up) /* another interposer's dlsym has come back to ours */
+		return glibcs_dlsym();
+	if (has_opened_a_module) {
+		has_opened_a_module = false;
+		survey_modules();
+	}
+	if (!name || !is_of_concern(name))
+		return next_dlsym();
+	is_looking_up = true;
+	dlsym_function *function = choose_for_cuda(library, name, caller);
+
+	is_looking_up = false;
+	return function;
+}
+
+static bool is_in_driver(const void *address)
+{
+	Dl_info module;
+
+	return dladdr(address, &module) && (strstr(basename(module.dli_fname), "libcuda.so") ||
+					    strstr(basename(module.dli_fname), "libnvidia-"));
+}
+
+/* Such a module has the loader's own dlsym, so nothing shows whether it uses CUDA. */
+dlopen_function *choose_dlopen(const char *name, int flags, void *caller)
+{
+	PIN_KEEP_ERRNO;
+
+	if (name && flags & RTLD_DEEPBIND && !(flags & RTLD_NOLOAD) && !is_in_driver(caller) &&
+	    !strstr(basename(name), "libcuda.so"))
+		stand_down("%s is loaded with RTLD_DEEPBIND", basename(name));
+	has_opened_a_module = true;
+	return next_dlopen();
+}
+
+/* In a child, the lock on the loader's list may belong to a thread that is gone. */
+static void put_off_survey(void)
+{
+	has_opened_a_module = false;
+}
+
+static __attribute__((constructor)) void on_load(void)
+{
+	pthread_atfork(NULL, NULL, put_off_survey);
+	survey_modules();
+}

@@ -1,0 +1,238 @@
+/* operands.c - read the roles of table.h. */
+#include "on-use/operands.h"
+
+#include <string.h>
+
+enum { BATCH_POINTER = 1 };
+
+struct walk {
+	void (*visit)(const struct operand *, void *);
+	void *arg;
+	size_t count;
+};
+
+/* Adds count * stride, or saturates. */
+static size_t plus(size_t sum, size_t count, size_t stride)
+{
+	size_t product;
+
+	return __builtin_mul_overflow(count, stride, &product) ||
+			       __builtin_add_overflow(sum, product, &sum)
+		       ? SIZE_MAX
+		       : sum;
+}
+
+static bool is_sound(const struct operand *operand, size_t offset)
+{
+	const struct pin_region *region = operand->region;
+	size_t room = (size_t)(region->base + region->size - operand->start);
+
+	return (operand->height * operand->depth <= 1 || operand->pitch >= operand->width) &&
+	       (operand->depth <= 1 ||
+		operand->layer >= plus(0, operand->height, operand->pitch)) &&
+	       plus(offset, 1, operand->span) <= room;
+}
+
+/* The operand begins `offset` bytes after the address that the program has given. */
+static PIN_NOINLINE void report(struct walk *walk, struct operand operand, size_t offset)
+{
+	walk->count++;
+	if (!walk->visit)
+		return;
+	if (operand.width && operand.height && operand.depth)
+		operand.span = plus(plus(operand.width, operand.height - 1, operand.pitch),
+				    operand.depth - 1, operand.layer);
+	if (is_sound(&operand, offset))
+		operand.start += offset;
+	else
+		operand.access = NAMES;
+	walk->visit(&operand, walk->arg);
+}
+
+static inline void linear(struct walk *walk, enum access access, uintptr_t address, size_t size)
+{
+	struct pin_region *region = pin_mallocs_region((void *)address);
+
+	if (unlikely(region))
+		report(walk,
+		       (struct operand){ region, access, (char *)address, size, 1, 1, 0, 0, 0 }, 0);
+}
+
+static void end_3d(struct walk *walk, enum access access, const struct cuda_end_3d *end,
+		   const struct cuda_copy_3d *copy)
+{
+	char *address =
+		end->type == CU_MEMORYTYPE_HOST ? end->host : (char *)(uintptr_t)end->device;
+	struct pin_region *region =
+		end->type == CU_MEMORYTYPE_ARRAY ? NULL : pin_mallocs_region(address);
+	size_t layer = plus(0, end->pitch, end->height);
+
+	if (!region)
+		return;
+	/* A pitch of 0 stands for the width where there is one row. */
+	if ((end->type != CU_MEMORYTYPE_HOST && end->type != CU_MEMORYTYPE_UNIFIED) || end->level ||
+	    (end->pitch ? plus(end->x, 1, copy->width) > end->pitch : end->y > 0) ||
+	    (end->height ? plus(end->y, 1, copy->height) > end->height : end->z > 0))
+		access = NAMES;
+	report(walk,
+	       (struct operand){ region, access, address, copy->width, copy->height, copy->depth,
+				 end->pitch, layer, 0 },
+	       plus(plus(end->x, end->y, end->pitch), end->z, layer));
+}
+
+static void copy_3d(struct walk *walk, const struct cuda_copy_3d *copy)
+{
+	end_3d(walk, READS, &copy->source, copy);
+	end_3d(walk, WRITES, &copy->destination, copy);
+}
+
+static struct cuda_end_3d deepened(const struct cuda_end_2d *end)
+{
+	return (struct cuda_end_3d){ .x = end->x,
+				     .y = end->y,
+				     .type = end->type,
+				     .host = end->host,
+				     .device = end->device,
+				     .pitch = end->pitch };
+}
+
+static void copy_2d(struct walk *walk, const struct cuda_copy_2d *copy)
+{
+	copy_3d(walk, &(struct cuda_copy_3d){ deepened(&copy->source), deepened(&copy->destination),
+					      copy->width, copy->height, 1 });
+}
+
+/* Beside an array the sizes are in its elements, so they are too small here, which only makes the
+ * block seem less used. */
+static void batch_end(struct walk *walk, enum access access, const struct cuda_batch_end *end,
+		      const struct cuda_batch_3d *copy)
+{
+	char *address = (char *)(uintptr_t)end->pointer;
+	struct pin_region *region = end->type == BATCH_POINTER ? pin_mallocs_region(address) : NULL;
+	size_t pitch = end->row_length ?: copy->width;
+
+	if (region)
+		report(walk,
+		       (struct operand){ region, access, address, copy->width, copy->height,
+					 copy->depth, pitch,
+					 plus(0, pitch, end->layer_height ?: copy->height), 0 },
+		       0);
+}
+
+static void batch_3d(struct walk *walk, const struct cuda_batch_3d *copies, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		batch_end(walk, READS, &copies[i].source, &copies[i]);
+		batch_end(walk, WRITES, &copies[i].destination, &copies[i]);
+	}
+}
+
+static void array(struct walk *walk, struct call *call, enum access access,
+		  const CUdeviceptr *addresses)
+{
+	const uintptr_t *word = word_for(call, 'N');
+	const size_t *sizes = word ? (const size_t *)*word : NULL;
+
+	for (size_t i = 0; i < *word_for(call, 'c'); i++)
+		linear(walk, access, addresses[i], sizes ? sizes[i] : 0);
+}
+
+static void node(struct walk *walk, const struct cuda_node *parameters)
+{
+	if (parameters->type == CU_GRAPH_NODE_TYPE_MEMCPY)
+		copy_3d(walk, &parameters->copy.parameters);
+	else if (parameters->type == CU_GRAPH_NODE_TYPE_MEMSET)
+		linear(walk, NAMES, parameters->fill.destination, 0);
+}
+
+static void read_role(struct walk *walk, struct call *call, char role, const void *pointer)
+{
+	switch (role) {
+	case 'r':
+	case 'w':
+		linear(walk, role == 'r' ? READS : WRITES, (uintptr_t)pointer,
+		       *word_for(call, 'n'));
+		break;
+	case 'a':
+		linear(walk, NAMES, (uintptr_t)pointer, 0);
+		break;
+	case 'R':
+	case 'W':
+	case 'A':
+		array(walk, call, role == 'R' ? READS : role == 'W' ? WRITES : NAMES, pointer);
+		break;
+	case '2':
+		copy_2d(walk, pointer);
+		break;
+	case '3':
+		copy_3d(walk, pointer);
+		break;
+	case 'o':
+	case 'O':
+		batch_3d(walk, pointer, role == 'o' ? 1 : *word_for(call, 'c'));
+		break;
+	case 'F':
+		linear(walk, NAMES, ((const struct cuda_fill *)pointer)->destination, 0);
+		break;
+	case 'G':
+		node(walk, pointer);
+		break;
+	default:
+		break;
+	}
+}
+
+size_t for_each_operand(struct call *call, void (*visit)(const struct operand *, void *), void *arg)
+{
+	struct walk walk = { visit, arg, 0 };
+
+	for (int i = 0; call->entry->roles[i]; i++)
+		if (call->words[i])
+			read_role(&walk, call, call->entry->roles[i], (const void *)call->words[i]);
+	return walk.count;
+}
+
+bool names_our_memory(struct call *call)
+{
+	for (int i = 0; call->entry->roles[i]; i++) {
+		char role = call->entry->roles[i];
+
+		if (role == 'a' || role == 'r' || role == 'w') {
+			if (pin_mallocs_region((void *)call->words[i]))
+				return true;
+		} else if (role != 'n' && role != 's' && role != '-') {
+			return for_each_operand(call, NULL, NULL) > 0;
+		}
+	}
+	return false;
+}
+
+void move_source(struct call *call, const struct operand *source, char *stage,
+		 union parameters *room)
+{
+	uintptr_t *flat = word_for(call, '2');
+	uintptr_t *deep = word_for(call, '3');
+	char *next = stage;
+
+	for (size_t z = 0; z < source->depth; z++)
+		for (size_t y = 0; y < source->height; y++)
+			next = mempcpy(next, source->start + z * source->layer + y * source->pitch,
+				       source->width);
+	if (flat) {
+		room->flat = *(const struct cuda_copy_2d *)*flat;
+		room->flat.source = (struct cuda_end_2d){ .type = CU_MEMORYTYPE_HOST,
+							  .host = stage,
+							  .pitch = source->width };
+		*flat = (uintptr_t)room;
+	} else if (deep) {
+		room->deep = *(const struct cuda_copy_3d *)*deep;
+		room->deep.source = (struct cuda_end_3d){ .type = CU_MEMORYTYPE_HOST,
+							  .host = stage,
+							  .peer = room->deep.source.peer,
+							  .pitch = source->width,
+							  .height = source->height };
+		*deep = (uintptr_t)room;
+	} else {
+		*word_for(call, 'r') = (uintptr_t)stage;
+	}
+}

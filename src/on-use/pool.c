@@ -1,0 +1,312 @@
+/* pool.c - the records of the buffers, and which of them to keep. */
+#include "on-use/pool.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#define LEAST_CAPACITY ((size_t)512)
+#define LARGEST_ROUNDED (64 * PIN_MIB)
+#define LARGEST_LOOSE_FIT (4 * PIN_MIB)
+
+/* Never held over a driver call. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct pool {
+	struct pin_ranges buffers;
+	struct pin_queue idle;
+	struct pin_queue staging;
+	struct pin_list idle_by_order[64];
+	size_t bytes;
+	size_t idle_bytes;
+	size_t peak_in_use;
+	uint64_t last_serial;
+} pool; /* under the lock */
+
+static void unlock(pthread_mutex_t *const *mutex)
+{
+	pthread_mutex_unlock(*mutex);
+}
+
+#define GUARD                                                                  \
+	pthread_mutex_t *const guard __attribute__((cleanup(unlock))) = &lock; \
+	pthread_mutex_lock(guard)
+
+static struct buffer *find(const void *address)
+{
+	return pin_list_entry(pin_ranges_next(&pool.buffers, address, 1, NULL), struct buffer,
+			      span);
+}
+
+static void set_state(struct buffer *buffer, enum buffer_state state)
+{
+	if (buffer->state == IDLE) {
+		pin_queue_remove(&pool.idle, &buffer->by_age);
+		pin_list_remove(&buffer->by_size);
+		pool.idle_bytes -= buffer->capacity;
+	} else if (buffer->state == STAGING) {
+		pin_queue_remove(&pool.staging, &buffer->by_age);
+	}
+	buffer->state = state;
+	if (state == IDLE) {
+		pin_queue_append(&pool.idle, &buffer->by_age);
+		pin_list_push(&pool.idle_by_order[pin_log2(buffer->capacity)], &buffer->by_size);
+		pool.idle_bytes += buffer->capacity;
+		buffer->idle_since = pin_now();
+	} else if (state == STAGING) {
+		pin_queue_append(&pool.staging, &buffer->by_age);
+	}
+	pool.peak_in_use = pin_max(pool.peak_in_use, pool.bytes - pool.idle_bytes);
+}
+
+static void refund(struct buffer *buffer)
+{
+	if (buffer->is_charged)
+		pin_core.budget_refund(PIN_KIND_PINNED, buffer->capacity);
+	buffer->is_charged = false;
+}
+
+static void remove_record(struct buffer *buffer)
+{
+	set_state(buffer, CLAIMED);
+	refund(buffer);
+	pin_ranges_remove(&pool.buffers, &buffer->span);
+	pool.bytes -= buffer->capacity;
+	free(buffer);
+}
+
+/* Two sizes to each doubling. */
+size_t pool_capacity_for(size_t size)
+{
+	size = pin_max(size, LEAST_CAPACITY);
+	return size > LARGEST_ROUNDED ? size : pin_round_up(size, (size_t)1 << pin_log2(size) >> 1);
+}
+
+struct buffer *pool_claim_idle(struct context *context, unsigned int kind, size_t size)
+{
+	size_t most = size <= LARGEST_LOOSE_FIT ? 2 * pool_capacity_for(size) : size + size / 2;
+	GUARD;
+
+	for (unsigned int order = pin_log2(size); order <= pin_log2(most); order++) {
+		pin_list_for_each(struct buffer, buffer, &pool.idle_by_order[order], by_size) {
+			if (buffer->context == context && buffer->kind == kind &&
+			    buffer->capacity >= size && buffer->capacity <= most) {
+				set_state(buffer, CLAIMED);
+				buffer->size = 0;
+				return buffer;
+			}
+		}
+	}
+	return NULL;
+}
+
+struct buffer *pool_claim_new(struct context *context, unsigned int kind, void *base,
+			      size_t capacity)
+{
+	struct buffer *buffer = malloc(sizeof(*buffer));
+
+	if (!buffer)
+		return NULL;
+	*buffer = (struct buffer){ .context = context,
+				   .kind = kind,
+				   .base = base,
+				   .capacity = capacity,
+				   .state = CLAIMED };
+	GUARD;
+	pin_ranges_add(&pool.buffers, &buffer->span, base, capacity);
+	pool.bytes += capacity;
+	return buffer;
+}
+
+struct buffer *pool_claim_lent(const void *base)
+{
+	GUARD;
+	struct buffer *buffer = find(base);
+
+	if (!buffer || buffer->state != LENT || buffer->base != base)
+		return NULL;
+	if (!get_living_context(buffer->context->handle)) {
+		remove_record(buffer);
+		return NULL;
+	}
+	set_state(buffer, CLAIMED);
+	return buffer;
+}
+
+void pool_lend(struct buffer *buffer, size_t size)
+{
+	GUARD;
+	refund(buffer);
+	buffer->size = size;
+	buffer->serial = ++pool.last_serial;
+	set_state(buffer, LENT);
+	if (has_stood_down())
+		remove_record(buffer);
+}
+
+void pool_stage(struct buffer *buffer, CUevent event)
+{
+	GUARD;
+	buffer->event = event;
+	set_state(buffer, STAGING);
+}
+
+bool pool_keep(struct buffer *buffer)
+{
+	struct pin_error ignored;
+
+	if (buffer->capacity > pin_core.idle_cap())
+		return false;
+	buffer->is_charged = buffer->is_charged ||
+			     pin_core.budget_take(PIN_KIND_PINNED, buffer->capacity, &ignored);
+	GUARD;
+	if (!buffer->is_charged || (has_stood_down() && buffer->kind != FOR_STAGING))
+		return false;
+	buffer->size = 0;
+	set_state(buffer, IDLE);
+	return true;
+}
+
+void pool_forget(struct buffer *buffer)
+{
+	GUARD;
+	remove_record(buffer);
+}
+
+struct belief pool_describe(const void *address)
+{
+	GUARD;
+	const struct buffer *buffer = find(address);
+
+	if (!buffer)
+		return (struct belief){ .verdict = NOT_POOLED };
+	bool is_inside = (size_t)((const char *)address - buffer->base) < buffer->size;
+
+	return (struct belief){ is_inside ? ALLOCATED : UNKNOWN, buffer->size, buffer->serial };
+}
+
+static struct buffer *claim_oldest_stage(const struct context *context)
+{
+	GUARD;
+	pin_list_for_each(struct buffer, buffer, &pool.staging.list, by_age) {
+		if (buffer->context == context) {
+			set_state(buffer, CLAIMED);
+			return buffer;
+		}
+	}
+	return NULL;
+}
+
+/* One that is pending goes to the back, so a stalled stream does not hide the others. */
+void pool_reap(struct context *context)
+{
+	for (struct buffer *stage; (stage = claim_oldest_stage(context));) {
+		if (cuda.cuEventQuery(stage->event) != CUDA_SUCCESS) {
+			pool_stage(stage, stage->event);
+			return;
+		}
+		cuda.cuEventDestroy_v2(stage->event);
+		GUARD;
+		set_state(stage, IDLE);
+	}
+}
+
+/* The record goes first, as the driver may give the address to another thread at once. */
+static void give_back(CUcontext handle, void *base)
+{
+	CUcontext popped;
+	RELAX_CAPTURE;
+
+	if (cuda.cuCtxPushCurrent_v2(handle) != CUDA_SUCCESS)
+		return;
+	TRACED(cuMemFreeHost, (base), "%p", base);
+	cuda.cuCtxPopCurrent_v2(&popped);
+}
+
+/* Frees the oldest idle buffer, unless it is newer than `since` and so many may be idle.  The lock
+ * of the contexts is taken under ours, and never the other way. */
+static bool free_oldest(uint64_t since, size_t cap)
+{
+	pthread_mutex_lock(&lock);
+	struct buffer *buffer = pin_list_entry(pool.idle.list.first, struct buffer, by_age);
+	bool is_due = buffer && (buffer->idle_since <= since || pool.idle_bytes > cap ||
+				 pool.bytes > pin_max(2 * pool.peak_in_use, LARGEST_ROUNDED));
+	struct context *context UNTIL_SCOPE_ENDS =
+		is_due ? get_context(buffer->context->handle) : NULL;
+	void *base = is_due ? buffer->base : NULL;
+
+	if (is_due)
+		remove_record(buffer);
+	pthread_mutex_unlock(&lock);
+	if (context)
+		give_back(context->handle, base);
+	return is_due;
+}
+
+void pool_decay(void)
+{
+	const struct pin_decay_setting *decay = &pin_settings()->decay;
+	uint64_t since = decay->is_off ? 0 : pin_excess(pin_now(), decay->nanoseconds);
+
+	while (pin_load(&found_driver) && free_oldest(since, pin_core.idle_cap()))
+		;
+}
+
+bool pool_trim(void)
+{
+	bool has_freed = false;
+
+	while (free_oldest(UINT64_MAX, 0))
+		has_freed = true;
+	return has_freed;
+}
+
+/* Forgets buffers below `limit`, up to one that is idle, and returns that one's address. */
+static char *forget_some(const struct context *context, size_t limit)
+{
+	GUARD;
+	for (const struct pin_span *last = NULL;;) {
+		struct buffer *buffer = pin_list_entry(
+			pin_ranges_next(&pool.buffers, NULL, limit, last), struct buffer, span);
+
+		if (!buffer)
+			return NULL;
+		char *base = buffer->base;
+		bool is_idle = buffer->state == IDLE;
+
+		if (context ? buffer->context != context : buffer->state != LENT) {
+			last = &buffer->span;
+			continue;
+		}
+		remove_record(buffer);
+		if (is_idle)
+			return base;
+	}
+}
+
+/* Nobody has a claim on them, as that needs the context.  What is in use ends with it. */
+void pool_leave(struct context *context, bool is_still_there)
+{
+	for (char *base = forget_some(context, SIZE_MAX); base;
+	     base = forget_some(context, (uintptr_t)base))
+		if (is_still_there)
+			give_back(context->handle, base);
+}
+
+/* What the program has becomes an ordinary allocation of the driver's. */
+void pool_close(void)
+{
+	forget_some(NULL, SIZE_MAX);
+	pool_trim();
+}
+
+/* A child has none of the driver's memory. */
+static void forget_all(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	pool = (struct pool){ 0 };
+}
+
+static __attribute__((constructor)) void on_load(void)
+{
+	pthread_atfork(NULL, NULL, forget_all);
+}

@@ -1,0 +1,68 @@
+/* pool.h - the driver's host allocations, kept for reuse in the context that made them.
+ *
+ * A buffer is one whole allocation, so that its start, flags and context read as the driver's own.
+ * The program has it, or an upload is staged in it, or it is idle.  Those that the program does not
+ * have count against the budget. */
+#ifndef PIN_ON_USE_POOL_H
+#define PIN_ON_USE_POOL_H
+
+#include "base/ranges.h"
+#include "on-use/contexts.h"
+
+/* The flags of cuMemHostAlloc, or one of these. */
+enum { FROM_ALLOC_HOST = 0x100, FOR_STAGING = 0x200 };
+
+struct buffer {
+	struct pin_span span;
+	struct context *context;
+	unsigned int kind;
+	char *base;
+	size_t capacity;
+
+	/* Under the lock of pool.c. */
+	enum buffer_state { IDLE, LENT, CLAIMED, STAGING } state; /* CLAIMED is one thread's */
+	size_t size;                                              /* that the program asked for */
+	uint64_t serial;                                          /* of that request */
+	CUevent event;                                            /* after the staged upload */
+	uint64_t idle_since;
+	struct pin_link by_age; /* idle or staging */
+	struct pin_link by_size;
+	bool is_charged;
+};
+
+/* What to ask the driver for, so that the buffer serves later requests too. */
+size_t pool_capacity_for(size_t size);
+
+/* These give the caller a claim, or NULL.  The second records a new allocation, and the third takes
+ * back what the program was lent, and gets its context.  A claim needs that context got. */
+struct buffer *pool_claim_idle(struct context *context, unsigned int kind, size_t size);
+struct buffer *pool_claim_new(struct context *context, unsigned int kind, void *base,
+			      size_t capacity);
+struct buffer *pool_claim_lent(const void *base);
+
+/* These end a claim.  pool_keep() leaves it to the caller if the budget or the cap has no room. */
+void pool_lend(struct buffer *buffer, size_t size);
+void pool_stage(struct buffer *buffer, CUevent event);
+bool pool_keep(struct buffer *buffer);
+void pool_forget(struct buffer *buffer);
+
+/* What the program should believe of an address. */
+struct belief {
+	enum { NOT_POOLED, UNKNOWN, ALLOCATED } verdict;
+	size_t size;
+	uint64_t serial;
+};
+
+struct belief pool_describe(const void *address);
+
+/* Makes idle the stages whose uploads have ended.  The context must be current. */
+void pool_reap(struct context *context);
+
+/* The rest may wait for the device.  They free the idle buffers that are too old or too many; all
+ * that are idle, saying whether there was one; those of a context; and all, for good. */
+void pool_decay(void);
+bool pool_trim(void);
+void pool_leave(struct context *context, bool is_still_there);
+void pool_close(void);
+
+#endif

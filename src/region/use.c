@@ -1,0 +1,153 @@
+/* use.c - count a region's users and its traffic, and say what is wanted of its registration. */
+#include "region/use.h"
+
+#include "base/diag.h"
+#include "base/pagesize.h"
+#include "region/backlog.h"
+#include "region/budget.h"
+
+static void start_counting_anew(struct pin_region *region)
+{
+	region->use.moved = region->use.low = region->use.high = 0;
+}
+
+/* Makes the steps that the key now implies.  A region is charged only while it is registered.  One
+ * that has no block can be discarded meanwhile, and is then gone. */
+static void settle(struct pin_region *region)
+{
+	if (!pin_backlog_work_now(region) || region->held)
+		return;
+	pin_budget_refund(region->placement->kind, region->charged);
+	region->charged = 0;
+	region->is_unfaulted = true;
+	start_counting_anew(region);
+}
+
+static bool is_in_use(const struct pin_region *region)
+{
+	return region->use.users > 0 || pin_backlog_is_busy(region);
+}
+
+bool pin_use_begin(struct pin_region *region)
+{
+	PIN_GUARD(&pin_regions_lock);
+	while (pin_backlog_is_busy(region))
+		pin_backlog_await();
+	region->use.users++;
+	return region->held;
+}
+
+void pin_use_end(struct pin_region *region)
+{
+	PIN_GUARD(&pin_regions_lock);
+	pin_assert(region->use.users > 0);
+	region->use.users--;
+	if (!is_in_use(region) && region->held && !region->use.key)
+		settle(region);
+	pin_backlog_announce();
+}
+
+static bool is_mostly_used(const struct pin_region *region)
+{
+	return region->use.high - region->use.low >= region->size / 2;
+}
+
+/* To register costs about as much as to move the region once, and brings in all its pages. */
+bool pin_use_count(struct pin_region *region, const char *start, size_t span, size_t bytes)
+{
+	struct pin_region_use *use = &region->use;
+	size_t offset = (size_t)(start - region->base);
+	PIN_GUARD(&pin_regions_lock);
+	bool is_due = use->moved + pin_page_size() > region->size && is_mostly_used(region);
+
+	use->low = use->moved ? pin_min(use->low, offset) : offset;
+	use->high = pin_max(use->high, offset + span);
+	use->moved += bytes;
+	return is_due && !use->is_left_alone;
+}
+
+static bool try_to_register(struct pin_region *region, uintptr_t key, struct pin_error *error)
+{
+	PIN_GUARD(&pin_regions_lock);
+	if (region->use.users > 1 || region->use.is_left_alone || pin_backlog_is_busy(region) ||
+	    region->held)
+		return region->held;
+	start_counting_anew(region);
+	if (!pin_budget_take(region->placement->kind, region->size, error))
+		return false;
+	region->charged = region->size;
+	region->use.key = key;
+	settle(region);
+	if (!region->held) {
+		region->use.key = 0;
+		region->use.is_left_alone = true;
+		settle(region);
+	}
+	return region->held;
+}
+
+bool pin_use_register(struct pin_region *region, uintptr_t key)
+{
+	struct pin_error error = { 0 };
+	bool is_registered = try_to_register(region, key, &error);
+
+	if (error.code)
+		pin_downgrade(&error, "copies of that block stay pageable");
+	return is_registered;
+}
+
+void pin_use_leave_alone(struct pin_region *region)
+{
+	PIN_GUARD(&pin_regions_lock);
+	region->use.is_left_alone = true;
+	region->use.key = 0;
+	while (pin_backlog_is_busy(region) || (region->held && is_in_use(region)))
+		pin_backlog_await();
+	if (region->held)
+		settle(region);
+}
+
+/* The highest below `limit` that a target has, or is just being given. */
+static struct pin_region *find_registered(uintptr_t key, size_t limit)
+{
+	pin_for_each_region_in(region, NULL, limit) {
+		uintptr_t its_key =
+			region->held
+				? region->registrations[__builtin_ctz(region->held)].range.cookie[0]
+				: region->use.key;
+
+		if (region->placement->kind == PIN_KIND_ON_USE && its_key &&
+		    (!key || its_key == key))
+			return region;
+	}
+	return NULL;
+}
+
+void pin_use_end_registrations(uintptr_t key)
+{
+	size_t limit = SIZE_MAX;
+	PIN_GUARD(&pin_regions_lock);
+
+	for (struct pin_region *region; (region = find_registered(key, limit));) {
+		if (pin_backlog_is_busy(region)) {
+			pin_backlog_await();
+			continue;
+		}
+		region->use.key = 0;
+		if (key && is_in_use(region)) {
+			pin_backlog_await();
+			continue;
+		}
+		limit = (uintptr_t)region->base;
+		if (!is_in_use(region))
+			settle(region);
+	}
+}
+
+enum pin_worth pin_use_worth(const struct pin_region *region)
+{
+	PIN_GUARD(&pin_regions_lock);
+	if (region->use.is_left_alone)
+		return PIN_WORTH_NOTHING;
+	return region->held || is_mostly_used(region) ? PIN_WORTH_KEEPING : PIN_WORTH_ITS_PAGES;
+}

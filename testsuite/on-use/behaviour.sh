@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# behaviour.sh - what is registered and pooled when, and what the summary and the trace say of it.
+# shellcheck source=lib.sh
+source "${abs_top_srcdir:?}/testsuite/on-use/lib.sh"
+client=$build/testsuite/on-use/client
+
+for scenario in second_copy_is_direct next_block_finds_it_registered sparse_stays_sparse staging \
+	discarding_keeps_the_pages pool_saves_allocations pooled_free_waits end_is_seen_at_once \
+	threads_share_a_block; do
+	ends 0 "${on_use[@]}" "$client" $scenario
+	is_quiet
+done
+FAKE_CUDA_SURVIVE_RESET=1 ends 0 "${on_use[@]}" "$client" end_is_seen_at_once
+
+echo "== limits"
+if can_limit_memlock; then
+	ends 0 with_memlock 0 "${on_use[@]}" "$client" second_copy_is_direct
+	is_quiet
+fi
+ends 0 "${on_use[@]}" --max 2M "$client" refused
+complains "the budget is 2 MiB" "stay pageable"
+FAKE_CUDA_MAX_PINNED=1000 ends 0 "${on_use[@]}" "$client" refused
+complains "cuMemHostRegister: error 2"
+PINALLOC_CACHE_MAX=5M ends 0 "${on_use[@]}" --max 5M "$client" idle_gives_way
+FAKE_CUDA_MAX_PINNED=5000000 ends 0 "${on_use[@]}" "$client" program_comes_first
+PINALLOC_DECAY=20ms ends 0 "${on_use[@]}" "$client" decays
+PINALLOC_CACHE_MAX=1M ends 0 "${on_use[@]}" "$client" decays
+
+echo "== the summary and the trace"
+ends 0 "${on_use[@]}" --stats --trace trace "$client" staging
+reports "direct 20 MiB, staged 12 MiB, pageable 8 MiB"
+python3 -m json.tool trace >/dev/null
+grep -q '"direct":20971520,"staged":12582912,"pageable":8388608' trace
+ends 0 "${on_use[@]}" --stats --trace trace "$client" pooled_free_waits
+reports "saved 1, made by the driver 1"
+grep -q '"saved":1,"made":1' trace
+FAKE_CUDA_ATTRIBUTE_100=1 ends 0 "${on_use[@]}" --stats "$client" refused
+reports "direct 0 B" "stood down: the device copies pageable memory as fast"
+ends 0 "${on_use[@]}" --stats "$plain" 5000000
+reports "pinned 0 B, peak 0 B" "has not used CUDA"
+ends 2 "$pinalloc" run --on-use --omp true
+complains "--on-use"
+
+echo "== the benchmark"
+ends 0 env FAKE_CUDA_LOG=calls "$pinalloc" bench --time 0.002 --rounds 1 --size 2M on-use
+matches '^to device, 2 MiB .*s .*s +[0-9.]+$' '^cuMemHostAlloc \+ free, 4 KiB ' '^a copy that is not ours '
+(($(grep -c '^cuMemHostRegister' calls) == 1)) || fail "not just one of the two runs had the library"
+FAKE_CUDA_DEVICES=0 ends 1 "$pinalloc" bench on-use
+matches '^on-use +skipped: .*NO_DEVICE'
+
+echo "== a program without CUDA"
+ends 0 "$build/testsuite/preload/observer" 3 300
+expected=$output
+ends 0 "${on_use[@]}" --min-size 64k "$build/testsuite/preload/observer" 3 300
+is_quiet
+[[ $output == "$expected" ]] || fail "it has observed something else than with glibc"

@@ -1,0 +1,345 @@
+/* client.c - a program that is linked to the fake driver.  Its argument names a scenario, which the
+ * fake's own view must bear out. */
+#include "fakes/cuda-api.h"
+#include "fakes/cuda-control.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+CUDA_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_VERSIONED_FUNCTIONS(CUDA_AS_PROTOTYPE)
+
+#define MIB ((size_t)1 << 20)
+#define SIZE (4 * MIB)
+#define MUST(condition) ((condition) ? (void)0 : give_up(__LINE__, #condition))
+#define CU(call) MUST((call) == CUDA_SUCCESS)
+
+static const struct fake_control *fake;
+static const struct fake_cuda_control *control;
+static CUcontext context;
+static CUstream stream;
+static CUdeviceptr device;
+
+static __attribute__((noreturn)) void give_up(int line, const char *condition)
+{
+	printf("line %d: %s\n", line, condition);
+	exit(1);
+}
+
+static void open_context(void)
+{
+	CU(cuCtxCreate_v2(&context, 0, 0));
+	CU(cuStreamCreate(&stream, 0));
+	CU(cuMemAlloc_v2(&device, SIZE));
+}
+
+static char *filled(size_t size, int value)
+{
+	char *block = malloc(size);
+
+	MUST(block);
+	return memset(block, value, size);
+}
+
+static char *copied(int times)
+{
+	char *block = filled(SIZE, 1);
+
+	while (times-- > 0)
+		CU(cuMemcpyHtoD_v2(device, block, SIZE));
+	return block;
+}
+
+static bool is_all(const char *memory, size_t size, int value)
+{
+	return memory[0] == value && memcmp(memory, memory + 1, size - 1) == 0;
+}
+
+static bool device_has(int value)
+{
+	static char seen[SIZE];
+
+	CU(cuCtxSynchronize());
+	CU(cuMemcpyDtoH_v2(seen, device, SIZE));
+	return is_all(seen, SIZE, value);
+}
+
+static size_t resident_pages(char *start, size_t size)
+{
+	size_t count = size / (size_t)getpagesize();
+	unsigned char *flags = (unsigned char *)filled(count, 0);
+	size_t resident = 0;
+
+	MUST(mincore(start, size, flags) == 0);
+	while (count-- > 0)
+		resident += flags[count] & 1;
+	free(flags);
+	return resident;
+}
+
+static void await_no_range(void)
+{
+	for (int tries = 0; fake->range_count() > 0; tries++) {
+		MUST(tries < 2000);
+		usleep(5000);
+	}
+}
+
+static void second_copy_is_direct(void)
+{
+	char *block = copied(1);
+
+	MUST(!fake->touches(block, SIZE));
+	CU(cuMemcpyHtoDAsync_v2(device, block, SIZE, stream));
+	MUST(fake->covers(block, SIZE) && control->copies(true) == 1 &&
+	     control->context_depth() == 1);
+	MUST(control->contexts_started() == 1);
+	memset(block, 2, SIZE);
+	MUST(device_has(1));
+}
+
+static void next_block_finds_it_registered(void)
+{
+	for (int round = 0; round < 20; round++)
+		free(copied(1));
+	MUST(fake->calls("cuMemHostRegister_v2") == 1 && control->copies(true) == 19);
+	char *smaller = calloc(1, SIZE - MIB);
+
+	MUST(fake->covers(smaller, SIZE - MIB) && is_all(smaller, SIZE - MIB, 0));
+	free(smaller);
+}
+
+static void sparse_stays_sparse(void)
+{
+	char *block = calloc(1, 64 * MIB);
+
+	MUST(block && resident_pages(block, 64 * MIB) == 0);
+	for (int round = 0; round < 40; round++)
+		CU(cuMemcpyDtoH_v2(block, device, SIZE));
+	MUST(resident_pages(block, 64 * MIB) <= 2 * SIZE / (size_t)getpagesize());
+	free(block);
+	MUST(msync(block, 64 * MIB, MS_ASYNC) != 0); /* NOLINT(clang-analyzer-unix.Malloc) */
+}
+
+static void stalled(void)
+{
+	static char seed[64];
+
+	control->pause_stream(stream, true);
+	CU(cuMemcpyHtoDAsync_v2(device, seed, sizeof(seed), stream));
+}
+
+static void staging(void)
+{
+	char *block = copied(2);
+
+	for (int round = 1; round <= 4; round++) {
+		stalled();
+		CU(cuMemcpyHtoDAsync_v2(device, memset(block, round, SIZE), SIZE, stream));
+		memset(block, 9, SIZE);
+		control->pause_stream(stream, false);
+		MUST(device_has(round));
+		CU(cuMemcpyHtoD_v2(device, block, SIZE));
+	}
+	MUST(fake->calls("cuMemHostAlloc") == 1 && control->live_events() <= 1);
+}
+
+static void discarding_keeps_the_pages(void)
+{
+	char *block = copied(2);
+
+	MUST(madvise(block, SIZE, MADV_DONTNEED) == 0 && is_all(block, SIZE, 0));
+	MUST(resident_pages(block, SIZE) == SIZE / (size_t)getpagesize());
+	block = realloc(memset(block, 3, SIZE), 3 * SIZE);
+	fake->audit();
+	CU(cuMemcpyHtoD_v2(device, block, SIZE));
+	MUST(device_has(3));
+}
+
+static void refused(void)
+{
+	char *block = copied(5);
+
+	CU(cuMemcpyHtoDAsync_v2(device, block, SIZE, stream));
+	MUST(fake->range_count() == 0 && fake->calls("cuMemHostRegister_v2") <= 1);
+}
+
+static void idle_gives_way(void)
+{
+	free(copied(2));
+	char *block = filled(2 * MIB, 1);
+
+	for (int round = 0; round < 2; round++)
+		CU(cuMemcpyHtoD_v2(device, block, 2 * MIB));
+	MUST(fake->covers(block, 2 * MIB) && fake->range_count() == 1);
+}
+
+static void program_comes_first(void)
+{
+	void *memory;
+
+	MUST(fake->covers(copied(2), SIZE));
+	CU(cuMemHostAlloc(&memory, SIZE + 1, 0));
+}
+
+static void decays(void)
+{
+	void *memory;
+
+	free(copied(2));
+	CU(cuMemHostAlloc(&memory, SIZE, 0));
+	CU(cuMemFreeHost(memory));
+	await_no_range();
+}
+
+static void pool_saves_allocations(void)
+{
+	unsigned int seed = 1;
+
+	for (int pair = 0; pair < 2000; pair++) {
+		size_t size = 1 + (size_t)rand_r(&seed) % (SIZE >> rand_r(&seed) % 16);
+		char *memory;
+
+		CU(cuMemHostAlloc((void **)&memory, size, 0));
+		MUST(fake->covers(memory, size));
+		memory[size - 1] = 1;
+		CU(cuMemFreeHost(memory));
+	}
+	MUST(fake->calls("cuMemHostAlloc") <= 40);
+}
+
+static void pooled_free_waits(void)
+{
+	unsigned long long ids[2];
+	char *memory[2];
+
+	for (int i = 0; i < 2; i++) {
+		CU(cuMemHostAlloc((void **)&memory[i], SIZE, 0));
+		CU(cuPointerGetAttribute(&ids[i], CU_POINTER_ATTRIBUTE_BUFFER_ID,
+					 (uintptr_t)memory[i]));
+		MUST(i == 0 || (is_all(memory[1], SIZE, 0) && device_has(5)));
+		CU(cuMemcpyHtoDAsync_v2(device, memset(memory[i], 5, SIZE), SIZE, stream));
+		CU(cuMemFreeHost(memory[i]));
+		CU(cuStreamQuery(stream));
+	}
+	MUST(memory[0] == memory[1] && ids[0] != ids[1]);
+	MUST(cuMemFreeHost(memory[1]) == CUDA_ERROR_INVALID_VALUE);
+	control->fault(CUDA_ERROR_ILLEGAL_ADDRESS);
+	MUST(cuMemHostAlloc((void **)memory, SIZE, 0) == CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+static void end_is_seen_at_once(void)
+{
+	char *block = copied(2);
+	void *memory;
+
+	CU(cuMemHostAlloc(&memory, SIZE, CU_MEMHOSTALLOC_PORTABLE));
+	CU(cuMemFreeHost(memory));
+	CU(cuCtxDestroy_v2(context));
+	MUST(fake->range_count() == 0);
+	open_context();
+	CU(cuMemHostAlloc(&memory, SIZE, CU_MEMHOSTALLOC_PORTABLE));
+	for (int round = 0; round < 2; round++)
+		CU(cuMemcpyHtoD_v2(device, block, SIZE));
+	MUST(fake->covers(memory, SIZE) && fake->covers(block, SIZE));
+}
+
+/* Each thread ends the registration of the block that the others are copying. */
+static void *copy_and_meddle(void *block)
+{
+	CUstream own;
+	CUdeviceptr target;
+	void *memory;
+
+	CU(cuCtxSetCurrent(context));
+	CU(cuStreamCreate(&own, CU_STREAM_NON_BLOCKING));
+	CU(cuMemAlloc_v2(&target, SIZE));
+	for (int round = 0; round < 10; round++) {
+		unsigned int flags;
+
+		CU(cuMemcpyHtoDAsync_v2(target, block, SIZE, own));
+		MUST(cuMemHostGetFlags(&flags, block) == CUDA_ERROR_INVALID_VALUE);
+		CU(cuStreamSynchronize(own));
+		CU(cuMemHostAlloc(&memory, MIB, 0));
+		CU(cuMemFreeHost(memory));
+	}
+	MUST(cuMemcpyHtoD_v2((uintptr_t)block, block, 1) == CUDA_ERROR_INVALID_VALUE);
+	return NULL;
+}
+
+static void threads_share_a_block(void)
+{
+	pthread_t threads[4];
+
+	for (int round = 0; round < 5; round++) {
+		char *block = copied(round % 3);
+
+		for (int i = 0; i < 4; i++)
+			MUST(pthread_create(&threads[i], NULL, copy_and_meddle, block) == 0);
+		for (int i = 0; i < 4; i++)
+			pthread_join(threads[i], NULL);
+		MUST(!fake->touches(block, SIZE));
+		free(block);
+	}
+}
+
+/* After whatever the further arguments load or look up. */
+static char **arguments;
+
+static void stands_down(void)
+{
+	char *block = copied(2);
+	void *memory;
+
+	MUST(fake->covers(block, SIZE));
+	CU(cuMemHostAlloc(&memory, 3000, 0));
+	void *library = dlopen(arguments[0], RTLD_NOW | (*arguments[1] == 'd' ? RTLD_DEEPBIND : 0));
+
+	MUST(library && dlsym(library, arguments[2]) && !fake->touches(block, SIZE));
+	CU(cuMemFreeHost(memory));
+	free(copied(3));
+	MUST(fake->range_count() == 0);
+}
+
+int main(int argc, char **argv)
+{
+#define NAMED(scenario)             \
+	{                           \
+#scenario, scenario \
+	}
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} scenarios[] = { NAMED(second_copy_is_direct),
+			  NAMED(next_block_finds_it_registered),
+			  NAMED(sparse_stays_sparse),
+			  NAMED(staging),
+			  NAMED(discarding_keeps_the_pages),
+			  NAMED(refused),
+			  NAMED(idle_gives_way),
+			  NAMED(program_comes_first),
+			  NAMED(decays),
+			  NAMED(pool_saves_allocations),
+			  NAMED(pooled_free_waits),
+			  NAMED(end_is_seen_at_once),
+			  NAMED(threads_share_a_block),
+			  NAMED(stands_down) };
+
+	fake = dlsym(RTLD_DEFAULT, "fake_control");
+	control = dlsym(RTLD_DEFAULT, "fake_cuda_control");
+	arguments = argv + 2;
+	CU(cuInit(0));
+	open_context();
+	for (size_t i = 0; i < sizeof(scenarios) / sizeof(scenarios[0]); i++) {
+		if (argc > 1 && strcmp(argv[1], scenarios[i].name) == 0) {
+			scenarios[i].run();
+			return 0;
+		}
+	}
+	return 2;
+}

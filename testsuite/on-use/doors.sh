@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# doors.sh - the ways to the driver that we cover, and those at which we stand down.
+# shellcheck source=lib.sh
+source "${abs_top_srcdir:?}/testsuite/on-use/lib.sh"
+client=$build/testsuite/on-use/client
+read -ra compile <<<"${CC:-cc} -D_GNU_SOURCE -fPIC -Wl,-z,now -Wl,--no-as-needed"
+
+"${compile[@]}" "$sources/doors.c" -o alone -ldl
+"${compile[@]}" "$sources/doors.c" -o linked -ldl "$fakes/libcuda.so.1"
+"${compile[@]}" -shared -Wl,-Bsymbolic "$sources/doors.c" -o alone.so -ldl
+"${compile[@]}" -shared -Wl,-Bsymbolic "$sources/doors.c" -o linked.so -ldl "$fakes/libcuda.so.1"
+"${compile[@]}" -shared -DLINKS_TO_UNKNOWN "$sources/doors.c" -o unknown.so -ldl "$fakes/libcuda.so.1"
+
+echo "== a program finds what it would have found"
+for command in "./alone ./alone.so" "./linked ./alone.so" "./alone ./linked.so"; do
+	read -ra words <<<"$command"
+	ends 0 "${words[@]}"
+	expected=$output
+	ends 0 "${on_use[@]}" "${words[@]}"
+	[[ $output == "$expected" ]] || fail "without the library it prints \"$expected\""
+done
+ends 0 "${on_use[@]}" ./alone ./alone.so
+is_quiet
+! nm -D --defined-only "$build/.libs/libpinalloc-preload.so" | grep -E ' (dl|cu)' ||
+	fail "the ordinary replacement has a hook"
+
+echo "== a call that could pass us by"
+ends 0 "${on_use[@]}" "$client" stands_down libcuda.so.1 plain cuMemcpyOfTomorrowAsync
+complains "stands down" "looked up a form of cuMemcpyOfTomorrowAsync"
+ends 0 "${on_use[@]}" "$client" stands_down ./unknown.so plain look
+complains "stands down" "links to cuMemcpyOfTomorrowAsync"
+ends 0 "${on_use[@]}" --stats --trace trace "$client" stands_down ./linked.so deep look
+reports "stood down: linked.so is loaded with RTLD_DEEPBIND"
+grep -q 'stand down.*RTLD_DEEPBIND' trace
+
+echo "== a second interposer, in either order"
+"$pinalloc" selftest --play 1 >expected
+for variant in PLAIN BY_HANDLE HOOKS_DLSYM "HOOKS_DLSYM -DBY_HANDLE"; do
+	read -ra defines <<<"-D$variant"
+	"${compile[@]}" -shared "${defines[@]}" "$sources/interposer.c" -o interposer.so -ldl
+	[[ $variant != HOOKS* ]] || objdump -T "$(ldd alone | awk '/libc.so/ { print $3 }')" |
+		grep 'GLIBC_2.34.* dlsym' || continue
+	for order in "$library $work/interposer.so" "$work/interposer.so $library"; do
+		timeout 60 env LD_PRELOAD="$order" "$pinalloc" selftest --play 1 >observed 2>errors ||
+			fail "$variant in $order: status $?: $(cat errors)"
+		cmp expected observed
+		grep 'stands down' errors
+		grep -q 'has seen uploads' errors || fail "$variant in $order has lost its calls"
+	done
+done
