@@ -9,7 +9,8 @@ AM_CXXFLAGS = -std=c++17 -pthread $(WARN_FLAGS)
 # The static library is position-independent too, so libtool need not compile each file twice.
 %.lo: AM_LIBTOOLFLAGS = --tag=disable-static
 
-include_HEADERS = include/pinalloc.h include/pinalloc.hpp include/pinalloc-plugin.h
+include_HEADERS = include/pinalloc.h include/pinalloc.hpp include/pinalloc-cuda.hpp \
+	include/pinalloc-plugin.h
 lib_LTLIBRARIES =
 pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES =
@@ -29,6 +30,7 @@ include src/on-use/local.am
 include src/omp/local.am
 include src/tool/local.am
 include plugins/local.am
+include bindings/local.am
 include examples/local.am
 include bench/local.am
 include docs/local.am

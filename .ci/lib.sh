@@ -28,6 +28,11 @@ if [[ -x $ci_dir/bindings/bin/python ]]; then
 	export TEST_CUDA_H=$ci_dir/bindings/targets/x86_64-linux/include/cuda.h
 fi
 
+# Newer compilers and libraries for the bindings.
+[[ ! -x $ci_dir/fortran/bin/gfortran ]] || export TEST_FORTRAN="$ci_dir/fortran/bin/gfortran flang-new-19"
+[[ ! -x $ci_dir/numpy2/bin/python ]] || export TEST_PYTHON=$ci_dir/numpy2/bin/python
+[[ ! -d $ci_dir/cccl ]] || export TEST_CCCL=$ci_dir/cccl/targets/x86_64-linux/include/cccl
+
 # record PASS|FAIL|SKIP NAME LOG
 record()
 {

@@ -40,8 +40,7 @@ static void upload_chunk(CUdeviceptr array, uint32_t first, CUstream stream)
 	for (uint32_t i = 0; i < CHUNK_WORDS; i++)
 		buffer[i] = first + i;
 	CUDA(cuMemcpyHtoDAsync(array + first * sizeof(uint32_t), buffer, size, stream));
-	check_pinalloc(pin_hold_device(buffer, "cuda", (uintptr_t)stream) == 0);
-	pin_free(buffer);
+	pin_free_after(buffer, "cuda", (uintptr_t)stream);
 }
 
 static void upload(CUdeviceptr array)

@@ -404,12 +404,15 @@ PIN_EXPORT int pin_hold(const void *address, int (*is_done)(void *arg), void *ar
  * hold ends when the signal reaches 0; keep it alive and do not re-arm it until pin_wait_holds()
  * has returned.  An error from the driver does not end a hold.
  *
+ * On a CUDA stream that is capturing, the hold lasts until the graph and all its executables are
+ * gone.  It does not cover what was queued before the capture began.
+ *
  * Return: 0 or an error number.
  *
  * Errors:
  * ENOENT: no live block contains the address.
  * ENODEV: the plugin is not in use.
- * ENOTSUP: the plugin has no holds, or the stream is capturing a graph.
+ * ENOTSUP: the plugin has no holds, or cannot follow the capture that the stream is part of.
  * EINVAL: the plugin rejects work, as "hsa" does a handle of 0.
  * ENOMEM: the hold could not be recorded.
  * EIO: the driver failed.
@@ -417,9 +420,19 @@ PIN_EXPORT int pin_hold(const void *address, int (*is_done)(void *arg), void *ar
 PIN_EXPORT int pin_hold_device(const void *address, const char *plugin, uintptr_t work);
 
 /**
+ * pin_free_after - free a block once device work has ended
+ *
+ * As pin_hold_device() and then pin_free(), but it cannot fail.  Where no hold can be made, the
+ * block stays out of use for good, and the first such case prints a warning with the cause.  It
+ * does nothing for NULL.  Unlike pin_free() it calls the driver, so a stream's callback may not.
+ */
+PIN_EXPORT void pin_free_after(void *block, const char *plugin, uintptr_t work);
+
+/**
  * pin_wait_holds - wait until all earlier holds have ended
  *
- * When it returns 0, their signals and callback arguments are the caller's again.
+ * When it returns 0, their signals and callback arguments are the caller's again.  A hold that
+ * follows a graph makes it wait until that is destroyed.
  *
  * Return: 0 or an error number.
  *

@@ -14,6 +14,8 @@ extern struct cuda_driver {
 	bool shares_host_address; /* registered memory has one address everywhere */
 	CUDA_FUNCTIONS(CUDA_AS_POINTER)
 	CUDA_NEWER_FUNCTIONS(CUDA_AS_POINTER)
+	CUDA_USER_OBJECT_FUNCTIONS(CUDA_AS_POINTER)
+	CUDA_CAPTURE_INFO_FUNCTION(CUDA_AS_POINTER)
 	void *cuLogsCurrent; /* never called: it tells that the driver keeps a log of errors */
 } cuda;
 

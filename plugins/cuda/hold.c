@@ -1,15 +1,22 @@
 /* hold.c - follow a stream's progress with pooled events.
  *
- * A token is a marker, which keeps a reference to its context's record. */
+ * A token is a marker, which keeps a reference to its context's record.  An event that is
+ * recorded during a capture can never be queried, so there the token is a watch on the graph. */
 #include "callbacks.h"
+#include "graph.h"
 #include "visit.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-/* An event recorded during a capture can never be queried, and the memory
- * would have to outlive every launch of the graph. */
-static int refuse_if_capturing(CUstream stream)
+enum { FOLLOWS_GRAPH = 1 };
+
+static struct graph_watch *watch_of(uintptr_t token)
+{
+	return token & FOLLOWS_GRAPH ? (struct graph_watch *)(token - FOLLOWS_GRAPH) : NULL;
+}
+
+static int ask_if_capturing(CUstream stream, bool *is_capturing)
 {
 	CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
 
@@ -21,14 +28,8 @@ static int refuse_if_capturing(CUstream stream)
 	if (status.code == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
 		return cuda.host->fail(ENOTSUP, "the default stream cannot be used "
 						"while a blocking stream is capturing a graph");
-	if (status.code)
-		return cuda_fail(EIO, status);
-	if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
-		return cuda.host->fail(ENOTSUP,
-				       "stream %p is capturing a graph; "
-				       "keep the block until the graph is destroyed",
-				       (void *)stream);
-	return 0;
+	*is_capturing = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+	return status.code ? cuda_fail(EIO, status) : 0;
 }
 
 static struct cuda_status get_marker(struct context *context, struct marker **marker)
@@ -76,10 +77,14 @@ int cuda_hold_begin(void *user_data, uintptr_t work, uintptr_t *token)
 {
 	CUstream stream = (CUstream)work;
 	struct visit visit = { 0 };
-	int error = refuse_if_capturing(stream);
+	struct graph_watch *watch = NULL;
+	bool is_capturing = false;
+	int error = ask_if_capturing(stream, &is_capturing);
 
 	(void)user_data;
-	if (error)
+	if (!error && is_capturing && !(error = graph_watch_begin(stream, &watch)))
+		*token = (uintptr_t)watch + FOLLOWS_GRAPH;
+	if (error || is_capturing)
 		return error;
 	struct cuda_status status = visit_stream(&visit, stream);
 
@@ -88,13 +93,11 @@ int cuda_hold_begin(void *user_data, uintptr_t work, uintptr_t *token)
 	return error;
 }
 
-int cuda_hold_poll(void *user_data, uintptr_t token)
+static int poll_marker(const struct marker *marker)
 {
-	const struct marker *marker = (const struct marker *)token;
 	struct visit visit = { 0 };
 	struct cuda_status status = visit_relax(&visit);
 
-	(void)user_data;
 	if (!status.code)
 		status = context_check(marker->context);
 	/* The work has gone with the context, and so has the event. */
@@ -112,12 +115,24 @@ int cuda_hold_poll(void *user_data, uintptr_t token)
 	return status.code ? cuda_fail(EIO, status) : 0;
 }
 
+int cuda_hold_poll(void *user_data, uintptr_t token)
+{
+	(void)user_data;
+	if (watch_of(token))
+		return graph_is_gone(watch_of(token)) ? 0 : EAGAIN;
+	return poll_marker((const struct marker *)token);
+}
+
 void cuda_hold_end(void *user_data, uintptr_t token)
 {
+	(void)user_data;
+	if (watch_of(token)) {
+		graph_watch_end(watch_of(token));
+		return;
+	}
 	struct marker *marker = (struct marker *)token;
 	struct context *context = marker->context;
 
-	(void)user_data;
 	context_pool_marker(marker);
 	context_put(context);
 }

@@ -1,5 +1,6 @@
 /* holds.c - the exported functions that place and await holds. */
 #include "api/fail.h"
+#include "base/diag.h"
 #include "engine/fork.h"
 #include "engine/hold.h"
 #include "engine/targets.h"
@@ -47,6 +48,25 @@ int pin_hold_device(const void *address, const char *plugin, uintptr_t work)
 	if (code != 0)
 		pin_target_put(target, PIN_USE_HOLD);
 	return code;
+}
+
+void pin_free_after(void *address, const char *plugin, uintptr_t work)
+{
+	static atomic_bool has_warned;
+	struct pin_block block;
+	PIN_KEEP_ERRNO;
+
+	if (!address)
+		return;
+	pin_block_vet(address, &block, "pin_free_after");
+	if (pin_hold_device(address, plugin, work) == 0) {
+		pin_free(address);
+		return;
+	}
+	if (!atomic_exchange(&has_warned, true))
+		pin_warn("pin_free_after: %s; such blocks stay out of use", pin_last_error());
+	if (pin_hold_add(&block, &(struct pin_work){ 0 }, &(struct pin_error){ 0 }))
+		pin_free(address);
 }
 
 int pin_wait_holds(void)

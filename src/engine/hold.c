@@ -56,6 +56,8 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 	PIN_GUARD(&pin_holds_lock);
 	pin_store(block->state, block->owner | PIN_HELD);
 	pin_ranges_add(&by_block, &hold->span, block->base, 1);
+	if (!work->target && !work->is_done)
+		return true;
 	pin_queue_append(&holds, &hold->link);
 	pin_add(&hold_count, 1);
 	credit += CREDIT_PER_CALL;

@@ -4,7 +4,8 @@
 
 #include "heap/block.h"
 
-/* What a hold waits for: a target's work if it has a target, or else a callback. */
+/* What a hold waits for: a target's work if it has a target, or else a callback.  With neither,
+ * it never ends, and nobody polls or waits for it. */
 struct pin_work {
 	int (*is_done)(void *arg);
 	void *arg;

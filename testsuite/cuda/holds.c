@@ -179,21 +179,75 @@ START_TEST(polling_spoils_no_capture)
 }
 END_TEST
 
-START_TEST(a_hold_on_a_capturing_stream_is_refused)
+static void assert_held_bytes(size_t bytes)
 {
-	CUstream blocking;
+	pin_trim();
+	ck_assert_uint_eq(current_stats().held_bytes, bytes);
+}
+
+START_TEST(a_hold_on_a_capturing_stream_follows_the_graph)
+{
+	CUstream stream;
+	CUgraph graph;
+	CUgraphExec executable;
+	char seen = 0;
+
+	set_up(BY_REGISTER);
+	char *block = alloc_pinned(MIB);
+
+	*block = 7;
+	CU(cuStreamCreate(&stream, 0));
+	CU(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	CU(cuMemcpyHtoDAsync_v2(device_buffer, block, 1, stream));
+	assert_error(pin_hold_device(block, "cuda", 0), ENOTSUP, "capturing");
+	pin_free_after(block, "cuda", (uintptr_t)stream);
+	assert_held_bytes(MIB);
+	CU(cuStreamEndCapture(stream, &graph));
+	CU(cuGraphInstantiateWithFlags(&executable, graph, 0));
+	CU(cuGraphDestroy(graph));
+	assert_held_bytes(MIB);
+	CU(cuGraphLaunch(executable, stream));
+	CU(cuGraphExecDestroy(executable));
+	assert_held_bytes(MIB);
+	CU(cuMemcpyDtoHAsync_v2(&seen, device_buffer, 1, stream));
+	ck_assert_int_eq(seen, 7);
+	assert_ok(pin_wait_holds());
+	assert_held_bytes(0);
+}
+END_TEST
+
+static void free_again(void *block)
+{
+	pin_free_after(block, "cuda", 0);
+}
+
+START_TEST(without_a_hold_the_block_stays_out_of_use)
+{
+	static const char *const failing[] = { "cuStreamIsCapturing", "cuStreamGetCaptureInfo_v2",
+					       "cuUserObjectCreate", "cuGraphRetainUserObject" };
+	CUstream stream;
 	CUgraph graph;
 
 	set_up(BY_REGISTER);
-	char *block = alloc_pinned(1000);
+	capture_warnings();
+	char *blocks[] = { alloc_pinned(MIB), alloc_pinned(MIB) };
 
-	CU(cuStreamCreate(&blocking, 0));
-	CU(cuStreamBeginCapture_v2(blocking, CU_STREAM_CAPTURE_MODE_GLOBAL));
-	assert_error(pin_hold_device(block, "cuda", (uintptr_t)blocking), ENOTSUP, "capturing");
-	assert_error(pin_hold_device(block, "cuda", 0), ENOTSUP, "capturing");
-	ck_assert_int_eq(query_block(block).holds, 0);
-	CU(cuStreamEndCapture(blocking, &graph));
+	CU(cuStreamCreate(&stream, 0));
+	CU(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	assert_ok(pin_hold_device(blocks[0], "cuda", (uintptr_t)stream));
+	fake->fail_nth(failing[_i], 1, 0);
+	errno = EDOM;
+	pin_free_after(blocks[0], "cuda", (uintptr_t)stream);
+	pin_free_after(blocks[1], "no such plugin", 0);
+	pin_free_after(NULL, "cuda", 0);
+	ck_assert_int_eq(errno, EDOM);
+	ck_assert_int_eq(captured_warning_count(), 1);
+	ck_assert_contains(captured_warnings(), failing[_i]);
+	CU(cuStreamEndCapture(stream, &graph));
 	CU(cuGraphDestroy(graph));
+	assert_ok(pin_wait_holds());
+	assert_held_bytes(2 * MIB);
+	assert_aborts(free_again, blocks[0], "double free");
 }
 END_TEST
 
@@ -269,7 +323,8 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, ended_holds_are_collected_before_the_pool_grows, 0, METHODS);
 	tcase_add_test(tcase, events_are_pooled_per_context);
 	tcase_add_test(tcase, polling_spoils_no_capture);
-	tcase_add_test(tcase, a_hold_on_a_capturing_stream_is_refused);
+	tcase_add_test(tcase, a_hold_on_a_capturing_stream_follows_the_graph);
+	tcase_add_loop_test(tcase, without_a_hold_the_block_stays_out_of_use, 0, 4);
 	tcase_add_loop_test(tcase, a_driver_error_is_not_completion, 0, COUNT_OF(query_errors));
 	tcase_add_test(tcase, a_device_fault_leaves_the_block_held);
 	tcase_add_loop_test(tcase, a_hold_ends_with_its_context, 0, 4);

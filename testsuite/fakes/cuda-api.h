@@ -34,6 +34,7 @@
 	X(cuMemAllocHost_v2, (void **, size_t))                            \
 	X(cuMemGetAddressRange_v2, (CUdeviceptr *, size_t *, CUdeviceptr)) \
 	X(cuMemcpy, (CUdeviceptr, CUdeviceptr, size_t))                    \
+	CUDA_GRAPH_FUNCTIONS(X)                                            \
 	CUDA_WAITING_FUNCTIONS(X)                                          \
 	X(cuMemHostGetFlags, (unsigned int *, void *))                     \
 	X(cuMemFree_v2, (CUdeviceptr))                                     \

@@ -37,6 +37,29 @@ check_pkg_config()
 	run ./late_load "$1/libpinalloc.so.0"
 }
 
+check_other_languages()
+{
+	local flags nvcc=${CUDA_HOME:-/usr/local/cuda}/bin/nvcc
+	read -ra flags < <(pkg-config --cflags --libs pinalloc)
+
+	if hash gfortran 2>/dev/null; then
+		run gfortran "$(pkg-config --variable=fortran pinalloc)" "$examples/fortran_array.f90" "${flags[@]}"
+		run env LD_LIBRARY_PATH="$1" ./a.out
+		expect "pinned: T, sum 16384"
+		run cmake/fortran
+		expect "pinned: T, sum 16384"
+	else
+		echo "skipped in part: gfortran is not installed"
+	fi
+	if [[ -x $nvcc ]]; then
+		run "$nvcc" -std=c++17 "$examples/cuda_resource.cu" "${flags[@]}" -Xlinker "$fakes/libcuda.so.1"
+		run "${on_fake_cuda[@]}" LD_LIBRARY_PATH="$1:$fakes" ./a.out
+		expect "sum 300000"
+	else
+		echo "skipped in part: there is no $nvcc"
+	fi
+}
+
 expect_static()
 {
 	run readelf -d "$1"
@@ -116,6 +139,7 @@ check_moved_tree()
 	check_pkg_config "$tree/$1"
 	check_static
 	check_cmake
+	check_other_languages "$tree/$1"
 	check_front_ends "$tree/$1"
 	check_selftest
 }

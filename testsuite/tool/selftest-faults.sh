@@ -38,7 +38,7 @@ finds QUIRK=event-done-early 'hold register' 'the hold ended while' {register,dr
 finds QUIRK=green-refuses 'blocks green-context' 'pin_alloc failed' {register,driver}/green-context
 finds QUIRK=record-waits '--time 10 hold' 'waited for the stalled stream' {register,driver}/hold
 finds QUIRK=never-relaxes 'hold capture' CAPTURE {register,driver}/capture
-finds QUIRK=hides-capture 'hold capture' 'was not refused' {register,driver}/capture
+finds QUIRK=hides-capture 'hold capture' 'cuEventQuery' {register,driver}/capture
 
 echo "== fork, reset and the end of a context"
 finds QUIRK=hides-from-child 'fork register' 'child crashed' register/fork

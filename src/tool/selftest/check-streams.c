@@ -113,10 +113,14 @@ void check_capture(void)
 	char *block = new_block(LARGEST_COPY);
 	int error = driver->hold(block);
 
-	if (error != ENOTSUP || !strstr(pin_last_error(), "capturing"))
+	if (error && (error != ENOTSUP || !strstr(pin_last_error(), "capturing")))
 		give_up("a hold on a capturing stream was not refused as such: %s",
-			error ? pin_last_error() : "it was accepted");
+			pin_last_error());
+	pin_trim();
+	if (!error && query(block).holds != 1)
+		give_up("a hold on a capturing stream has ended before its graph");
 	driver->end_capture();
+	EXPECT_OK(pin_wait_holds);
 	expect_usable(block, LARGEST_COPY);
 
 	/* A hold on one stream is polled while another captures. */

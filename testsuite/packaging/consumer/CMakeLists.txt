@@ -1,6 +1,11 @@
 # A project that uses an installed pinalloc.  EXAMPLES and VERSION are given on the command line.
 cmake_minimum_required(VERSION 3.13)
 project(consumer C)
+include(CheckLanguage)
+check_language(Fortran)
+if(CMAKE_Fortran_COMPILER)
+  enable_language(Fortran)
+endif()
 
 foreach(unsuitable ${VERSION}.1 999)
   find_package(pinalloc ${unsuitable} QUIET)
@@ -17,7 +22,12 @@ target_link_libraries(shared pinalloc::pinalloc)
 add_executable(static ${EXAMPLES}/demo.c)
 target_link_libraries(static pinalloc::static)
 
-find_package(OpenMP)
+if(CMAKE_Fortran_COMPILER)
+  add_executable(fortran ${EXAMPLES}/fortran_array.f90)
+  target_link_libraries(fortran pinalloc::fortran)
+endif()
+
+find_package(OpenMP COMPONENTS C)
 if(OpenMP_C_FOUND)
   add_executable(openmp ${EXAMPLES}/openmp_pinned.c)
   target_link_libraries(openmp pinalloc::omp OpenMP::OpenMP_C)

@@ -1,0 +1,341 @@
+/* core.c - pinalloc._core: NumPy's memory handler over pin_alloc, and the calls that need C.
+ *
+ * An array owns its block and a reference to its handler, which owns the allocator.  So NumPy's own
+ * rules keep both alive for as long as any view.  Only functions of release 0.1 are called, as the
+ * process may have a libpinalloc already. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_22_API_VERSION
+#include <numpy/arrayobject.h>
+#include <pinalloc.h>
+#include <stdbool.h>
+
+#define HANDLER "mem_handler"
+
+/* Smaller requests come from a thread cache, faster than the GIL could be handed over. */
+enum { LARGEST_CACHED = 32 * 1024 };
+
+struct handler {
+	PyDataMem_Handler numpys; /* first, as NumPy takes the capsule's pointer for it */
+	pin_allocator_t *allocator;
+	PyObject *fallback; /* the handler of fb_data */
+	bool has_served;    /* so the drivers have been started */
+};
+
+/* What the library has said during this thread's calls, until Python can be told. */
+static __thread struct {
+	int depth;
+	bool has_failed;
+	char warnings[2048]; /* one to a line */
+} thread;
+
+static void on_message(pin_severity_t severity, const char *message, void *unused)
+{
+	size_t used = strlen(thread.warnings);
+
+	(void)unused;
+	if (severity == PIN_SEVERITY_WARNING && thread.depth > 0 &&
+	    used + strlen(message) + 2 <= sizeof(thread.warnings))
+		stpcpy(stpcpy(thread.warnings + used, message), "\n");
+	else
+		dprintf(STDERR_FILENO, "pinalloc: %s\n", message);
+}
+
+/* NumPy calls some of a handler's functions without the GIL. */
+static PyThreadState *begin_call(bool may_take_long)
+{
+	thread.depth++;
+	return may_take_long && PyGILState_Check() ? PyEval_SaveThread() : NULL;
+}
+
+static void end_call(PyThreadState *saved)
+{
+	thread.depth--;
+	if (saved)
+		PyEval_RestoreThread(saved);
+}
+
+#define CALL(may_take_long, call)                                 \
+	({                                                        \
+		PyThreadState *saved = begin_call(may_take_long); \
+		__auto_type result = (call);                      \
+		end_call(saved);                                  \
+		result;                                           \
+	})
+
+static bool may_pin(const struct handler *handler, size_t size)
+{
+	return size > LARGEST_CACHED || !handler->has_served;
+}
+
+static void *note_result(struct handler *handler, void *block)
+{
+	handler->has_served |= block != NULL;
+	thread.has_failed = !block;
+	return block;
+}
+
+static void *numpy_malloc(void *arg, size_t size)
+{
+	struct handler *handler = arg;
+
+	return note_result(handler,
+			   CALL(may_pin(handler, size), pin_alloc(size ?: 1, handler->allocator)));
+}
+
+static void *numpy_calloc(void *arg, size_t count, size_t size)
+{
+	struct handler *handler = arg;
+
+	return note_result(handler, CALL(may_pin(handler, count * size),
+					 pin_calloc(count ?: 1, size ?: 1, handler->allocator)));
+}
+
+static void *numpy_realloc(void *arg, void *block, size_t size)
+{
+	struct handler *handler = arg;
+
+	return note_result(handler, CALL(may_pin(handler, size),
+					 pin_realloc(block, size ?: 1, handler->allocator)));
+}
+
+static void numpy_free(void *arg, void *block, size_t size)
+{
+	(void)arg;
+	(void)size;
+	pin_free(block);
+}
+
+static PyObject *downgrade_warning;
+
+/* Passes `result` on, unless a warning has been made an error. */
+static PyObject *report_warnings(PyObject *result)
+{
+	char lines[sizeof(thread.warnings)];
+	char *rest;
+
+	if (!thread.warnings[0] || !result)
+		return result;
+	memcpy(lines, thread.warnings, sizeof(lines));
+	thread.warnings[0] = '\0';
+	for (char *line = strtok_r(lines, "\n", &rest); line && result;
+	     line = strtok_r(NULL, "\n", &rest))
+		if (PyErr_WarnFormat(downgrade_warning, 1, "%s", line) != 0)
+			Py_CLEAR(result);
+	return result;
+}
+
+static PyObject *raise_error(int code)
+{
+	PyObject *text = PyUnicode_DecodeFSDefault(pin_last_error());
+	PyObject *arguments = text ? Py_BuildValue("(iO)", code, text) : NULL;
+
+	if (arguments && (code == ENOMEM || code == EINVAL || code == ENOENT))
+		PyErr_SetObject(code == ENOMEM ? PyExc_MemoryError : PyExc_ValueError, text);
+	else if (arguments)
+		PyErr_SetObject(PyExc_OSError, arguments);
+	Py_XDECREF(arguments);
+	Py_XDECREF(text);
+	return NULL;
+}
+
+static PyObject *none_unless(int code)
+{
+	return code ? raise_error(code) : report_warnings(Py_BuildValue(""));
+}
+
+/* Calls numpy.empty or its like, with the handler in force.  `self` is the pair of them. */
+static PyObject *create(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+	PyObject *previous = PyDataMem_SetHandler(PyTuple_GET_ITEM(self, 0));
+	PyObject *type, *value, *traceback;
+
+	if (!previous)
+		return NULL;
+	thread.has_failed = false;
+	PyObject *array =
+		PyObject_Vectorcall(PyTuple_GET_ITEM(self, 1), args, (size_t)count, names);
+
+	PyErr_Fetch(&type, &value, &traceback);
+	PyObject *ours = PyDataMem_SetHandler(previous);
+
+	Py_DECREF(previous);
+	if (!ours)
+		Py_CLEAR(array);
+	Py_XDECREF(ours);
+	if (type)
+		PyErr_Restore(type, value, traceback);
+	return !array && thread.has_failed ? raise_error(ENOMEM) : report_warnings(array);
+}
+
+static PyObject *bind(PyObject *module, PyObject *pair)
+{
+	static PyMethodDef method = { "create", (PyCFunction)(void (*)(void))create,
+				      METH_FASTCALL | METH_KEYWORDS,
+				      "As NumPy's function of this name, in pinned memory." };
+
+	(void)module;
+	return PyArg_ParseTuple(pair, "OO", &(PyObject *){ NULL }, &(PyObject *){ NULL })
+		       ? PyCFunction_New(&method, pair)
+		       : NULL;
+}
+
+static void destroy_handler(struct handler *handler)
+{
+	pin_destroy_allocator(handler->allocator);
+	Py_XDECREF(handler->fallback);
+	free(handler);
+}
+
+static void destroy_capsule(PyObject *capsule)
+{
+	destroy_handler(PyCapsule_GetPointer(capsule, HANDLER));
+}
+
+/* The traits come as the bytes of their array.  With none it is the default allocator's handler. */
+static PyObject *new_handler(PyObject *module, PyObject *args)
+{
+	pin_trait_t traits[32];
+	const char *bytes;
+	Py_ssize_t size;
+	PyObject *fallback;
+
+	(void)module;
+	if (!PyArg_ParseTuple(args, "z#O", &bytes, &size, &fallback))
+		return NULL;
+	const struct handler *next =
+		fallback == Py_None ? NULL : PyCapsule_GetPointer(fallback, HANDLER);
+	int count = (int)((size_t)size / sizeof(*traits));
+
+	if (PyErr_Occurred() || (size_t)size >= sizeof(traits))
+		return PyErr_Occurred() ? NULL : PyErr_Format(PyExc_ValueError, "too many traits");
+	struct handler *handler = calloc(1, sizeof(*handler));
+
+	if (!handler)
+		return PyErr_NoMemory();
+	handler->numpys = (PyDataMem_Handler){
+		"pinalloc", 1, { handler, numpy_malloc, numpy_calloc, numpy_realloc, numpy_free }
+	};
+	if (bytes)
+		memcpy(traits, bytes, (size_t)size);
+	if (next) {
+		traits[count++] = (pin_trait_t){ PIN_ATK_FB_DATA, (uintptr_t)next->allocator };
+		handler->fallback = fallback;
+		Py_INCREF(fallback);
+	}
+	int code =
+		bytes ? CALL(true,
+			     (handler->allocator = pin_init_allocator(count, traits)) ? 0 : errno)
+		      : 0;
+	PyObject *capsule =
+		code ? raise_error(code) : PyCapsule_New(handler, HANDLER, destroy_capsule);
+
+	if (!capsule)
+		destroy_handler(handler);
+	return report_warnings(capsule);
+}
+
+static PyObject *set_handler(PyObject *module, PyObject *capsule)
+{
+	(void)module;
+	return PyCapsule_GetPointer(capsule, HANDLER) ? PyDataMem_SetHandler(capsule) : NULL;
+}
+
+/* Issues the warnings that wait, and gives the cause of this thread's last failure, or None. */
+static PyObject *catch_up(PyObject *module, PyObject *unused)
+{
+	PyObject *cause =
+		thread.has_failed ? PyUnicode_DecodeFSDefault(pin_last_error()) : Py_BuildValue("");
+
+	(void)module;
+	(void)unused;
+	thread.has_failed = false;
+	return report_warnings(cause);
+}
+
+static PyObject *state(PyObject *module, PyObject *address)
+{
+	void *pointer = PyLong_AsVoidPtr(address);
+
+	(void)module;
+	return PyErr_Occurred() ? NULL : PyLong_FromLong(pin_state(pointer));
+}
+
+static PyObject *set_registered(PyObject *module, PyObject *args)
+{
+	unsigned long long address;
+	Py_ssize_t size;
+	int is_on;
+
+	(void)module;
+	if (!PyArg_ParseTuple(args, "Knp", &address, &size, &is_on))
+		return NULL;
+	return none_unless(
+		CALL(true, (is_on ? pin_register : pin_unregister)((void *)address, (size_t)size)));
+}
+
+static PyObject *hold(PyObject *module, PyObject *args)
+{
+	unsigned long long address;
+	unsigned long long work;
+	const char *plugin;
+
+	(void)module;
+	if (!PyArg_ParseTuple(args, "KsK", &address, &plugin, &work))
+		return NULL;
+	return none_unless(CALL(true, pin_hold_device((void *)address, plugin, work)));
+}
+
+static PyObject *trim(PyObject *module, PyObject *unused)
+{
+	(void)module;
+	(void)unused;
+	return report_warnings(PyLong_FromSize_t(CALL(true, pin_trim())));
+}
+
+static PyObject *stats(PyObject *module, PyObject *unused)
+{
+	pin_stats_t now = { .struct_size = sizeof(now) };
+	int code = CALL(true, pin_get_stats(&now));
+
+	(void)module;
+	(void)unused;
+	return code ? raise_error(code)
+		    : report_warnings(PyBytes_FromStringAndSize(
+			      (const char *)&now.live_bytes,
+			      sizeof(now) - offsetof(pin_stats_t, live_bytes)));
+}
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+	static PyMethodDef functions[] = { { "bind", bind, METH_VARARGS, NULL },
+					   { "new_handler", new_handler, METH_VARARGS, NULL },
+					   { "set_handler", set_handler, METH_O, NULL },
+					   { "catch_up", catch_up, METH_NOARGS, NULL },
+					   { "state", state, METH_O, NULL },
+					   { "set_registered", set_registered, METH_VARARGS, NULL },
+					   { "hold", hold, METH_VARARGS, NULL },
+					   { "trim", trim, METH_NOARGS, NULL },
+					   { "stats", stats, METH_NOARGS, NULL },
+					   { NULL, NULL, 0, NULL } };
+	static PyModuleDef definition = { PyModuleDef_HEAD_INIT, .m_name = "pinalloc._core",
+					  .m_size = -1, .m_methods = functions };
+
+	import_array();
+	PyObject *module = PyModule_Create(&definition);
+
+	downgrade_warning = PyErr_NewExceptionWithDoc("pinalloc.DowngradeWarning",
+						      "Memory is less than what was asked for.",
+						      PyExc_RuntimeWarning, NULL);
+	if (!module || !downgrade_warning ||
+	    PyObject_SetAttrString(module, "DowngradeWarning", downgrade_warning) != 0 ||
+	    PyModule_AddStringConstant(module, "version", pin_version()) != 0)
+		Py_CLEAR(module);
+	else
+		pin_set_handler(on_message, NULL);
+	return module;
+}

@@ -1,0 +1,70 @@
+"""Build the C library with its own Makefile, and put it and the plugins inside the package."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.command.sdist import sdist
+
+TOP = Path(__file__).resolve().parent
+SONAME = "libpinalloc.so.0"
+NO_REGENERATION = ["ACLOCAL=:", "AUTOCONF=:", "AUTOHEADER=:", "AUTOMAKE=:"]
+
+
+def build_library(work: Path) -> Path:
+    """Work on a copy, since the tree may have been configured in place.  Gives the build folder."""
+    source = work / "source"
+    leftovers = shutil.ignore_patterns(
+        ".*", "build", "build-[!a]*", "config.h", "config.status", "Makefile", "*.o", "*.l[ao]"
+    )
+    shutil.copytree(TOP, source, ignore=leftovers)
+    if not (source / "configure").exists():
+        subprocess.run(["autoreconf", "--install"], cwd=source, check=True)
+    options = ["--quiet", "--disable-static", "--disable-dependency-tracking"]
+    subprocess.run(["sh", "configure", *options], cwd=source, check=True)
+    jobs = f"-j{len(os.sched_getaffinity(0))}"
+    subprocess.run(["make", jobs, *NO_REGENERATION, "for-python"], cwd=source, check=True)
+    return source
+
+
+class BuildWithLibrary(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        folder = Path(self.get_ext_fullpath(ext.name)).resolve().parent / "lib"
+        (folder / "pinalloc").mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as work:
+            # The tests name a tree that is built already.
+            built = Path(os.environ.get("PIN_BUILD_TREE") or build_library(Path(work)))
+            shutil.copy(built / ".libs" / SONAME, folder)
+            for plugin in built.glob("plugins/.libs/pinalloc-*.so"):
+                shutil.copy(plugin, folder / "pinalloc")
+        ext.extra_objects = [str(folder / SONAME)]
+        super().build_extension(ext)
+
+
+class SdistWithConfigure(sdist):
+    """So that installing from it needs no Autotools."""
+
+    def run(self) -> None:
+        subprocess.run(["autoreconf", "--install"], cwd=TOP, check=True)
+        super().run()
+
+
+setup(
+    version=re.findall(r"AC_INIT\(\[pinalloc\], \[(.*)\]\)", (TOP / "configure.ac").read_text())[0],
+    cmdclass={"build_ext": BuildWithLibrary, "sdist": SdistWithConfigure},
+    ext_modules=[
+        Extension(
+            "pinalloc._core",
+            ["bindings/python/core.c"],
+            include_dirs=["include", numpy.get_include()],
+            # The loader takes a library of that soname that the process has already.
+            runtime_library_dirs=["$ORIGIN/lib"],
+        )
+    ],
+)

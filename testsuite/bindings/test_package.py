@@ -1,0 +1,296 @@
+"""The installed Python package.  FAKE_DRIVERS names the folder of the fake CUDA driver."""
+
+import ctypes
+import gc
+import multiprocessing
+import os
+import re
+import subprocess
+import sys
+import textwrap
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import pinalloc
+from pinalloc import State
+
+MIB = 1 << 20
+HEADER = (Path(__file__).parents[2] / "include/pinalloc.h").read_text()
+ON_FAKE = """
+import ctypes, threading, types, numpy as np, pinalloc
+cuda = ctypes.CDLL("libcuda.so.1")
+context, stream, device = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
+assert not (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
+assert not (cuda.cuCtxSetCurrent(context) or cuda.cuStreamCreate(ctypes.byref(stream), 1))
+assert not cuda.cuMemAlloc_v2(ctypes.byref(device), ctypes.c_size_t(1 << 20))
+def member(table, index, *types):
+    address = (ctypes.c_void_p * 20).in_dll(cuda, table)[index]
+    return ctypes.CFUNCTYPE(None, *types)(address)
+"""
+
+
+def locked_bytes():
+    pinalloc.trim()
+    smaps = Path("/proc/self/smaps").read_text()
+    return 1024 * sum(map(int, re.findall(r"^Locked:\s*(\d+)", smaps, re.MULTILINE)))
+
+
+def run(code, **settings):
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    result = subprocess.run(
+        command, env=os.environ | settings, capture_output=True, text=True, timeout=60
+    )
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def run_on_fake(code):
+    folder = os.environ["FAKE_DRIVERS"]
+    return run(ON_FAKE + textwrap.dedent(code), PINALLOC_PLUGINS="cuda", LD_LIBRARY_PATH=folder)
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_left():
+    yield
+    gc.collect()
+    assert pinalloc.stats().live_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords"),
+    [
+        ((5,), {}),
+        (((),), {}),
+        (((0, 3), "i1"), {}),
+        (([2, 3, 4], np.float32, "F"), {}),
+        ((), {"shape": (300, 200), "dtype": [("a", "<i4"), ("b", "f8", 3)], "order": "F"}),
+        ((4, object), {}),
+        ((4, "U"), {}),
+        ((4, "M8[s]"), {"like": np.empty(1)}),
+    ],
+)
+def test_empty_and_zeros_take_what_numpys_take(arguments, keywords):
+    for ours, theirs in ((pinalloc.empty, np.empty), (pinalloc.zeros, np.zeros)):
+        array, model = ours(*arguments, **keywords), theirs(*arguments, **keywords)
+        assert (array.shape, array.dtype, array.strides) == (model.shape, model.dtype, model.strides)
+        assert array.flags == model.flags
+        assert pinalloc.state(array) == State.LOCKED
+        assert pinalloc.state(model) == State.UNKNOWN
+    assert np.array_equal(array, model)
+
+
+def test_zeros_clears_a_reused_block():
+    pinalloc.empty(MIB, "u1").fill(7)
+    assert not pinalloc.zeros(MIB, "u1").any()
+
+
+@pytest.mark.parametrize(
+    "view_of", [lambda a: a[10:].T, memoryview, np.from_dlpack, np.ctypeslib.as_ctypes]
+)
+def test_any_view_keeps_the_block_and_its_allocator(view_of):
+    array = pinalloc.Allocator(alignment=8192).zeros(MIB, "u1")
+    assert array.ctypes.data % 8192 == 0
+    view = view_of(array)
+    del array
+    gc.collect()
+    assert locked_bytes() >= MIB
+    assert view[100] == 0
+    del view
+    gc.collect()
+    assert locked_bytes() == 0
+
+
+def test_an_array_lasts_through_the_interpreters_exit():
+    code = """
+        import os, pinalloc
+        class Late:
+            def __del__(self, write=os.write):
+                write(1, self.array[:2].tobytes())
+        late = Late()
+        late.array = pinalloc.Allocator(pool_size=1 << 21).empty(1 << 20, "u1")
+        late.array.fill(65)
+    """
+    assert run(code).stdout == "AA"
+
+
+def test_numpys_own_arrays_are_pinned_inside_the_with():
+    with pinalloc.numpy_allocator():
+        inside = np.arange(1000) * 2
+        with pinalloc.numpy_allocator(pinalloc.Allocator(pinned=False)):
+            assert pinalloc.state(np.ones(5)) == State.PAGEABLE
+        parsed = np.fromstring("1 " * 10000, sep=" ")  # resized without the GIL
+    inside.resize(100000, refcheck=False)
+    assert (inside[999], inside[-1], parsed.sum()) == (1998, 0, 10000)
+    assert pinalloc.state(inside[-1:]) == pinalloc.state(parsed) == State.LOCKED
+    assert pinalloc.state(inside + 1) == State.UNKNOWN
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: np.ones((300, 200))[::-1, ::2], lambda: bytearray(MIB), lambda: np.ones(0)]
+)
+def test_register_pins_for_the_length_of_the_with(make):
+    array = make()
+    with pytest.raises(KeyError), pinalloc.register(array) as same:
+        assert same is array
+        if len(array):
+            assert pinalloc.state(array) == State.LOCKED
+            assert locked_bytes() >= 300 * 200 * 8 - 8
+        raise KeyError
+    assert pinalloc.state(array) == State.UNKNOWN
+    assert locked_bytes() == 0
+
+
+def test_a_registered_buffer_cannot_move():
+    with pinalloc.register(bytearray(100)) as buffer, pytest.raises(BufferError):
+        buffer.extend(bytes(MIB))
+
+
+def test_errors_have_the_librarys_words():
+    with pytest.raises(MemoryError, match="budget"):
+        pinalloc.empty(1 << 44, "u1")
+    with pytest.raises(MemoryError, match="budget"), pinalloc.numpy_allocator():
+        np.empty(1 << 44, "u1")
+    with pytest.raises(ValueError, match="negative"):
+        pinalloc.zeros(-1)
+    with pytest.raises(ValueError, match="alignment"):
+        pinalloc.Allocator(alignment=3)
+    with pytest.raises(ValueError, match="nearest"):
+        pinalloc.Allocator(partition="everywhere")
+    with pytest.raises(ValueError, match="range"):
+        pinalloc.Allocator(pool_size=-1)
+    with pytest.raises(TypeError, match="colour"):
+        pinalloc.Allocator(colour=1)
+    with pytest.raises(OSError, match='"cuda" is not in use'):
+        pinalloc.hold(pinalloc.empty(1), 0)
+    assert pinalloc.state(np.empty(5)) == State.UNKNOWN
+
+
+def test_a_fallback_lives_as_long_as_its_arrays():
+    spare = pinalloc.Allocator(pinned=False)
+    array = pinalloc.Allocator(pool_size=10, fallback="allocator_fb", fb_data=spare).zeros(MIB, "u1")
+    del spare
+    gc.collect()
+    assert pinalloc.state(array) == State.PAGEABLE
+    assert not array.any()
+
+
+def test_a_downgrade_is_a_warning_at_the_callers_line():
+    lenient = pinalloc.Allocator(pool_size=10, fallback="default_mem_fb")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert pinalloc.state(lenient.empty(100)) == State.PAGEABLE
+    assert [(item.category, item.filename) for item in caught] == [
+        (pinalloc.DowngradeWarning, __file__)
+    ]
+    assert "pool_size" in str(caught[0].message)
+    assert pinalloc.stats().downgrades_pool_size == 1
+
+
+def test_the_tables_agree_with_the_header():
+    numbers = {name.lower(): int(n) for name, n in re.findall(r"PIN_(\w+) = (\d+)", HEADER)}
+    prefixes = {"huge_pages": "huge_", "method": "method_", "fork": "fork_"}
+    for trait, (key, values) in pinalloc._TRAITS.items():
+        assert numbers[f"atk_{trait}"] == key
+        for name, value in values.items():
+            assert numbers[f"atv_{prefixes.get(trait, '')}{name}"] == value
+    assert all(numbers[f"state_{state.name.lower()}"] == state for state in State)
+    assert tuple(re.findall(r"^\tuint64_t (\w+);", HEADER, re.MULTILINE)) == pinalloc.Stats._fields
+
+
+def work_in_child(array):
+    fresh = pinalloc.zeros(1000) + array[:1000]
+    return int(pinalloc.state(pinalloc.empty(1000))), fresh.sum()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_multiprocessing(method, monkeypatch):
+    monkeypatch.syspath_prepend(str(Path(__file__).parent))
+    array = pinalloc.empty(100000)
+    array.fill(2)
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        assert pool.map(work_in_child, [array] * 3) == [(State.LOCKED, 2000)] * 3
+    assert pinalloc.state(array) == State.LOCKED
+
+
+def test_there_is_one_heap_with_a_library_that_came_first(tmp_path):
+    other = tmp_path / "libpinalloc.so.0"
+    other.write_bytes((Path(pinalloc.__file__).parent / "lib" / other.name).read_bytes())
+    run(f"""
+        import ctypes
+        first = ctypes.CDLL("{other}")
+        import pinalloc
+        array = pinalloc.empty(100)
+        assert first.pin_state(ctypes.c_void_p(array.ctypes.data)) == 2
+        assert "pinalloc/lib/" not in open("/proc/self/maps").read()
+    """)
+
+
+def test_there_is_one_heap_with_a_library_that_comes_later():
+    array = pinalloc.empty(100)
+    assert ctypes.CDLL("libpinalloc.so.0").pin_state(ctypes.c_void_p(array.ctypes.data)) == 2
+
+
+def test_a_hold_follows_any_kind_of_stream():
+    run_on_fake("""
+        pause = member("fake_cuda_control", 0, ctypes.c_void_p, ctypes.c_bool)
+        pause(stream, True)
+        handle, space = stream.value, types.SimpleNamespace
+        kinds = [handle, space(ptr=handle), space(cuda_stream=handle),
+                 space(__cuda_stream__=lambda: (0, handle))]
+        for kind in kinds:
+            array = pinalloc.zeros(1 << 20, "u1")
+            assert pinalloc.state(array) == pinalloc.State.DEVICE
+            address = ctypes.c_void_p(array.ctypes.data)
+            assert not cuda.cuMemcpyHtoDAsync_v2(device, address, ctypes.c_size_t(100), stream)
+            pinalloc.hold(array[5:], kind)
+            del array
+        pinalloc.trim()
+        assert pinalloc.stats().held_bytes == len(kinds) << 20
+        pause(stream, False)
+        assert not cuda.cuStreamSynchronize(stream)
+        pinalloc.trim()
+        assert pinalloc.stats().held_bytes == 0
+        try:
+            pinalloc.hold(np.ones(3), 0)
+            raise SystemExit("a foreign array was held")
+        except ValueError as error:
+            assert "no live block" in str(error)
+    """)
+
+
+def test_pinning_releases_the_gil():
+    run_on_fake("""
+        name = b"cuMemHostRegister_v2"
+        for size in (10, 8 << 20):
+            member("fake_control", 5, ctypes.c_char_p)(name)
+            thread = threading.Thread(target=pinalloc.empty, args=(size, "u1"))
+            thread.start()
+            member("fake_control", 7)()  # returns once the thread is in the driver
+            member("fake_control", 8)()
+            thread.join()
+    """)
+
+
+def test_a_tensor_is_read_through_its_methods():
+    array = pinalloc.empty((4, 6), "f4")
+    tensor = SimpleNamespace(
+        data_ptr=lambda: array.ctypes.data, element_size=lambda: 4, shape=(4, 6), stride=lambda: (6, 1)
+    )
+    assert pinalloc.state(tensor) == State.LOCKED
+    assert pinalloc._extent(tensor) == pinalloc._extent(array)
+
+
+def test_cupy_takes_its_pinned_memory_from_us():
+    cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+    pinalloc.cupy.install()
+    memory = cupy.cuda.alloc_pinned_memory(3 * MIB)
+    array = np.frombuffer(memory, np.float32)
+    assert array.nbytes == 3 * MIB
+    del memory
+    assert pinalloc.state(array) == State.LOCKED
+    assert 3 * MIB <= locked_bytes() < 4 * MIB
+    assert pinalloc._handle_of(cupy.cuda.Stream.ptds) == 2
