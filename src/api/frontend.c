@@ -5,6 +5,7 @@
 #include "base/stderr.h"
 #include "engine/fork.h"
 #include "engine/idle.h"
+#include "engine/policy.h"
 #include "engine/reclaim.h"
 #include "engine/request.h"
 #include "engine/resize.h"
@@ -42,7 +43,8 @@ void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int f
 	if (likely(block))
 		return flags & PIN_MALLOC_ZEROED && !request.is_zero ? pin_pages_zero(block, size)
 								     : block;
-	if (request.is_lenient && !(flags & PIN_MALLOC_OPTIONAL) && error.cause != PIN_CAUSE_OTHER)
+	if (request.is_lenient && !(flags & PIN_MALLOC_OPTIONAL) &&
+	    error.cause != PIN_CAUSE_OTHER && !pin_policy_of(request.pool)->is_pinned_on_use)
 		pin_downgrade(&error, "malloc takes the rest from glibc, which is not pinned");
 	return NULL;
 }
@@ -93,21 +95,29 @@ static void enter_as_guest(void)
 		pin_stderr_keep_over_exit();
 }
 
+static enum pin_use_state use_count(struct pin_region *region, const char *start, size_t span,
+				    size_t bytes)
+{
+	pin_enter();
+	return pin_use_count(region, start, span, bytes);
+}
+
 static bool use_begin(struct pin_region *region)
 {
 	pin_enter();
 	return pin_use_begin(region);
 }
 
-/* Idle regions give way. */
-static bool use_register(struct pin_region *region, uintptr_t key)
+/* Idle regions give way.  Without a helper, nobody else releases those that have gone. */
+static void use_register(struct pin_region *region, uintptr_t key)
 {
-	if (pin_budget_taken() + region->size > pin_budget(PIN_KIND_ON_USE) &&
-	    pin_idle_bytes() > 0) {
+	bool lacks_room = pin_budget_taken() + region->size > pin_budget(PIN_KIND_ON_USE);
+
+	if (lacks_room)
 		pin_idle_make_way(pin_pool_at(PIN_POOL_MALLOC), 0);
+	if (lacks_room || !pin_settings()->threads)
 		pin_backlog_settle(PIN_WORK_RELEASE, true);
-	}
-	return pin_use_register(region, key);
+	pin_use_register(region, key);
 }
 
 const struct pin_core pin_core = {
@@ -137,7 +147,7 @@ const struct pin_core pin_core = {
 	.plugin_file = pin_plugin_file,
 	.use_begin = use_begin,
 	.use_end = pin_use_end,
-	.use_count = pin_use_count,
+	.use_count = use_count,
 	.use_register = use_register,
 	.use_leave_alone = pin_use_leave_alone,
 	.use_end_registrations = pin_use_end_registrations,

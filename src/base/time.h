@@ -28,6 +28,10 @@
 #define PIN_WAIT_IN_MALLOC (100 * PIN_MILLISECOND)
 #define PIN_WAIT_IN_FORK_OR_EXIT (500 * PIN_MILLISECOND)
 
+/* A free of a driver's memory may be waiting for work that needs the thread which begins a
+ * capture.  After this long it is inside the driver, and cannot spoil the capture. */
+#define PIN_WAIT_BEFORE_CAPTURE PIN_SECOND
+
 /* Pauses between looks at what raises no event: a hold, another process's claim, the program's
  * start of a driver, and the end of the program's last thread. */
 #define PIN_PAUSE_FOR_HOLD PIN_MILLISECOND

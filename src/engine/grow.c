@@ -29,6 +29,8 @@ static struct pin_pool_figures figures_for(struct pin_pool *pool, const struct p
 {
 	struct pin_pool_figures figures = { .was_barred = want->was_barred,
 					    .has_whole_blocks = pool->has_whole_blocks,
+					    .is_pinned_on_use =
+						    pin_policy_of(pool)->is_pinned_on_use,
 					    .can_advance = can_advance(pool, want) };
 
 	PIN_GUARD(&pool->lock);

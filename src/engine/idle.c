@@ -9,8 +9,6 @@
 #include "region/budget.h"
 #include "region/use.h"
 
-/* Pageable memory is cheap to get again. */
-#define MOST_IDLE_PAGEABLE (32 * PIN_MIB)
 enum { IDLE_SHARE = 4 };
 
 _Atomic uint64_t pin_next_decay = PIN_FOREVER;
@@ -111,8 +109,8 @@ void pin_idle_review(void)
 	pin_assert_no_lock();
 	for (size_t idle, cap; idle = idle_in(true), cap = allowance_for(idle), idle > cap;)
 		discard_one(true, cap);
-	while (idle_in(false) > MOST_IDLE_PAGEABLE)
-		discard_one(false, MOST_IDLE_PAGEABLE);
+	while (idle_in(false) > PIN_MOST_IDLE_PAGEABLE)
+		discard_one(false, PIN_MOST_IDLE_PAGEABLE);
 	if (now)
 		expect_decay(now);
 	pin_area_emptied_at = 0;
@@ -120,13 +118,20 @@ void pin_idle_review(void)
 		pass_on_discarded();
 }
 
+/* As with glibc, the first block of a size goes back to the kernel, and only later ones stay. */
 void pin_idle_judge_use(struct pin_area *area)
 {
+	static _Atomic size_t largest_freed;
 	enum pin_worth worth = pin_use_worth(&area->region);
+	size_t size = area->region.ready;
 
-	if (worth == PIN_WORTH_NOTHING ||
-	    (worth == PIN_WORTH_ITS_PAGES &&
-	     pin_load(&area->pool->idle_bytes) + area->region.ready > MOST_IDLE_PAGEABLE))
+	if (worth == PIN_WORTH_ITS_PAGES &&
+	    (size > pin_load(&largest_freed) ||
+	     pin_load(&area->pool->idle_bytes) + size > 2 * PIN_MOST_IDLE_PAGEABLE))
+		worth = PIN_WORTH_NOTHING;
+	if (size <= PIN_MOST_IDLE_PAGEABLE && size > pin_load(&largest_freed))
+		pin_store(&largest_freed, size);
+	if (worth == PIN_WORTH_NOTHING)
 		pin_area_retire(area);
 }
 

@@ -42,12 +42,14 @@ struct pin_growth pin_plan_growth(size_t size, const struct pin_pool_figures *fi
 	bool is_shared = size < PIN_OWN_REGION_FROM && !figures->has_whole_blocks;
 	size_t step = is_shared ? shared_step(figures) : own_region(size, figures);
 	size_t peak = pin_max(figures->peak, figures->taken + size);
+	size_t spare =
+		pin_max(peak / IDLE_SHARE, figures->is_pinned_on_use ? PIN_MOST_IDLE_PAGEABLE : 0);
 
 	return (struct pin_growth){
 		.size = pin_max(size, step),
 		.reserve = is_shared && step < SHARED_REGION ? SHARED_REGION : 0,
 		/* What barred the request is there for larger ones, and would be pinned again. */
-		.keep = figures->was_barred ? SIZE_MAX : pin_excess(peak + peak / IDLE_SHARE, step),
+		.keep = figures->was_barred ? SIZE_MAX : pin_excess(peak + spare, step),
 	};
 }
 

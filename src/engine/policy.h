@@ -26,6 +26,9 @@ static inline const struct pin_pool_policy *pin_policy_of(const struct pin_pool 
 #define PIN_OWN_REGION_FROM PIN_MIB
 #define PIN_MOST_STEP (32 * PIN_MIB)
 
+/* Pageable memory is cheap to get again. */
+#define PIN_MOST_IDLE_PAGEABLE (32 * PIN_MIB)
+
 /* A pool this small locks only the pages that its blocks occupy. */
 #define PIN_YOUNG_POOL (64 * PIN_KIB)
 
@@ -40,6 +43,7 @@ struct pin_pool_figures {
 	size_t kin;            /* the part of `taken` in extents below pin_kin_limit() */
 	bool was_barred;       /* there is room for the request, in a region too large for it */
 	bool has_whole_blocks; /* each block must be a region */
+	bool is_pinned_on_use; /* and cannot be cut, so varied sizes need more of them idle */
 	bool can_advance;      /* mlock alone pins the pool, a page at a time */
 };
 

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { OMITTED_FROM_FORK = 8, LEAVE = -1 };
+enum { OMITTED_FROM_FORK = 8, HUGE = 0x20000, LEAVE = -1 };
 
 static const struct {
 	uint32_t mark;
@@ -21,7 +21,7 @@ static const struct {
 	{ 0x80, MADV_RANDOM, MADV_NORMAL },
 	{ 0x80, MADV_SEQUENTIAL, MADV_NORMAL },
 	{ 0x10000, MADV_NOHUGEPAGE, MADV_HUGEPAGE },
-	{ 0x20000, MADV_HUGEPAGE, LEAVE }, /* as pinned regions have it */
+	{ HUGE, MADV_HUGEPAGE, LEAVE }, /* as pinned regions have it */
 	{ 0x40000, PIN_MADV_GUARD_INSTALL, PIN_MADV_GUARD_REMOVE },
 };
 
@@ -117,7 +117,8 @@ void pin_area_vacate(const struct pin_area *area, char *start, size_t size, bool
 
 	if (marks)
 		pin_unmark_pages(first, size, marks);
-	if (marks && !renew(area, first, size))
+	/* NumPy asks for huge pages on each large array, which is not worth new pages. */
+	if (marks & ~(uint32_t)HUGE && !renew(area, first, size))
 		undo(area, first, size, marks);
 	if (discards && size > 0)
 		pin_discard_unless_pinned(first, size, MADV_DONTNEED);

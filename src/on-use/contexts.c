@@ -117,7 +117,6 @@ static void let_go(struct context *context, bool is_still_there)
 	pthread_mutex_lock(&lock);
 	await_users(context);
 	context->life = ENDED;
-	pin_store(&context->lacking, 0);
 }
 
 static CUresult start(struct call *call, bool is_primary)
@@ -213,12 +212,16 @@ static bool finish_work_of(const struct context *context)
 bool finish_all_work(void)
 {
 	pthread_mutex_lock(&lock);
-	bool is_finished = pin_load(&captures) == 0;
+	bool is_finished = true;
 
 	finishers++;
 	for (struct context *context = contexts; context && is_finished; context = context->next) {
 		if (context->life == ENDED)
 			continue;
+		if (pin_load(&captures) > 0) {
+			is_finished = false;
+			break;
+		}
 		context->users++;
 		pthread_mutex_unlock(&lock);
 		is_finished = finish_work_of(context);
@@ -236,15 +239,17 @@ bool is_any_capturing(void)
 	return pin_load(&captures) > 0;
 }
 
-/* To wait for a context would spoil the capture, so such a wait comes first. */
+/* To wait for a context would spoil the capture, so such a wait must have begun first. */
 CUresult on_begin_capture(struct call *call)
 {
+	uint64_t end = pin_read_clock(CLOCK_REALTIME) + PIN_WAIT_BEFORE_CAPTURE;
+	struct timespec deadline = { (time_t)(end / PIN_SECOND), (long)(end % PIN_SECOND) };
 	PIN_UNCANCELLABLE;
 
 	pthread_mutex_lock(&lock);
 	pin_add(&captures, 1);
-	while (finishers > 0)
-		pthread_cond_wait(&has_changed, &lock);
+	while (finishers > 0 && pthread_cond_timedwait(&has_changed, &lock, &deadline) == 0)
+		;
 	pthread_mutex_unlock(&lock);
 	CUresult result = forward(call);
 

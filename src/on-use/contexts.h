@@ -13,7 +13,6 @@ struct context {
 	CUcontext handle;
 	CUdevice device;
 	bool is_primary;
-	_Atomic size_t lacking; /* the size of a stage that an upload did not find */
 
 	/* Under the lock of contexts.c. */
 	enum { ENDED, ALIVE, ENDING } life;

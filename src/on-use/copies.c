@@ -2,8 +2,12 @@
  *
  * When the call returns, its source has been read and its destination written.  A download waits
  * for that, as the driver's own does.  An upload waits only on an idle stream: a busy one may be
- * waiting for this very thread, so there the source is moved to a stage. */
+ * waiting for this very thread, so there the source is moved to a stage.
+ *
+ * Whoever ends a registration waits for its users.  So a thread sees out the stream's earlier work
+ * first, and is a user only for as long as its own transfer takes. */
 #include "on-use/gains.h"
+#include "on-use/modules.h"
 #include "on-use/operands.h"
 #include "on-use/pool.h"
 #include "on-use/registrar.h"
@@ -19,6 +23,8 @@ struct copy {
 	bool is_batch;
 	enum { IDLE_STREAM, BUSY_STREAM, UNKNOWN_STREAM } stream_is;
 	bool writes;
+	bool names_registered;
+	struct pin_region *due; /* to be registered */
 	size_t bytes;
 
 	/* Of the operands that are registered. */
@@ -45,18 +51,20 @@ static void preview(const struct operand *operand, void *arg)
 {
 	struct copy *copy = arg;
 
-	if (operand->access == NAMES)
+	if (operand->access == NAMES) {
 		leave_alone(operand, NULL);
-	else
-		copy->bytes += bytes_of(operand);
-	copy->writes |= operand->access == WRITES;
-}
+		return;
+	}
+	size_t bytes = bytes_of(operand);
+	enum pin_use_state state =
+		pin_core.use_count(operand->region, operand->start, operand->span,
+				   bytes >= WORTH_WAITING_FOR ? bytes : 0);
 
-/* The driver's calls that pin may wait for the device, so they are made only where this one would,
- * or has nothing to wait for. */
-static bool may_pin(const struct copy *copy)
-{
-	return copy->stream_is == IDLE_STREAM || (copy->stream_is == BUSY_STREAM && copy->writes);
+	copy->bytes += bytes;
+	copy->writes |= operand->access == WRITES;
+	copy->names_registered |= state == PIN_USE_REGISTERED;
+	if (state == PIN_USE_DUE && !has_stood_down())
+		copy->due = operand->region;
 }
 
 static void begin_use(const struct operand *operand, void *arg)
@@ -65,10 +73,6 @@ static void begin_use(const struct operand *operand, void *arg)
 	bool is_registered = pin_core.use_begin(operand->region);
 	size_t bytes = operand->access == NAMES ? 0 : bytes_of(operand);
 
-	if (!is_registered && bytes >= WORTH_WAITING_FOR && !has_stood_down() &&
-	    pin_core.use_count(operand->region, operand->start, operand->span, bytes) &&
-	    may_pin(copy))
-		is_registered = register_here(operand->region);
 	if (!is_registered) {
 		copy->pageable_bytes += bytes;
 	} else if (operand->access == WRITES) {
@@ -85,27 +89,6 @@ static void end_use(const struct operand *operand, void *unused)
 	pin_core.use_end(operand->region);
 }
 
-/* Returns false if the stream is capturing. */
-static bool read_stream(struct copy *copy)
-{
-	CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-
-	copy->stream = stream_of(copy->call);
-	copy->stream_is = UNKNOWN_STREAM;
-	if (cuda.cuStreamIsCapturing(copy->stream, &capture) != CUDA_SUCCESS)
-		return true;
-	if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
-		return false;
-	if (copy->bytes < WORTH_WAITING_FOR && !copy->is_batch)
-		return true;
-	RELAX_CAPTURE;
-	CUresult result = cuda.cuStreamQuery(copy->stream);
-
-	if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
-		copy->stream_is = result == CUDA_SUCCESS ? IDLE_STREAM : BUSY_STREAM;
-	return true;
-}
-
 /* NULL if the stream is another context's, or the driver fails. */
 static CUevent mark(CUstream stream)
 {
@@ -120,7 +103,7 @@ static CUevent mark(CUstream stream)
 }
 
 /* By an event, so as not to wait for what other threads queue afterwards. */
-static CUresult await_copy(CUstream stream)
+static CUresult await_stream(CUstream stream)
 {
 	RELAX_CAPTURE;
 	CUevent event = mark(stream);
@@ -133,27 +116,28 @@ static CUresult await_copy(CUstream stream)
 	return result;
 }
 
-/* Makes the stage that an upload has lacked. */
-static void provide_stage(void)
+static bool is_capturing(CUstream stream)
 {
-	struct context *context UNTIL_SCOPE_ENDS = get_current_context();
-	size_t capacity = context ? atomic_exchange(&context->lacking, 0) : 0;
-	void *base = NULL;
+	CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
 
-	if (capacity == 0 || is_any_capturing() || capacity > pin_core.idle_cap())
+	return cuda.cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
+	       status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/* A copy that would wait for the stream anyway does so here. */
+static void read_stream(struct copy *copy)
+{
+	bool would_wait = copy->writes || !copy->is_asynchronous;
+
+	if (!would_wait && !copy->is_batch && copy->bytes < WORTH_WAITING_FOR)
 		return;
 	RELAX_CAPTURE;
-	if (TRACED(cuMemHostAlloc, (&base, capacity, 0), "%zu bytes -> %p", capacity, base))
-		return;
-	struct buffer *stage = pool_claim_new(context, FOR_STAGING, base, capacity);
+	CUresult result = cuda.cuStreamQuery(copy->stream);
 
-	if (stage && pool_keep(stage)) {
-		pool_decay();
-		return;
-	}
-	if (stage)
-		pool_forget(stage);
-	TRACED(cuMemFreeHost, (base), "%p", base);
+	if (result == CUDA_ERROR_NOT_READY && would_wait)
+		result = await_stream(copy->stream);
+	if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
+		copy->stream_is = result == CUDA_SUCCESS ? IDLE_STREAM : BUSY_STREAM;
 }
 
 static struct buffer *claim_stage(struct context *context, const struct copy *copy)
@@ -164,12 +148,7 @@ static struct buffer *claim_stage(struct context *context, const struct copy *co
 	if (cuda.cuStreamGetCtx(copy->stream, &streams) != CUDA_SUCCESS ||
 	    streams != context->handle)
 		return NULL;
-	pool_reap(context);
-	struct buffer *stage = pool_claim_idle(context, FOR_STAGING, copy->read_bytes);
-
-	if (!stage)
-		pin_store(&context->lacking, pool_capacity_for(copy->read_bytes));
-	return stage;
+	return pool_claim_stage(context, copy->read_bytes);
 }
 
 /* A stage that cannot be followed stays out of use until its context ends. */
@@ -218,7 +197,7 @@ static CUresult send(struct copy *copy)
 		result = forward(copy->call);
 	if (result == CUDA_SUCCESS && copy->is_asynchronous &&
 	    copy->read_bytes + copy->written_bytes > 0)
-		result = await_copy(copy->stream);
+		result = await_stream(copy->stream);
 	if (result == CUDA_SUCCESS && copy->read_bytes + copy->written_bytes > 0)
 		count(DIRECT, copy->read_bytes + copy->written_bytes);
 	if (result == CUDA_SUCCESS && copy->pageable_bytes > 0)
@@ -232,18 +211,28 @@ static CUresult send(struct copy *copy)
 static PIN_NOINLINE CUresult copy_ours(struct call *call, bool is_batch)
 {
 	struct copy copy = { .call = call,
+			     .stream = stream_of(call),
 			     .is_asynchronous = word_for(call, 's'),
-			     .is_batch = is_batch };
+			     .is_batch = is_batch,
+			     .stream_is = UNKNOWN_STREAM };
 	PIN_UNCANCELLABLE;
 
 	if (!cuda.cuThreadExchangeStreamCaptureMode)
 		return forward(call);
 	for_each_operand(call, preview, &copy);
-	if ((copy.is_asynchronous && !read_stream(&copy)) || (is_batch && !may_pin(&copy)))
+	bool may_be_direct = copy.names_registered || copy.due || is_batch;
+
+	if ((copy.is_asynchronous || may_be_direct) && is_capturing(copy.stream))
 		return on_leave_alone(call);
+	if (may_be_direct)
+		read_stream(&copy);
+	if (is_batch && copy.stream_is != IDLE_STREAM)
+		return on_leave_alone(call);
+	if (copy.due && copy.stream_is == IDLE_STREAM) {
+		survey_modules();
+		register_here(copy.due);
+	}
 	for_each_operand(call, begin_use, &copy);
-	if (copy.bytes >= WORTH_WAITING_FOR && may_pin(&copy))
-		provide_stage();
 	CUresult result = send(&copy);
 
 	for_each_operand(call, end_use, NULL);

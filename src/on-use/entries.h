@@ -37,15 +37,17 @@ extern const struct entry {
 
 /* The handlers, each in the file of its kind. */
 #define AS_PROTOTYPE(handler) CUresult on_##handler(struct call *call);
-#define HANDLERS(X)                                                                             \
-	X(copy)                                                                                 \
-	X(batch)                                                                                \
-	X(leave_alone)                                                                          \
-	X(query)                                                                                \
-	X(get_attribute)                                                                        \
-	X(get_attributes)                                                                       \
-	X(get_range) X(host_register) X(host_alloc) X(host_free) X(create) X(destroy) X(retain) \
-		X(release) X(reset) X(begin_capture) X(end_capture) X(get_address)
+#define HANDLERS(X)                                                                   \
+	X(copy)                                                                       \
+	X(batch)                                                                      \
+	X(leave_alone)                                                                \
+	X(query)                                                                      \
+	X(get_attribute)                                                              \
+	X(get_attributes)                                                             \
+	X(get_range)                                                                  \
+	X(host_register)                                                              \
+	X(host_alloc) X(host_free) X(create) X(destroy) X(retain) X(release) X(reset) \
+		X(begin_capture) X(end_capture) X(get_address)
 HANDLERS(AS_PROTOTYPE)
 
 static inline CUresult forward(const struct call *call)
@@ -67,7 +69,8 @@ static inline uintptr_t *word_for(struct call *call, char role)
 /* As the functions without a suffix take it. */
 static inline CUstream stream_of(struct call *call)
 {
-	CUstream stream = (CUstream)*word_for(call, 's');
+	const uintptr_t *word = word_for(call, 's');
+	CUstream stream = word ? (CUstream)*word : NULL;
 
 	return !stream && call->entry->is_per_thread ? CU_STREAM_PER_THREAD : stream;
 }

@@ -69,7 +69,6 @@ static bool allocate_with_room(struct call call, struct context *context, unsign
 		pool_lend(buffer, size);
 	*result = base;
 	count(FROM_DRIVER, 1);
-	pool_decay();
 	return true;
 }
 

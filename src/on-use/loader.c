@@ -6,12 +6,14 @@
 
 #include "on-use/driver.h"
 #include "on-use/modules.h"
+#include "preload/watch.h"
 
 #include <pthread.h>
 #include <string.h>
 
 typedef void *dlsym_function(void *library, const char *name);
 typedef void *dlopen_function(const char *name, int flags);
+typedef void *dlmopen_function(Lmid_t space, const char *name, int flags);
 
 #ifdef __x86_64__
 #define OLDEST_VERSION "GLIBC_2.2.5"
@@ -19,8 +21,8 @@ typedef void *dlopen_function(const char *name, int flags);
 	"endbr64\n"                              \
 	"push %rdi\n .cfi_adjust_cfa_offset 8\n" \
 	"push %rsi\n .cfi_adjust_cfa_offset 8\n" \
-	"mov 16(%rsp), %rdx\n"                   \
 	"push %rdx\n .cfi_adjust_cfa_offset 8\n" \
+	"mov 24(%rsp), %rcx\n"                   \
 	"call " #chooser "\n"                    \
 	"pop %rdx\n .cfi_adjust_cfa_offset -8\n" \
 	"pop %rsi\n .cfi_adjust_cfa_offset -8\n" \
@@ -30,14 +32,16 @@ typedef void *dlopen_function(const char *name, int flags);
 #define OLDEST_VERSION "GLIBC_2.17"
 #define JUMP(chooser)                                             \
 	"hint #34\n" /* bti c */                                  \
-	"stp x29, x30, [sp, #-32]!\n .cfi_adjust_cfa_offset 32\n" \
+	"stp x29, x30, [sp, #-48]!\n .cfi_adjust_cfa_offset 48\n" \
 	".cfi_rel_offset x29, 0\n .cfi_rel_offset x30, 8\n"       \
 	"stp x0, x1, [sp, #16]\n"                                 \
-	"mov x2, x30\n"                                           \
+	"str x2, [sp, #32]\n"                                     \
+	"mov x3, x30\n"                                           \
 	"bl " #chooser "\n"                                       \
 	"mov x16, x0\n"                                           \
 	"ldp x0, x1, [sp, #16]\n"                                 \
-	"ldp x29, x30, [sp], #32\n .cfi_adjust_cfa_offset -32\n"  \
+	"ldr x2, [sp, #32]\n"                                     \
+	"ldp x29, x30, [sp], #48\n .cfi_adjust_cfa_offset -48\n"  \
 	".cfi_restore x29\n .cfi_restore x30\n"                   \
 	"br x16\n"
 #endif
@@ -50,15 +54,30 @@ typedef void *dlopen_function(const char *name, int flags);
 									  ", . - " #name   \
 									  "\n .popsection")
 
-__attribute__((used)) dlsym_function *choose_dlsym(void *library, const char *name, void *caller);
-__attribute__((used)) dlopen_function *choose_dlopen(const char *name, int flags, void *caller);
+/* Each gets the first three arguments, and the return address. */
+#define CHOOSER __attribute__((used)) void *
+CHOOSER choose_dlsym(void *library, const char *name, void *unused, void *caller);
+CHOOSER choose_dlopen(const char *name, int flags, void *unused, void *caller);
+CHOOSER choose_dlmopen(Lmid_t space, const char *name, int flags, void *caller);
 __attribute__((visibility("hidden"))) dlsym_function hook_of_dlsym;
+__attribute__((visibility("hidden"))) dlopen_function hook_of_dlopen;
+__attribute__((visibility("hidden"))) dlmopen_function hook_of_dlmopen;
 
 HOOK(dlsym, choose_dlsym);
 HOOK(dlopen, choose_dlopen);
+HOOK(dlmopen, choose_dlmopen);
+
+enum { DLSYM, DLOPEN, DLMOPEN, HOOKS };
+
+static struct {
+	const char *name;
+	void *ours;
+	_Atomic(void *) next;
+} hooks[HOOKS] = { { .name = "dlsym", .ours = hook_of_dlsym },
+		   { .name = "dlopen", .ours = hook_of_dlopen },
+		   { .name = "dlmopen", .ours = hook_of_dlmopen } };
 
 static PIN_TLS bool is_looking_up;
-static PIN_TLS bool has_opened_a_module;
 static PIN_TLS void *prepared_answer;
 
 static dlsym_function *glibcs_dlsym(void)
@@ -79,22 +98,11 @@ static PIN_NOINLINE void *look_up(dlsym_function *function, void *library, const
 }
 
 /* glibc's, or another interposer's. */
-static dlsym_function *next_dlsym(void)
+static void *next(int hook)
 {
-	static _Atomic(void *) found;
-
-	if (!pin_load(&found))
-		pin_store(&found, look_up(glibcs_dlsym(), RTLD_NEXT, "dlsym"));
-	return (dlsym_function *)pin_load(&found);
-}
-
-static dlopen_function *next_dlopen(void)
-{
-	static _Atomic(void *) found;
-
-	if (!pin_load(&found))
-		pin_store(&found, look_up(glibcs_dlsym(), RTLD_NEXT, "dlopen"));
-	return (dlopen_function *)pin_load(&found);
+	if (!pin_load(&hooks[hook].next))
+		pin_store(&hooks[hook].next, look_up(glibcs_dlsym(), RTLD_NEXT, hooks[hook].name));
+	return pin_load(&hooks[hook].next);
 }
 
 void *look_up_quietly(void *library, const char *name)
@@ -108,7 +116,7 @@ void *look_up_quietly(void *library, const char *name)
 
 void *open_if_loaded(const char *name)
 {
-	void *library = next_dlopen()(name, RTLD_LAZY | RTLD_NOLOAD);
+	void *library = ((dlopen_function *)next(DLOPEN))(name, RTLD_LAZY | RTLD_NOLOAD);
 
 	if (!library)
 		dlerror();
@@ -176,9 +184,9 @@ static dlsym_function *choose_for_cuda(void *library, const char *name, void *ca
 
 	if (library == RTLD_NEXT && !is_in_executable(caller)) {
 		stand_down("a library has looked for the next definition of %s", name);
-		return next_dlsym();
+		return next(DLSYM);
 	}
-	void *answer = look_up(next_dlsym(), library == RTLD_NEXT ? RTLD_DEFAULT : library, name);
+	void *answer = look_up(next(DLSYM), library == RTLD_NEXT ? RTLD_DEFAULT : library, name);
 
 	if ((entry && answer == (void *)entry->wrapper) || library == RTLD_NEXT ||
 	    (!answer && library == RTLD_DEFAULT))
@@ -187,18 +195,36 @@ static dlsym_function *choose_for_cuda(void *library, const char *name, void *ca
 	return give_prepared_answer;
 }
 
-dlsym_function *choose_dlsym(void *library, const char *name, void *caller)
+/* Foreign function interfaces take the loader's functions from a handle of libc's. */
+static dlsym_function *choose_for_loader(void *library, const char *name)
+{
+	for (int hook = 0; hook < HOOKS && library != RTLD_NEXT && library != RTLD_DEFAULT;
+	     hook++) {
+		if (strcmp(name, hooks[hook].name) == 0 &&
+		    next(hook) == look_up(glibcs_dlsym(), library, name)) {
+			prepared_answer = hooks[hook].ours;
+			return give_prepared_answer;
+		}
+	}
+	return next(DLSYM);
+}
+
+void *choose_dlsym(void *library, const char *name, void *unused, void *caller)
 {
 	PIN_KEEP_ERRNO;
 
+	(void)unused;
 	if (is_looking_up) /* another interposer's dlsym has come back to ours */
 		return glibcs_dlsym();
-	if (has_opened_a_module) {
-		has_opened_a_module = false;
+	/* A survey takes the lock on the loader's list, so it follows only a call that did too. */
+	if (pin_watch_has_loaded) {
+		pin_watch_has_loaded = false;
 		survey_modules();
 	}
-	if (!name || !is_of_concern(name))
-		return next_dlsym();
+	if (!name)
+		return next(DLSYM);
+	if (!is_of_concern(name))
+		return choose_for_loader(library, name);
 	is_looking_up = true;
 	dlsym_function *function = choose_for_cuda(library, name, caller);
 
@@ -214,22 +240,35 @@ static bool is_in_driver(const void *address)
 					    strstr(basename(module.dli_fname), "libnvidia-"));
 }
 
-/* Such a module has the loader's own dlsym, so nothing shows whether it uses CUDA. */
-dlopen_function *choose_dlopen(const char *name, int flags, void *caller)
+/* A deep-bound module has the loader's own dlsym, so nothing shows whether it uses CUDA. */
+static void expect_module(const char *name, int flags, const void *caller)
 {
 	PIN_KEEP_ERRNO;
 
 	if (name && flags & RTLD_DEEPBIND && !(flags & RTLD_NOLOAD) && !is_in_driver(caller) &&
 	    !strstr(basename(name), "libcuda.so"))
 		stand_down("%s is loaded with RTLD_DEEPBIND", basename(name));
-	has_opened_a_module = true;
-	return next_dlopen();
+}
+
+void *choose_dlopen(const char *name, int flags, void *unused, void *caller)
+{
+	(void)unused;
+	expect_module(name, flags, caller);
+	return next(DLOPEN);
+}
+
+/* Another namespace has a driver of its own, which knows nothing of what we register. */
+void *choose_dlmopen(Lmid_t space, const char *name, int flags, void *caller)
+{
+	if (space == LM_ID_BASE)
+		expect_module(name, flags, caller);
+	return next(DLMOPEN);
 }
 
 /* In a child, the lock on the loader's list may belong to a thread that is gone. */
 static void put_off_survey(void)
 {
-	has_opened_a_module = false;
+	pin_watch_has_loaded = false;
 }
 
 static __attribute__((constructor)) void on_load(void)

@@ -4,6 +4,7 @@
 #include "on-use/driver.h"
 
 #include <link.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -125,11 +126,36 @@ static int is_driver(struct dl_phdr_info *module, size_t size, void *unused)
 	return strstr(basename(module->dlpi_name), "libcuda.so") != NULL;
 }
 
+/* glibc would leave its lock on the list held in a child.  Recursive, for a fork in a handler. */
+static pthread_mutex_t against_fork = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static void keep_out(void)
+{
+	pthread_mutex_lock(&against_fork);
+}
+
+static void let_in(void)
+{
+	pthread_mutex_unlock(&against_fork);
+}
+
+static void start_anew(void)
+{
+	against_fork = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+static __attribute__((constructor)) void on_load(void)
+{
+	pthread_atfork(keep_out, let_in, start_anew);
+}
+
 void survey_modules(void)
 {
+	keep_out();
 	struct survey survey = { .has_driver = dl_iterate_phdr(is_driver, NULL) };
 
 	dl_iterate_phdr(read_module, &survey);
+	let_in();
 	if (survey.unknown[0])
 		stand_down("the program links to %s, which is unknown to us", survey.unknown);
 }

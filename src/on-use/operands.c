@@ -36,10 +36,15 @@ static bool is_sound(const struct operand *operand, size_t offset)
 /* The operand begins `offset` bytes after the address that the program has given. */
 static PIN_NOINLINE void report(struct walk *walk, struct operand operand, size_t offset)
 {
+	bool is_empty = !operand.width || !operand.height || !operand.depth;
+
+	/* It may lie just past its block, in a region that another thread is freeing. */
+	if (is_empty && operand.access != NAMES)
+		return;
 	walk->count++;
 	if (!walk->visit)
 		return;
-	if (operand.width && operand.height && operand.depth)
+	if (!is_empty)
 		operand.span = plus(plus(operand.width, operand.height - 1, operand.pitch),
 				    operand.depth - 1, operand.layer);
 	if (is_sound(&operand, offset))
@@ -63,10 +68,18 @@ static void end_3d(struct walk *walk, enum access access, const struct cuda_end_
 {
 	char *address =
 		end->type == CU_MEMORYTYPE_HOST ? end->host : (char *)(uintptr_t)end->device;
-	struct pin_region *region =
-		end->type == CU_MEMORYTYPE_ARRAY ? NULL : pin_mallocs_region(address);
 	size_t layer = plus(0, end->pitch, end->height);
+	size_t offset = plus(plus(end->x, end->y, end->pitch), end->z, layer);
 
+	if (end->type == CU_MEMORYTYPE_ARRAY)
+		return;
+	struct pin_region *region = pin_mallocs_region(address);
+	uintptr_t first = (uintptr_t)address + offset;
+
+	/* The address itself may lie before the block. */
+	if (offset && copy->width && copy->height && copy->depth &&
+	    pin_mallocs_region((void *)first) != region)
+		linear(walk, NAMES, first, 0);
 	if (!region)
 		return;
 	/* A pitch of 0 stands for the width where there is one row. */
@@ -77,7 +90,7 @@ static void end_3d(struct walk *walk, enum access access, const struct cuda_end_
 	report(walk,
 	       (struct operand){ region, access, address, copy->width, copy->height, copy->depth,
 				 end->pitch, layer, 0 },
-	       plus(plus(end->x, end->y, end->pitch), end->z, layer));
+	       offset);
 }
 
 static void copy_3d(struct walk *walk, const struct cuda_copy_3d *copy)

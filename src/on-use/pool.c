@@ -5,8 +5,11 @@
 #include <stdlib.h>
 
 #define LEAST_CAPACITY ((size_t)512)
-#define LARGEST_ROUNDED (64 * PIN_MIB)
 #define LARGEST_LOOSE_FIT (4 * PIN_MIB)
+#define ALWAYS_KEPT (64 * PIN_MIB)
+
+/* With more under way, the host is so far ahead of the device that the driver should hold it up. */
+#define MOST_STAGING (64 * PIN_MIB)
 
 /* Never held over a driver call. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -18,6 +21,7 @@ static struct pool {
 	struct pin_list idle_by_order[64];
 	size_t bytes;
 	size_t idle_bytes;
+	size_t staging_bytes;
 	size_t peak_in_use;
 	uint64_t last_serial;
 } pool; /* under the lock */
@@ -45,6 +49,7 @@ static void set_state(struct buffer *buffer, enum buffer_state state)
 		pool.idle_bytes -= buffer->capacity;
 	} else if (buffer->state == STAGING) {
 		pin_queue_remove(&pool.staging, &buffer->by_age);
+		pool.staging_bytes -= buffer->capacity;
 	}
 	buffer->state = state;
 	if (state == IDLE) {
@@ -54,6 +59,7 @@ static void set_state(struct buffer *buffer, enum buffer_state state)
 		buffer->idle_since = pin_now();
 	} else if (state == STAGING) {
 		pin_queue_append(&pool.staging, &buffer->by_age);
+		pool.staging_bytes += buffer->capacity;
 	}
 	pool.peak_in_use = pin_max(pool.peak_in_use, pool.bytes - pool.idle_bytes);
 }
@@ -75,15 +81,24 @@ static void remove_record(struct buffer *buffer)
 }
 
 /* Two sizes to each doubling. */
-size_t pool_capacity_for(size_t size)
+static size_t rounded(size_t size)
 {
 	size = pin_max(size, LEAST_CAPACITY);
-	return size > LARGEST_ROUNDED ? size : pin_round_up(size, (size_t)1 << pin_log2(size) >> 1);
+	return pin_round_up(size, (size_t)1 << pin_log2(size) >> 1);
+}
+
+/* The slack cannot give way, so it is taken only once the program has been seen to free as much. */
+size_t pool_capacity_for(size_t size)
+{
+	GUARD;
+	return size <= LARGEST_LOOSE_FIT && rounded(size) - size <= pool.idle_bytes + LEAST_CAPACITY
+		       ? rounded(size)
+		       : size;
 }
 
 struct buffer *pool_claim_idle(struct context *context, unsigned int kind, size_t size)
 {
-	size_t most = size <= LARGEST_LOOSE_FIT ? 2 * pool_capacity_for(size) : size + size / 2;
+	size_t most = size <= LARGEST_LOOSE_FIT ? 2 * rounded(size) : size + size / 2;
 	GUARD;
 
 	for (unsigned int order = pin_log2(size); order <= pin_log2(most); order++) {
@@ -159,7 +174,7 @@ bool pool_keep(struct buffer *buffer)
 	buffer->is_charged = buffer->is_charged ||
 			     pin_core.budget_take(PIN_KIND_PINNED, buffer->capacity, &ignored);
 	GUARD;
-	if (!buffer->is_charged || (has_stood_down() && buffer->kind != FOR_STAGING))
+	if (!buffer->is_charged || has_stood_down())
 		return false;
 	buffer->size = 0;
 	set_state(buffer, IDLE);
@@ -184,11 +199,12 @@ struct belief pool_describe(const void *address)
 	return (struct belief){ is_inside ? ALLOCATED : UNKNOWN, buffer->size, buffer->serial };
 }
 
-static struct buffer *claim_oldest_stage(const struct context *context)
+/* And gets its context. */
+static struct buffer *claim_oldest_stage(void)
 {
 	GUARD;
 	pin_list_for_each(struct buffer, buffer, &pool.staging.list, by_age) {
-		if (buffer->context == context) {
+		if (get_living_context(buffer->context->handle)) {
 			set_state(buffer, CLAIMED);
 			return buffer;
 		}
@@ -196,18 +212,70 @@ static struct buffer *claim_oldest_stage(const struct context *context)
 	return NULL;
 }
 
-/* One that is pending goes to the back, so a stalled stream does not hide the others. */
-void pool_reap(struct context *context)
+static bool has_ended(const struct buffer *stage)
 {
-	for (struct buffer *stage; (stage = claim_oldest_stage(context));) {
-		if (cuda.cuEventQuery(stage->event) != CUDA_SUCCESS) {
-			pool_stage(stage, stage->event);
-			return;
-		}
+	CUcontext popped;
+	RELAX_CAPTURE;
+
+	if (cuda.cuCtxPushCurrent_v2(stage->context->handle) != CUDA_SUCCESS)
+		return false;
+	bool is_done = cuda.cuEventQuery(stage->event) == CUDA_SUCCESS;
+
+	if (is_done)
 		cuda.cuEventDestroy_v2(stage->event);
+	cuda.cuCtxPopCurrent_v2(&popped);
+	return is_done;
+}
+
+/* Makes idle the stages whose uploads have ended, up to the first that is pending unless thorough.
+ * That one goes to the back, so a stalled stream does not hide the others. */
+static void reap(bool is_thorough)
+{
+	pthread_mutex_lock(&lock);
+	size_t left = pool.staging_bytes;
+
+	pthread_mutex_unlock(&lock);
+	for (struct buffer *stage; left > 0 && (stage = claim_oldest_stage());) {
+		struct context *context UNTIL_SCOPE_ENDS = stage->context;
+		bool is_done = has_ended(stage);
+
+		left = is_done || is_thorough ? pin_excess(left, stage->capacity) : 0;
 		GUARD;
-		set_state(stage, IDLE);
+		set_state(stage, is_done ? IDLE : STAGING);
 	}
+}
+
+/* The driver's free may wait for the device, so a stage is made only if it can be kept. */
+static bool take_room_for_stage(size_t capacity)
+{
+	struct pin_error ignored;
+	size_t cap = pin_core.idle_cap();
+
+	pthread_mutex_lock(&lock);
+	bool fits = pool.staging_bytes <= pin_max(capacity, MOST_STAGING) &&
+		    pool.staging_bytes + pool.idle_bytes + capacity <= cap;
+
+	pthread_mutex_unlock(&lock);
+	return fits && pin_core.budget_take(PIN_KIND_PINNED, capacity, &ignored);
+}
+
+struct buffer *pool_claim_stage(struct context *context, size_t size)
+{
+	size_t capacity = rounded(size);
+	void *base = NULL;
+
+	reap(false);
+	struct buffer *stage = pool_claim_idle(context, FOR_STAGING, size);
+
+	if (stage || is_any_capturing() || !take_room_for_stage(capacity))
+		return stage;
+	if (!TRACED(cuMemHostAlloc, (&base, capacity, 0), "%zu bytes -> %p", capacity, base))
+		stage = pool_claim_new(context, FOR_STAGING, base, capacity);
+	if (stage)
+		stage->is_charged = true;
+	else
+		pin_core.budget_refund(PIN_KIND_PINNED, capacity);
+	return stage;
 }
 
 /* The record goes first, as the driver may give the address to another thread at once. */
@@ -229,7 +297,7 @@ static bool free_oldest(uint64_t since, size_t cap)
 	pthread_mutex_lock(&lock);
 	struct buffer *buffer = pin_list_entry(pool.idle.list.first, struct buffer, by_age);
 	bool is_due = buffer && (buffer->idle_since <= since || pool.idle_bytes > cap ||
-				 pool.bytes > pin_max(2 * pool.peak_in_use, LARGEST_ROUNDED));
+				 pool.bytes > pin_max(2 * pool.peak_in_use, ALWAYS_KEPT));
 	struct context *context UNTIL_SCOPE_ENDS =
 		is_due ? get_context(buffer->context->handle) : NULL;
 	void *base = is_due ? buffer->base : NULL;
@@ -247,17 +315,18 @@ void pool_decay(void)
 	const struct pin_decay_setting *decay = &pin_settings()->decay;
 	uint64_t since = decay->is_off ? 0 : pin_excess(pin_now(), decay->nanoseconds);
 
-	while (pin_load(&found_driver) && free_oldest(since, pin_core.idle_cap()))
+	if (!pin_load(&found_driver))
+		return;
+	reap(true);
+	while (free_oldest(since, pin_core.idle_cap()))
 		;
 }
 
-bool pool_trim(void)
+void pool_trim(void)
 {
-	bool has_freed = false;
-
+	reap(true);
 	while (free_oldest(UINT64_MAX, 0))
-		has_freed = true;
-	return has_freed;
+		;
 }
 
 /* Forgets buffers below `limit`, up to one that is idle, and returns that one's address. */

@@ -33,9 +33,11 @@ struct buffer {
 /* What to ask the driver for, so that the buffer serves later requests too. */
 size_t pool_capacity_for(size_t size);
 
-/* These give the caller a claim, or NULL.  The second records a new allocation, and the third takes
- * back what the program was lent, and gets its context.  A claim needs that context got. */
+/* These give the caller a claim, or NULL.  The second may ask the driver, in the current context.
+ * The third records a new allocation.  The last takes back what the program was lent, and gets its
+ * context.  A claim needs that context got. */
 struct buffer *pool_claim_idle(struct context *context, unsigned int kind, size_t size);
+struct buffer *pool_claim_stage(struct context *context, size_t size);
 struct buffer *pool_claim_new(struct context *context, unsigned int kind, void *base,
 			      size_t capacity);
 struct buffer *pool_claim_lent(const void *base);
@@ -55,13 +57,10 @@ struct belief {
 
 struct belief pool_describe(const void *address);
 
-/* Makes idle the stages whose uploads have ended.  The context must be current. */
-void pool_reap(struct context *context);
-
 /* The rest may wait for the device.  They free the idle buffers that are too old or too many; all
- * that are idle, saying whether there was one; those of a context; and all, for good. */
+ * that are idle; those of a context; and all, for good. */
 void pool_decay(void);
-bool pool_trim(void);
+void pool_trim(void);
 void pool_leave(struct context *context, bool is_still_there);
 void pool_close(void);
 

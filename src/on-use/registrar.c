@@ -2,7 +2,6 @@
 #include "on-use/registrar.h"
 
 #include "on-use/contexts.h"
-#include "on-use/modules.h"
 
 #include <pthread.h>
 
@@ -22,10 +21,14 @@ static int start(void *unused, const struct pin_host *host, struct pin_offer *of
 	return 0;
 }
 
-/* Only ever called from register_here(). */
+/* Only ever called from register_here().  A thread that stands down after the check finds the
+ * region busy, and waits to end the registration. */
 static int register_range(void *unused, struct pin_range *range)
 {
 	const unsigned int flags = CU_MEMHOSTREGISTER_PORTABLE;
+
+	if (has_stood_down())
+		return pin_core.plugin_host->fail(ECANCELED, "the library has just stood down");
 	RELAX_CAPTURE;
 	CUresult result = TRACED(cuMemHostRegister_v2, (range->base, range->length, flags),
 				 "%p, %zu bytes, flags %u", range->base, range->length, flags);
@@ -46,7 +49,7 @@ static bool has_driver_forgotten(const void *address)
 	return result == CUDA_ERROR_DEINITIALIZED || (result == CUDA_SUCCESS && type == 0);
 }
 
-/* After a failure the region still counts as registered, which is always safe. */
+/* After a failure the region still counts as registered, so copies keep their results. */
 static int unregister_range(void *unused, struct pin_range *range)
 {
 	struct context *context UNTIL_SCOPE_ENDS = get_context((CUcontext)range->cookie[0]);
@@ -100,18 +103,12 @@ static bool gains(const struct context *context)
 	return false;
 }
 
-bool register_here(struct pin_region *region)
+void register_here(struct pin_region *region)
 {
-	survey_modules();
 	struct context *context UNTIL_SCOPE_ENDS = get_current_context();
 
-	if (!context || !gains(context) || !attach() ||
-	    !pin_core.use_register(region, (uintptr_t)context->handle))
-		return false;
-	/* Another thread may have stood down meanwhile, and found nothing to end. */
-	if (has_stood_down())
-		pin_core.use_end_registrations(0);
-	return true;
+	if (context && gains(context) && attach())
+		pin_core.use_register(region, (uintptr_t)context->handle);
 }
 
 /* A child has no plugins. */

@@ -4,8 +4,8 @@
 
 #include "on-use/driver.h"
 
-/* For a user of the region.  Registers it in the current context, if that is safe and gains. */
-bool register_here(struct pin_region *region);
+/* Registers it in the current context, if that is safe and gains. */
+void register_here(struct pin_region *region);
 
 /* Why no device has been worth it, or NULL. */
 const char *why_no_gain(void);

@@ -18,6 +18,7 @@ static const struct {
 #define DUE_FOR_DECAY (1U << PIN_DRIVER_COUNT)
 
 _Atomic unsigned int pin_watch_due;
+PIN_TLS bool pin_watch_has_loaded;
 
 /* Each side writes its own and then reads the other, so a driver is due at least once. */
 static _Atomic unsigned int seen; /* a bit for each driver */
@@ -95,8 +96,10 @@ void pin_watch_scan(void)
 
 void pin_watch_scan_for_loader(const void *caller)
 {
-	if (is_in_loader(caller))
-		pin_watch_scan();
+	if (!is_in_loader(caller))
+		return;
+	pin_watch_has_loaded = true;
+	pin_watch_scan();
 }
 
 void pin_watch_act(const void *caller)

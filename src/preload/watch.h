@@ -24,6 +24,9 @@ bool pin_watch_has_begun(void);
 /* A bit for each driver that has yet to be acted on. */
 extern __attribute__((visibility("hidden"))) _Atomic unsigned int pin_watch_due;
 
+/* Set when this thread has added a library to the loader's list, for whoever cares to clear it. */
+extern __attribute__((visibility("hidden"))) PIN_TLS bool pin_watch_has_loaded;
+
 /* `caller` is the return address of malloc or calloc, here and below. */
 PIN_COLD void pin_watch_scan_for_loader(const void *caller);
 

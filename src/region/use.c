@@ -42,6 +42,7 @@ void pin_use_end(struct pin_region *region)
 	PIN_GUARD(&pin_regions_lock);
 	pin_assert(region->use.users > 0);
 	region->use.users--;
+	/* Here, so that a stream of new users cannot keep the waiter out. */
 	if (!is_in_use(region) && region->held && !region->use.key)
 		settle(region);
 	pin_backlog_announce();
@@ -53,28 +54,30 @@ static bool is_mostly_used(const struct pin_region *region)
 }
 
 /* To register costs about as much as to move the region once, and brings in all its pages. */
-bool pin_use_count(struct pin_region *region, const char *start, size_t span, size_t bytes)
+enum pin_use_state pin_use_count(struct pin_region *region, const char *start, size_t span,
+				 size_t bytes)
 {
 	struct pin_region_use *use = &region->use;
 	size_t offset = (size_t)(start - region->base);
 	PIN_GUARD(&pin_regions_lock);
+	if (region->held || bytes == 0)
+		return region->held ? PIN_USE_REGISTERED : PIN_USE_PAGEABLE;
 	bool is_due = use->moved + pin_page_size() > region->size && is_mostly_used(region);
 
 	use->low = use->moved ? pin_min(use->low, offset) : offset;
 	use->high = pin_max(use->high, offset + span);
 	use->moved += bytes;
-	return is_due && !use->is_left_alone;
+	return is_due && !use->is_left_alone ? PIN_USE_DUE : PIN_USE_PAGEABLE;
 }
 
-static bool try_to_register(struct pin_region *region, uintptr_t key, struct pin_error *error)
+static void try_to_register(struct pin_region *region, uintptr_t key, struct pin_error *error)
 {
 	PIN_GUARD(&pin_regions_lock);
-	if (region->use.users > 1 || region->use.is_left_alone || pin_backlog_is_busy(region) ||
-	    region->held)
-		return region->held;
+	if (is_in_use(region) || region->use.is_left_alone || region->held)
+		return;
 	start_counting_anew(region);
 	if (!pin_budget_take(region->placement->kind, region->size, error))
-		return false;
+		return;
 	region->charged = region->size;
 	region->use.key = key;
 	settle(region);
@@ -83,17 +86,15 @@ static bool try_to_register(struct pin_region *region, uintptr_t key, struct pin
 		region->use.is_left_alone = true;
 		settle(region);
 	}
-	return region->held;
 }
 
-bool pin_use_register(struct pin_region *region, uintptr_t key)
+void pin_use_register(struct pin_region *region, uintptr_t key)
 {
 	struct pin_error error = { 0 };
-	bool is_registered = try_to_register(region, key, &error);
 
+	try_to_register(region, key, &error);
 	if (error.code)
 		pin_downgrade(&error, "copies of that block stay pageable");
-	return is_registered;
 }
 
 void pin_use_leave_alone(struct pin_region *region)
@@ -129,18 +130,14 @@ void pin_use_end_registrations(uintptr_t key)
 	PIN_GUARD(&pin_regions_lock);
 
 	for (struct pin_region *region; (region = find_registered(key, limit));) {
-		if (pin_backlog_is_busy(region)) {
-			pin_backlog_await();
-			continue;
-		}
-		region->use.key = 0;
-		if (key && is_in_use(region)) {
+		if (!pin_backlog_is_busy(region))
+			region->use.key = 0;
+		if (is_in_use(region)) {
 			pin_backlog_await();
 			continue;
 		}
 		limit = (uintptr_t)region->base;
-		if (!is_in_use(region))
-			settle(region);
+		settle(region);
 	}
 }
 

@@ -1,8 +1,8 @@
 /* use.h - register a region of malloc's only once a front end has seen it used enough.
  *
  * The front end stands between the program and a driver, and is a user of a region for as long as a
- * call names it.  While a region has users its registration does not change, except that a sole
- * user may make it.  So no call takes for pageable what the driver knows. */
+ * call names it.  While a region has users its registration does not change.  So no call takes
+ * for pageable what the driver knows. */
 #ifndef PIN_USE_H
 #define PIN_USE_H
 
@@ -12,18 +12,21 @@
 bool pin_use_begin(struct pin_region *region);
 void pin_use_end(struct pin_region *region);
 
-/* For a user that is about to move `bytes`, within a range.  Returns whether earlier ones have made
- * the region worth registering. */
-bool pin_use_count(struct pin_region *region, const char *start, size_t span, size_t bytes);
+/* The rest is for a thread that is no user. */
 
-/* For a user; returns whether it is now registered.  The target finds `key` in cookie[0]. */
-bool pin_use_register(struct pin_region *region, uintptr_t key);
+/* Counts `bytes` that are about to move within a range.  The region is due if earlier ones have
+ * made it worth registering. */
+enum pin_use_state { PIN_USE_PAGEABLE, PIN_USE_DUE, PIN_USE_REGISTERED };
 
-/* For good.  The caller must be no user. */
+enum pin_use_state pin_use_count(struct pin_region *region, const char *start, size_t span,
+				 size_t bytes);
+
+/* Unless it has users.  The target finds `key` in cookie[0]. */
+void pin_use_register(struct pin_region *region, uintptr_t key);
+
+/* These wait for users.  They end one registration for good, and those that were made with a key,
+ * or with 0 all. */
 void pin_use_leave_alone(struct pin_region *region);
-
-/* Ends the registrations that were made with a key, and waits for their users.  With 0 it ends all,
- * and leaves those in use to their last user. */
 void pin_use_end_registrations(uintptr_t key);
 
 /* What a region whose block is being freed is worth to the next. */

@@ -6,11 +6,16 @@ client=$build/testsuite/on-use/client
 
 for scenario in second_copy_is_direct next_block_finds_it_registered sparse_stays_sparse staging \
 	discarding_keeps_the_pages pool_saves_allocations pooled_free_waits end_is_seen_at_once \
-	threads_share_a_block; do
+	threads_share_a_block slack_needs_churn address_before_the_block dlsym_from_a_handle \
+	dlsym_needs_no_list pages_follow_their_use; do
 	ends 0 "${on_use[@]}" "$client" $scenario
 	is_quiet
 done
 FAKE_CUDA_SURVIVE_RESET=1 ends 0 "${on_use[@]}" "$client" end_is_seen_at_once
+for scenario in allocating_does_not_wait parked_download_holds_nobody_up \
+	parked_free_holds_no_capture_up; do
+	FAKE_CUDA_FREE_WAITS=1 ends 0 "${on_use[@]}" "$client" $scenario
+done
 
 echo "== limits"
 if can_limit_memlock; then
@@ -24,13 +29,15 @@ complains "cuMemHostRegister: error 2"
 PINALLOC_CACHE_MAX=5M ends 0 "${on_use[@]}" --max 5M "$client" idle_gives_way
 FAKE_CUDA_MAX_PINNED=5000000 ends 0 "${on_use[@]}" "$client" program_comes_first
 PINALLOC_DECAY=20ms ends 0 "${on_use[@]}" "$client" decays
+PINALLOC_DECAY=50ms ends 0 "${on_use[@]}" "$client" stage_decays
+FAKE_CUDA_MAX_PINNED=10000000 ends 0 "${on_use[@]}" "$client" stage_gives_way
 PINALLOC_CACHE_MAX=1M ends 0 "${on_use[@]}" "$client" decays
 
 echo "== the summary and the trace"
 ends 0 "${on_use[@]}" --stats --trace trace "$client" staging
-reports "direct 20 MiB, staged 12 MiB, pageable 8 MiB"
+reports "direct 4 MiB, staged 16 MiB, pageable 4 MiB"
 python3 -m json.tool trace >/dev/null
-grep -q '"direct":20971520,"staged":12582912,"pageable":8388608' trace
+grep -q '"direct":4194304,"staged":16777216,"pageable":4194304' trace
 ends 0 "${on_use[@]}" --stats --trace trace "$client" pooled_free_waits
 reports "saved 1, made by the driver 1"
 grep -q '"saved":1,"made":1' trace

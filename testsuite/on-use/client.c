@@ -3,16 +3,19 @@
 #include "fakes/cuda-api.h"
 #include "fakes/cuda-control.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 CUDA_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_VERSIONED_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUresult cuMemcpy2DAsync_v2(const struct cuda_copy_2d *copy, CUstream stream);
 
 #define MIB ((size_t)1 << 20)
 #define SIZE (4 * MIB)
@@ -144,9 +147,9 @@ static void staging(void)
 		memset(block, 9, SIZE);
 		control->pause_stream(stream, false);
 		MUST(device_has(round));
-		CU(cuMemcpyHtoD_v2(device, block, SIZE));
 	}
 	MUST(fake->calls("cuMemHostAlloc") == 1 && control->live_events() <= 1);
+	free(block);
 }
 
 static void discarding_keeps_the_pages(void)
@@ -195,6 +198,173 @@ static void decays(void)
 	CU(cuMemHostAlloc(&memory, SIZE, 0));
 	CU(cuMemFreeHost(memory));
 	await_no_range();
+}
+
+static void stage_decays(void)
+{
+	staging();
+	await_no_range();
+}
+
+static void stage_gives_way(void)
+{
+	void *memory;
+
+	staging();
+	CU(cuMemHostAlloc(&memory, 2 * SIZE, 0));
+}
+
+static void slack_needs_churn(void)
+{
+	void *memory;
+
+	for (size_t size = MIB + 4096; size < 40 * MIB; size = 2 * size - 4096) {
+		size_t before = fake->range_bytes();
+
+		CU(cuMemHostAlloc(&memory, size, 0));
+		MUST(fake->range_bytes() - before == size);
+	}
+}
+
+/* The stream is let go only by this thread, so any wait for the device is a hang. */
+static void allocating_does_not_wait(void)
+{
+	static const size_t sizes[] = { 4 * MIB, 8 * MIB, 16 * MIB, 24 * MIB };
+	void *memory;
+
+	for (unsigned int i = 0; i < 4; i++) {
+		CU(cuMemHostAlloc(&memory, sizes[i], i & 1));
+		CU(cuMemFreeHost(memory));
+	}
+	stalled();
+	CU(cuMemHostAlloc(&memory, 16 * MIB, 2));
+}
+
+static void *download(void *block)
+{
+	CU(cuCtxSetCurrent(context));
+	CU(cuMemcpyDtoHAsync_v2(block, device, MIB, stream));
+	return NULL;
+}
+
+static void *free_host(void *memory)
+{
+	CU(cuCtxSetCurrent(context));
+	CU(cuMemFreeHost(memory));
+	return NULL;
+}
+
+static pthread_t park(void *(*call)(void *), void *arg)
+{
+	pthread_t thread;
+
+	stalled();
+	MUST(pthread_create(&thread, NULL, call, arg) == 0);
+	usleep(200000);
+	return thread;
+}
+
+static void unpark(pthread_t thread)
+{
+	control->pause_stream(stream, false);
+	pthread_join(thread, NULL);
+}
+
+static void parked_download_holds_nobody_up(void)
+{
+	char *block = copied(2);
+	pthread_t thread = park(download, block);
+
+	CU(cuMemHostRegister_v2(block + 2 * MIB, MIB, 0));
+	unpark(thread);
+}
+
+static void parked_free_holds_no_capture_up(void)
+{
+	CUstream other;
+	CUgraph graph;
+	void *memory;
+
+	CU(cuStreamCreate(&other, CU_STREAM_NON_BLOCKING));
+	CU(cuMemHostAlloc(&memory, MIB, 0));
+	pthread_t thread = park(free_host, memory);
+
+	CU(cuStreamBeginCapture_v2(other, CU_STREAM_CAPTURE_MODE_RELAXED));
+	CU(cuStreamEndCapture(other, &graph));
+	unpark(thread);
+}
+
+static void address_before_the_block(void)
+{
+	char *block = copied(2);
+	struct cuda_copy_2d copy = {
+		.source = { .y = 1,
+			    .type = CU_MEMORYTYPE_HOST,
+			    .host = (void *)((uintptr_t)block - 4096),
+			    .pitch = 4096 },
+		.destination = { .type = CU_MEMORYTYPE_DEVICE, .device = device, .pitch = 4096 },
+		.width = 4096,
+		.height = SIZE / 4096
+	};
+
+	memset(block, 3, SIZE);
+	CU(cuMemcpy2DAsync_v2(&copy, stream));
+	memset(block, 4, SIZE);
+	MUST(device_has(3));
+}
+
+static void dlsym_from_a_handle(void)
+{
+	__typeof__(dlsym) *look_up = dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlsym");
+	__typeof__(cuMemcpyHtoDAsync_v2) *upload =
+		look_up(dlopen("libcuda.so.1", RTLD_NOW), "cuMemcpyHtoDAsync_v2");
+	char *block = copied(2);
+
+	CU(upload(device, memset(block, 3, SIZE), SIZE, stream));
+	memset(block, 4, SIZE);
+	MUST(device_has(3));
+}
+
+static void *look_up_again(void *unused)
+{
+	return dlsym(dlopen("libdl.so.2", RTLD_NOW), "dlerror") ?: unused;
+}
+
+static int look_up_elsewhere(struct dl_phdr_info *module, size_t size, void *unused)
+{
+	pthread_t thread;
+
+	(void)module;
+	(void)size;
+	MUST(pthread_create(&thread, NULL, look_up_again, unused) == 0);
+	return pthread_join(thread, NULL) + 1;
+}
+
+static void dlsym_needs_no_list(void)
+{
+	look_up_again(NULL);
+	MUST(dl_iterate_phdr(look_up_elsewhere, NULL) == 1);
+}
+
+/* As with glibc: a block's pages stay only once its size has recurred, and then for varied sizes.
+ */
+static void pages_follow_their_use(void)
+{
+	struct rusage before;
+	struct rusage after;
+	unsigned int seed = 1;
+	char *block = filled(30 * MIB, 1);
+
+	free(block);
+	MUST(msync(block, MIB, MS_ASYNC) != 0); /* NOLINT(clang-analyzer-unix.Malloc) */
+	getrusage(RUSAGE_SELF, &before);
+	for (int round = 0; round < 200; round++) {
+		block = filled(MIB + (size_t)rand_r(&seed) % (3 * MIB), 1);
+		madvise(block, MIB, MADV_HUGEPAGE);
+		free(block);
+	}
+	getrusage(RUSAGE_SELF, &after);
+	MUST((size_t)(after.ru_minflt - before.ru_minflt) < 100 * MIB / (size_t)getpagesize());
 }
 
 static void pool_saves_allocations(void)
@@ -298,7 +468,10 @@ static void stands_down(void)
 
 	MUST(fake->covers(block, SIZE));
 	CU(cuMemHostAlloc(&memory, 3000, 0));
-	void *library = dlopen(arguments[0], RTLD_NOW | (*arguments[1] == 'd' ? RTLD_DEEPBIND : 0));
+	void *library = *arguments[1] == 'm'
+				? dlmopen(LM_ID_BASE, arguments[0], RTLD_NOW | RTLD_DEEPBIND)
+				: dlopen(arguments[0],
+					 RTLD_NOW | (*arguments[1] == 'd' ? RTLD_DEEPBIND : 0));
 
 	MUST(library && dlsym(library, arguments[2]) && !fake->touches(block, SIZE));
 	CU(cuMemFreeHost(memory));
@@ -324,6 +497,16 @@ int main(int argc, char **argv)
 			  NAMED(idle_gives_way),
 			  NAMED(program_comes_first),
 			  NAMED(decays),
+			  NAMED(stage_decays),
+			  NAMED(stage_gives_way),
+			  NAMED(slack_needs_churn),
+			  NAMED(allocating_does_not_wait),
+			  NAMED(parked_download_holds_nobody_up),
+			  NAMED(parked_free_holds_no_capture_up),
+			  NAMED(address_before_the_block),
+			  NAMED(dlsym_from_a_handle),
+			  NAMED(dlsym_needs_no_list),
+			  NAMED(pages_follow_their_use),
 			  NAMED(pool_saves_allocations),
 			  NAMED(pooled_free_waits),
 			  NAMED(end_is_seen_at_once),

@@ -32,6 +32,8 @@ complains "stands down" "links to cuMemcpyOfTomorrowAsync"
 ends 0 "${on_use[@]}" --stats --trace trace "$client" stands_down ./linked.so deep look
 reports "stood down: linked.so is loaded with RTLD_DEEPBIND"
 grep -q 'stand down.*RTLD_DEEPBIND' trace
+ends 0 "${on_use[@]}" "$client" stands_down ./linked.so mopen look
+complains "linked.so is loaded with RTLD_DEEPBIND"
 
 echo "== a second interposer, in either order"
 "$pinalloc" selftest --play 1 >expected

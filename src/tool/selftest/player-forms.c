@@ -257,7 +257,7 @@ void use_form(struct lane *lane, size_t index, bool is_per_thread, bool is_uploa
 	call_with(lane, name, words);
 	if (stock.graph)
 		run_graph(&stock, lane);
-	if (!is_plain_copy(name) || (is_batch && is_upload))
+	if (!is_plain_copy(name) || is_batch)
 		GPU_CALL(cuCtxSynchronize);
 	if (!strstr(name, "Discard")) /* which leaves anything there */
 		observe_memory(lane, "block", stock.host, span);

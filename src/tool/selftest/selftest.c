@@ -4,6 +4,7 @@
 #include "tool/selftest/trial.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static int selftest_main(int argc, char **argv)
@@ -21,6 +22,7 @@ static int selftest_main(int argc, char **argv)
 
 	while ((option = next_option(&selftest_command, argc, argv, options)) != -1) {
 		if (option == PLAY) {
+			setlinebuf(stdout); /* so that no warning lands inside a line */
 			play((unsigned int)number_option("--play", optarg, 0, INT_MAX), STEPS);
 			return EXIT_SUCCESS;
 		}
