@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from pathlib import Path
 
-from plan import Workload
+from plan import PROGRAMS, Workload
 
 Outcome = dict[str, float]
 
@@ -19,10 +21,11 @@ class RunFailed(Exception):
 @dataclass(frozen=True)
 class Contestant:
     name: str
-    worker: str  # "pin", "omp", "malloc" or "counted"
+    worker: str  # "pin", "omp", "malloc", "counted" or "python"
     pins: bool
     preload: tuple[str, ...] = ()
     heap: str = ""  # a heap other than the worker's usual one
+    only: str = "*"  # the workloads that it can run
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Setup:
 
 
 DEFAULT_HEAPS = {"pin": "pin", "omp": "pinned", "malloc": "malloc", "counted": "pin"}
+HINTS = {
+    "libgomp": "; set LIBGOMP_DIR to the folder of libgomp 16",
+    "mimalloc": "; set PEERS_DIR to the folder of mimalloc 3",
+}
 
 
 def chosen_libgomp() -> tuple[str, ...]:
@@ -47,25 +54,35 @@ def chosen_libgomp() -> tuple[str, ...]:
     return (str(found[-1]),)
 
 
+def peer(soname: str) -> tuple[str, ...]:
+    """The one in PEERS_DIR, or else wherever the loader finds it."""
+    path = Path(os.environ.get("PEERS_DIR") or "/nonexistent").resolve() / soname
+    return (str(path) if path.exists() else soname,)
+
+
 def known_contestants(build: Path) -> list[Contestant]:
     ours = build / ".libs"
+    shim = str(build / "bench" / ".libs" / "mimalloc.so")
     libgomp = chosen_libgomp()
     return [
         Contestant("pin", "pin", True),
         Contestant("libgomp", "omp", True, libgomp),
         Contestant("omp", "omp", True, (str(ours / "libpinalloc-omp.so"), *libgomp)),
         Contestant("glibc", "malloc", False),
-        Contestant("mimalloc", "malloc", False, ("libmimalloc.so.2",)),
-        Contestant("jemalloc", "malloc", False, ("libjemalloc.so.2",)),
-        Contestant("tcmalloc", "malloc", False, ("libtcmalloc_minimal.so.4",)),
+        Contestant("mimalloc", "malloc", False, (*peer("libmimalloc.so.3"), shim)),
+        Contestant("jemalloc", "malloc", False, peer("libjemalloc.so.2")),
+        Contestant("tcmalloc", "malloc", False, peer("libtcmalloc_minimal.so.4")),
         Contestant("preload", "malloc", True, (str(ours / "libpinalloc-preload.so"),)),
         Contestant("counted", "counted", False),
-        Contestant("pow2", "counted", False, heap="pow2"),
+        Contestant("pow2", "counted", False, heap="pow2", only="big-*"),
+        Contestant("bare", "malloc", True, heap="bare", only="cold*"),
+        Contestant("package", "python", True, heap="pinalloc"),
+        Contestant("numpy", "python", False, heap="numpy"),
     ]
 
 
 def takes_part(contestant: Contestant, workload: Workload) -> bool:
-    if contestant.heap and not workload.has_peers:
+    if not fnmatch(workload.name, contestant.only):
         return False
     return contestant.worker in workload.workers and (contestant.pins or not workload.pinned_only)
 
@@ -76,9 +93,12 @@ def command(contestant: Contestant, workload: Workload, setup: Setup) -> list[st
     preload = " ".join(contestant.preload)
     # Only mlock can be judged from the kernel's side, so no device takes part.
     start = [*setup.wrapper, "env", "PINALLOC_PLUGINS=none", *workload.environment]
+    if contestant.worker == "python":
+        script = str(PROGRAMS / "empty.py")
+        return [*start, sys.executable, "-B", script, contestant.heap, str(setup.seconds)]
     if workload.program:
         launch = [str(tools / "launcher"), str(setup.seconds), preload]
-        return [*start, *launch, *workload.program]
+        return [*start, *launch, *(word.format(bench=tools) for word in workload.program)]
     worker = tools / f"worker-{contestant.worker}"
     if not worker.exists():
         raise RunFailed(f"bench/{worker.name} has not been built")
@@ -114,8 +134,8 @@ def run_once(contestant: Contestant, workload: Workload, setup: Setup) -> Outcom
 def why_unusable(contestant: Contestant, setup: Setup) -> str | None:
     """A tiny run shows that the contestant is there, and that it pins if it claims to."""
     try:
-        run_once(contestant, Workload("pair"), replace(setup, seconds=0.001, wrapper=()))
+        probe = Workload("cold-129m" if contestant.heap == "bare" else "pair")
+        run_once(contestant, probe, replace(setup, seconds=0.001, wrapper=()))
     except RunFailed as failure:
-        hint = "; set LIBGOMP_DIR to the folder of libgomp 16"
-        return str(failure) + (hint if contestant.name == "libgomp" else "")
+        return str(failure) + HINTS.get(contestant.name, "")
     return None

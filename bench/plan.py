@@ -18,7 +18,6 @@ class Workload:
     name: str
     workers: tuple[str, ...] = ("pin", "omp", "malloc")
     pinned_only: bool = False
-    has_peers: bool = True
     based_on: str = ""  # the worker's name for it, where that differs
     heap: str = ""  # a heap other than the worker's usual one
     program: tuple[str, ...] = ()  # timed whole, in place of a worker
@@ -30,7 +29,8 @@ class Workload:
 
     @property
     def is_missing(self) -> bool:
-        return bool(self.program) and not shutil.which(self.program[0])
+        is_installed = self.program and "{bench}" not in self.program[0]
+        return bool(is_installed) and not shutil.which(self.program[0])
 
 
 # Patterns of large blocks, with the most that pinned over live may be; and jobs that must scale.
@@ -40,20 +40,31 @@ JOBS = ("ranges", "holds", "regions", "allocators")
 WORKLOADS = [
     Workload("pair"),
     Workload("pair-unpinned", ("omp",), based_on="pair", heap="unpinned"),
+    Workload("burst"),
     Workload("churn-10k"),
     Workload("churn-100k"),
     # libgomp would need many minutes to warm up.
     Workload("churn-1m", ("pin", "malloc")),
     Workload("handoff"),
     Workload("staging"),
+    Workload("staging-new"),
     Workload("staging-held", ("pin",), based_on="staging", heap="held"),
+    Workload("dealt"),
     Workload("server"),
     Workload("crowd"),
+    Workload("crowd-2"),
     Workload("cold", pinned_only=True),
     Workload("cold-129m", pinned_only=True),
     Workload("state", ("pin",)),
     *(Workload(f"big-{name}", ("counted",), based_on=name) for name in PATTERNS),
-    *(Workload(f"x10-{name}", ("counted",), has_peers=False, based_on=name) for name in JOBS),
+    *(Workload(f"x10-{name}", ("counted",), based_on=name) for name in JOBS),
+    Workload("empty", ("python",)),
+    Workload("maps", ("malloc",), program=("{bench}/programs/maps",)),
+    Workload(
+        "compiler",
+        ("malloc",),
+        program=("clang++", "-O1", "-S", "-o", "-", str(PROGRAMS / "maps.cc")),
+    ),
     Workload("true", ("malloc",), program=("/bin/true",)),
     Workload(
         "sqlite",
@@ -169,35 +180,50 @@ def growth_beside_fastest(get: Lookup, row: Row) -> tuple[str, float]:
     return f"growth from 100k: preload {ours:.2f} / {peer} {theirs:.2f}", ours / theirs
 
 
-LEVEL = Target(beside_fastest, "<=", 1.10)
-COMPARED = Target(beside_fastest)
+LEVEL = Target(beside_fastest, "<=", 1.05)
+AHEAD = beats_libgomp("pin", 1)
 COMPACT = (own("pin", "<=", 1.30),)
 LEAN = (own("pin", "<", 3), own("preload", "<", 3))
+MEAN_BOUND = 0.9  # on the geometric mean of the figures that LEVEL judges
 
 ROWS = [
     Row("pair", NS, (beats_libgomp("pin", 6), beats_libgomp("omp", 4), LEVEL)),
     Row("pair-unpinned", NS, (adds("omp", "libgomp", "<=", 3),)),
+    Row("burst", NS, (AHEAD, LEVEL)),
     Row("churn-10k", NS, (beats_libgomp("pin", 100), beats_libgomp("omp", 80), LEVEL)),
     Row("churn-10k", PINNED),
     Row("churn-10k", METADATA, LEAN),
-    Row("churn-100k", NS, (LEVEL,)),
+    Row("churn-100k", NS, (AHEAD, LEVEL)),
     Row("churn-100k", PINNED, COMPACT),
     Row("churn-100k", METADATA, LEAN),
-    Row("churn-1m", NS, (COMPARED, Target(growth_beside_fastest, "<=", 1))),
+    Row("churn-1m", NS, (LEVEL, Target(growth_beside_fastest, "<=", 1))),
     Row("churn-1m", PINNED),
     Row("churn-1m", METADATA, LEAN),
     Row("handoff", NS, (beats_libgomp("pin", 8), LEVEL)),
-    Row("staging", NS, (LEVEL,)),
+    Row("staging", NS, (AHEAD, LEVEL)),
     Row("staging", PINNED, COMPACT),
     Row("staging", METADATA, LEAN),
     Row("staging", CALLS),
+    Row("staging-new", NS, (AHEAD, LEVEL)),
+    Row("staging-new", CALLS),
     Row("staging-held", NS),
     Row("staging-held", PINNED),
-    Row("server", NS, (COMPARED,)),
-    Row("crowd", NS, (COMPARED,)),
-    Row("cold", MS, (beats_libgomp("pin", 2),)),
+    Row("dealt", NS, (AHEAD, LEVEL)),
+    Row("server", NS, (AHEAD, LEVEL)),
+    Row("crowd", NS, (AHEAD, LEVEL)),
+    Row("crowd-2", NS, (AHEAD, LEVEL)),
+    Row(
+        "cold",
+        MS,
+        (
+            beats_libgomp("pin", 2),
+            Target(ratio("pin", "bare"), "<=", 1.1),
+            Target(ratio("preload", "bare"), "<=", 1.1),
+        ),
+    ),
     Row("cold-129m", LOCKED_MIB, (own("pin", "<=", 132),)),
     Row("state", NS, (own("pin", "<", 10),)),
+    Row("empty", NS, (Target(ratio("package", "numpy"), "<=", 3),)),
     *(
         Row(f"big-{name}", metric, (own("counted", "<=", bound),))
         for name, most in PATTERNS.items()
@@ -206,6 +232,5 @@ ROWS = [
     *(Row(f"x10-{name}", GROWTH, (own("counted", "<=", 20),)) for name in JOBS),
     Row("true", MS, (adds("preload", "glibc", "<", 1),)),
     Row("true", LOCKED_KIB, (own("preload", "<", 256),)),
-    Row("sqlite", MS, (COMPARED,)),
-    Row("python", MS, (COMPARED,)),
+    *(Row(name, MS, (LEVEL,)) for name in ("maps", "compiler", "sqlite", "python")),
 ]

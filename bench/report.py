@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import statistics
 from collections import Counter
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from contestants import Outcome
-from plan import ROWS, Metric, Row
+from plan import LEVEL, MEAN_BOUND, ROWS, Metric, Row
 
 Cell = tuple[str, str]  # workload, contestant
 LABEL_WIDTH = 27
@@ -86,6 +87,20 @@ def target_lines(results: Results, row: Row, verdicts: Counter[str]) -> Iterator
         yield text
 
 
+def mean_lines(results: Results, verdicts: Counter[str]) -> Iterator[str]:
+    figures = []
+    for row in results.rows():
+        with contextlib.suppress(KeyError):
+            if LEVEL in row.targets:
+                figures.append(LEVEL.judge(results.median, row)[1])
+    if len(figures) > 1:
+        mean = statistics.geometric_mean(figures)
+        verdict = "met" if mean <= MEAN_BOUND else "MISSED"
+        verdicts[verdict] += 1
+        text = f"preload / fastest peer, geometric mean of {len(figures)} = {mean:.3f}"
+        yield f"{text:<63} target <= {MEAN_BOUND:<6g}{verdict}"
+
+
 def table(results: Results) -> Iterator[str]:
     verdicts: Counter[str] = Counter()
     yield line("", [f"{name} " for name in results.contestants])
@@ -94,6 +109,7 @@ def table(results: Results) -> Iterator[str]:
         if set(cells) != {ABSENT}:
             yield line(f"{row.workload:<15}{row.metric.unit}", cells)
         yield from target_lines(results, row, verdicts)
+    yield from mean_lines(results, verdicts)
     yield ""
     if any(map(results.cut_short, results.outcomes)):
         yield "* not yet in a steady state when the warm-up ran out of time; see --warm-up"

@@ -2,7 +2,7 @@
 #include "worker.h"
 
 #include "tool/workloads/harness.h"
-#include "tool/workloads/workloads.h"
+#include "tool/workloads/patterns.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -50,6 +50,8 @@ int main(int argc, char **argv)
 	if (!workload || !trial.heap || (argc > 3 && !parse_seconds(argv[3], &trial.seconds)) ||
 	    (argc > 4 && !parse_seconds(argv[4], &trial.warm_up_limit)))
 		return usage(argv[0]);
+	if (!trial.heap->drain && workload->run != run_first)
+		give_up("the heap \"%s\" cannot free", trial.heap->name);
 	run_workload(workload, &trial);
 	print_outcome(&trial.outcome);
 	return 0;

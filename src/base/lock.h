@@ -41,6 +41,12 @@ static inline void pin_lock(struct pin_lock *lock)
 		__tsan_acquire(lock);
 }
 
+/* A hint, for a thread that does not hold it. */
+static inline bool pin_is_contended(const struct pin_lock *lock)
+{
+	return pin_load(&lock->word) != PIN_LOCK_FREE;
+}
+
 /* The C library has no gettid before glibc 2.30. */
 int pin_thread_id(void);
 

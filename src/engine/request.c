@@ -92,6 +92,20 @@ static void *take_small(const struct pin_request *request, struct pin_error *err
 	return first.block;
 }
 
+static inline void *take_stashed(struct pin_pool *pool, const struct pin_want *want)
+{
+	if (pool->has_whole_blocks || want->alignment > PIN_GRANULE || want->size > PIN_STASHED_MOST)
+		return NULL;
+	void *block = pin_cache_alloc_large(pool, want->size, want->owner);
+
+	if (!block && unlikely(pin_is_contended(&pool->lock))) {
+		if (pin_thread_is_new())
+			enrol_thread();
+		pin_cache_open_stash(pool);
+	}
+	return block;
+}
+
 PIN_INLINE void *take(struct pin_request *request, struct pin_error *error)
 {
 	struct pin_pool *pool = request->pool;
@@ -104,6 +118,10 @@ PIN_INLINE void *take(struct pin_request *request, struct pin_error *error)
 				 .alignment = pin_max(request->alignment, PIN_GRANULE),
 				 .owner = request->owner };
 
+	void *block = take_stashed(pool, &want);
+
+	if (block)
+		return block;
 	if (unlikely(pin_policy_of(pool)->is_pinned_on_use))
 		want.slack = want.size / 2;
 	struct pin_extent *extent = find_extent(pool, &want, error);

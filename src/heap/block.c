@@ -117,7 +117,8 @@ void pin_block_recycle(const struct pin_block *block)
 			       (struct pin_slot){ block->base, block->state });
 	} else {
 		pin_store(block->state, 0);
-		pin_pool_give(block->extent, 1);
+		if (!pin_cache_free_large(block->extent))
+			pin_pool_give(block->extent, 1);
 	}
 }
 

@@ -8,7 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { BATCHES_IN_BIN = 2, LOOKS_FOR_ENDED = 2 };
+#define MOST_STACKED_BYTES (256 * PIN_KIB)
+enum { MOST_STACKED = 2047, SWINGS_TO_GROW = 4, LOOKS_FOR_ENDED = 2 };
 
 static struct pin_thread not_yet; /* for a thread that has not needed one */
 static struct pin_thread no_more; /* for one that is exiting */
@@ -30,7 +31,7 @@ void pin_close_shortcut(void)
 
 static struct pin_slot *end_of(const struct pin_cache *cache, unsigned int size_class)
 {
-	return cache->bottoms[size_class] + BATCHES_IN_BIN * cache->batches[size_class];
+	return cache->stacks[size_class].bottom + cache->stacks[size_class].capacity;
 }
 
 /* Unless the cache is open, its floors and ceilings trade places. */
@@ -42,7 +43,8 @@ static void set_state(struct pin_cache *cache, enum pin_cache_state state)
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
 		pin_bin *bin = &cache->bins[size_class];
 
-		pin_store(&bin[is_open ? PIN_FLOOR : PIN_CEILING], cache->bottoms[size_class]);
+		pin_store(&bin[is_open ? PIN_FLOOR : PIN_CEILING],
+			  cache->stacks[size_class].bottom);
 		pin_store(&bin[is_open ? PIN_CEILING : PIN_FLOOR], end_of(cache, size_class));
 	}
 }
@@ -50,10 +52,12 @@ static void set_state(struct pin_cache *cache, enum pin_cache_state state)
 /* A pop that is backing out can leave `top` one below the bottom. */
 static size_t count_in(const struct pin_cache *cache, unsigned int size_class)
 {
+	const struct pin_stack *stack = &cache->stacks[size_class];
+	struct pin_slot *first = stack->bottom + stack->robbed;
 	struct pin_slot *top =
 		atomic_load_explicit(&cache->bins[size_class + PIN_TOP], memory_order_acquire);
 
-	return top > cache->unrobbed[size_class] ? (size_t)(top - cache->unrobbed[size_class]) : 0;
+	return top > first ? (size_t)(top - first) : 0;
 }
 
 typedef void give_function(struct pin_pool *, unsigned int, const struct pin_slot *, size_t);
@@ -61,12 +65,15 @@ typedef void give_function(struct pin_pool *, unsigned int, const struct pin_slo
 static void hand_over(struct pin_cache *cache, give_function *give)
 {
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
+		struct pin_stack *stack = &cache->stacks[size_class];
 		size_t count = count_in(cache, size_class);
 
 		if (count > 0)
-			give(cache->pool, size_class, cache->unrobbed[size_class], count);
-		cache->unrobbed[size_class] += count;
+			give(cache->pool, size_class, stack->bottom + stack->robbed, count);
+		stack->robbed += (uint16_t)count;
 	}
+	pin_stash_empty(&cache->stash);
+	pin_store(&cache->wants_stash, false);
 }
 
 /* Only the owner may, or anyone once the owner is gone. */
@@ -77,8 +84,8 @@ static void empty(struct pin_cache *cache, give_function *give)
 	set_state(cache, PIN_CACHE_CLOSED);
 	hand_over(cache, give);
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		cache->unrobbed[size_class] = cache->bottoms[size_class];
-		pin_store(&cache->bins[size_class + PIN_TOP], cache->bottoms[size_class]);
+		cache->stacks[size_class].robbed = 0;
+		pin_store(&cache->bins[size_class + PIN_TOP], cache->stacks[size_class].bottom);
 	}
 }
 
@@ -171,24 +178,15 @@ bool pin_thread_enrol(void)
 
 static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pin_pool *pool)
 {
-	size_t slot_count = PIN_CLASS_COUNT; /* one below each bin, for a pop that backs out */
-
-	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
-		slot_count += BATCHES_IN_BIN * pin_batch_size(size_class);
-	struct pin_cache *cache =
-		pin_meta_alloc(sizeof(*cache) + slot_count * sizeof(struct pin_slot));
+	struct pin_cache *cache = pin_meta_alloc(sizeof(*cache));
 
 	if (!cache)
 		return NULL;
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		struct pin_slot *bottom =
-			(size_class ? end_of(cache, size_class - 1) : cache->slots) + 1;
-
 		cache->reciprocals[PIN_ENTRY_CACHEABLE | size_class] =
 			(uint32_t)(UINT32_MAX / pin_class_size(size_class) + 1);
-		cache->batches[size_class] = (uint8_t)pin_batch_size(size_class);
-		cache->bottoms[size_class] = cache->unrobbed[size_class] = bottom;
-		pin_store(&cache->bins[size_class + PIN_TOP], bottom);
+		cache->stacks[size_class].bottom = cache->no_slots + 1;
+		pin_store(&cache->bins[size_class + PIN_TOP], cache->no_slots + 1);
 	}
 	set_state(cache, PIN_CACHE_CLOSED);
 	memcpy(cache->classes_by_size, pin_classes_by_size, sizeof(pin_classes_by_size));
@@ -235,6 +233,45 @@ static bool lock_open(struct pin_cache *cache)
 	return true;
 }
 
+/* Gives a stack two batches, or twice what it has.  The cache is open, under the owner's lock. */
+static bool enlarge(struct pin_cache *cache, unsigned int size_class)
+{
+	struct pin_stack *stack = &cache->stacks[size_class];
+	pin_bin *bin = &cache->bins[size_class];
+	size_t old_capacity = stack->capacity;
+	size_t capacity = old_capacity ? 2 * old_capacity + 1 : 2 * pin_batch_size(size_class) - 1;
+	size_t count = count_in(cache, size_class);
+
+	if (capacity > MOST_STACKED || capacity * pin_class_size(size_class) > MOST_STACKED_BYTES)
+		return false;
+	struct pin_slot *slots = pin_meta_alloc((capacity + 1) * sizeof(*slots));
+	struct pin_slot *old = stack->bottom;
+
+	if (!slots)
+		return false;
+	stack->bottom = memcpy(slots + 1, old, count * sizeof(*slots));
+	stack->capacity = (uint16_t)capacity;
+	pin_store(&bin[PIN_TOP], stack->bottom + count);
+	pin_store(&bin[PIN_FLOOR], stack->bottom);
+	pin_store(&bin[PIN_CEILING], end_of(cache, size_class));
+	if (old_capacity)
+		pin_meta_free(old - 1, (old_capacity + 1) * sizeof(*slots));
+	return true;
+}
+
+static void *refill(struct pin_cache *cache, unsigned int size_class, uint16_t owner)
+{
+	struct pin_stack *stack = &cache->stacks[size_class];
+
+	if (stack->capacity == 0 && !enlarge(cache, size_class))
+		return NULL;
+	stack->was_refilled = true;
+	pin_store(&cache->bins[size_class + PIN_TOP],
+		  stack->bottom + pin_central_take(cache->pool, size_class, stack->bottom,
+						   pin_batch_size(size_class)));
+	return pin_bin_pop(&cache->bins[size_class], owner);
+}
+
 void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t owner)
 {
 	struct pin_cache *cache = own_cache(pool);
@@ -244,14 +281,12 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 	if (block)
 		return block;
 	if (cache && lock_open(cache)) {
-		struct pin_slot *bottom = cache->bottoms[size_class];
+		block = refill(cache, size_class, owner);
+		bool has_asked = cache->stacks[size_class].capacity > 0;
 
-		pin_store(&cache->bins[size_class + PIN_TOP],
-			  bottom + pin_central_take(pool, size_class, bottom,
-						    cache->batches[size_class]));
-		block = pin_bin_pop(&cache->bins[size_class], owner);
 		pin_unlock(&pin_own_thread->lock);
-		return block;
+		if (has_asked)
+			return block;
 	}
 	if (pin_central_take(pool, size_class, &slot, 1) == 0)
 		return NULL;
@@ -259,18 +294,27 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 	return slot.block;
 }
 
-/* Those at the bottom have waited longest, so the processor's cache has least of them. */
+/* A stack that keeps running dry and over is too small for the thread's swings.  Otherwise those at
+ * the bottom go: they have waited longest, so the processor's cache has least of them. */
 static void make_room(struct pin_cache *cache, unsigned int size_class)
 {
-	struct pin_slot *bottom = cache->bottoms[size_class];
+	struct pin_stack *stack = &cache->stacks[size_class];
 	pin_bin *top = &cache->bins[size_class + PIN_TOP];
-	size_t batch = cache->batches[size_class];
+	size_t kept = stack->capacity / 2;
+	size_t given = stack->capacity - kept;
 
 	if (pin_load(top) < end_of(cache, size_class))
 		return;
-	pin_central_give(cache->pool, size_class, bottom, batch);
-	memmove(bottom, bottom + batch, (BATCHES_IN_BIN - 1) * batch * sizeof(*bottom));
-	pin_store(top, end_of(cache, size_class) - batch);
+	stack->swings += stack->was_refilled;
+	stack->was_refilled = false;
+	if (stack->swings == SWINGS_TO_GROW || given == 0) {
+		stack->swings = 0;
+		if (enlarge(cache, size_class) || given == 0)
+			return;
+	}
+	pin_central_give(cache->pool, size_class, stack->bottom, given);
+	memcpy(stack->bottom, stack->bottom + given, kept * sizeof(*stack->bottom));
+	pin_store(top, stack->bottom + kept);
 }
 
 static bool is_cacheable(const void *block)
@@ -297,6 +341,58 @@ void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_s
 	}
 	pin_store(slot.state, 0);
 	pin_slabs_give(pool, size_class, &slot, 1);
+}
+
+/* A user's cap on idle memory could not see the areas that a stash keeps. */
+void pin_cache_open_stash(struct pin_pool *pool)
+{
+	struct pin_cache *cache = pin_settings()->cache_max.is_set ? NULL : own_cache(pool);
+
+	if (cache)
+		pin_store(&cache->wants_stash, true);
+}
+
+/* Returns with the thread's lock held, unless it gives NULL. */
+static inline struct pin_stash *lock_stash(const struct pin_pool *pool, size_t size)
+{
+	struct pin_cache *cache = pin_own_thread->fast[pool->index];
+
+	return cache && pin_load(&cache->wants_stash) && size <= PIN_STASHED_MOST &&
+			       lock_open(cache)
+		       ? &cache->stash
+		       : NULL;
+}
+
+void *pin_cache_alloc_large(struct pin_pool *pool, size_t size, uint16_t owner)
+{
+	struct pin_stash *stash = lock_stash(pool, size);
+
+	if (!stash)
+		return NULL;
+	struct pin_extent *extent = pin_stash_take(stash, size);
+
+	pin_unlock(&pin_own_thread->lock);
+	if (!extent)
+		return NULL;
+	extent->note = 0;
+	pin_store(&extent->state, owner);
+	return extent->base;
+}
+
+bool pin_cache_free_large(struct pin_extent *extent)
+{
+	const struct pin_area *area = extent->area;
+	struct pin_stash *stash = lock_stash(area->pool, extent->size);
+
+	if (!stash)
+		return false;
+	/* Under the lock, so that a retirement either shows here or finds the block. */
+	bool may_keep = !pin_load(&area->is_retired) && !pin_load(&area->is_altered);
+
+	if (may_keep)
+		pin_stash_put(stash, extent);
+	pin_unlock(&pin_own_thread->lock);
+	return may_keep;
 }
 
 void pin_cache_flush(struct pin_pool *pool)
@@ -363,6 +459,15 @@ void pin_caches_bypass(bool is_on)
 	pin_store(&is_bypass_asked, is_on);
 }
 
+static size_t bytes_in(const struct pin_cache *cache)
+{
+	size_t bytes = cache->stash.bytes;
+
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
+		bytes += count_in(cache, size_class) * pin_class_size(size_class);
+	return bytes;
+}
+
 size_t pin_cached_bytes(const struct pin_pool *only)
 {
 	size_t bytes = 0;
@@ -371,11 +476,8 @@ size_t pin_cached_bytes(const struct pin_pool *only)
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
 		PIN_GUARD(&thread->lock);
 		for (const struct pin_cache *cache = thread->caches; cache; cache = cache->next)
-			for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT;
-			     size_class++)
-				if (!only || cache->pool == only)
-					bytes += count_in(cache, size_class) *
-						 pin_class_size(size_class);
+			if (!only || cache->pool == only)
+				bytes += bytes_in(cache);
 	}
 	return bytes;
 }

@@ -12,7 +12,7 @@
 #include "base/lock.h"
 #include "heap/class.h"
 #include "heap/map.h"
-#include "heap/state.h"
+#include "heap/stash.h"
 
 struct pin_pool;
 
@@ -39,13 +39,21 @@ struct pin_cache {
 	uint32_t reciprocals[UINT8_MAX + 1];
 	uint8_t classes_by_size[PIN_SIZE_STEPS];
 
-	uint8_t batches[PIN_CLASS_COUNT];
-	struct pin_slot *bottoms[PIN_CLASS_COUNT];
-	struct pin_slot *unrobbed[PIN_CLASS_COUNT]; /* under the thread's lock */
-	enum pin_cache_state state;                 /* under the thread's lock */
 	struct pin_pool *pool;
 	struct pin_cache *next;
-	struct pin_slot slots[];
+	atomic_bool wants_stash; /* since the owner found the pool's lock taken */
+
+	/* Under the thread's lock. */
+	enum pin_cache_state state;
+	struct pin_stack {
+		struct pin_slot *bottom; /* with a slot below, for a pop that backs out */
+		uint16_t capacity;
+		uint16_t robbed;   /* slots from the bottom */
+		bool was_refilled; /* since it last overflowed */
+		uint8_t swings;    /* from dry to overflowing, at this capacity */
+	} stacks[PIN_CLASS_COUNT];
+	struct pin_slot no_slots[1]; /* the bottom's neighbour, for a stack with no capacity */
+	struct pin_stash stash;
 };
 
 /* Outlives its thread, to be used by another. */
@@ -154,6 +162,12 @@ void pin_thread_leave(void);
 /* The slow ways.  The first gives NULL when the central has no block either. */
 void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t owner);
 void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_slot slot);
+
+/* Large blocks pass through a cache only while threads meet at the pool's lock, so a pool with one
+ * user stays as compact as it can be.  These give NULL and false where the pool must be asked. */
+void pin_cache_open_stash(struct pin_pool *pool);
+void *pin_cache_alloc_large(struct pin_pool *pool, size_t size, uint16_t owner);
+bool pin_cache_free_large(struct pin_extent *extent);
 
 /* Return cached blocks to their slabs: this thread's in one pool, or everybody's in all. */
 void pin_cache_flush(struct pin_pool *pool);

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define SLAB_BYTES (64 * PIN_KIB)
-#define BATCH_BYTES (64 * PIN_KIB)
+#define BATCH_BYTES (32 * PIN_KIB)
 enum { LEAST_BATCH = 4, MOST_BATCH = 64, STACKED_BATCHES = 2, LEAST_BLOCKS = 8 };
 
 size_t pin_batch_size(unsigned int size_class)

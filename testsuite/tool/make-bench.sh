@@ -50,6 +50,9 @@ else
 	echo "skipped in part: there is no libgomp with omp_alloc"
 fi
 
+ends 0 "${quick[@]}" -w pair -c glibc --malloc idle=libm.so.6
+matches '^skipped: idle: libm.so.6 does not replace malloc'
+
 # A contestant that ought to pin and does not gives no figure.
 ends 0 env PINALLOC_ALLOCATOR=pinned=false "${quick[@]}" -w pair -c pin,glibc
 matches '^skipped: pin: its blocks were not locked'

@@ -20,6 +20,8 @@ struct heap {
 	void (*prepare)(void);
 	/* Allocates a block and frees it, count times. */
 	void (*pair)(size_t size, size_t count);
+	/* Allocates count blocks, then frees half in that order and half in reverse. */
+	void (*burst)(void **blocks, size_t size, size_t count);
 	/* Allocates blocks[i] with the size of steps[i]. */
 	void (*fill)(void **blocks, const struct step *steps, size_t count);
 	/* Frees the block in each step's slot and allocates another there. */

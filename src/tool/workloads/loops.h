@@ -32,6 +32,16 @@ static void pair_loop(size_t size, size_t count)
 		heap_free(alloc_and_touch(size));
 }
 
+static void burst_loop(void **blocks, size_t size, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		blocks[i] = alloc_and_touch(size);
+	for (size_t i = 0; i < count / 2; i++)
+		heap_free(blocks[i]);
+	for (size_t i = count; i > count / 2; i--)
+		heap_free(blocks[i - 1]);
+}
+
 static void fill_loop(void **blocks, const struct step *steps, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
@@ -56,7 +66,8 @@ static void drain_loop(void *const *blocks, size_t count)
 	}
 }
 
-#define HEAP_LOOPS \
-	.pair = pair_loop, .fill = fill_loop, .replace = replace_loop, .drain = drain_loop
+#define HEAP_LOOPS                                                                          \
+	.pair = pair_loop, .burst = burst_loop, .fill = fill_loop, .replace = replace_loop, \
+	.drain = drain_loop
 
 #endif

@@ -6,6 +6,7 @@
 
 /* On one thread. */
 void run_pair(struct trial *trial, const struct shape *shape);
+void run_burst(struct trial *trial, const struct shape *shape);
 void run_churn(struct trial *trial, const struct shape *shape);
 void run_staging(struct trial *trial, const struct shape *shape);
 void run_first(struct trial *trial, const struct shape *shape);
@@ -14,6 +15,7 @@ void run_lookups(struct trial *trial, const struct shape *shape);
 /* On several. */
 void run_handoff(struct trial *trial, const struct shape *shape);
 void run_server(struct trial *trial, const struct shape *shape);
+void run_dealt(struct trial *trial, const struct shape *shape);
 void run_crowd(struct trial *trial, const struct shape *shape);
 
 #endif

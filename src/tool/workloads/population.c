@@ -28,16 +28,22 @@ static struct step *draw_steps(const struct shape *shape, size_t count, uint64_t
 	return steps;
 }
 
-void population_create(struct population *population, const struct heap *heap,
-		       const struct shape *shape, uint64_t seed)
+void population_plan(struct population *population, const struct heap *heap,
+		     const struct shape *shape, uint64_t seed)
 {
 	*population = (struct population){ .heap = heap, .shape = shape };
 	population->blocks = map_table(shape->live, sizeof(void *));
 	population->ledger = draw_steps(shape, shape->live, &seed);
 	population->steps = draw_steps(shape, shape->steps, &seed);
-	heap->fill(population->blocks, population->ledger, shape->live);
 	for (size_t i = 0; i < shape->live; i++)
 		population->live_bytes += population->ledger[i].size;
+}
+
+void population_create(struct population *population, const struct heap *heap,
+		       const struct shape *shape, uint64_t seed)
+{
+	population_plan(population, heap, shape, seed);
+	heap->fill(population->blocks, population->ledger, shape->live);
 }
 
 void population_replace(void *context, size_t count)

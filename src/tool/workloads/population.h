@@ -20,7 +20,9 @@ struct population {
 /* A number in [0, 1).  The same seed gives every heap the same sequence. */
 double draw_fraction(uint64_t *seed);
 
-/* Draws the steps and allocates the first blocks. */
+/* These draw the steps, and the second allocates the first blocks too. */
+void population_plan(struct population *population, const struct heap *heap,
+		     const struct shape *shape, uint64_t seed);
 void population_create(struct population *population, const struct heap *heap,
 		       const struct shape *shape, uint64_t seed);
 

@@ -7,6 +7,8 @@
 
 #define SEED 1
 #define WARM_UP_STRIDE 1024
+#define STAGING_WARM_UP 32768
+#define SHORTEST_BURST 25
 
 struct pairs {
 	const struct heap *heap;
@@ -29,12 +31,47 @@ void run_pair(struct trial *trial, const struct shape *shape)
 	trial_note_one_block(trial, shape->smallest);
 }
 
-/* The warm-up is one round of the steps.  Memory is judged there, and so after
- * the same operations for every heap, however fast. */
-static bool still_warming_up(struct trial *trial, const struct population *population,
+struct bursts {
+	const struct heap *heap;
+	const struct shape *shape;
+	void **blocks;
+	size_t operations; /* in one round */
+};
+
+/* Each size in steps of the smallest, and with each a count that grows fourfold. */
+static void burst_batch(void *context, size_t rounds)
+{
+	struct bursts *bursts = context;
+	const struct shape *shape = bursts->shape;
+
+	while (rounds-- > 0) {
+		bursts->operations = 0;
+		for (size_t size = shape->smallest; size <= shape->largest;
+		     size += shape->smallest) {
+			for (size_t count = SHORTEST_BURST; count <= shape->live; count *= 4) {
+				bursts->heap->burst(bursts->blocks, size, count);
+				bursts->operations += count;
+			}
+		}
+	}
+}
+
+void run_burst(struct trial *trial, const struct shape *shape)
+{
+	struct bursts bursts = { trial->heap, shape, map_table(shape->live, sizeof(void *)), 0 };
+
+	bind_to_cpu(0);
+	burst_batch(&bursts, 1);
+	trial_time(trial, burst_batch, &bursts, bursts.operations);
+	trial_note_one_block(trial, shape->smallest);
+}
+
+/* The warm-up is a fixed number of steps.  Memory is judged there, and so after the same operations
+ * for every heap, however fast. */
+static bool still_warming_up(struct trial *trial, const struct population *population, size_t steps,
 			     double deadline)
 {
-	if (population->next_step == 0)
+	if (population->next_step % steps == 0)
 		return false;
 	trial->outcome.cut_short = seconds_now() > deadline;
 	return !trial->outcome.cut_short;
@@ -51,7 +88,7 @@ void run_churn(struct trial *trial, const struct shape *shape)
 
 	do
 		population_advance(&population, WARM_UP_STRIDE);
-	while (still_warming_up(trial, &population, deadline));
+	while (still_warming_up(trial, &population, shape->steps, deadline));
 	trial_note_memory(trial, population.live_bytes);
 	trial_time(trial, population_replace, &population, 1);
 }
@@ -75,7 +112,7 @@ void run_staging(struct trial *trial, const struct shape *shape)
 		uint64_t locked = peak_locked > 0 ? kernel_locked_bytes() : 0;
 
 		peak_locked = MAX(peak_locked, locked);
-	} while (still_warming_up(trial, &population, deadline));
+	} while (still_warming_up(trial, &population, STAGING_WARM_UP, deadline));
 	trial_note_memory(trial, peak_live);
 	trial->outcome.locked_bytes = peak_locked;
 	trial_time(trial, population_replace, &population, 1);

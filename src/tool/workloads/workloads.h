@@ -13,6 +13,7 @@ struct shape {
 	uint32_t smallest; /* sizes are log-uniform between these two */
 	uint32_t largest;
 	uint32_t steps; /* drawn beforehand, and replayed in a circle */
+	int threads;
 };
 
 struct outcome {

@@ -1,0 +1,176 @@
+/* caches.c - a thread's stacks grow with its swings, and its stash serves large blocks safely. */
+#include "heap/block.h"
+#include "heap/cache.h"
+#include "support/helpers.h"
+
+enum { SWING = 1600 };
+
+static struct pin_pool *pool_of(const void *block)
+{
+	return pin_pool_at((unsigned int)pin_packed_pool(pin_map_area(block)));
+}
+
+static void swing(size_t size, int times)
+{
+	static void *blocks[SWING];
+
+	while (times-- > 0) {
+		alloc_many(blocks, SWING, size, NULL);
+		for (int i = 0; i < SWING; i++)
+			fill_pattern(blocks[i], size, (uint64_t)i);
+		for (int i = 0; i < SWING; i++)
+			ck_require(has_pattern(blocks[i], size, (uint64_t)i), "a block is shared");
+		free_many(blocks, SWING);
+	}
+}
+
+START_TEST(a_stack_grows_only_with_repeated_swings)
+{
+	swing(64, 1);
+	ck_assert_uint_le(pin_cached_bytes(NULL), 128 * 64);
+	swing(64, 30);
+	ck_assert_uint_ge(pin_cached_bytes(NULL), SWING * 64);
+	assert_nothing_left();
+}
+END_TEST
+
+START_TEST(a_stack_stays_within_its_bytes)
+{
+	swing(1024, 30);
+	ck_assert_uint_le(pin_cached_bytes(NULL), 256 * KIB);
+	assert_nothing_left();
+}
+END_TEST
+
+/* As if this thread had met another at the pool's lock. */
+static void open_stash(void)
+{
+	void *small = must_alloc(16, NULL);
+	struct pin_pool *pool = pool_of(small);
+
+	pin_free(must_alloc(3 * MIB, NULL));
+	pin_free(small);
+	pin_cache_flush(pool);
+	pin_cache_open_stash(pool);
+}
+
+static char *stashed(size_t size)
+{
+	char *block = must_alloc(size, NULL);
+
+	pin_free(block);
+	ck_assert_uint_eq(pin_cached_bytes(NULL), size);
+	return block;
+}
+
+START_TEST(one_thread_stashes_nothing)
+{
+	pin_free(must_alloc(16, NULL));
+	pin_trim();
+	pin_free(must_alloc(100 * KIB, NULL));
+	ck_assert_uint_eq(pin_cached_bytes(NULL), 0);
+}
+END_TEST
+
+START_TEST(a_stashed_block_serves_a_near_size_and_is_cleared)
+{
+	open_stash();
+	char *block = memset(stashed(100 * KIB), 1, 100 * KIB);
+	void *others[] = { must_alloc(76 * KIB, NULL), must_alloc(104 * KIB, NULL),
+			   must_succeed(pin_aligned_alloc(64 * KIB, 100 * KIB, NULL)) };
+
+	ck_assert_uint_eq(pin_cached_bytes(NULL), 100 * KIB);
+	ck_assert_ptr_eq(pin_calloc(1, 80 * KIB, NULL), block);
+	ck_assert(is_zeroed(block, 80 * KIB));
+	pin_free(block);
+	free_many(others, COUNT_OF(others));
+	assert_nothing_left();
+}
+END_TEST
+
+static void free_twice(void *unused)
+{
+	(void)unused;
+	open_stash();
+	pin_free(stashed(100 * KIB));
+}
+
+START_TEST(a_second_free_of_a_stashed_block_is_fatal)
+{
+	assert_aborts(free_twice, NULL, "double free");
+}
+END_TEST
+
+static void allocate_afresh(void *inherited)
+{
+	char *block = must_alloc(100 * KIB, NULL);
+
+	ck_assert_ptr_ne(block, inherited);
+	assert_locked(block, 100 * KIB);
+}
+
+START_TEST(a_child_gets_nothing_from_its_parents_stash)
+{
+	open_stash();
+	in_child(allocate_afresh, stashed(100 * KIB));
+}
+END_TEST
+
+START_TEST(a_users_cap_keeps_the_stash_closed)
+{
+	setenv("PINALLOC_CACHE_MAX", "1G", 1);
+	open_stash();
+	pin_free(must_alloc(100 * KIB, NULL));
+	ck_assert_uint_eq(pin_cached_bytes(NULL), 0);
+}
+END_TEST
+
+static void stash_one(void)
+{
+	open_stash();
+	stashed(100 * KIB);
+}
+
+START_TEST(trim_reaches_a_sleeping_threads_stash)
+{
+	struct idle_thread idle;
+
+	start_idle_thread(&idle, stash_one);
+	assert_nothing_left();
+	end_idle_thread(&idle);
+}
+END_TEST
+
+START_TEST(a_stash_stays_within_its_bounds)
+{
+	size_t size = _i ? 2 * MIB : 36 * KIB;
+	int count = _i ? 12 : 60;
+	void *blocks[60];
+
+	open_stash();
+	alloc_many(blocks, count, size, NULL);
+	pin_cache_open_stash(pool_of(blocks[0]));
+	free_many(blocks, count);
+	ck_assert_uint_eq(pin_cached_bytes(NULL), _i ? 16 * MIB : PIN_STASH_PLACES * size);
+	assert_nothing_left();
+}
+END_TEST
+
+void add_tests(Suite *suite)
+{
+	if (!can_lock(8 * MIB, "caches") ||
+	    !runs_if(!has_red_zones(), "caches", "blocks without red zones"))
+		return;
+	TCase *tcase = add_case(suite, "caches");
+
+	tcase_add_test(tcase, a_stack_grows_only_with_repeated_swings);
+	tcase_add_test(tcase, a_stack_stays_within_its_bytes);
+	tcase_add_test(tcase, one_thread_stashes_nothing);
+	tcase_add_test(tcase, a_stashed_block_serves_a_near_size_and_is_cleared);
+	tcase_add_test(tcase, a_second_free_of_a_stashed_block_is_fatal);
+	tcase_add_test(tcase, a_child_gets_nothing_from_its_parents_stash);
+	tcase_add_test(tcase, a_users_cap_keeps_the_stash_closed);
+	tcase_add_test(tcase, trim_reaches_a_sleeping_threads_stash);
+	tcase_add_loop_test(tcase, a_stash_stays_within_its_bounds, 0,
+			    can_lock(64 * MIB, "a full stash") ? 2 : 1);
+}
