@@ -18,6 +18,7 @@ FORWARD(void *, calloc, (size_t count, size_t size), (count, size))
 FORWARD(void *, realloc, (void *block, size_t size), (block, size))
 FORWARD(void *, memalign, (size_t alignment, size_t size), (alignment, size))
 FORWARD(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
-FORWARD(int, posix_memalign, (void **block, size_t alignment, size_t size), (block, alignment, size))
+FORWARD(int, posix_memalign, (void **block, size_t alignment, size_t size),
+	(block, alignment, size))
 FORWARD(size_t, malloc_usable_size, (void *block), (block))
 FORWARD(void, free, (void *block), (block))

@@ -186,7 +186,8 @@ static void measure(void (*step)(long), long steps)
 int main(int argc, char **argv)
 {
 	const char *name = argc > 2 ? argv[2] : "";
-	long steps = getenv("STEPS") ? strtol(getenv("STEPS"), NULL, 10) : USUAL_STEPS;
+	const char *given = getenv("STEPS");
+	long steps = given ? strtol(given, NULL, 10) : USUAL_STEPS;
 
 	is_peer = argc > 1 && strcmp(argv[1], "pow2") == 0;
 	srand48(strtol(getenv("SEED") ?: "1", NULL, 10));

@@ -6,7 +6,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <gnu/lib-names.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,7 +68,7 @@ static const struct heap bare_heap = { .name = "bare", .fill = fill_barely };
 static __attribute__((constructor)) void check_preload(void)
 {
 	const char *preload = getenv("LD_PRELOAD");
-	void *libc = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
+	void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
 
 	if (preload && *preload && dlsym(RTLD_DEFAULT, "malloc") == dlsym(libc, "malloc"))
 		give_up("%s does not replace malloc", preload);

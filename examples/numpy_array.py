@@ -2,7 +2,6 @@
 """Pinned NumPy arrays.  It needs the package: pip install the top folder of this project."""
 
 import numpy as np
-
 import pinalloc
 
 image = pinalloc.zeros((480, 640), np.float32)

@@ -5,10 +5,14 @@
 
 #define SYMBOL(name, parameters) { #name, offsetof(struct cuda_driver, name), false },
 #define NEWER_SYMBOL(name, parameters) { #name, offsetof(struct cuda_driver, name), true },
-#define ALL_SYMBOLS                                                                 \
-	CUDA_FUNCTIONS(SYMBOL)                                                      \
-	CUDA_NEWER_FUNCTIONS(NEWER_SYMBOL) CUDA_USER_OBJECT_FUNCTIONS(NEWER_SYMBOL) \
-		CUDA_CAPTURE_INFO_FUNCTION(NEWER_SYMBOL) NEWER_SYMBOL(cuLogsCurrent, )
+/* clang-format off */
+#define ALL_SYMBOLS \
+	CUDA_FUNCTIONS(SYMBOL) \
+	CUDA_NEWER_FUNCTIONS(NEWER_SYMBOL) \
+	CUDA_USER_OBJECT_FUNCTIONS(NEWER_SYMBOL) \
+	CUDA_CAPTURE_INFO_FUNCTION(NEWER_SYMBOL) \
+	NEWER_SYMBOL(cuLogsCurrent, )
+/* clang-format on */
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 struct cuda_driver cuda;

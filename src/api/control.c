@@ -65,7 +65,9 @@ int pin_configure(const char *settings)
 	pin_enter();
 	struct pin_changes *changes = pin_meta_alloc(sizeof(*changes));
 
-	if (changes ? configure(changes, settings, &error) : pin_refuse_metadata(&error)) {
+	if (!changes) {
+		pin_refuse_metadata(&error);
+	} else if (configure(changes, settings, &error)) {
 		if (!changes->given)
 			pin_meta_free(changes, sizeof(*changes));
 		else if (pin_pool_after(NULL)) /* a lower cap on idle memory */

@@ -126,7 +126,7 @@ static bool take_mount(struct pin_cgroup *group, char *line, const char *name)
 	const char *root = take_field(&line);
 	const char *mount_point = take_field(&line);
 
-	if (!mount_point || !append(group, 0, "", mount_point))
+	if (!root || !mount_point || !append(group, 0, "", mount_point))
 		return false;
 	group->mount_length = strlen(mount_point);
 	int hidden = take_steps_up(&root) - take_steps_up(&name);

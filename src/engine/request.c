@@ -94,7 +94,8 @@ static void *take_small(const struct pin_request *request, struct pin_error *err
 
 static inline void *take_stashed(struct pin_pool *pool, const struct pin_want *want)
 {
-	if (pool->has_whole_blocks || want->alignment > PIN_GRANULE || want->size > PIN_STASHED_MOST)
+	if (pool->has_whole_blocks || want->alignment > PIN_GRANULE ||
+	    want->size > PIN_STASHED_MOST)
 		return NULL;
 	void *block = pin_cache_alloc_large(pool, want->size, want->owner);
 

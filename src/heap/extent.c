@@ -21,6 +21,8 @@ static inline unsigned int bin_of(size_t size)
 static inline unsigned int next_bin(const struct pin_extents *extents, unsigned int bin)
 {
 	unsigned int row = bin / ROW_BINS;
+
+	pin_assert(row < PIN_BIN_ROWS);
 	uint32_t bins = extents->bins_in_use[row] & (UINT32_MAX << bin % ROW_BINS);
 
 	if (!bins) {

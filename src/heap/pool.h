@@ -17,6 +17,7 @@ struct pin_central {
 };
 
 /* Pools are never freed.  What is not constant is written under the lock. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): constants keep off the lock's line */
 struct pin_pool {
 	struct pin_placement placement;
 	uint8_t index;

@@ -91,6 +91,7 @@ static size_t take_from_slab(struct pin_slab *slab, size_t size, struct pin_slot
 	size_t count = pin_min(most, slab->free_count);
 	size_t word = 0;
 
+	pin_assert(pin_is_linked(&slab->link));
 	/* Backwards, so that the thread's stack hands them out in rising order. */
 	for (struct pin_slot *slot = slots + count; slot-- > slots;) {
 		while (slab->free_bits[word] == 0)

@@ -25,9 +25,10 @@ struct pin_extent *pin_stash_take(struct pin_stash *stash, size_t size)
 
 	/* With no early exit and no index, so that the compiler can use vectors. */
 	for (int i = 0; i < PIN_STASH_PLACES; i++) {
-		int16_t fit = stash->granules[i] < wanted ? INT16_MAX : stash->granules[i];
+		int16_t fit =
+			(int16_t)(stash->granules[i] < wanted ? INT16_MAX : stash->granules[i]);
 
-		best = fit < best ? fit : best;
+		best = (int16_t)(fit < best ? fit : best);
 	}
 	if (best > wanted + wanted / 4)
 		return NULL;

@@ -33,7 +33,7 @@ static inline void put_context_if_any(struct context *const *context)
 		put_context(*context);
 }
 
-#define UNTIL_SCOPE_ENDS __attribute__((cleanup(put_context_if_any)))
+#define UNTIL_SCOPE_ENDS __attribute__((cleanup(put_context_if_any), unused))
 
 /* Waits for the work of every context, as the driver's free does.  False if that has failed, or
  * would spoil a capture. */

@@ -36,19 +36,13 @@ extern const struct entry {
 } entries[ENTRY_COUNT];
 
 /* The handlers, each in the file of its kind. */
-#define AS_PROTOTYPE(handler) CUresult on_##handler(struct call *call);
-#define HANDLERS(X)                                                                   \
-	X(copy)                                                                       \
-	X(batch)                                                                      \
-	X(leave_alone)                                                                \
-	X(query)                                                                      \
-	X(get_attribute)                                                              \
-	X(get_attributes)                                                             \
-	X(get_range)                                                                  \
-	X(host_register)                                                              \
-	X(host_alloc) X(host_free) X(create) X(destroy) X(retain) X(release) X(reset) \
-		X(begin_capture) X(end_capture) X(get_address)
-HANDLERS(AS_PROTOTYPE)
+typedef CUresult call_handler(struct call *call);
+call_handler on_copy, on_batch, on_leave_alone;
+call_handler on_query, on_get_attribute, on_get_attributes, on_get_range;
+call_handler on_host_register, on_host_alloc, on_host_free;
+call_handler on_create, on_destroy, on_retain, on_release, on_reset, on_begin_capture,
+	on_end_capture;
+call_handler on_get_address;
 
 static inline CUresult forward(const struct call *call)
 {

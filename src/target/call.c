@@ -151,6 +151,7 @@ bool pin_call_start(struct pin_target *target, bool is_joining, struct pin_error
 	return pin_fail(error, ENODEV, "it found no device");
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.StackAddressEscape): the analyzer runs no cleanup function */
 void pin_call_stop(const struct pin_target *target)
 {
 	IN_PLUGIN(&(struct pin_error){ 0 });
@@ -172,6 +173,7 @@ void pin_call_describe(const struct pin_target *target, int ordinal,
 		*device = preset;
 	device->name[sizeof(device->name) - 1] = '\0';
 }
+/* NOLINTEND(clang-analyzer-core.StackAddressEscape) */
 
 bool pin_call_range(const struct pin_target *target, enum pin_range_call call,
 		    struct pin_range *range, struct pin_error *error)

@@ -187,8 +187,12 @@ START_TEST(state_is_true_while_the_region_is_being_released)
 	setenv("PINALLOC_CACHE_MAX", "0", 1);
 	pthread_t asker = start_thread(ask_state, NULL);
 
-	for (int i = 0; i < 3000; i++)
-		pin_free(latest = must_alloc(40 * KIB, NULL));
+	for (int i = 0; i < 3000; i++) {
+		void *block = must_alloc(40 * KIB, NULL);
+
+		latest = block;
+		pin_free(block);
+	}
 	is_over = true;
 	join_thread(asker);
 }

@@ -13,9 +13,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
-
 import pinalloc
+import pytest
 from pinalloc import State
 
 MIB = 1 << 20
@@ -76,7 +75,11 @@ def _nothing_is_left():
 def test_empty_and_zeros_take_what_numpys_take(arguments, keywords):
     for ours, theirs in ((pinalloc.empty, np.empty), (pinalloc.zeros, np.zeros)):
         array, model = ours(*arguments, **keywords), theirs(*arguments, **keywords)
-        assert (array.shape, array.dtype, array.strides) == (model.shape, model.dtype, model.strides)
+        assert (array.shape, array.dtype, array.strides) == (
+            model.shape,
+            model.dtype,
+            model.strides,
+        )
         assert array.flags == model.flags
         assert pinalloc.state(array) == State.LOCKED
         assert pinalloc.state(model) == State.UNKNOWN
@@ -171,7 +174,9 @@ def test_errors_have_the_librarys_words():
 
 def test_a_fallback_lives_as_long_as_its_arrays():
     spare = pinalloc.Allocator(pinned=False)
-    array = pinalloc.Allocator(pool_size=10, fallback="allocator_fb", fb_data=spare).zeros(MIB, "u1")
+    array = pinalloc.Allocator(pool_size=10, fallback="allocator_fb", fb_data=spare).zeros(
+        MIB, "u1"
+    )
     del spare
     gc.collect()
     assert pinalloc.state(array) == State.PAGEABLE
@@ -278,7 +283,10 @@ def test_pinning_releases_the_gil():
 def test_a_tensor_is_read_through_its_methods():
     array = pinalloc.empty((4, 6), "f4")
     tensor = SimpleNamespace(
-        data_ptr=lambda: array.ctypes.data, element_size=lambda: 4, shape=(4, 6), stride=lambda: (6, 1)
+        data_ptr=lambda: array.ctypes.data,
+        element_size=lambda: 4,
+        shape=(4, 6),
+        stride=lambda: (6, 1),
     )
     assert pinalloc.state(tensor) == State.LOCKED
     assert pinalloc._extent(tensor) == pinalloc._extent(array)

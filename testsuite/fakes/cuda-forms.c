@@ -7,6 +7,7 @@
 #include <string.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
 
 enum { DURING_THE_CALL = 2, PER_THREAD_FLAG = 2, BATCH_POINTER = 1 };
 
@@ -224,3 +225,4 @@ CUresult cuGetProcAddress(const char *name, void **found, int version, uint64_t 
 /* A copy that no library which wraps the driver has heard of. */
 DEFINE(cuMemcpyOfTomorrowAsync, (word to, word from, size_t size, CUstream stream), NEEDS_CONTEXT,
        COPY(to, EITHER, from, EITHER, stream))
+/* NOLINTEND(misc-unused-parameters) */

@@ -173,6 +173,7 @@ static struct work of_node(const struct cuda_node *node)
 }
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
 #define ADD(name, convert, ...)                                                           \
 	DEFINE(name, (CUgraphNode * node, CUgraph graph, const void *after, __VA_ARGS__), \
 	       NEEDS_NOTHING, add_work(node, graph, convert(given)))
@@ -235,3 +236,4 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *statu
 					       ?: capture_status(stream, status)
 					       ?: GIVE(graph, stream->capture ? stream->graph : NULL));
 }
+/* NOLINTEND(misc-unused-parameters) */

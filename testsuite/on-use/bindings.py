@@ -3,7 +3,7 @@
 import ctypes
 from typing import Any
 
-from cuda.bindings import driver  # type: ignore[import-not-found]
+from cuda.bindings import driver
 
 SIZE = 4 << 20
 

@@ -162,6 +162,7 @@ static void discarding_keeps_the_pages(void)
 	fake->audit();
 	CU(cuMemcpyHtoD_v2(device, block, SIZE));
 	MUST(device_has(3));
+	free(block);
 }
 
 static void refused(void)

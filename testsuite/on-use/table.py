@@ -68,7 +68,9 @@ def main() -> int:
         is_legacy = "_" not in name and name + "_v2" in roles
         if (re.match(CONCERN, name) or name.split("_")[0] in bare) and not is_legacy:
             faults += [] if name in roles else [f"{name} is exported, but not in the table"]
-    faults += [f"{name} is not exported" for name in roles if exports and name not in exports.split()]
+    faults += [
+        f"{name} is not exported" for name in roles if exports and name not in exports.split()
+    ]
     print(*faults, f"compared {compared} of {len(roles)}", sep="\n")
     return int(bool(faults) or compared < 100)
 

@@ -20,6 +20,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifndef MADV_COLD
+#define MADV_COLD 20
+#define MADV_PAGEOUT 21
+#endif
+
 enum { SLOTS = 24, MAPPED_FROM = 128 << 10, MOST_LOCKED = 6 << 20, MOST_DESCRIPTORS = 128 };
 
 static struct block {

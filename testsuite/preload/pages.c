@@ -301,7 +301,7 @@ static void stop_here(int signal)
 {
 	(void)signal;
 	sem_post(&stopped);
-	while (sem_wait(&resumed) != 0)
+	while (sem_wait(&resumed) != 0) /* NOLINT(bugprone-signal-handler): as collectors do */
 		;
 }
 

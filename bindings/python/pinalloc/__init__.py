@@ -157,7 +157,7 @@ def register(array: _Array) -> Iterator[_Array]:
     """Pin an existing array in place.  Wait for its copies before the block of code ends."""
     # A buffer that is lent cannot be resized.
     is_buffer = not isinstance(array, np.ndarray) and not hasattr(array, "data_ptr")
-    with memoryview(array) if is_buffer else contextlib.nullcontext():  # type: ignore[arg-type]
+    with memoryview(array if is_buffer else b""):  # type: ignore[arg-type]
         address, size = _extent(array)
         try:
             if size:

@@ -9,6 +9,9 @@
 
 static size_t heap_bytes(void)
 {
+#ifndef __GLIBC__ /* NVIDIA's driver needs it */
+	skip("this C library cannot tell the size of its heap");
+#else
 #if __GLIBC_PREREQ(2, 33)
 	struct mallinfo2 heap = mallinfo2();
 #else
@@ -16,6 +19,7 @@ static size_t heap_bytes(void)
 #endif
 
 	return (size_t)heap.uordblks + (size_t)heap.hblkhd;
+#endif
 }
 
 static int count_threads(void)

@@ -175,10 +175,16 @@ pthread_t start_on_cpu(int index, void *(*body)(void *), void *arg)
 	pthread_t thread;
 
 	pthread_attr_init(&attributes);
-	int error = pthread_attr_setaffinity_np(&attributes, sizeof(cpu), &cpu);
+#ifdef __GLIBC__
+	int error = pthread_attr_setaffinity_np(&attributes, sizeof(cpu), &cpu)
+			    ?: pthread_create(&thread, &attributes, body, arg);
+#else /* musl can only move a thread that runs, and it may have ended by then */
+	int error = pthread_create(&thread, &attributes, body, arg);
 
 	if (!error)
-		error = pthread_create(&thread, &attributes, body, arg);
+		pthread_setaffinity_np(thread, sizeof(cpu), &cpu);
+#endif
+
 	if (error)
 		give_up("cannot start a thread: %s", strerror(error));
 	pthread_attr_destroy(&attributes);
