@@ -46,6 +46,12 @@ class BuildWithLibrary(build_ext):
         ext.extra_objects = [str(folder / SONAME)]
         super().build_extension(ext)
 
+    def copy_extensions_to_source(self) -> None:
+        """For `pip install --editable`."""
+        super().copy_extensions_to_source()
+        built = Path(self.build_lib, "pinalloc", "lib")
+        shutil.copytree(built, TOP / "bindings/python/pinalloc/lib", dirs_exist_ok=True)
+
 
 class SdistWithConfigure(sdist):
     """So that installing from it needs no Autotools."""

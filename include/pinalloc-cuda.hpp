@@ -63,10 +63,11 @@ public:
 		pin_free_after(block, "cuda", work_of(stream));
 	}
 
-	/* The same under their names of before CCCL 3.1. */
+	/* The same under their names of before CCCL 3.1.  A literal 0 for a stream ends up in the
+	 * first, with the size for an alignment, and must not get less than that. */
 	void *allocate(std::size_t size, std::size_t alignment = default_alignment) const
 	{
-		return allocate_sync(size, alignment);
+		return allocate_sync(size != 0 ? size : alignment, alignment);
 	}
 
 	void deallocate(void *block, std::size_t size,

@@ -10,6 +10,7 @@
 #define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #include <numpy/arrayobject.h>
 #include <pinalloc.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 #define HANDLER "mem_handler"
@@ -24,23 +25,35 @@ struct handler {
 	bool has_served;    /* so the drivers have been started */
 };
 
-/* What the library has said during this thread's calls, until Python can be told. */
 static __thread struct {
-	int depth;
+	int depth; /* of our calls into the library */
 	bool has_failed;
-	char warnings[2048]; /* one to a line */
 } thread;
+
+/* What the library has said during those, until Python can be told.  A worker may never come to
+ * that, so any thread takes them all. */
+struct warning {
+	struct warning *older;
+	char text[];
+};
+
+static _Atomic(struct warning *) warnings;
 
 static void on_message(pin_severity_t severity, const char *message, void *unused)
 {
-	size_t used = strlen(thread.warnings);
+	struct warning *warning = severity == PIN_SEVERITY_WARNING && thread.depth > 0
+					  ? malloc(sizeof(*warning) + strlen(message) + 1)
+					  : NULL;
 
 	(void)unused;
-	if (severity == PIN_SEVERITY_WARNING && thread.depth > 0 &&
-	    used + strlen(message) + 2 <= sizeof(thread.warnings))
-		stpcpy(stpcpy(thread.warnings + used, message), "\n");
-	else
+	if (!warning) {
 		dprintf(STDERR_FILENO, "pinalloc: %s\n", message);
+		return;
+	}
+	memcpy(warning->text, message, strlen(message) + 1);
+	warning->older = atomic_load(&warnings);
+	while (!atomic_compare_exchange_weak(&warnings, &warning->older, warning))
+		;
 }
 
 /* NumPy calls some of a handler's functions without the GIL. */
@@ -93,12 +106,12 @@ static void *numpy_calloc(void *arg, size_t count, size_t size)
 					 pin_calloc(count ?: 1, size ?: 1, handler->allocator)));
 }
 
+/* With the GIL: NumPy has checked that the array has no views, and no thread may make one now. */
 static void *numpy_realloc(void *arg, void *block, size_t size)
 {
 	struct handler *handler = arg;
 
-	return note_result(handler, CALL(may_pin(handler, size),
-					 pin_realloc(block, size ?: 1, handler->allocator)));
+	return note_result(handler, CALL(false, pin_realloc(block, size ?: 1, handler->allocator)));
 }
 
 static void numpy_free(void *arg, void *block, size_t size)
@@ -110,21 +123,22 @@ static void numpy_free(void *arg, void *block, size_t size)
 
 static PyObject *downgrade_warning;
 
+static PyObject *issue(struct warning *warning, PyObject *result)
+{
+	if (!warning)
+		return result;
+	result = issue(warning->older, result);
+	if (result && PyErr_WarnFormat(downgrade_warning, 1, "%s", warning->text) != 0)
+		Py_CLEAR(result);
+	free(warning);
+	return result;
+}
+
 /* Passes `result` on, unless a warning has been made an error. */
 static PyObject *report_warnings(PyObject *result)
 {
-	char lines[sizeof(thread.warnings)];
-	char *rest;
-
-	if (!thread.warnings[0] || !result)
-		return result;
-	memcpy(lines, thread.warnings, sizeof(lines));
-	thread.warnings[0] = '\0';
-	for (char *line = strtok_r(lines, "\n", &rest); line && result;
-	     line = strtok_r(NULL, "\n", &rest))
-		if (PyErr_WarnFormat(downgrade_warning, 1, "%s", line) != 0)
-			Py_CLEAR(result);
-	return result;
+	return result && atomic_load(&warnings) ? issue(atomic_exchange(&warnings, NULL), result)
+						: result;
 }
 
 static PyObject *raise_error(int code)

@@ -161,7 +161,7 @@ static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
 	const struct pin_pool_policy *policy = pin_policy_of(pool);
 	bool is_over_budget = error->cause == PIN_CAUSE_BUDGET;
 
-	if (!policy->may_go_unlocked || pin_settings()->strict ||
+	if (!policy->may_go_unlocked || pin_settings()->strict || pin_caches_close_stashes() ||
 	    (is_over_budget && pin_idle_bytes() > 0))
 		pin_reclaim(false, policy->starts_targets);
 	if (!policy->may_call_drivers && is_over_budget &&

@@ -5,7 +5,8 @@
  *
  * Work mostly ends in order, so a poll stops at the first hold that is pending.  It goes past those
  * only when earlier calls have saved up the credit to ask them all, which keeps the polls in
- * proportion to the calls. */
+ * proportion to the calls.  Holds that have been overtaken, as a graph's are, wait for such sweeps,
+ * and other polls begin behind them. */
 #include "engine/hold.h"
 
 #include "base/diag.h"
@@ -27,6 +28,7 @@ struct pin_lock pin_holds_lock = { .rank = PIN_RANK_HOLDS };
 
 /* Written under the lock. */
 static struct pin_queue holds;
+static struct pin_link *in_order; /* the first hold that has not been overtaken, or NULL */
 static struct pin_ranges by_block;
 static size_t credit;
 static _Atomic size_t hold_count;
@@ -59,6 +61,7 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 	if (!work->target && !work->is_done)
 		return true;
 	pin_queue_append(&holds, &hold->link);
+	in_order = in_order ?: &hold->link;
 	pin_add(&hold_count, 1);
 	credit += CREDIT_PER_CALL;
 	return true;
@@ -81,6 +84,8 @@ static size_t end_hold(struct hold *hold, struct pin_list *ended)
 {
 	const struct pin_block *block = &hold->block;
 
+	if (in_order == &hold->link)
+		in_order = in_order->next;
 	pin_queue_remove(&holds, &hold->link);
 	pin_ranges_remove(&by_block, &hold->span);
 	pin_sub(&hold_count, 1);
@@ -125,6 +130,12 @@ static int poll_work(const struct pin_work *work, struct pin_error *error)
 	return EIO;
 }
 
+static bool is_in_order(const struct hold *hold)
+{
+	return in_order &&
+	       pin_list_entry(in_order, struct hold, link)->span.serial <= hold->span.serial;
+}
+
 /* Polls the holds up to a serial, the oldest first, until `enough` bytes have come back.  Gives
  * EAGAIN if any is pending, or else EIO if one failed. */
 static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struct pin_error *error)
@@ -142,7 +153,8 @@ static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struc
 	bool passes_failed = last != UINT64_MAX; /* a waiter must see all others out */
 
 	last = pin_min(last, by_block.last_serial);
-	for (struct pin_link *link = holds.list.first; link && returned < wanted;) {
+	for (struct pin_link *link = sweeps || passes_failed ? holds.list.first : in_order;
+	     link && returned < wanted;) {
 		struct hold *hold = pin_list_entry(link, struct hold, link);
 		int code = EAGAIN;
 
@@ -157,6 +169,8 @@ static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struc
 			hold->is_polled = false;
 		}
 		link = link->next;
+		if (code == 0 && may_call_drivers && is_in_order(hold))
+			in_order = &hold->link;
 		if (code == 0)
 			returned += end_hold(hold, &ended);
 		else if (outcome != EAGAIN)

@@ -83,7 +83,7 @@ static PIN_COLD void discard_one(bool is_pinned, size_t cap)
 		pin_area_discard(area);
 }
 
-static void expect_decay(uint64_t idle_since)
+void pin_idle_expect_decay(uint64_t idle_since)
 {
 	const struct pin_decay_setting *decay = &pin_settings()->decay;
 	uint64_t due = decay->is_off ? PIN_FOREVER : idle_since + decay->nanoseconds;
@@ -112,7 +112,7 @@ void pin_idle_review(void)
 	while (idle_in(false) > PIN_MOST_IDLE_PAGEABLE)
 		discard_one(false, PIN_MOST_IDLE_PAGEABLE);
 	if (now)
-		expect_decay(now);
+		pin_idle_expect_decay(now);
 	pin_area_emptied_at = 0;
 	if (pin_backlog_has(PIN_WORK_UNMAP | PIN_WORK_RELEASE))
 		pass_on_discarded();
@@ -167,6 +167,7 @@ void pin_idle_decay(void)
 
 	/* First, so that an area which turns idle behind the walk lowers it again. */
 	atomic_store(&pin_next_decay, PIN_FOREVER);
+	pin_caches_close_stashes();
 	pin_for_each_pool(pool) {
 		struct pin_area *area;
 
@@ -177,7 +178,7 @@ void pin_idle_decay(void)
 			pool->peak_taken = pool->taken;
 		}
 		if (area)
-			expect_decay(area->idle_since);
+			pin_idle_expect_decay(area->idle_since);
 	}
 	pin_idle_review_if_needed();
 }

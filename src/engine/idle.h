@@ -13,6 +13,9 @@ size_t pin_idle_bytes(void);
 /* When the next region is due to decay, or PIN_FOREVER. */
 extern _Atomic uint64_t pin_next_decay;
 
+/* For memory that has been out of use since that time. */
+void pin_idle_expect_decay(uint64_t idle_since);
+
 void pin_idle_review(void);
 
 /* Follows every call into the heap that may have emptied an area.  Leaves errno alone. */

@@ -102,7 +102,8 @@ static inline void *take_stashed(struct pin_pool *pool, const struct pin_want *w
 	if (!block && unlikely(pin_is_contended(&pool->lock))) {
 		if (pin_thread_is_new())
 			enrol_thread();
-		pin_cache_open_stash(pool);
+		if (pin_cache_open_stash(pool))
+			pin_idle_expect_decay(pin_now_roughly());
 	}
 	return block;
 }

@@ -7,6 +7,7 @@
 #include "engine/policy.h"
 #include "engine/reclaim.h"
 #include "heap/alteration.h"
+#include "heap/cache.h"
 #include "region/backlog.h"
 #include "region/budget.h"
 #include "region/remap.h"
@@ -87,8 +88,9 @@ static bool grow(struct pin_block *block, size_t size)
 		return false;
 	if (remap(block, pin_max(size, block->size + block->size / GROWTH_SHARE), false))
 		return true;
-	if (pin_idle_bytes() > 0 && !pin_policy_of(block->extent->area->pool)->is_pinned_on_use &&
-	    pin_budget_taken() + size - block->size > pin_budget(PIN_KIND_MALLOC))
+	if (pin_caches_close_stashes() ||
+	    (pin_idle_bytes() > 0 && !pin_policy_of(block->extent->area->pool)->is_pinned_on_use &&
+	     pin_budget_taken() + size - block->size > pin_budget(PIN_KIND_MALLOC)))
 		pin_reclaim(false, false);
 	return remap(block, size, true);
 }

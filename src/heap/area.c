@@ -7,6 +7,8 @@
 #include "region/backlog.h"
 #include "region/remap.h"
 
+#define LARGEST_STASHED_FROM (32 * PIN_MIB)
+
 PIN_TLS uint64_t pin_area_emptied_at;
 _Atomic size_t pin_slab_area_bytes;
 
@@ -192,6 +194,7 @@ struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, st
 	area->untouched = area->region.method == PIN_METHOD_DRIVER ? area->region.ready : 0;
 	area->smallest = SIZE_MAX;
 	area->is_reserved = !want;
+	area->is_vast = want && area->region.ready > LARGEST_STASHED_FROM;
 	PIN_GUARD(&pool->lock);
 	if (!pin_extents_stock(&pool->extents))
 		return NULL;
@@ -317,6 +320,7 @@ void pin_area_lower(struct pin_area *area)
 
 	extent->base = area->region.base;
 	extent->size = area->smallest = area->untouched = area->region.ready;
+	area->is_vast = area->region.ready > LARGEST_STASHED_FROM;
 	count_taken(pool, extent);
 	pin_map_set_areas(extent->base, extent->size, pin_pack(area, NULL, pool->index, 0));
 	pin_map_set_entry(extent->base, pin_pack(extent, NULL, 0, PIN_ENTRY_LARGE));

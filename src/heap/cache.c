@@ -23,6 +23,7 @@ static struct pin_queue threads;      /* under threads_lock */
 static struct pin_list spare_threads; /* under threads_lock; their caches are closed */
 static atomic_bool is_bypass_asked;
 static atomic_bool has_opened;
+static atomic_bool has_stashed;
 
 void pin_close_shortcut(void)
 {
@@ -60,6 +61,12 @@ static size_t count_in(const struct pin_cache *cache, unsigned int size_class)
 	return top > first ? (size_t)(top - first) : 0;
 }
 
+static void close_stash(struct pin_cache *cache)
+{
+	pin_stash_empty(&cache->stash);
+	pin_store(&cache->wants_stash, false);
+}
+
 typedef void give_function(struct pin_pool *, unsigned int, const struct pin_slot *, size_t);
 
 static void hand_over(struct pin_cache *cache, give_function *give)
@@ -72,8 +79,7 @@ static void hand_over(struct pin_cache *cache, give_function *give)
 			give(cache->pool, size_class, stack->bottom + stack->robbed, count);
 		stack->robbed += (uint16_t)count;
 	}
-	pin_stash_empty(&cache->stash);
-	pin_store(&cache->wants_stash, false);
+	close_stash(cache);
 }
 
 /* Only the owner may, or anyone once the owner is gone. */
@@ -344,12 +350,11 @@ void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_s
 }
 
 /* A user's cap on idle memory could not see the areas that a stash keeps. */
-void pin_cache_open_stash(struct pin_pool *pool)
+bool pin_cache_open_stash(struct pin_pool *pool)
 {
 	struct pin_cache *cache = pin_settings()->cache_max.is_set ? NULL : own_cache(pool);
 
-	if (cache)
-		pin_store(&cache->wants_stash, true);
+	return cache && !atomic_exchange(&cache->wants_stash, true);
 }
 
 /* Returns with the thread's lock held, unless it gives NULL. */
@@ -387,12 +392,33 @@ bool pin_cache_free_large(struct pin_extent *extent)
 	if (!stash)
 		return false;
 	/* Under the lock, so that a retirement either shows here or finds the block. */
-	bool may_keep = !pin_load(&area->is_retired) && !pin_load(&area->is_altered);
+	bool may_keep =
+		!pin_load(&area->is_retired) && !pin_load(&area->is_altered) && !area->is_vast;
 
+	if (may_keep && !pin_load(&has_stashed))
+		pin_store(&has_stashed, true);
 	if (may_keep)
 		pin_stash_put(stash, extent);
 	pin_unlock(&pin_own_thread->lock);
 	return may_keep;
+}
+
+bool pin_caches_close_stashes(void)
+{
+	bool had_blocks = false;
+
+	if (!pin_load(&has_stashed))
+		return false;
+	PIN_GUARD(&threads_lock);
+	pin_store(&has_stashed, false);
+	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
+		PIN_GUARD(&thread->lock);
+		for (struct pin_cache *cache = thread->caches; cache; cache = cache->next) {
+			had_blocks |= cache->stash.bytes > 0;
+			close_stash(cache);
+		}
+	}
+	return had_blocks;
 }
 
 void pin_cache_flush(struct pin_pool *pool)

@@ -164,8 +164,12 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_slot slot);
 
 /* Large blocks pass through a cache only while threads meet at the pool's lock, so a pool with one
- * user stays as compact as it can be.  These give NULL and false where the pool must be asked. */
-void pin_cache_open_stash(struct pin_pool *pool);
+ * user stays as compact as it can be.  These say whether the stash was closed before, and whether
+ * any thread's had a block. */
+bool pin_cache_open_stash(struct pin_pool *pool);
+bool pin_caches_close_stashes(void);
+
+/* These give NULL and false where the pool must be asked. */
 void *pin_cache_alloc_large(struct pin_pool *pool, size_t size, uint16_t owner);
 bool pin_cache_free_large(struct pin_extent *extent);
 

@@ -48,6 +48,7 @@ struct pin_area {
 	atomic_bool is_retired; /* nothing more is handed out from it */
 	atomic_bool is_altered; /* a granule of it has had marks; see alteration.h */
 	bool is_reserved;
+	bool is_vast; /* too large for a stashed block to keep it from being idle */
 	struct pin_link link;
 	struct pin_link idle_link;
 	uint64_t idle_since;

@@ -314,6 +314,23 @@ START_TEST(racing_collectors_end_each_hold_once)
 }
 END_TEST
 
+START_TEST(lasting_holds_do_not_make_a_pipeline_grow)
+{
+	struct work lasting = { 0 };
+	struct work over = { .done = true };
+
+	for (int i = 0; i < 2000; i++)
+		freed_under_hold(16, NULL, &lasting);
+	freed_under_hold(MIB, NULL, &over);
+	pin_trim(); /* a sweep, which sees them overtaken */
+	for (int i = 0; i < 500; i++)
+		freed_under_hold(MIB, NULL, &over);
+	ck_assert_uint_le(current_stats().peak_pinned_bytes, 3 * MIB);
+	lasting.done = true;
+	assert_nothing_left();
+}
+END_TEST
+
 START_TEST(many_pending_holds_are_not_polled_over_and_over)
 {
 	enum { HOLDS = 20000 };
@@ -413,6 +430,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, callback_may_use_the_library, 0, count);
 	tcase_add_test(tcase, wait_covers_earlier_holds_only);
 	tcase_add_test(tcase, racing_collectors_end_each_hold_once);
+	tcase_add_test(tcase, lasting_holds_do_not_make_a_pipeline_grow);
 	tcase_add_test(tcase, many_pending_holds_are_not_polled_over_and_over);
 	tcase_add_test(tcase, a_deep_queue_costs_few_polls_for_each_request);
 	tcase_add_test(tcase, one_stuck_hold_does_not_keep_later_ones_from_being_collected);

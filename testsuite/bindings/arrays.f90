@@ -109,6 +109,15 @@ contains
     call must(pin_state(own) == pin_state_unknown, 'unregistered')
     call pin_unregister(own, stat)
     call must(stat > 0, 'unregistered twice')
+    block
+      type point
+        real :: x, y
+      end type
+      type(point), target, save :: points(1000)
+
+      call pin_register(points%x, stat)
+      call must(stat > 0, 'a component is not contiguous')
+    end block
     call pin_register(own(::2, :), stat, why)
     call must(stat > 0 .and. index(why, 'contiguous') > 0, 'strided')
   end subroutine

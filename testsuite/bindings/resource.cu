@@ -49,6 +49,10 @@ int main()
 
 	assert(!cuInit(0) && !cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxSetCurrent(context));
 	assert(!cuMemAlloc(&device, size));
+	void *on_zero = resource.allocate(0, 1 << 20);
+
+	assert(pin_usable_size(on_zero) >= 1 << 20);
+	pin_free(on_zero);
 #if CCCL_VERSION >= 3001000
 	cuda::mr::resource_ref<host_accessible, device_accessible> any(resource);
 	void *block = any.allocate(cudaStream_t{}, size, 4096);

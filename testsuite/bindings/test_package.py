@@ -195,6 +195,39 @@ def test_a_downgrade_is_a_warning_at_the_callers_line():
     assert pinalloc.stats().downgrades_pool_size == 1
 
 
+def test_a_workers_downgrade_is_not_lost():
+    result = run("""
+        import contextvars, threading, numpy as np, pinalloc
+        with pinalloc.numpy_allocator(pinalloc.Allocator(pool_size=10, fallback="default_mem_fb")):
+            context = contextvars.copy_context()
+        threading.Thread(target=context.run, args=(np.empty, 100)).start()
+    """)
+    assert "DowngradeWarning" in result.stderr
+
+
+def test_no_view_is_taken_during_a_resize():
+    run("""
+        import contextlib, threading, time, types, pinalloc
+        box = types.SimpleNamespace(array=pinalloc.zeros(1000), is_over=False)
+        def resize():
+            while not box.is_over:
+                for size in (1 << 18, 1000):
+                    with contextlib.suppress(ValueError):
+                        box.array.resize(size)
+        thread = threading.Thread(target=resize)
+        thread.start()
+        try:
+            for _ in range(50):
+                view = box.array[:16]
+                time.sleep(0.001)
+                assert view.ctypes.data == box.array.ctypes.data
+                del view
+                time.sleep(0.001)
+        finally:
+            box.is_over = True
+    """)
+
+
 def test_the_tables_agree_with_the_header():
     numbers = {name.lower(): int(n) for name, n in re.findall(r"PIN_(\w+) = (\d+)", HEADER)}
     prefixes = {"huge_pages": "huge_", "method": "method_", "fork": "fork_"}

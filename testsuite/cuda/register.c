@@ -203,9 +203,12 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, the_programs_host_allocation_is_used_and_left);
 	tcase_add_loop_test(tcase, a_partial_overlap_changes_nothing, 0, COUNT_OF(overlaps));
 	tcase_add_test(tcase, a_partial_overlap_with_our_own_range_changes_nothing);
-	tcase_add_test(tcase, unmapped_memory_is_refused);
+	if (advice_is_heeded("unmapped_memory_is_refused"))
+		tcase_add_test(tcase, unmapped_memory_is_refused);
 	tcase_add_test(tcase, shared_memory_is_pinned);
-	tcase_add_loop_test(tcase, read_only_memory_is_pinned_where_the_device_allows_it, 0, 2);
+	if (advice_is_heeded("read_only_memory_is_pinned_where_the_device_allows_it"))
+		tcase_add_loop_test(tcase, read_only_memory_is_pinned_where_the_device_allows_it, 0,
+				    2);
 	tcase_add_test(tcase, where_the_device_cannot_register_the_range_is_locked);
 	tcase_add_test(tcase, a_range_that_the_program_unregistered_can_still_be_dropped);
 }

@@ -1,4 +1,6 @@
 /* caches.c - a thread's stacks grow with its swings, and its stash serves large blocks safely. */
+#include "api/frontend.h"
+#include "engine/idle.h"
 #include "heap/block.h"
 #include "heap/cache.h"
 #include "support/helpers.h"
@@ -125,6 +127,18 @@ START_TEST(a_users_cap_keeps_the_stash_closed)
 }
 END_TEST
 
+START_TEST(no_block_of_a_vast_region_is_stashed)
+{
+	pin_free(must_alloc(40 * MIB, NULL));
+	void *block = must_alloc(3 * MIB, NULL);
+
+	ck_assert_uint_eq(current_stats().regions, 1);
+	pin_cache_open_stash(pool_of(block));
+	pin_free(block);
+	ck_assert_uint_eq(current_stats().idle_bytes, 40 * MIB);
+}
+END_TEST
+
 static void stash_one(void)
 {
 	open_stash();
@@ -137,6 +151,50 @@ START_TEST(trim_reaches_a_sleeping_threads_stash)
 
 	start_idle_thread(&idle, stash_one);
 	assert_nothing_left();
+	end_idle_thread(&idle);
+}
+END_TEST
+
+START_TEST(decay_calls_in_a_sleeping_threads_stash)
+{
+	struct idle_thread idle;
+
+	start_idle_thread(&idle, stash_one);
+	pin_idle_decay();
+	ck_assert_uint_eq(pin_cached_bytes(NULL), 0);
+	end_idle_thread(&idle);
+}
+END_TEST
+
+static void *take_as_malloc(size_t size)
+{
+	return must_succeed(pin_malloc_take(size, 0, PIN_LEAST_ALIGNMENT, 0));
+}
+
+static void fill_mallocs_stash(void)
+{
+	void *blocks[5];
+
+	pin_malloc_free(take_as_malloc(16));
+	for (int i = 0; i < COUNT_OF(blocks); i++)
+		blocks[i] = take_as_malloc(MIB);
+	pin_cache_open_stash(pin_pool_at(PIN_POOL_MALLOC));
+	for (int i = 0; i < COUNT_OF(blocks); i++)
+		pin_malloc_free(blocks[i]);
+	ck_assert_uint_eq(pin_cached_bytes(NULL), 5 * MIB);
+}
+
+START_TEST(malloc_calls_in_a_stash_before_it_gives_up)
+{
+	struct idle_thread idle;
+
+	setenv("PINALLOC_MAX", "8M", 1);
+	ck_assert(pin_malloc_set_up(PIN_KIND_MALLOC));
+	start_idle_thread(&idle, fill_mallocs_stash);
+	void *block = take_as_malloc(4 * MIB);
+
+	assert_locked(block, 4 * MIB);
+	pin_malloc_free(block);
 	end_idle_thread(&idle);
 }
 END_TEST
@@ -171,6 +229,10 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, a_child_gets_nothing_from_its_parents_stash);
 	tcase_add_test(tcase, a_users_cap_keeps_the_stash_closed);
 	tcase_add_test(tcase, trim_reaches_a_sleeping_threads_stash);
+	tcase_add_test(tcase, decay_calls_in_a_sleeping_threads_stash);
+	tcase_add_test(tcase, malloc_calls_in_a_stash_before_it_gives_up);
+	if (can_lock(64 * MIB, "a vast region"))
+		tcase_add_test(tcase, no_block_of_a_vast_region_is_stashed);
 	tcase_add_loop_test(tcase, a_stash_stays_within_its_bounds, 0,
 			    can_lock(64 * MIB, "a full stash") ? 2 : 1);
 }

@@ -34,7 +34,8 @@ calls=$(sed -n '/^## Sandboxes/,/^## /s/^| \(`.*\) |.*|$/\1/p' "$source/docs/pre
 [[ $calls == *mlock* ]] || fail "the manual has no list of system calls"
 for call in $calls; do
 	number=$(echo "SYS_$call" | "${cc[@]}" -E -P -include sys/syscall.h - | tail -n 1)
-	[[ $number != SYS_* ]] || continue
+	# Without futex, glibc's own threads abort whenever they happen to meet.
+	[[ $number != SYS_* && $call != futex ]] || continue
 	for error in 1 38; do
 		arguments=("$observer" "$number" 40 "$number" "$error")
 		# Some are calls that glibc's own threads cannot do without.

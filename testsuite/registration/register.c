@@ -337,7 +337,8 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, our_memory_outside_one_block_is_refused, 0, 2);
 	tcase_add_test(tcase, pageable_block_can_be_pinned_for_a_while);
 	tcase_add_test(tcase, bad_ranges_change_nothing);
-	tcase_add_loop_test(tcase, hole_in_the_range_changes_nothing, 0, 2);
+	if (advice_is_heeded("hole_in_the_range_changes_nothing"))
+		tcase_add_loop_test(tcase, hole_in_the_range_changes_nothing, 0, 2);
 	tcase_add_test(tcase, memlock_limit_changes_nothing);
 	tcase_add_test(tcase, idle_memory_gives_way_to_a_registration);
 	tcase_add_test(tcase, other_kinds_of_memory_can_be_registered);

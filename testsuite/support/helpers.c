@@ -310,3 +310,8 @@ void assert_nothing_left(void)
 	ck_assert_uint_eq(stats.regions, 0);
 	ck_assert_uint_eq(locked_bytes(), 0);
 }
+
+bool advice_is_heeded(const char *what)
+{
+	return runs_if(madvise(NULL, 1, MADV_WILLNEED) != 0, what, "a kernel that heeds madvise");
+}

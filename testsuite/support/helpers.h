@@ -62,6 +62,7 @@ bool page_is_locked(const void *address); /* much quicker than kernel_has_locked
 /* Whether a sanitizer is at work.  Under ASan blocks have red zones, and every sanitizer makes
  * system calls of its own. */
 bool has_red_zones(void);
+bool advice_is_heeded(const char *what); /* an emulator may ignore it; then `what` is skipped */
 bool has_sanitizer(void);
 
 /* Returns `condition`, and says that `what` is skipped if it is false. */

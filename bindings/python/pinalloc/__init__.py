@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import enum
 import errno
@@ -111,11 +112,13 @@ class Allocator:
 _default_handler = _core.new_handler(None, None)
 empty = _core.bind(_default_handler, np.empty)
 zeros = _core.bind(_default_handler, np.zeros)
+atexit.register(_core.catch_up)
 
 
 @contextlib.contextmanager
 def numpy_allocator(allocator: Allocator | None = None) -> Iterator[None]:
     """Pin the arrays that NumPy makes in this thread or task.  Warnings come at the end."""
+    _core.catch_up()
     previous = _core.set_handler(allocator._handler if allocator else _default_handler)
     try:
         yield
@@ -145,7 +148,7 @@ def _extent(array: Any) -> tuple[int, int]:
 
 def state(array: object) -> State:
     """Tell whether the start of an array, a tensor or a buffer, or an address, is pinned."""
-    return State(_core.state(array if isinstance(array, int) else _extent(array)[0]))
+    return State(_core.state(int(array) if isinstance(array, (int, np.integer)) else _extent(array)[0]))
 
 
 def stats() -> Stats:
