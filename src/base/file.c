@@ -1,6 +1,8 @@
 /* file.c - files without stdio. */
 #include "base/file.h"
 
+#include "base/lock.h"
+
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -148,7 +150,8 @@ static int run_errand(void *arg)
 	return 0;
 }
 
-/* The thread borrows our thread-local data while we sleep, as a child of vfork does. */
+/* The thread borrows our thread-local data while we sleep, as a child of vfork does.
+ * ThreadSanitizer would take it for a fork, and be confused from then on. */
 static PIN_COLD bool run_with_own_table(struct errand errand)
 {
 	char *stack =
@@ -170,7 +173,7 @@ static PIN_COLD bool run_with_own_table(struct errand errand)
 bool pin_with_descriptors(void (*work)(void *), void *arg)
 {
 	if (!has_free_descriptor())
-		return pin_load(&pin_may_start_threads) &&
+		return pin_load(&pin_may_start_threads) && !__tsan_acquire &&
 		       run_with_own_table((struct errand){ work, arg, false });
 	work(arg);
 	return true;

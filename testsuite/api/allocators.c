@@ -331,5 +331,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, destroy_frees_its_blocks_and_no_others, 0, 2);
 	tcase_add_loop_test(tcase, ten_thousand_allocators_share_a_pool, 0, 2);
 	tcase_add_loop_test(tcase, running_out_of_allocators_is_a_clean_error, 0, 2);
-	tcase_add_loop_test(tcase, destroying_frees_exactly_its_own_blocks_however_many, 0, 2);
+	if (runs_if(!has_red_zones(), "counting tiny blocks", "blocks without red zones"))
+		tcase_add_loop_test(tcase, destroying_frees_exactly_its_own_blocks_however_many, 0,
+				    2);
 }

@@ -182,7 +182,8 @@ END_TEST
 static void assert_held_bytes(size_t bytes)
 {
 	pin_trim();
-	ck_assert_uint_eq(current_stats().held_bytes, bytes);
+	ck_assert_uint_ge(current_stats().held_bytes, bytes);
+	ck_assert_uint_le(current_stats().held_bytes, bytes + (has_red_zones() ? bytes / 64 : 0));
 }
 
 START_TEST(a_hold_on_a_capturing_stream_follows_the_graph)

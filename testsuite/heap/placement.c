@@ -170,7 +170,7 @@ START_TEST(huge_pages_are_advised_as_the_trait_says)
 
 	assert_locked(block, 6 * MIB);
 	ck_assert_contains(mapping_field(block, "VmFlags"), off ? " nh" : " hg");
-	if (!off && page_size() == 4 * KIB)
+	if (!off && page_size() == 4 * KIB && !has_red_zones()) /* which spoil the round size */
 		ck_assert_uint_eq((uintptr_t)query_block(block).region % (2 * MIB), 0);
 }
 END_TEST
