@@ -6,8 +6,10 @@
 #include <link.h>
 #include <string.h>
 
-static int is_file_of(struct dl_phdr_info *module, size_t size, void *soname)
+static int is_file_of(struct dl_phdr_info *module, size_t size, void *path)
 {
+	const char *soname = basename(path);
+
 	(void)size;
 	return strncmp(basename(module->dlpi_name), soname, strcspn(soname, ".") + 1) == 0;
 }

@@ -35,6 +35,9 @@ void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int f
 				       .may_not_enrol = flags & PIN_MALLOC_IN_KEY_TABLE };
 	struct pin_error error;
 	struct pin_block found;
+
+	if (unlikely(pin_policy_of(request.pool)->is_pinned_on_use) && pin_exceeds_memory(size))
+		return NULL;
 	void *block = pin_block_alloc(&request, &error);
 
 	if (unlikely(room) && block && pin_block_containing(block, &found) == PIN_BLOCK_LIVE &&

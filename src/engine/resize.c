@@ -84,7 +84,7 @@ static bool grow(struct pin_block *block, size_t size)
 {
 	if (pin_block_resize(block, size))
 		return true;
-	if (block->size < PIN_OWN_REGION_FROM)
+	if (block->size < PIN_OWN_REGION_FROM || pin_exceeds_memory(size))
 		return false;
 	if (remap(block, pin_max(size, block->size + block->size / GROWTH_SHARE), false))
 		return true;

@@ -30,7 +30,7 @@ static void check_extent(const struct pin_extent *extent, struct recount *recoun
 	const struct pin_area *area = extent->area;
 	uint64_t entry = pin_map_entry(extent->base);
 
-	pin_assert(extent->size > 0 && extent->size % PIN_GRANULE == 0);
+	pin_assert(area && extent->size > 0 && extent->size % PIN_GRANULE == 0);
 	pin_assert(pin_packed_record(pin_map_area(extent->base)) == area);
 	pin_assert(pin_packed_record(pin_map_area(extent->base + extent->size - 1)) == area);
 	if (extent->kind == PIN_EXTENT_FREE) {

@@ -23,6 +23,11 @@ size_t pin_budget_taken(void)
 	return pin_load(&taken);
 }
 
+bool pin_exceeds_memory(size_t size)
+{
+	return size > PIN_SURELY_FITS && size > pin_usable_memory();
+}
+
 static bool fits(enum pin_kind kind, size_t total)
 {
 	return (!pin_settings()->max.is_set && total <= PIN_SURELY_FITS) ||

@@ -27,4 +27,8 @@ static inline bool pin_is_charged_when_made(enum pin_kind kind)
 	return kind != PIN_KIND_PAGEABLE && kind != PIN_KIND_ON_USE;
 }
 
+/* Such a block of malloc's can only be sparse, and is better left to glibc than entered in the map.
+ */
+bool pin_exceeds_memory(size_t size);
+
 #endif

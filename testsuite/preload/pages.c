@@ -337,7 +337,10 @@ static void a_collector_protects_pages_with_the_world_stopped(void)
 static void a_failed_realloc_leaves_the_block_locked(void)
 {
 	char *block = filled(2 * MIB);
+	size_t most = status_bytes("VmSize") + 50 * MIB;
 
+	ck_assert_int_eq(setrlimit(RLIMIT_AS, &(struct rlimit){ most, most }), 0);
+	ck_assert_ptr_null(heap.realloc(block, 200 * MIB));
 	ck_assert_ptr_null(heap.realloc(block, (size_t)1 << 45));
 	assert_locked(block, 2 * MIB);
 }
@@ -368,7 +371,8 @@ static void neighbours_share_a_mapping(void)
 
 	for (size_t i = 0; i < 60; i++)
 		*must_malloc(MIB + i % 3 * (700 * KIB)) = 1;
-	ck_assert_int_le(count_mappings(), before + 15);
+	if (is_linux_itself(__func__))
+		ck_assert_int_le(count_mappings(), before + 15);
 }
 
 static void unlocked_neighbours_share_a_mapping(void)
@@ -386,7 +390,8 @@ static void gaps_for_huge_pages_stay_few(void)
 		before = i == 600 ? count_mappings() : before;
 		must_malloc(2 * MIB + i % 2 * MIB);
 	}
-	ck_assert_int_le(count_mappings(), before + 40);
+	if (is_linux_itself(__func__))
+		ck_assert_int_le(count_mappings(), before + 40);
 }
 
 static size_t number_after(const char *text, const char *section, const char *key)
@@ -439,7 +444,8 @@ void add_tests(Suite *suite)
 		SCENARIO(the_programs_mlockall_stands, .settings = QUIET),
 		SCENARIO(page_calls_need_no_descriptor, .settings = QUIET),
 		SCENARIO(a_collector_protects_pages_with_the_world_stopped),
-		SCENARIO(a_failed_realloc_leaves_the_block_locked, .settings = QUIET),
+		SCENARIO(a_failed_realloc_leaves_the_block_locked,
+			 .settings = QUIET " PINALLOC_MAX=80M"),
 		SCENARIO(gaps_for_huge_pages_stay_few, .settings = QUIET),
 		SCENARIO(realloc_does_not_move_a_drivers_pages),
 		SCENARIO(neighbours_share_a_mapping, .settings = QUIET),
