@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 static int ends[2];
@@ -58,16 +58,20 @@ static void fork_beside_stdio(void)
 static volatile sig_atomic_t forks;
 static volatile sig_atomic_t is_child;
 
+/* Not by SIGALRM: that ends a scenario which hangs, and Check resets its handler. */
 static void churn_until(void (*handler)(int), long period_us, int fork_count)
 {
-	struct timeval period = { 0, period_us };
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
+	struct timespec period = { 0, period_us * 1000 };
 	uint64_t seed = (uint64_t)period_us;
+	timer_t timer;
 
-	signal(SIGALRM, handler);
-	setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL);
+	signal(SIGUSR1, handler);
+	ck_assert(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
+		  timer_settime(timer, 0, &(struct itimerspec){ period, period }, NULL) == 0);
 	while (forks < fork_count && !is_child)
 		heap.free(heap.malloc(40 * KIB + next_random(&seed) % MIB));
-	signal(SIGALRM, SIG_IGN);
+	signal(SIGUSR1, SIG_IGN);
 }
 
 /* Every other child returns to what was interrupted. */

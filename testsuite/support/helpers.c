@@ -315,3 +315,8 @@ bool advice_is_heeded(const char *what)
 {
 	return runs_if(madvise(NULL, 1, MADV_WILLNEED) != 0, what, "a kernel that heeds madvise");
 }
+
+bool is_linux_itself(const char *what)
+{
+	return runs_if(access("/proc/self/wchan", F_OK) == 0, what, "Linux itself");
+}

@@ -62,8 +62,11 @@ bool page_is_locked(const void *address); /* much quicker than kernel_has_locked
 /* Whether a sanitizer is at work.  Under ASan blocks have red zones, and every sanitizer makes
  * system calls of its own. */
 bool has_red_zones(void);
-bool advice_is_heeded(const char *what); /* an emulator may ignore it; then `what` is skipped */
 bool has_sanitizer(void);
+
+/* These say that `what` is skipped if they return false. */
+bool advice_is_heeded(const char *what); /* an emulator may ignore madvise */
+bool is_linux_itself(const char *what);  /* and not gVisor */
 
 /* Returns `condition`, and says that `what` is skipped if it is false. */
 bool runs_if(bool condition, const char *what, const char *need);

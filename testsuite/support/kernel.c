@@ -73,15 +73,6 @@ static size_t locked_mappings_bytes(void)
 	return bytes;
 }
 
-bool is_linux_itself(const char *what)
-{
-	bool is_linux = access("/proc/self/wchan", F_OK) == 0;
-
-	if (!is_linux)
-		printf("skipped in part: %s needs Linux itself\n", what);
-	return is_linux;
-}
-
 size_t status_bytes(const char *field)
 {
 	FILE *status = fopen("/proc/self/status", "r");

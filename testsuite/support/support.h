@@ -37,7 +37,6 @@ bool can_lock(size_t bytes, const char *what);
 
 /* The kernel's view. */
 size_t page_size(void);
-bool is_linux_itself(const char *what); /* and not gVisor; if not, `what` is skipped */
 size_t status_bytes(const char *field); /* such as "VmLck" */
 bool kernel_has_locked(const void *address, size_t size);
 size_t resident_pages(const void *address, size_t size);

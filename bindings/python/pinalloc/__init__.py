@@ -148,7 +148,8 @@ def _extent(array: Any) -> tuple[int, int]:
 
 def state(array: object) -> State:
     """Tell whether the start of an array, a tensor or a buffer, or an address, is pinned."""
-    return State(_core.state(int(array) if isinstance(array, (int, np.integer)) else _extent(array)[0]))
+    address = int(array) if isinstance(array, (int, np.integer)) else _extent(array)[0]
+    return State(_core.state(address))
 
 
 def stats() -> Stats:
