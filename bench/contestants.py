@@ -103,7 +103,7 @@ def command(contestant: Contestant, workload: Workload, setup: Setup) -> list[st
     if not worker.exists():
         raise RunFailed(f"bench/{worker.name} has not been built")
     heap = workload.heap or contestant.heap or DEFAULT_HEAPS[contestant.worker]
-    limits = [str(setup.seconds), str(setup.warm_up)]
+    limits = [f"{setup.seconds * workload.time_factor:g}", str(setup.warm_up)]
     return [*start, f"LD_PRELOAD={preload}", str(worker), heap, workload.runs, *limits]
 
 

@@ -22,6 +22,7 @@ class Workload:
     heap: str = ""  # a heap other than the worker's usual one
     program: tuple[str, ...] = ()  # timed whole, in place of a worker
     environment: tuple[str, ...] = ()
+    time_factor: int = 1  # for a loop in which one rare step can take the whole usual time
 
     @property
     def runs(self) -> str:
@@ -46,9 +47,9 @@ WORKLOADS = [
     # libgomp would need many minutes to warm up.
     Workload("churn-1m", ("pin", "malloc")),
     Workload("handoff"),
-    Workload("staging"),
-    Workload("staging-new"),
-    Workload("staging-held", ("pin",), based_on="staging", heap="held"),
+    Workload("staging", time_factor=5),
+    Workload("staging-new", time_factor=5),
+    Workload("staging-held", ("pin",), based_on="staging", heap="held", time_factor=5),
     Workload("dealt"),
     Workload("server"),
     Workload("crowd"),
