@@ -124,7 +124,7 @@ def run_once(contestant: Contestant, workload: Workload, setup: Setup) -> Outcom
     if done.returncode != 0:
         raise RunFailed(messages[-1] if messages else f"ended with status {done.returncode}")
     outcome = {name: float(value) for name, value in map(str.split, done.stdout.splitlines())}
-    if contestant.pins and workload.heap != "unpinned":
+    if contestant.pins and workload.must_pin:
         downgrades = [message for message in messages if message.startswith("pinalloc: ")]
         if downgrades or outcome.get("locked", 0) < outcome.get("live", 0):
             raise RunFailed(downgrades[0] if downgrades else "its blocks were not locked")

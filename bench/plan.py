@@ -18,6 +18,7 @@ class Workload:
     name: str
     workers: tuple[str, ...] = ("pin", "omp", "malloc")
     pinned_only: bool = False
+    must_pin: bool = True  # of a contestant that claims to
     based_on: str = ""  # the worker's name for it, where that differs
     heap: str = ""  # a heap other than the worker's usual one
     program: tuple[str, ...] = ()  # timed whole, in place of a worker
@@ -40,7 +41,14 @@ JOBS = ("ranges", "holds", "regions", "allocators")
 
 WORKLOADS = [
     Workload("pair"),
-    Workload("pair-unpinned", ("omp",), based_on="pair", heap="unpinned"),
+    Workload("pair-unpinned", ("omp",), based_on="pair", heap="unpinned", must_pin=False),
+    Workload(
+        "pair-refused",
+        ("malloc",),
+        based_on="pair",
+        environment=("PINALLOC_MAX=0",),
+        must_pin=False,
+    ),
     Workload("burst"),
     Workload("churn-10k"),
     Workload("churn-100k"),
@@ -190,6 +198,7 @@ MEAN_BOUND = 0.9  # on the geometric mean of the figures that LEVEL judges
 ROWS = [
     Row("pair", NS, (beats_libgomp("pin", 6), beats_libgomp("omp", 4), LEVEL)),
     Row("pair-unpinned", NS, (adds("omp", "libgomp", "<=", 3),)),
+    Row("pair-refused", NS, (Target(ratio("preload", "glibc")),)),
     Row("burst", NS, (AHEAD, LEVEL)),
     Row("churn-10k", NS, (beats_libgomp("pin", 100), beats_libgomp("omp", 80), LEVEL)),
     Row("churn-10k", PINNED),

@@ -25,7 +25,10 @@ bool pin_malloc_set_up(enum pin_kind kind)
 	return pin_pool_at(PIN_POOL_MALLOC) || pin_pool_for(&placement, &ignored);
 }
 
-void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int flags)
+static const char passed_on[] = "malloc takes the rest from glibc, which is not pinned";
+
+static PIN_NOINLINE void *take_for_malloc(size_t size, size_t room, size_t alignment,
+					  unsigned int flags)
 {
 	struct pin_request request = { .pool = pin_pool_at(PIN_POOL_MALLOC),
 				       .size = pin_max(size, room),
@@ -48,7 +51,19 @@ void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int f
 								     : block;
 	if (request.is_lenient && !(flags & PIN_MALLOC_OPTIONAL) &&
 	    error.cause != PIN_CAUSE_OTHER && !pin_policy_of(request.pool)->is_pinned_on_use)
-		pin_downgrade(&error, "malloc takes the rest from glibc, which is not pinned");
+		pin_downgrade(&error, passed_on);
+	return NULL;
+}
+
+/* A program that has outgrown its limit comes here for nearly every block. */
+void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int flags)
+{
+	struct pin_error error;
+
+	if (size > PIN_SMALL_MOST || !pin_is_hopeless(pin_pool_at(PIN_POOL_MALLOC), size, &error))
+		return take_for_malloc(size, room, alignment, flags);
+	if (error.cause != PIN_CAUSE_OTHER)
+		pin_downgrade(&error, passed_on);
 	return NULL;
 }
 

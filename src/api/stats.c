@@ -45,12 +45,12 @@ static pin_stats_t gather(void)
 		.kernel_ns = pin_load(&pin_kernel_calls.nanoseconds),
 		.driver_calls = pin_load(&pin_driver_calls.count),
 		.driver_ns = pin_load(&pin_driver_calls.nanoseconds),
-		.downgrades_memlock = pin_load(&pin_downgrades[PIN_CAUSE_MEMLOCK]),
-		.downgrades_budget = pin_load(&pin_downgrades[PIN_CAUSE_BUDGET]),
-		.downgrades_pool_size = pin_load(&pin_downgrades[PIN_CAUSE_POOL_SIZE]),
-		.downgrades_driver = pin_load(&pin_downgrades[PIN_CAUSE_DRIVER]),
-		.downgrades_registration = pin_load(&pin_downgrades[PIN_CAUSE_REGISTRATION]),
-		.downgrades_placement = pin_load(&pin_downgrades[PIN_CAUSE_PLACEMENT]),
+		.downgrades_memlock = pin_downgrades(PIN_CAUSE_MEMLOCK),
+		.downgrades_budget = pin_downgrades(PIN_CAUSE_BUDGET),
+		.downgrades_pool_size = pin_downgrades(PIN_CAUSE_POOL_SIZE),
+		.downgrades_driver = pin_downgrades(PIN_CAUSE_DRIVER),
+		.downgrades_registration = pin_downgrades(PIN_CAUSE_REGISTRATION),
+		.downgrades_placement = pin_downgrades(PIN_CAUSE_PLACEMENT),
 	};
 }
 
@@ -65,7 +65,7 @@ int pin_get_stats(pin_stats_t *theirs)
 static bool is_noteworthy(const pin_stats_t *stats)
 {
 	for (int cause = 0; cause < PIN_CAUSE_COUNT; cause++)
-		if (pin_load(&pin_downgrades[cause]) > 0)
+		if (pin_downgrades(cause) > 0)
 			return true;
 	return stats->peak_pinned_bytes >= PIN_MIB || !pin_is_descendant();
 }

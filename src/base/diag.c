@@ -12,14 +12,17 @@
 #include <unistd.h>
 
 #define PREFIX "pinalloc: "
-enum { MESSAGE_SIZE = 768 };
+enum { MESSAGE_SIZE = 768, STRIPES = 16 };
 
 struct pin_lock pin_handler_lock = { .rank = PIN_RANK_HANDLER };
 static pin_handler_t handler; /* under the lock */
 static void *handler_arg;     /* under the lock */
 static atomic_bool has_reported[PIN_CAUSE_COUNT];
 
-_Atomic uint64_t pin_downgrades[PIN_CAUSE_COUNT];
+/* Past a limit every request counts, so threads must not share one cache line. */
+static struct {
+	_Alignas(PIN_CACHE_LINE) _Atomic uint64_t counts[PIN_CAUSE_COUNT];
+} downgrades[STRIPES];
 
 /* Returns the length. */
 static PIN_PRINTF(3, 0) size_t compose(char *text, size_t size, const char *format, va_list args)
@@ -109,9 +112,28 @@ void pin_fatal(const char *format, ...)
 	abort();
 }
 
+void pin_count_downgrade(enum pin_cause cause)
+{
+	static _Atomic unsigned int threads;
+	static PIN_TLS unsigned int own_number;
+
+	if (unlikely(own_number == 0))
+		own_number = pin_add(&threads, 1) + 1;
+	pin_add(&downgrades[own_number % STRIPES].counts[cause], 1);
+}
+
+uint64_t pin_downgrades(enum pin_cause cause)
+{
+	uint64_t sum = 0;
+
+	for (int stripe = 0; stripe < STRIPES; stripe++)
+		sum += pin_load(&downgrades[stripe].counts[cause]);
+	return sum;
+}
+
 void pin_downgrade(const struct pin_error *error, const char *consequence)
 {
-	pin_add(&pin_downgrades[error->cause], 1);
+	pin_count_downgrade(error->cause);
 	if (!pin_load(&has_reported[error->cause]) &&
 	    !atomic_exchange(&has_reported[error->cause], true))
 		pin_warn("%s; %s", error->text, consequence);
@@ -119,8 +141,8 @@ void pin_downgrade(const struct pin_error *error, const char *consequence)
 
 void pin_diag_fork(enum pin_fork_phase phase)
 {
-	for (int cause = 0; phase == PIN_FORK_CHILD && cause < PIN_CAUSE_COUNT; cause++)
-		pin_store(&pin_downgrades[cause], 0);
+	if (phase == PIN_FORK_CHILD)
+		memset(downgrades, 0, sizeof(downgrades));
 }
 
 void pin_set_handler(pin_handler_t new_handler, void *arg)

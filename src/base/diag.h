@@ -20,11 +20,12 @@ void pin_print(int fd, const char *format, ...) PIN_PRINTF(2, 3);
 /* Counts a downgrade, and warns of the first of each cause:
  * "<error's text>; <consequence>". */
 void pin_downgrade(const struct pin_error *error, const char *consequence);
+void pin_count_downgrade(enum pin_cause cause); /* with no warning */
+uint64_t pin_downgrades(enum pin_cause cause);
 
 /* A forked child counts from zero, but is not warned again of what its parent was. */
 void pin_diag_fork(enum pin_fork_phase phase);
 
-extern _Atomic uint64_t pin_downgrades[PIN_CAUSE_COUNT];
 extern struct pin_lock pin_handler_lock;
 
 #endif

@@ -177,8 +177,7 @@ static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *wa
 	bool is_strict = pin_settings()->strict;
 
 	/* Before we fail or warn: the helper may not have noticed yet that a driver runs. */
-	if (!pin_targets_for(kind) &&
-	    (is_strict || pin_load(&pin_downgrades[PIN_CAUSE_MEMLOCK]) == 0))
+	if (!pin_targets_for(kind) && (is_strict || pin_downgrades(PIN_CAUSE_MEMLOCK) == 0))
 		pin_helper_await_round(false);
 	if (!(pin_targets_for(kind) & ~pin_targets_offering(PIN_OFFER_NEEDS_LOCK))) {
 		if (is_strict)
@@ -313,7 +312,7 @@ static struct pin_extent *grow_before_start(struct pin_pool *pool, struct pin_wa
 			   "another thread is still starting a plugin");
 		if (pin_settings()->strict)
 			return NULL;
-		pin_add(&pin_downgrades[error->cause], 1);
+		pin_count_downgrade(error->cause);
 	}
 	return grow(pool, want, error);
 }

@@ -167,20 +167,25 @@ static PIN_TLS struct refusals {
 	uint16_t cause;
 } refused;
 
-static inline bool is_hopeless(const struct pin_request *request, struct pin_error *error)
+bool pin_is_hopeless(const struct pin_pool *pool, size_t size, struct pin_error *error)
 {
-	size_t pages = refused.pages_since + 1 + request->size / PIN_GRANULE;
+	size_t pages = refused.pages_since + 1 + size / PIN_GRANULE;
 
-	if (likely(refused.count < PATIENT_TRIES) || !request->is_lenient ||
-	    refused.pool != request->pool || pages >= PAGES_BETWEEN_TRIES ||
-	    pin_budget_taken() < refused.budget_taken ||
-	    pin_load(&request->pool->blocks) < refused.blocks)
+	if (unlikely(refused.count < PATIENT_TRIES || refused.pool != pool ||
+		     pages >= PAGES_BETWEEN_TRIES || pin_budget_taken() < refused.budget_taken ||
+		     pin_load(&pool->blocks) < refused.blocks))
 		return false;
 	refused.pages_since = (uint32_t)pages;
 	error->code = ENOMEM;
 	error->cause = refused.cause;
 	strcpy(error->text, "pinning has just been refused many times");
 	return true;
+}
+
+static inline bool is_hopeless(const struct pin_request *request, struct pin_error *error)
+{
+	return unlikely(refused.count > 0) && request->is_lenient &&
+	       pin_is_hopeless(request->pool, request->size, error);
 }
 
 static PIN_COLD void *take_unless_hopeless(struct pin_request *request, struct pin_error *error)

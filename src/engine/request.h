@@ -18,4 +18,8 @@ struct pin_request {
 void *pin_block_alloc(struct pin_request *request, struct pin_error *error);
 void pin_block_free(const struct pin_block *block);
 
+/* Whether this thread's lenient requests have lately been refused so often that this one fails
+ * untried.  pin_block_alloc() asks too. */
+bool pin_is_hopeless(const struct pin_pool *pool, size_t size, struct pin_error *error);
+
 #endif

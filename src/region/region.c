@@ -291,7 +291,7 @@ void pin_region_lock_again(struct pin_region *region)
 	    !pin_sys_has_locked(pin_align_down(region->base, pin_page_size()), 1)) {
 		region->is_locked = false;
 		pin_region_update(region);
-		pin_add(&pin_downgrades[PIN_CAUSE_MEMLOCK], 1);
+		pin_count_downgrade(PIN_CAUSE_MEMLOCK);
 	}
 }
 

@@ -79,7 +79,7 @@ static void report_broken(struct pin_plugin_file *file)
 	file->why.cause = PIN_CAUSE_DRIVER;
 	/* Release, paired with pin_targets_failure(): publishes the text. */
 	atomic_store_explicit(&failure, &file->why, memory_order_release);
-	pin_add(&pin_downgrades[PIN_CAUSE_DRIVER], 1);
+	pin_count_downgrade(PIN_CAUSE_DRIVER);
 	pin_warn("%s", file->why.text);
 }
 
