@@ -58,20 +58,24 @@ static void fork_beside_stdio(void)
 static volatile sig_atomic_t forks;
 static volatile sig_atomic_t is_child;
 
-/* Not by SIGALRM: that ends a scenario which hangs, and Check resets its handler. */
-static void churn_until(void (*handler)(int), long period_us, int fork_count)
+/* Not by SIGALRM: that ends a scenario which hangs, and Check resets its handler.  Nor by a
+ * periodic timer: a handler that outlasted the period would run for ever. */
+static void churn_until(void (*handler)(int), long delay_us, int fork_count)
 {
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
-	struct timespec period = { 0, period_us * 1000 };
-	uint64_t seed = (uint64_t)period_us;
+	struct itimerspec once = { .it_value.tv_nsec = delay_us * 1000 };
+	uint64_t seed = (uint64_t)delay_us;
 	timer_t timer;
 
 	signal(SIGUSR1, handler);
-	ck_assert(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
-		  timer_settime(timer, 0, &(struct itimerspec){ period, period }, NULL) == 0);
-	while (forks < fork_count && !is_child)
-		heap.free(heap.malloc(40 * KIB + next_random(&seed) % MIB));
-	signal(SIGUSR1, SIG_IGN);
+	ck_assert_int_eq(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+	while (forks < fork_count && !is_child) {
+		int before = forks;
+
+		ck_require(timer_settime(timer, 0, &once, NULL) == 0, "timer_settime");
+		while (forks == before)
+			heap.free(heap.malloc(40 * KIB + next_random(&seed) % MIB));
+	}
 }
 
 /* Every other child returns to what was interrupted. */
