@@ -31,8 +31,8 @@ class Workload:
 
     @property
     def is_missing(self) -> bool:
-        is_installed = self.program and "{bench}" not in self.program[0]
-        return bool(is_installed) and not shutil.which(self.program[0])
+        is_external = bool(self.program) and "{bench}" not in self.program[0]
+        return is_external and not shutil.which(self.program[0])
 
 
 # Patterns of large blocks, with the most that pinned over live may be; and jobs that must scale.

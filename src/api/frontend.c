@@ -55,7 +55,8 @@ static PIN_NOINLINE void *take_for_malloc(size_t size, size_t room, size_t align
 	return NULL;
 }
 
-/* A program that has outgrown its limit comes here for nearly every block. */
+/* A program that has outgrown its limit comes here for nearly every block, and so is spared the
+ * frame and the request of take_for_malloc(). */
 void *pin_malloc_take(size_t size, size_t room, size_t alignment, unsigned int flags)
 {
 	struct pin_error error;

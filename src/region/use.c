@@ -60,8 +60,10 @@ enum pin_use_state pin_use_count(struct pin_region *region, const char *start, s
 	struct pin_region_use *use = &region->use;
 	size_t offset = (size_t)(start - region->base);
 	PIN_GUARD(&pin_regions_lock);
-	if (region->held || bytes == 0)
-		return region->held ? PIN_USE_REGISTERED : PIN_USE_PAGEABLE;
+	if (region->held)
+		return PIN_USE_REGISTERED;
+	if (bytes == 0)
+		return PIN_USE_PAGEABLE;
 	bool is_due = use->moved + pin_page_size() > region->size && is_mostly_used(region);
 
 	use->low = use->moved ? pin_min(use->low, offset) : offset;
