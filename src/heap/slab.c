@@ -128,11 +128,10 @@ size_t pin_central_take(struct pin_pool *pool, unsigned int size_class, struct p
 	return count;
 }
 
-/* Emptied slabs are destroyed after the unlock, to keep it short. */
-static void give_and_unlock(struct pin_central *central, const struct pin_slot *slots, size_t count)
+/* Needs the central's lock.  Slabs that have no block out any more move to `emptied`. */
+static void return_to_slabs(struct pin_central *central, const struct pin_slot *slots, size_t count,
+			    struct pin_list *emptied)
 {
-	struct pin_list emptied = { 0 };
-
 	for (const struct pin_slot *slot = slots; slot < slots + count; slot++) {
 		struct pin_slab *slab = pin_slab_of(pin_map_entry(slot->block));
 		size_t index = (size_t)(slot->state - slab->states);
@@ -143,22 +142,31 @@ static void give_and_unlock(struct pin_central *central, const struct pin_slot *
 		if (++slab->free_count == slab->count) {
 			if (pin_is_linked(&slab->link))
 				pin_list_remove(&slab->link);
-			pin_list_push(&emptied, &slab->link);
+			pin_list_push(emptied, &slab->link);
 		} else if (slab->free_count == 1) {
 			offer(central, slab);
 		}
 	}
 	central->blocks_out -= count;
-	pin_unlock(&central->lock);
-	pin_list_for_each(struct pin_slab, slab, &emptied, link)
+}
+
+/* Called after the central's lock is released, to keep that short. */
+static void destroy_all(struct pin_central *central, const struct pin_list *emptied)
+{
+	pin_list_for_each(struct pin_slab, slab, emptied, link)
 		destroy(central, slab);
 }
 
 void pin_slabs_give(struct pin_pool *pool, unsigned int size_class, const struct pin_slot *slots,
 		    size_t count)
 {
-	pin_lock(&pool->centrals[size_class].lock);
-	give_and_unlock(&pool->centrals[size_class], slots, count);
+	struct pin_central *central = &pool->centrals[size_class];
+	struct pin_list emptied = { 0 };
+
+	pin_lock(&central->lock);
+	return_to_slabs(central, slots, count, &emptied);
+	pin_unlock(&central->lock);
+	destroy_all(central, &emptied);
 }
 
 void pin_central_give(struct pin_pool *pool, unsigned int size_class, const struct pin_slot *slots,
@@ -166,30 +174,33 @@ void pin_central_give(struct pin_pool *pool, unsigned int size_class, const stru
 {
 	struct pin_central *central = &pool->centrals[size_class];
 	size_t capacity = STACKED_BATCHES * pin_batch_size(size_class);
+	struct pin_list emptied = { 0 };
 
-	PIN_GUARD(&central->lock);
+	pin_lock(&central->lock);
 	if (!central->stack)
 		central->stack = pin_meta_alloc(capacity * sizeof(*slots));
-	if (!central->stack || central->stacked + count > capacity) {
-		give_and_unlock(central, slots, count);
-		return;
+	if (central->stack && central->stacked + count <= capacity) {
+		memcpy(central->stack + central->stacked, slots, count * sizeof(*slots));
+		central->stacked += (uint32_t)count;
+	} else {
+		return_to_slabs(central, slots, count, &emptied);
 	}
-	memcpy(central->stack + central->stacked, slots, count * sizeof(*slots));
-	central->stacked += (uint32_t)count;
+	pin_unlock(&central->lock);
+	destroy_all(central, &emptied);
 }
 
 void pin_centrals_drain(struct pin_pool *pool)
 {
 	for (struct pin_central *central = pool->centrals;
 	     central < pool->centrals + PIN_CLASS_COUNT; central++) {
-		pin_lock(&central->lock);
-		size_t count = central->stacked;
+		struct pin_list emptied = { 0 };
 
+		pin_lock(&central->lock);
+		if (central->stacked > 0)
+			return_to_slabs(central, central->stack, central->stacked, &emptied);
 		central->stacked = 0;
-		if (count > 0)
-			give_and_unlock(central, central->stack, count);
-		else
-			pin_unlock(&central->lock);
+		pin_unlock(&central->lock);
+		destroy_all(central, &emptied);
 	}
 }
 

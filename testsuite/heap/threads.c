@@ -220,6 +220,34 @@ START_TEST(allocation_is_no_cancellation_point)
 }
 END_TEST
 
+/* Deeper than a thread's stack and the central's together, so both overflow in every round. */
+static void *allocate_in_bursts(void *unused)
+{
+	void **blocks[200];
+
+	for (int round = has_sanitizer() ? 200 : 10000; round > 0; round--) {
+		for (int i = 0; i < COUNT_OF(blocks); i++) {
+			blocks[i] = (void **)must_alloc(8 * KIB, NULL);
+			*blocks[i] = &blocks[i];
+		}
+		for (int i = 0; i < COUNT_OF(blocks); i++) {
+			ck_require(*blocks[i] == &blocks[i], "a block was handed out twice");
+			pin_free(blocks[i]);
+		}
+	}
+	return unused;
+}
+
+START_TEST(bursts_on_two_threads_share_no_block)
+{
+	pthread_t other = start_thread(allocate_in_bursts, NULL);
+
+	allocate_in_bursts(NULL);
+	join_thread(other);
+	assert_nothing_left();
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(8 * MIB, "threads"))
@@ -232,6 +260,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, blocks_freed_by_another_thread_come_back);
 	tcase_add_test(tcase, trim_reaches_the_caches_of_idle_threads);
 	tcase_add_test(tcase, trim_never_takes_a_block_that_a_busy_thread_is_using);
+	tcase_add_test(tcase, bursts_on_two_threads_share_no_block);
 	tcase_add_loop_test(tcase, first_requests_may_race, 0, 20);
 	tcase_add_test(tcase, allocation_is_no_cancellation_point);
 }
