@@ -2,6 +2,8 @@
 #ifndef PLUGIN_COMMON_H
 #define PLUGIN_COMMON_H
 
+#include "base/mutex.h"
+
 #include <pinalloc-plugin.h>
 #include <stdbool.h>
 

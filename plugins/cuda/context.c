@@ -6,15 +6,13 @@
  * The lock is never held over a driver call. */
 #include "context.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+struct pin_mutex contexts_lock = PIN_MUTEX_INITIALIZER;
 
-/* Under the lock. */
-static struct context *live; /* by falling serial */
-static uint64_t last_serial;
-static uint64_t deaths;
+static struct context *live PIN_GUARDED_BY(contexts_lock); /* by falling serial */
+static uint64_t last_serial PIN_GUARDED_BY(contexts_lock);
+static uint64_t deaths PIN_GUARDED_BY(contexts_lock);
 
 struct cuda_status primary_retain(CUdevice device, bool may_start, CUcontext *handle)
 {
@@ -46,17 +44,17 @@ void primary_release(CUdevice device)
 
 void context_get(struct context *context)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	context->users++;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 }
 
 void context_put(struct context *context)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	bool was_last = --context->users == 0;
 
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	if (!was_last)
 		return;
 	for (struct marker *marker; (marker = context_take_marker(context));)
@@ -66,33 +64,33 @@ void context_put(struct context *context)
 
 struct marker *context_take_marker(struct context *context)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	struct marker *marker = context->pool;
 
 	if (marker)
 		context->pool = marker->next;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	return marker;
 }
 
 void context_pool_marker(struct marker *marker)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	marker->next = marker->context->pool;
 	marker->context->pool = marker;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 }
 
 struct context *context_next(struct context *previous)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	struct context *context = live;
 
 	while (previous && context && context->serial >= previous->serial)
 		context = context->next;
 	if (context)
 		context->users++;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	if (previous)
 		context_put(previous);
 	return context;
@@ -101,7 +99,7 @@ struct context *context_next(struct context *previous)
 /* The caller holds a reference besides the list's. */
 static void unlist(struct context *context, bool has_died)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	bool was_live = context->is_live;
 
 	if (was_live) {
@@ -114,7 +112,7 @@ static void unlist(struct context *context, bool has_died)
 		context->users--;
 		deaths += has_died;
 	}
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	/* A reset leaves the count of references as it was. */
 	if (was_live && context->is_retained)
 		primary_release(context->device);
@@ -149,10 +147,10 @@ static struct cuda_status ask_driver(const struct context *context)
 
 struct cuda_status context_check(struct context *context)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	bool is_live = context->is_live;
 
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	if (!is_live)
 		return (struct cuda_status){ CONTEXT_GONE, "an earlier call" };
 	struct cuda_status status = ask_driver(context);
@@ -166,10 +164,10 @@ uint64_t context_count_deaths(void)
 {
 	for (struct context *context = NULL; (context = context_next(context));)
 		INSIST(context_check(context));
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	uint64_t count = deaths;
 
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	return count;
 }
 
@@ -238,7 +236,7 @@ static struct cuda_status identify(struct context *context)
 /* Gives the live record of the handle with a reference: an old one, or else `fresh`. */
 static struct context *find_or_list(CUcontext handle, struct context *fresh)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	struct context *context = live;
 
 	while (context && context->handle != handle)
@@ -252,7 +250,7 @@ static struct context *find_or_list(CUcontext handle, struct context *fresh)
 	}
 	if (context)
 		context->users++;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	return context;
 }
 

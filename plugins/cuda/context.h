@@ -14,6 +14,8 @@
 /* A status of our own: the context is a green one, and gets no record. */
 enum { CONTEXT_IS_GREEN = -2 };
 
+extern struct pin_mutex contexts_lock;
+
 /* An event, in use or in its context's pool. */
 struct marker {
 	struct marker *next;
@@ -29,12 +31,11 @@ struct context {
 	unsigned long long id; /* the witness's buffer id, or else the context's */
 	void *witness;         /* a tiny allocation that dies with it */
 
-	/* Under the lock of context.c. */
-	struct context *next;
-	uint64_t serial;
-	bool is_live; /* it is in the list */
-	size_t users; /* the list is one */
-	struct marker *pool;
+	struct context *next PIN_GUARDED_BY(contexts_lock);
+	uint64_t serial PIN_GUARDED_BY(contexts_lock);
+	bool is_live PIN_GUARDED_BY(contexts_lock); /* it is in the list */
+	size_t users PIN_GUARDED_BY(contexts_lock); /* the list is one */
+	struct marker *pool PIN_GUARDED_BY(contexts_lock);
 };
 
 /* Finds or makes the record of the current context, which is `handle`.  Drop it

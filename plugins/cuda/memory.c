@@ -6,23 +6,23 @@
 #include "visit.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 /* A status code of our own. */
 enum { NO_CONTEXT_YET = -1 };
 
+static struct pin_mutex lock = PIN_MUTEX_INITIALIZER;
+
 /* What cookie[0] of a range points to. */
 struct pinning {
-	struct pinning *next; /* under the lock */
-	struct pinning **link;
+	struct pinning *next PIN_GUARDED_BY(lock);
+	struct pinning **link PIN_GUARDED_BY(lock);
 	struct context *context; /* NULL if the registration is borrowed */
 	struct cuda_buffer buffer;
 	bool is_allocation;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct pinning *pinnings;
+static struct pinning *pinnings PIN_GUARDED_BY(lock);
 
 static struct pinning *pinning_of(const struct pin_range *range)
 {
@@ -34,22 +34,22 @@ static void remember(struct pin_range *range, struct pinning *pinning)
 	if (pinning->context)
 		context_get(pinning->context);
 	range->cookie[0] = (uintptr_t)pinning;
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&lock);
 	pinning->next = pinnings;
 	pinning->link = &pinnings;
 	if (pinnings)
 		pinnings->link = &pinning->next;
 	pinnings = pinning;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&lock);
 }
 
 static void forget(struct pinning *pinning)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&lock);
 	*pinning->link = pinning->next;
 	if (pinning->next)
 		pinning->next->link = pinning->link;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&lock);
 	if (pinning->context)
 		context_put(pinning->context);
 	free(pinning);
@@ -57,12 +57,12 @@ static void forget(struct pinning *pinning)
 
 static bool is_our_buffer(const struct cuda_buffer *buffer)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&lock);
 	const struct pinning *pinning = pinnings;
 
 	while (pinning && (!pinning->context || !cuda_is_same_buffer(&pinning->buffer, buffer)))
 		pinning = pinning->next;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&lock);
 	return pinning;
 }
 

@@ -5,7 +5,6 @@
 #include "hip.h"
 
 #include <errno.h>
-#include <pthread.h>
 
 enum { REGISTER_PORTABLE = 1, REGISTER_MAPPED = 2 };
 enum { ATTRIBUTE_BUFFER_ID = 7 };
@@ -18,9 +17,9 @@ enum kind { UNKNOWN, PINNED, NOT_HOST };
 
 /* A reset takes every registration or none, so this one tells.  The lock is held over calls to
  * HIP, and by nobody whom HIP could be waiting for. */
-static pthread_mutex_t witness_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct pin_mutex witness_lock = PIN_MUTEX_INITIALIZER;
 static char witness;
-static uint64_t resets; /* under the lock */
+static uint64_t resets PIN_GUARDED_BY(witness_lock);
 
 /* Not by hipPointerGetAttribute(), which can take the contents of unknown memory for a pointer. */
 static enum kind kind_of(const void *address)
@@ -154,14 +153,14 @@ bool hip_may_register(void)
 /* In a visit.  Whenever there is no witness, there may have been a reset. */
 static uint64_t consult_witness(void)
 {
-	pthread_mutex_lock(&witness_lock);
+	pin_mutex_lock(&witness_lock);
 	if (kind_of(&witness) != PINNED) {
 		resets++;
 		host_register(&witness, sizeof(witness));
 	}
 	uint64_t count = resets;
 
-	pthread_mutex_unlock(&witness_lock);
+	pin_mutex_unlock(&witness_lock);
 	return count;
 }
 
