@@ -25,19 +25,20 @@ struct pin_served {
 /* Owners' numbers come in two ranges, so that a free can tell by the number alone whether a
  * pool_size must hear of it.  The default allocator has the first of each. */
 static struct range {
-	uint16_t next;
+	uint16_t next PIN_GUARDED_BY(pin_allocators_lock);
 	uint16_t limit;
-	struct pin_queue
-		spares; /* the oldest is reused first, to keep stale handles dead longest */
+	/* The oldest is reused first, to keep stale handles dead longest. */
+	struct pin_queue spares PIN_GUARDED_BY(pin_allocators_lock);
 } plain = { .next = PIN_OWNER_FIRST + 1, .limit = PIN_OWNER_COUNTED },
   counted = { .next = PIN_OWNER_COUNTED + 1, .limit = PIN_OWNER_LIMIT };
 
 struct pin_allocator pin_default_allocator;
 
-/* Under pin_allocators_lock, like the ranges. */
-static struct pin_ranges by_address;
-static struct pin_allocator **by_owner; /* mapped on first need, as it is large */
-static uint64_t last_serial;
+static struct pin_ranges by_address PIN_GUARDED_BY(pin_allocators_lock);
+
+/* Mapped on first need, as it is large. */
+static struct pin_allocator **by_owner PIN_GUARDED_BY(pin_allocators_lock);
+static uint64_t last_serial PIN_GUARDED_BY(pin_allocators_lock);
 
 static uint64_t serial_of(const struct pin_allocator *allocator)
 {
@@ -45,15 +46,17 @@ static uint64_t serial_of(const struct pin_allocator *allocator)
 	return atomic_load_explicit(&allocator->serial, memory_order_acquire);
 }
 
-/* A block's owner was entered before the block was handed out. */
-struct pin_allocator *pin_allocator_of(uint16_t owner)
+/* Unchecked: a block's owner was entered before the block was handed out, and entries never change.
+ */
+struct pin_allocator *pin_allocator_of(uint16_t owner) PIN_UNCHECKED
 {
 	if (owner == PIN_OWNER_FIRST || owner == PIN_OWNER_COUNTED)
 		return &pin_default_allocator;
+	pin_assert(owner == PIN_OWNER_MALLOC || (owner < PIN_OWNER_LIMIT && by_owner[owner]));
 	return owner == PIN_OWNER_MALLOC ? NULL : by_owner[owner];
 }
 
-static struct pin_allocator *take_from(struct range *range)
+static struct pin_allocator *take_from(struct range *range) PIN_REQUIRES(pin_allocators_lock)
 {
 	struct pin_allocator *allocator =
 		pin_list_entry(range->spares.list.first, struct pin_allocator, link);
@@ -70,10 +73,12 @@ static struct pin_allocator *take_from(struct range *range)
 	return allocator;
 }
 
-/* With the lock held. */
 static void install(struct pin_allocator *allocator, const struct pin_traits *traits,
 		    const struct pin_sources *sources, struct pin_allocator *next)
+	PIN_REQUIRES(pin_allocators_lock)
 {
+	pin_assert_locked(&pin_allocators_lock);
+	pin_assert(serial_of(allocator) == 0 && !allocator->served && allocator->listed == 0);
 	allocator->alignment = pin_is_given(traits->alignment)
 				       ? pin_max(traits->alignment, PIN_LEAST_ALIGNMENT)
 				       : PIN_LEAST_ALIGNMENT;
@@ -89,8 +94,7 @@ static void install(struct pin_allocator *allocator, const struct pin_traits *tr
 	atomic_store_explicit(&allocator->serial, ++last_serial, memory_order_release);
 }
 
-/* With the lock held. */
-static void stop_listing(struct pin_allocator *allocator)
+static void stop_listing(struct pin_allocator *allocator) PIN_REQUIRES(pin_allocators_lock)
 {
 	const struct pin_sources *sources = &allocator->sources;
 
@@ -113,7 +117,7 @@ static bool is_searched(const struct pin_allocator *allocator, const struct pin_
 		pool->placement.kind == PIN_KIND_PAGEABLE);
 }
 
-static bool lengthen_list(struct pin_allocator *allocator)
+static bool lengthen_list(struct pin_allocator *allocator) PIN_REQUIRES(pin_allocators_lock)
 {
 	size_t to_search = 0;
 
@@ -265,11 +269,18 @@ static void free_block(void *address)
 	pin_block_free(&block);
 }
 
+static const struct pin_served *list_of(const struct pin_allocator *allocator)
+{
+	PIN_GUARD(&pin_allocators_lock);
+	return allocator->served;
+}
+
+/* A destroyed allocator's list no longer changes. */
 static void free_listed_blocks(const struct pin_allocator *allocator)
 {
 	struct pin_block block;
 
-	for (const struct pin_served *served = allocator->served; served; served = served->older)
+	for (const struct pin_served *served = list_of(allocator); served; served = served->older)
 		for (int i = 0; i < SERVED_PER_RECORD && served->blocks[i]; i++)
 			if (pin_block_containing(served->blocks[i], &block) == PIN_BLOCK_LIVE &&
 			    block.owner == pin_load(&allocator->owner))

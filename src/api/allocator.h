@@ -4,6 +4,7 @@
 
 #include "api/sources.h"
 #include "base/ranges.h"
+#include "engine/fork.h"
 #include "heap/cache.h"
 
 /* Records are never freed, so that the use of a destroyed one can be told. */
@@ -22,14 +23,14 @@ struct pin_allocator {
 	struct pin_allocator *next; /* fb_data */
 	uint64_t next_serial;
 	struct pin_sources sources;
-	struct pin_link link; /* among the spares */
-	struct pin_span span;
+	struct pin_link link PIN_GUARDED_BY(pin_allocators_lock); /* among the spares */
+	struct pin_span span PIN_GUARDED_BY(pin_allocators_lock);
 
 	/* Every block that it has served, so that destroying it need not search whole pools.  That
 	 * ends, and the fast path opens, once it has served enough to pay for a search. */
 	atomic_bool is_listing;
-	size_t listed; /* under the lock, like the list */
-	struct pin_served *served;
+	size_t listed PIN_GUARDED_BY(pin_allocators_lock);
+	struct pin_served *served PIN_GUARDED_BY(pin_allocators_lock);
 };
 
 extern struct pin_allocator pin_default_allocator;

@@ -130,7 +130,7 @@ static bool use_begin(struct pin_region *region)
 /* Idle regions give way.  Without a helper, nobody else releases those that have gone. */
 static void use_register(struct pin_region *region, uintptr_t key)
 {
-	bool lacks_room = pin_budget_taken() + region->size > pin_budget(PIN_KIND_ON_USE);
+	bool lacks_room = pin_budget_taken() + region->ready > pin_budget(PIN_KIND_ON_USE);
 
 	if (lacks_room)
 		pin_idle_make_way(pin_pool_at(PIN_POOL_MALLOC), 0);

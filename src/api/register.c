@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "engine/fork.h"
 #include "engine/reclaim.h"
+#include "engine/shortage.h"
 #include "engine/targets.h"
 #include "heap/block.h"
 #include "region/backlog.h"
@@ -33,6 +34,23 @@ static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error
 			"it covers pinalloc's memory, but does not lie in one live block");
 }
 
+struct addition {
+	char *start;
+	size_t size;
+	bool is_pinned;
+	struct pin_error *error;
+	bool is_done;
+};
+
+static void reclaim_and_add(void *arg)
+{
+	struct addition *addition = arg;
+
+	pin_reclaim(false, true);
+	addition->is_done = pin_caller_range_add(addition->start, addition->size,
+						 addition->is_pinned, addition->error);
+}
+
 static bool add(char *start, size_t size, struct pin_error *error)
 {
 	bool is_pinned;
@@ -49,8 +67,10 @@ static bool add(char *start, size_t size, struct pin_error *error)
 		return true;
 	if (error->code != ENOMEM)
 		return false;
-	pin_reclaim(false, true);
-	return pin_caller_range_add(start, size, is_pinned, error);
+	struct addition addition = { start, size, is_pinned, error, false };
+
+	pin_try_undisturbed(reclaim_and_add, &addition, PIN_WAIT_FOR_CALLING_PLUGIN);
+	return addition.is_done;
 }
 
 int pin_register(void *address, size_t size)

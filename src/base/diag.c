@@ -15,8 +15,8 @@
 enum { MESSAGE_SIZE = 768, STRIPES = 16 };
 
 struct pin_lock pin_handler_lock = { .rank = PIN_RANK_HANDLER };
-static pin_handler_t handler; /* under the lock */
-static void *handler_arg;     /* under the lock */
+static pin_handler_t handler PIN_GUARDED_BY(pin_handler_lock);
+static void *handler_arg PIN_GUARDED_BY(pin_handler_lock);
 static atomic_bool has_reported[PIN_CAUSE_COUNT];
 
 /* Past a limit every request counts, so threads must not share one cache line. */

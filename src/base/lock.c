@@ -22,6 +22,17 @@ int pin_thread_id(void)
 	return (int)syscall(SYS_gettid);
 }
 
+/* An older fork handler may allocate, and so make a lock, while its thread has all the others.  Our
+ * handler will release that one too, so it must begin as taken. */
+void pin_lock_init(struct pin_lock *lock, enum pin_rank rank)
+{
+	lock->rank = rank;
+	if (pin_holds_rank(PIN_RANK_ALL_LOCKS)) {
+		pin_store(&lock->word, PIN_LOCK_TAKEN);
+		pin_set_holder(&lock->holder, true);
+	}
+}
+
 static void pause_cpu(void)
 {
 #if defined(__x86_64__)
@@ -66,7 +77,7 @@ void pin_unlock_contended(struct pin_lock *lock)
 	pin_futex(&lock->word, FUTEX_WAKE, 1, NULL);
 }
 
-void pin_lock_over_fork(struct pin_lock *lock, enum pin_fork_phase phase)
+void pin_lock_over_fork(struct pin_lock *lock, enum pin_fork_phase phase) PIN_UNCHECKED
 {
 	if (phase != PIN_FORK_PREPARE) {
 		pin_unlock(lock);

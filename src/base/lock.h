@@ -8,13 +8,40 @@
 
 enum { PIN_LOCK_FREE, PIN_LOCK_TAKEN, PIN_LOCK_AWAITED };
 
-struct pin_lock {
-	_Atomic uint32_t word;
-	enum pin_rank rank;
+/* The thread that has a lock or a turn, in a debug build.  A thread goes by the address of its
+ * thread-local data, which a fork does not change. */
+struct pin_holder {
+#if PIN_DEBUG
+	_Atomic(const void *) thread;
+#endif
 };
 
-#define pin_assert_locked(lock) \
-	pin_assert(pin_holds_rank((lock)->rank) || pin_holds_rank(PIN_RANK_ALL_LOCKS))
+#if PIN_DEBUG
+#define pin_is_this_thread(holder) (pin_load(&(holder)->thread) == &pin_ranks_held)
+#define pin_set_holder(holder, is_held) \
+	pin_store(&(holder)->thread, (is_held) ? &pin_ranks_held : NULL)
+#else
+#define pin_is_this_thread(holder) ((void)(holder), true)
+#define pin_set_holder(holder, is_held) ((void)(holder))
+#endif
+
+struct PIN_LOCKABLE pin_lock {
+	_Atomic uint32_t word;
+	enum pin_rank rank;
+	struct pin_holder holder;
+};
+
+/* For a lock that is not static. */
+void pin_lock_init(struct pin_lock *lock, enum pin_rank rank);
+
+/* For a lock or a turn. */
+#define pin_assert_locked(lock) pin_assert(pin_is_this_thread(&(lock)->holder))
+
+/* The same for code that the compiler cannot see is under the lock, such as a fork handler's. */
+static inline void pin_vouch_for(const struct pin_lock *lock) PIN_VOUCHES_FOR(lock)
+{
+	pin_assert_locked(lock);
+}
 
 /* A ThreadSanitizer that has not compiled us sees the program's accesses but not our atomics.  It
  * must hear of the locks, or it takes a block's next user for a rival of its last. */
@@ -24,7 +51,7 @@ void __tsan_release(void *address) __attribute__((weak));
 
 PIN_COLD void pin_lock_contended(struct pin_lock *lock);
 
-static inline void pin_lock(struct pin_lock *lock)
+static inline void pin_lock(struct pin_lock *lock) PIN_ACQUIRES(lock) PIN_UNCHECKED
 {
 	uint32_t expected = PIN_LOCK_FREE;
 
@@ -37,6 +64,7 @@ static inline void pin_lock(struct pin_lock *lock)
 							      PIN_LOCK_TAKEN, memory_order_acquire,
 							      memory_order_relaxed)))
 		pin_lock_contended(lock);
+	pin_set_holder(&lock->holder, true);
 	if (PIN_MUST_TELL_TSAN)
 		__tsan_acquire(lock);
 }
@@ -53,10 +81,12 @@ int pin_thread_id(void);
 void pin_futex(_Atomic uint32_t *word, int operation, uint32_t value, const void *timeout);
 PIN_COLD void pin_unlock_contended(struct pin_lock *lock);
 
-static inline void pin_unlock(struct pin_lock *lock)
+static inline void pin_unlock(struct pin_lock *lock) PIN_RELEASES(lock) PIN_UNCHECKED
 {
+	pin_assert_locked(lock);
 	if (unlikely(pin_holds_rank(PIN_RANK_ALL_LOCKS)))
 		return;
+	pin_set_holder(&lock->holder, false);
 	if (PIN_MUST_TELL_TSAN)
 		__tsan_release(lock);
 	if (unlikely(atomic_exchange_explicit(&lock->word, PIN_LOCK_FREE, memory_order_release) ==
@@ -66,7 +96,7 @@ static inline void pin_unlock(struct pin_lock *lock)
 	pin_ranks_held &= ~(1U << lock->rank);
 }
 
-static inline void pin_end_guard(struct pin_lock *const *lock)
+static inline void pin_end_guard(struct pin_lock *const *lock) PIN_RELEASES(*lock)
 {
 	pin_unlock(*lock);
 }
@@ -81,6 +111,8 @@ static inline void pin_end_guard(struct pin_lock *const *lock)
 /* For the functions that engine/fork.c calls. */
 enum pin_fork_phase { PIN_FORK_PREPARE, PIN_FORK_PARENT, PIN_FORK_CHILD };
 
+/* Takes the lock in the first phase and releases it in the others.  This hand-over has to stay:
+ * the C library calls one handler before the fork and another after it. */
 void pin_lock_over_fork(struct pin_lock *lock, enum pin_fork_phase phase);
 
 #endif

@@ -17,9 +17,10 @@ void __lsan_register_root_region(const void *base, size_t size) __attribute__((w
 _Atomic size_t pin_meta_bytes;
 
 struct pin_lock pin_meta_lock = { .rank = PIN_RANK_METADATA };
-static struct spare *spares[LARGEST_RECORD / PIN_CACHE_LINE + 1]; /* under the lock; by size */
-static char *chunk;                                               /* under the lock */
-static size_t chunk_left;                                         /* under the lock */
+/* By size. */
+static struct spare *spares[LARGEST_RECORD / PIN_CACHE_LINE + 1] PIN_GUARDED_BY(pin_meta_lock);
+static char *chunk PIN_GUARDED_BY(pin_meta_lock);
+static size_t chunk_left PIN_GUARDED_BY(pin_meta_lock);
 
 void *pin_meta_map(size_t size)
 {
@@ -40,7 +41,7 @@ void pin_meta_unmap(void *table, size_t size)
 	munmap(table, size);
 }
 
-static void *carve(size_t size)
+static void *carve(size_t size) PIN_REQUIRES(pin_meta_lock)
 {
 	if (chunk_left < size) {
 		char *fresh = pin_meta_map(CHUNK_SIZE);

@@ -7,14 +7,16 @@
 #define PIN_RANK_H
 
 #include "base/assert.h"
+#include "base/guarded.h"
 
 enum pin_rank {
 	/* The loader's lock: a constructor may call us.  So we load our libraries under no turn. */
 	PIN_RANK_LOADER,
 
 	PIN_RANK_START,        /* the turn to start or join a plugin file */
-	PIN_RANK_CALLER_RANGE, /* the turn to change what pin_register has pinned */
 	PIN_RANK_GROWTH,       /* the turn to grow a pool for small requests */
+	PIN_RANK_SHORTAGE,     /* the turn to take the last room, or pinning that it waits for */
+	PIN_RANK_CALLER_RANGE, /* the turn to change what pin_register has pinned */
 	PIN_RANK_REGION,       /* a region that a thread is making or calling plugins about */
 
 	/* A driver's locks.  Drivers call malloc and free under them, which so rank below. */

@@ -108,7 +108,7 @@ static struct pin_settings first;
 static _Atomic(const struct pin_settings *) current;
 
 static struct pin_lock lock = { .rank = PIN_RANK_SETTINGS };
-static _Atomic(const struct pin_changes *) configured; /* before the reading; written under lock */
+static _Atomic(const struct pin_changes *) configured; /* before the reading */
 static atomic_bool is_forked;
 static struct pin_error trace_error;
 
@@ -215,6 +215,12 @@ static bool differs(const struct variable *variable, const struct pin_settings *
 				       : memcmp(fields[0], fields[1], variable->size) != 0;
 }
 
+/* Release, paired with the acquire in pin_settings(). */
+static void publish(const struct pin_settings *settings) PIN_REQUIRES(lock)
+{
+	atomic_store_explicit(&current, settings, memory_order_release);
+}
+
 bool pin_settings_change(struct pin_changes *changes, unsigned int past, struct pin_error *error)
 {
 	PIN_GUARD(&lock);
@@ -243,9 +249,8 @@ bool pin_settings_change(struct pin_changes *changes, unsigned int past, struct 
 	for_each_variable(variable)
 		changes->given |= (uint32_t)differs(variable, old, &changes->values)
 				  << (variable - variables);
-	/* Release, paired with the acquire in pin_settings(). */
 	if (changes->given)
-		atomic_store_explicit(&current, &changes->values, memory_order_release);
+		publish(&changes->values);
 	return true;
 }
 
@@ -321,7 +326,7 @@ static void read_once(void)
 		pin_stderr_remember(false);
 	if (first.trace[0])
 		pin_trace_start(first.trace, first.rank, &trace_error);
-	atomic_store_explicit(&current, &first, memory_order_release);
+	publish(&first);
 }
 
 /* A second pass, outside pthread_once, as the user's handler may call back. */
@@ -346,6 +351,6 @@ const struct pin_settings *pin_settings(void)
 		if (!atomic_exchange(&has_complained, true))
 			complain_once();
 	}
-	/* Acquire, paired with the releases above: publishes the record. */
+	/* Acquire, paired with the release in publish(): publishes the record. */
 	return atomic_load_explicit(&current, memory_order_acquire);
 }

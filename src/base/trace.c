@@ -36,13 +36,15 @@ atomic_bool pin_tracing;
 
 static struct pin_lock lock = { .rank = PIN_RANK_TRACE };
 
-/* Under the lock. */
-static char pattern[PATH_MAX]; /* absolute, as the program may change its folder */
-static size_t folder_length;   /* of the part of it that is not to be expanded */
-static const char *rank;
-static char path[PATH_MAX];
-static ino_t inode;
-static size_t closing_offset; /* 0 until the process has a file */
+/* Absolute, as the program may change its folder. */
+static char pattern[PATH_MAX] PIN_GUARDED_BY(lock);
+
+/* Of the part of it that is not to be expanded. */
+static size_t folder_length PIN_GUARDED_BY(lock);
+static const char *rank PIN_GUARDED_BY(lock);
+static char path[PATH_MAX] PIN_GUARDED_BY(lock);
+static ino_t inode PIN_GUARDED_BY(lock);
+static size_t closing_offset PIN_GUARDED_BY(lock); /* 0 until the process has a file */
 
 struct entry {
 	const char *event;
@@ -50,7 +52,7 @@ struct entry {
 };
 
 /* Returns whether the name has the process id. */
-static bool expand_name(bool appends_pid)
+static bool expand_name(bool appends_pid) PIN_REQUIRES(lock)
 {
 	const size_t room = sizeof(path) - 2 * sizeof(".2147483647");
 	size_t used = 0;
@@ -82,7 +84,7 @@ static bool is_open_as(const struct stat *file, int fd)
 }
 
 /* These return why not, or NULL. */
-static const char *append(int fd, const char *text)
+static const char *append(int fd, const char *text) PIN_REQUIRES(lock)
 {
 	size_t length = strlen(text);
 
@@ -103,7 +105,7 @@ static const char in_use[] = "another process writes its trace there";
 
 /* A trace names its process, and is free for the taking once that has ended.  The lock only keeps
  * two that start together apart. */
-static const char *take_over(int fd)
+static const char *take_over(int fd) PIN_REQUIRES(lock)
 {
 	char text[EVENT_SIZE] = "";
 	char program[NAME_SIZE];
@@ -128,7 +130,7 @@ static const char *take_over(int fd)
 	return ftruncate(fd, 0) == 0 ? append(fd, text) : pin_strerror(errno);
 }
 
-static const char *write_event(const char *event)
+static const char *write_event(const char *event) PIN_REQUIRES(lock)
 {
 	struct stat file;
 
@@ -161,6 +163,7 @@ static void write_entry(void *arg)
 {
 	struct entry *entry = arg;
 
+	pin_vouch_for(&lock);
 	entry->failure = NULL;
 	if (closing_offset == 0) {
 		expand_name(pin_is_descendant());
@@ -172,8 +175,8 @@ static void write_entry(void *arg)
 		entry->failure = write_event(entry->event);
 }
 
-/* With the lock held.  Returns why the trace ends, or NULL. */
-static const char *try_to_record(const char *event)
+/* Returns why the trace ends, or NULL. */
+static const char *try_to_record(const char *event) PIN_REQUIRES(lock)
 {
 	struct entry entry = { event, "no descriptor is free" };
 
@@ -263,6 +266,7 @@ void pin_trace_counters(const char *name, const char *format, ...)
 void pin_trace_fork(enum pin_fork_phase phase)
 {
 	if (phase == PIN_FORK_CHILD) {
+		pin_vouch_for(&lock);
 		closing_offset = 0;
 		pin_kernel_calls = pin_driver_calls = (struct pin_call_totals){ 0 };
 	}

@@ -36,8 +36,9 @@ void pin_await(struct pin_event *event, struct pin_lock *lock)
 	pin_lock(lock);
 }
 
-void pin_announce(struct pin_event *event)
+void pin_announce(struct pin_event *event, const struct pin_lock *lock)
 {
+	pin_assert_locked(lock);
 	if (pin_load(&event->word) & 1) {
 		pin_add(&event->word, 1);
 		pin_wake_all(&event->word);
@@ -50,15 +51,17 @@ bool pin_turn_take(struct pin_turn *turn, uint64_t deadline)
 	while (atomic_exchange_explicit(&turn->is_taken, 1, memory_order_acquire))
 		if (!pin_may_wait_for(turn->rank) || !pin_wait_while(&turn->is_taken, 1, deadline))
 			return false;
+	pin_set_holder(&turn->holder, true);
 	turn->ranks_before = pin_enter_rank(turn->rank);
 	if (PIN_MUST_TELL_TSAN)
 		__tsan_acquire(turn);
 	return true;
 }
 
-void pin_turn_end(struct pin_turn *turn)
+void pin_turn_end(struct pin_turn *turn) PIN_UNCHECKED
 {
-	pin_assert(pin_holds_rank(turn->rank));
+	pin_assert_locked(turn);
+	pin_set_holder(&turn->holder, false);
 	pin_ranks_held = turn->ranks_before;
 	if (PIN_MUST_TELL_TSAN)
 		__tsan_release(turn);

@@ -11,24 +11,25 @@
 bool pin_wait_while(_Atomic uint32_t *word, uint32_t value, uint64_t deadline);
 void pin_wake_all(_Atomic uint32_t *word);
 
-/* A condition variable.  Both calls need the lock. */
+/* A condition variable.  Waiting gives up the lock for a while. */
 struct pin_event {
 	_Atomic uint32_t word; /* odd while a thread waits */
 };
 
-void pin_await(struct pin_event *event, struct pin_lock *lock);
-void pin_announce(struct pin_event *event);
+void pin_await(struct pin_event *event, struct pin_lock *lock) PIN_REQUIRES(lock);
+void pin_announce(struct pin_event *event, const struct pin_lock *lock) PIN_REQUIRES(lock);
 
 /* A lock whose owner may call drivers.  Fork does not wait for it. */
-struct pin_turn {
+struct PIN_LOCKABLE pin_turn {
 	_Atomic uint32_t is_taken;
 	enum pin_rank rank;
 	uint32_t ranks_before; /* its owner's */
+	struct pin_holder holder;
 };
 
 /* Fails at the deadline, or at once if it is taken and this thread may not wait for it. */
-bool pin_turn_take(struct pin_turn *turn, uint64_t deadline);
-void pin_turn_end(struct pin_turn *turn);
+bool pin_turn_take(struct pin_turn *turn, uint64_t deadline) PIN_ACQUIRES_IF_TRUE(turn);
+void pin_turn_end(struct pin_turn *turn) PIN_RELEASES(turn);
 
 static inline int pin_defer_cancellation(void)
 {

@@ -13,6 +13,7 @@
 #include "engine/hold.h"
 #include "engine/idle.h"
 #include "engine/reclaim.h"
+#include "engine/shortage.h"
 #include "heap/alteration.h"
 #include "heap/cache.h"
 #include "region/backlog.h"
@@ -36,6 +37,7 @@ static const struct module {
 } modules[] = {
 	{ &pin_allocators_lock, pin_helper_fork },
 	{ &pin_retirement_lock, pin_caller_ranges_fork },
+	{ NULL, pin_shortage_fork },
 	{ NULL, pin_caches_fork },
 	{ NULL, pin_pools_fork },
 	{ &pin_holds_lock, pin_alterations_fork },
@@ -66,11 +68,13 @@ static void unlock_all(enum pin_fork_phase phase)
 {
 	PIN_KEEP_ERRNO;
 
+	pin_assert(pin_holds_rank(PIN_RANK_ALL_LOCKS));
 	if (phase == PIN_FORK_CHILD)
 		set_mark(PIN_MARK_INHERITED);
 	pin_ranks_held &= ~(1U << PIN_RANK_ALL_LOCKS);
 	for (size_t i = PIN_COUNT_OF(modules); i > 0; i--)
 		pass(&modules[i - 1], phase);
+	pin_assert_no_lock();
 }
 
 /* A signal handler may fork while its thread has locks.  Such a fork takes none, and its child is

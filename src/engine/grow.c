@@ -8,9 +8,10 @@
 #include "engine/idle.h"
 #include "engine/policy.h"
 #include "engine/reclaim.h"
+#include "engine/shortage.h"
 #include "engine/targets.h"
+#include "heap/block.h"
 #include "heap/cache.h"
-#include "heap/slab.h"
 #include "region/backlog.h"
 #include "region/budget.h"
 #include "region/memlock.h"
@@ -33,38 +34,38 @@ static struct pin_pool_figures figures_for(struct pin_pool *pool, const struct p
 						    pin_policy_of(pool)->is_pinned_on_use,
 					    .can_advance = can_advance(pool, want) };
 
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 	figures.bytes = pin_load(&pool->bytes);
 	figures.idle = pin_load(&pool->idle_bytes);
-	figures.taken = pool->taken;
+	figures.taken = pin_load(&pool->taken);
 	figures.peak = pool->peak_taken;
 	for (unsigned int order = 0; order < pin_log2(pin_kin_limit(want->size)); order++)
 		figures.kin += pool->taken_by_order[order];
 	return figures;
 }
 
-static struct pin_extent *search(struct pin_pool *pool, struct pin_want *want)
+static void *search(struct pin_pool *pool, struct pin_want *want)
 {
-	struct pin_extent *extent = pin_pool_take(pool, want, THOROUGH_LOOKS);
+	void *block = pin_block_from_pool(pool, want, THOROUGH_LOOKS);
 
-	if (extent || !want->was_barred)
-		return extent;
+	if (block || !want->was_barred)
+		return block;
 	struct pin_want with_kin = *want;
 
 	with_kin.largest_area = pin_largest_area_with_kin(want->size, figures_for(pool, want).kin);
-	extent = pin_pool_take(pool, &with_kin, THOROUGH_LOOKS);
+	block = pin_block_from_pool(pool, &with_kin, THOROUGH_LOOKS);
 	want->is_zero = with_kin.is_zero;
-	return extent;
+	return block;
 }
 
 /* Cached blocks keep slabs from other sizes.  But a pool that is served by nothing but flush
  * after flush is too small, and must grow in the end. */
-static struct pin_extent *reuse(struct pin_pool *pool, struct pin_want *want)
+static void *reuse(struct pin_pool *pool, struct pin_want *want)
 {
-	struct pin_extent *extent = search(pool, want);
+	void *block = search(pool, want);
 
-	if (extent || pin_add(&pool->flushes_since_growth, 1) >= MOST_FLUSHES)
-		return extent;
+	if (block || pin_add(&pool->flushes_since_growth, 1) >= MOST_FLUSHES)
+		return block;
 	pin_cache_flush(pool);
 	pin_centrals_drain(pool);
 	return search(pool, want);
@@ -117,41 +118,81 @@ static struct pin_extent *add_region(struct pin_pool *pool, struct pin_want *wan
 	return extent;
 }
 
-static struct pin_extent *pin_more(struct pin_pool *pool, struct pin_want *want,
-				   struct pin_growth growth, struct pin_error *error)
+static uint64_t patience_of(const struct pin_pool *pool)
 {
-	error->code = 0;
-	struct pin_extent *extent =
-		growth.reserve ? pin_pool_advance(pool, want,
-						  growth.size > want->size ? growth.size : 0, error)
-			       : NULL;
+	return pin_policy_of(pool)->may_call_drivers ? PIN_WAIT_FOR_CALLING_PLUGIN
+						     : PIN_WAIT_IN_MALLOC;
+}
 
-	if (extent || error->code != 0)
-		return extent;
-	return add_region(pool, want,
-			  (struct pin_region_order){ .size = growth.size,
-						     .alignment = want->alignment,
-						     .reserve = growth.reserve },
-			  error);
+/* Makes the request's block of the extent, if there is one. */
+static void *block_in(struct pin_extent *extent, const struct pin_want *want,
+		      struct pin_error *error)
+{
+	if (!extent || !want->slab_of)
+		return extent ? extent->base : NULL;
+	void *block = pin_slab_create(extent, want);
+
+	if (!block)
+		pin_refuse_metadata(error);
+	return block;
+}
+
+static void *pin_more(struct pin_pool *pool, struct pin_want *want, struct pin_growth growth,
+		      struct pin_error *error)
+{
+	uint32_t ranks = pin_pinning_begin(patience_of(pool));
+	struct pin_region_order order = { .size = growth.size,
+					  .alignment = want->alignment,
+					  .reserve = growth.reserve };
+	struct pin_extent *extent = NULL;
+
+	pin_assert(growth.size >= want->size);
+	error->code = 0;
+	if (growth.reserve)
+		extent = pin_pool_advance(pool, want, growth.size > want->size ? growth.size : 0,
+					  error);
+	if (!extent && error->code == 0)
+		extent = add_region(pool, want, order, error);
+	void *block = block_in(extent, want, error);
+
+	pin_pinning_end(ranks);
+	return block;
 }
 
 /* From anywhere in the pool, or else the smallest size that serves. */
-static struct pin_extent *make_do(struct pin_pool *pool, struct pin_want *want,
-				  struct pin_error *error)
+static void *make_do(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
 	struct pin_want least = *want;
 	struct pin_pool_figures young = { .has_whole_blocks = pool->has_whole_blocks,
 					  .can_advance = can_advance(pool, want) };
 
 	least.largest_area = SIZE_MAX;
-	struct pin_extent *extent = pin_pool_take(pool, &least, SIZE_MAX);
+	void *block = pin_block_from_pool(pool, &least, SIZE_MAX);
 
 	least.size = pin_want_least(want);
 	struct pin_growth growth = { least.size, pin_plan_growth(least.size, &young).reserve, 0 };
 
-	extent = extent ?: pin_more(pool, &least, growth, error);
+	block = block ?: pin_more(pool, &least, growth, error);
 	want->is_zero = least.is_zero;
-	return extent;
+	return block;
+}
+
+/* Returns whether that has made room. */
+static bool await_releases(const struct pin_pool *pool, size_t taken_before)
+{
+	pin_backlog_settle(pin_policy_of(pool)->starts_targets ? PIN_WORK_LEFT_BY_OTHERS
+							       : PIN_WORK_UNMAP,
+			   true);
+	return pin_budget_taken() < taken_before;
+}
+
+/* Whether its release is queued, under way or to be tried again. */
+static bool is_any_region_leaving(void)
+{
+	struct pin_region_totals totals;
+
+	pin_regions_get_totals(&totals);
+	return totals.discarded > 0;
 }
 
 /* malloc must go on at speed when it has run into a limit, so it only reclaims what is known to be
@@ -164,14 +205,38 @@ static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
 	if (!policy->may_go_unlocked || pin_settings()->strict || pin_caches_close_stashes() ||
 	    (is_over_budget && pin_idle_bytes() > 0))
 		pin_reclaim(false, policy->starts_targets);
-	if (!policy->may_call_drivers && is_over_budget &&
-	    pin_backlog_has(PIN_WORK_RELEASE | PIN_WORK_RETRY))
+	pin_backlog_settle(PIN_WORK_UNMAP, true);
+	if (!policy->may_call_drivers && is_over_budget && is_any_region_leaving())
 		pin_helper_await_round(false);
 }
 
+/* A request or a reservation that has run into a limit, which `error` names. */
+struct last_try {
+	struct pin_pool *pool;
+	struct pin_want *want;
+	struct pin_region_order order; /* for a reservation, which has no want */
+	struct pin_error *error;
+	void *result;
+};
+
+static void reclaim_and_retry(void *arg)
+{
+	struct last_try *try = arg;
+
+	reclaim(try->pool, try->error);
+	try->result = try->want ? make_do(try->pool, try->want, try->error)
+				: add_region(try->pool, NULL, try->order, try->error);
+}
+
+static void *try_last(struct last_try try)
+{
+	pin_try_undisturbed(reclaim_and_retry, &try, patience_of(try.pool));
+	return try.result;
+}
+
 /* A running driver pins past the memlock limit, and one may yet be started. */
-static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *want,
-				      struct pin_pool_figures figures, struct pin_error *error)
+static void *go_unlocked(struct pin_pool *pool, struct pin_want *want,
+			 struct pin_pool_figures figures, struct pin_error *error)
 {
 	enum pin_kind kind = pool->placement.kind;
 	bool is_strict = pin_settings()->strict;
@@ -185,21 +250,11 @@ static struct pin_extent *go_unlocked(struct pin_pool *pool, struct pin_want *wa
 		pin_downgrade(error, PIN_HEAP_IS_PAGEABLE);
 	}
 	figures.can_advance = false;
-	return add_region(
-		pool, want,
-		(struct pin_region_order){ .size = pin_plan_growth(want->size, &figures).size,
-					   .alignment = want->alignment,
-					   .stay_unlocked = true },
-		error);
-}
+	struct pin_region_order order = { .size = pin_plan_growth(want->size, &figures).size,
+					  .alignment = want->alignment,
+					  .stay_unlocked = true };
 
-/* Returns whether that has made room. */
-static bool await_releases(const struct pin_pool *pool, size_t taken_before)
-{
-	pin_backlog_settle(pin_policy_of(pool)->starts_targets ? PIN_WORK_LEFT_BY_OTHERS
-							       : PIN_WORK_UNMAP,
-			   true);
-	return pin_budget_taken() < taken_before;
+	return block_in(add_region(pool, want, order, error), want, error);
 }
 
 static void pass_on_work(const struct pin_pool *pool)
@@ -214,8 +269,7 @@ static void pass_on_work(const struct pin_pool *pool)
 }
 
 /* A driver's release can wait for a running kernel, so a request waits for one only if it must. */
-static struct pin_extent *pin_or_reclaim(struct pin_pool *pool, struct pin_want *want,
-					 struct pin_error *error)
+static void *pin_or_reclaim(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
 	struct pin_pool_figures figures = figures_for(pool, want);
 	struct pin_growth growth = pin_plan_growth(want->size, &figures);
@@ -223,21 +277,19 @@ static struct pin_extent *pin_or_reclaim(struct pin_pool *pool, struct pin_want 
 	pin_idle_make_way(pool, growth.keep);
 	pass_on_work(pool);
 	size_t taken = pin_budget_taken();
-	struct pin_extent *extent = pin_more(pool, want, growth, error);
+	void *block = pin_more(pool, want, growth, error);
 
-	if (!extent && want->size >= PIN_OWN_REGION_FROM && growth.size > want->size) {
+	if (!block && want->size >= PIN_OWN_REGION_FROM && growth.size > want->size) {
 		growth.size = want->size;
-		extent = pin_more(pool, want, growth, error);
+		block = pin_more(pool, want, growth, error);
 	}
-	if (!extent && await_releases(pool, taken))
-		extent = pin_more(pool, want, growth, error);
-	if (!extent) {
-		reclaim(pool, error);
-		extent = make_do(pool, want, error);
-	}
-	if (!extent && pin_policy_of(pool)->may_go_unlocked && error->cause == PIN_CAUSE_MEMLOCK)
-		extent = go_unlocked(pool, want, figures, error);
-	return extent;
+	if (!block && await_releases(pool, taken))
+		block = pin_more(pool, want, growth, error);
+	if (!block)
+		block = try_last((struct last_try){ .pool = pool, .want = want, .error = error });
+	if (!block && pin_policy_of(pool)->may_go_unlocked && error->cause == PIN_CAUSE_MEMLOCK)
+		block = go_unlocked(pool, want, figures, error);
+	return block;
 }
 
 static bool is_cramped(const struct pin_pool *pool)
@@ -272,23 +324,28 @@ static bool may_overtake(struct pin_pool *pool)
 }
 
 /* Threads that run out together would otherwise each pin a step. */
-static struct pin_extent *grow(struct pin_pool *pool, struct pin_want *want,
-			       struct pin_error *error)
+static void *pin_in_turn(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
-	bool is_shared = want->size < PIN_OWN_REGION_FROM && !pool->has_whole_blocks;
-	struct pin_extent *extent;
-	bool has_turn;
+	while (!pin_turn_take(&pool->growth, pin_now() + PIN_WAIT_FOR_CALLING_PLUGIN)) {
+		void *block = search(pool, want);
 
-	do {
-		has_turn = is_shared &&
-			   pin_turn_take(&pool->growth, pin_now() + PIN_WAIT_FOR_CALLING_PLUGIN);
-		extent = search(pool, want);
-	} while (!extent && is_shared && !has_turn && !may_overtake(pool));
-	extent = extent ?: pin_or_reclaim(pool, want, error);
-	if (has_turn)
-		pin_turn_end(&pool->growth);
+		if (block || may_overtake(pool))
+			return block ?: pin_or_reclaim(pool, want, error);
+	}
+	void *block = search(pool, want) ?: pin_or_reclaim(pool, want, error);
+
+	pin_turn_end(&pool->growth);
+	return block;
+}
+
+static void *grow(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
+{
+	void *block = want->size < PIN_OWN_REGION_FROM && !pool->has_whole_blocks
+			      ? pin_in_turn(pool, want, error)
+			      : search(pool, want) ?: pin_or_reclaim(pool, want, error);
+
 	follow_growth(pool);
-	return extent;
+	return block;
 }
 
 /* Returns false while there is no provider only because a plugin is still starting. */
@@ -304,8 +361,8 @@ static bool prepare_to_pin(const struct pin_pool *pool, bool has_other_way)
 
 /* The plugin that is starting may be waiting for this very request, so mlock serves it, and the
  * devices get the region afterwards. */
-static struct pin_extent *grow_before_start(struct pin_pool *pool, struct pin_want *want,
-					    struct pin_error *error)
+static void *grow_before_start(struct pin_pool *pool, struct pin_want *want,
+			       struct pin_error *error)
 {
 	if (!pin_targets_are_starting_here()) {
 		pin_refuse(error, PIN_CAUSE_REGISTRATION,
@@ -317,20 +374,21 @@ static struct pin_extent *grow_before_start(struct pin_pool *pool, struct pin_wa
 	return grow(pool, want, error);
 }
 
-struct pin_extent *pin_pool_grow(struct pin_pool *pool, struct pin_want *want,
-				 struct pin_error *error)
+void *pin_pool_grow(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
+	pin_assert_no_lock();
+	pin_assert(want->size > 0 && want->size % PIN_GRANULE == 0);
 	/* Before anything is given up in vain. */
 	if (!pin_budget_could_fit(pool->placement.kind, pin_want_least(want), error))
 		return NULL;
-	struct pin_extent *extent = reuse(pool, want);
+	void *block = reuse(pool, want);
 
-	if (extent)
-		return extent;
+	if (block)
+		return block;
 	if (prepare_to_pin(pool, true))
 		return grow(pool, want, error);
-	extent = grow_before_start(pool, want, error);
-	return extent || !prepare_to_pin(pool, false) ? extent : grow(pool, want, error);
+	block = grow_before_start(pool, want, error);
+	return block || !prepare_to_pin(pool, false) ? block : grow(pool, want, error);
 }
 
 bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, struct pin_error *error)
@@ -338,12 +396,13 @@ bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, stru
 	struct pin_region_order order = { .size = size, .alignment = alignment };
 
 	prepare_to_pin(pool, false);
+	uint32_t ranks = pin_pinning_begin(patience_of(pool));
 	bool is_added = add_region(pool, NULL, order, error);
 
-	if (!is_added) {
-		reclaim(pool, error);
-		is_added = add_region(pool, NULL, order, error);
-	}
+	pin_pinning_end(ranks);
+	if (!is_added)
+		is_added =
+			try_last((struct last_try){ .pool = pool, .order = order, .error = error });
 	follow_growth(pool);
 	return is_added;
 }

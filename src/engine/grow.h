@@ -4,9 +4,8 @@
 
 #include "heap/pool.h"
 
-/* These call drivers if the pool's policy allows it. */
-struct pin_extent *pin_pool_grow(struct pin_pool *pool, struct pin_want *want,
-				 struct pin_error *error);
+/* These call drivers if the pool's policy allows it.  The first returns a live block. */
+void *pin_pool_grow(struct pin_pool *pool, struct pin_want *want, struct pin_error *error);
 bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment,
 		      struct pin_error *error);
 

@@ -45,6 +45,7 @@ void pin_helper_stop_before_drivers(void)
 
 static void work_off_backlog(void)
 {
+	pin_assert_no_lock();
 	pin_backlog_review_targets();
 	pin_recover();
 	pin_backlog_retry();
@@ -92,6 +93,7 @@ static uint64_t see_to_decay(void)
 /* Returns when to come again unasked. */
 static uint64_t work(uint32_t rings)
 {
+	pin_assert(pin_is_helper && pin_ranks_held == 0);
 	if (join_watched() || rings != atomic_load(&answered)) {
 		if (atomic_exchange(&wants_holds, false))
 			pin_holds_collect(true, PIN_ENDED_HOLDS);

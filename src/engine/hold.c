@@ -21,16 +21,19 @@ struct hold {
 	struct pin_span span; /* the block's first byte; its serial is the hold's */
 	struct pin_work work;
 	struct pin_block block;
-	bool is_polled;
+	bool is_polled PIN_GUARDED_BY(pin_holds_lock);
 };
 
 struct pin_lock pin_holds_lock = { .rank = PIN_RANK_HOLDS };
 
+static struct pin_queue holds PIN_GUARDED_BY(pin_holds_lock);
+
+/* The first hold that has not been overtaken, or NULL. */
+static struct pin_link *in_order PIN_GUARDED_BY(pin_holds_lock);
+static struct pin_ranges by_block PIN_GUARDED_BY(pin_holds_lock);
+static size_t credit PIN_GUARDED_BY(pin_holds_lock);
+
 /* Written under the lock. */
-static struct pin_queue holds;
-static struct pin_link *in_order; /* the first hold that has not been overtaken, or NULL */
-static struct pin_ranges by_block;
-static size_t credit;
 static _Atomic size_t hold_count;
 static _Atomic size_t freed_bytes;
 static _Atomic size_t backlog = LEAST_BACKLOG; /* the count at which a new hold sweeps */
@@ -72,6 +75,7 @@ bool pin_holds_keep(const struct pin_block *block)
 	PIN_GUARD(&pin_holds_lock);
 	bool is_held = pin_load(block->state) & PIN_HELD;
 
+	pin_assert(pin_state_owner(pin_load(block->state)) == block->owner);
 	if (is_held) {
 		pin_store(block->state, PIN_HELD);
 		pin_add(&freed_bytes, block->size);
@@ -79,11 +83,12 @@ bool pin_holds_keep(const struct pin_block *block)
 	return is_held;
 }
 
-/* With the lock held.  The last hold of a freed block moves to `ended`; returns its size. */
-static size_t end_hold(struct hold *hold, struct pin_list *ended)
+/* The last hold of a freed block moves to `ended`; returns its size. */
+static size_t end_hold(struct hold *hold, struct pin_list *ended) PIN_REQUIRES(pin_holds_lock)
 {
 	const struct pin_block *block = &hold->block;
 
+	pin_assert(pin_load(block->state) & PIN_HELD && pin_load(&hold_count) > 0);
 	if (in_order == &hold->link)
 		in_order = in_order->next;
 	pin_queue_remove(&holds, &hold->link);
@@ -92,6 +97,7 @@ static size_t end_hold(struct hold *hold, struct pin_list *ended)
 	bool is_last = !pin_ranges_next(&by_block, block->base, 1, NULL);
 
 	if (is_last && pin_load(block->state) == PIN_HELD) {
+		pin_assert(pin_load(&freed_bytes) >= block->size);
 		pin_sub(&freed_bytes, block->size);
 		pin_list_push(ended, &hold->link);
 		return block->size;
@@ -115,6 +121,7 @@ static int poll_work(const struct pin_work *work, struct pin_error *error)
 {
 	static atomic_bool has_warned;
 
+	pin_assert_no_lock();
 	if (!work->target)
 		return work->is_done(work->arg) ? 0 : EAGAIN;
 	struct pin_error failure;
@@ -130,7 +137,7 @@ static int poll_work(const struct pin_work *work, struct pin_error *error)
 	return EIO;
 }
 
-static bool is_in_order(const struct hold *hold)
+static bool is_in_order(const struct hold *hold) PIN_REQUIRES(pin_holds_lock)
 {
 	return in_order &&
 	       pin_list_entry(in_order, struct hold, link)->span.serial <= hold->span.serial;
@@ -145,6 +152,7 @@ static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struc
 	int outcome = 0;
 	PIN_UNCANCELLABLE;
 
+	pin_assert(!is_polling);
 	is_polling = true;
 	wanted = enough;
 	pin_lock(&pin_holds_lock);

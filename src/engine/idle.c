@@ -48,7 +48,8 @@ static size_t allowance_for(size_t idle)
 }
 
 /* One that breaks the cap by itself goes first, so that it does not push out all the others. */
-static struct pin_area *first_to_go(const struct pin_pool *pool, size_t cap, uint64_t *since)
+static struct pin_area *first_to_go(struct pin_pool *pool, size_t cap, uint64_t *since)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	struct pin_area *area = pin_pool_idle_area(pool, PIN_LARGEST_IDLE);
 
@@ -67,7 +68,7 @@ static PIN_COLD void discard_one(bool is_pinned, size_t cap)
 	uint64_t since;
 
 	pin_for_each_pool(pool) {
-		PIN_GUARD(&pool->lock);
+		PIN_GUARD(pin_pool_lock(pool));
 		if (pin_policy_of(pool)->is_pinned == is_pinned && first_to_go(pool, cap, &since) &&
 		    since < oldest) {
 			oldest = since;
@@ -76,7 +77,7 @@ static PIN_COLD void discard_one(bool is_pinned, size_t cap)
 	}
 	if (!chosen)
 		return;
-	PIN_GUARD(&chosen->lock);
+	PIN_GUARD(pin_pool_lock(chosen));
 	struct pin_area *area = first_to_go(chosen, cap, &since);
 
 	if (area)
@@ -104,9 +105,12 @@ static PIN_COLD void pass_on_discarded(void)
 
 void pin_idle_review(void)
 {
+	pin_assert_no_lock();
+	pin_for_each_pool(pool)
+		if (unlikely(pin_pool_has_excess_quotas(pool)))
+			pin_caches_close_stashes();
 	uint64_t now = pin_area_emptied_at;
 
-	pin_assert_no_lock();
 	for (size_t idle, cap; idle = idle_in(true), cap = allowance_for(idle), idle > cap;)
 		discard_one(true, cap);
 	while (idle_in(false) > PIN_MOST_IDLE_PAGEABLE)
@@ -153,11 +157,12 @@ void pin_idle_keep_slabs_to_cap(void)
 
 void pin_idle_make_way(struct pin_pool *pool, size_t keep)
 {
-	pin_lock(&pool->lock);
+	pin_assert_no_lock();
+	pin_lock(pin_pool_lock(pool));
 	for (struct pin_area *area;
 	     pin_load(&pool->bytes) > keep && (area = pin_pool_idle_area(pool, PIN_SMALLEST_IDLE));)
 		pin_area_discard(area);
-	pin_unlock(&pool->lock);
+	pin_unlock(pin_pool_lock(pool));
 	pin_idle_review_if_needed();
 }
 
@@ -171,11 +176,11 @@ void pin_idle_decay(void)
 	pin_for_each_pool(pool) {
 		struct pin_area *area;
 
-		PIN_GUARD(&pool->lock);
+		PIN_GUARD(pin_pool_lock(pool));
 		while ((area = pin_pool_idle_area(pool, PIN_OLDEST_IDLE)) &&
 		       area->idle_since <= last_due) {
 			pin_area_discard(area);
-			pool->peak_taken = pool->taken;
+			pool->peak_taken = pin_load(&pool->taken);
 		}
 		if (area)
 			pin_idle_expect_decay(area->idle_since);
@@ -186,14 +191,14 @@ void pin_idle_decay(void)
 void pin_idle_trim(bool ends_reservations)
 {
 	pin_for_each_pool(pool) {
-		pin_lock(&pool->lock);
-		pool->peak_taken = pool->taken;
+		pin_lock(pin_pool_lock(pool));
+		pool->peak_taken = pin_load(&pool->taken);
 		pin_list_for_each(struct pin_area, area, &pool->areas, link) {
 			if (ends_reservations)
 				pin_area_end_reservation(area);
 			pin_area_unlock_free_tail(area);
 		}
-		pin_unlock(&pool->lock);
+		pin_unlock(pin_pool_lock(pool));
 		pin_idle_make_way(pool, 0);
 	}
 }

@@ -155,7 +155,7 @@ int pin_pages_call(enum pin_page_call call, char *start, size_t size, int arg)
 }
 
 /* What the program has locked or registered itself stays. */
-static bool unlock_area(struct pin_area *area)
+static bool unlock_area(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 {
 	struct pin_region *region = &area->region;
 	PIN_GUARD(&pin_regions_lock);
@@ -178,7 +178,7 @@ static bool unlock_area(struct pin_area *area)
 
 static bool unlock_some_area(struct pin_pool *pool)
 {
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 	pin_list_for_each(struct pin_area, area, &pool->areas, link)
 		if (unlock_area(area))
 			return true;

@@ -10,25 +10,32 @@
 struct pin_lock pin_retirement_lock = { .rank = PIN_RANK_RETIREMENT };
 static _Atomic uint64_t spoiled_and_retired; /* written under the lock */
 
-/* The bypass keeps stale blocks from moving to a cache that has already been emptied. */
+/* The bypass keeps stale blocks from moving to a cache that has already been emptied.  Without the
+ * lock, one thread would end it while another still needs it. */
+static void bypass_caches(bool is_on) PIN_REQUIRES(pin_retirement_lock)
+{
+	pin_caches_bypass(PIN_BYPASS_FOR_RETIREMENT, is_on);
+}
+
 void pin_retire_spoiled(void)
 {
 	PIN_GUARD(&pin_retirement_lock);
 	uint64_t spoiled = pin_regions_spoiled();
 
-	pin_caches_bypass(true);
+	bypass_caches(true);
 	pin_for_each_pool(pool) {
 		pin_pool_retire_spoiled(pool);
 		pin_centrals_withdraw(pool);
 	}
 	pin_empty_caches();
-	pin_caches_bypass(false);
+	bypass_caches(false);
 	atomic_store(&spoiled_and_retired, spoiled);
 }
 
 void pin_recover(void)
 {
 	static _Atomic uint64_t settled_resets;
+	pin_assert_no_lock();
 	uint64_t resets = pin_backlog_review_resets();
 
 	if (resets != atomic_load(&settled_resets)) {

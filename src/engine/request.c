@@ -56,19 +56,18 @@ static inline unsigned int class_for(const struct pin_request *request)
 }
 
 /* With `error`, the pool may grow. */
-static inline struct pin_extent *find_extent(struct pin_pool *pool, struct pin_want *want,
-					     struct pin_error *error)
+static inline void *find_block(struct pin_pool *pool, struct pin_want *want,
+			       struct pin_error *error)
 {
 	want->largest_area = pin_largest_area_for(want->size);
 	return error ? pin_pool_grow(pool, want, error)
-		     : pin_pool_take(pool, want, PIN_QUICK_LOOKS);
+		     : pin_block_from_pool(pool, want, PIN_QUICK_LOOKS);
 }
 
 static void *take_small(const struct pin_request *request, struct pin_error *error)
 {
 	struct pin_pool *pool = request->pool;
 	unsigned int size_class = class_for(request);
-	struct pin_slot first;
 
 	if (unlikely(pin_thread_is_new()) && !request->may_not_enrol)
 		enrol_thread();
@@ -78,18 +77,12 @@ static void *take_small(const struct pin_request *request, struct pin_error *err
 		return block;
 	struct pin_want want =
 		pin_slab_want(pool, size_class, pin_load(&pool->bytes) < PIN_YOUNG_POOL);
-	struct pin_extent *extent = find_extent(pool, &want, error);
 
-	if (!extent) /* reclaiming may have freed one */
-		return error ? pin_cache_alloc(pool, size_class, request->owner) : NULL;
-	if (!pin_slab_create(extent, size_class, &first)) {
-		if (error)
-			pin_refuse_metadata(error);
-		return NULL;
-	}
-	pin_store(first.state, request->owner);
-	pin_idle_keep_slabs_to_cap();
-	return first.block;
+	want.owner = request->owner;
+	block = find_block(pool, &want, error);
+	if (block)
+		pin_idle_keep_slabs_to_cap();
+	return block;
 }
 
 static inline void *take_stashed(struct pin_pool *pool, const struct pin_want *want)
@@ -99,7 +92,7 @@ static inline void *take_stashed(struct pin_pool *pool, const struct pin_want *w
 		return NULL;
 	void *block = pin_cache_alloc_large(pool, want->size, want->owner);
 
-	if (!block && unlikely(pin_is_contended(&pool->lock))) {
+	if (!block && unlikely(pin_is_contended(pin_pool_lock(pool)))) {
 		if (pin_thread_is_new())
 			enrol_thread();
 		if (pin_cache_open_stash(pool))
@@ -126,10 +119,9 @@ PIN_INLINE void *take(struct pin_request *request, struct pin_error *error)
 		return block;
 	if (unlikely(pin_policy_of(pool)->is_pinned_on_use))
 		want.slack = want.size / 2;
-	struct pin_extent *extent = find_extent(pool, &want, error);
-
+	block = find_block(pool, &want, error);
 	request->is_zero = want.is_zero;
-	return extent ? extent->base : NULL;
+	return block;
 }
 
 static void collect_holds(const struct pin_pool *pool, size_t enough)
@@ -238,6 +230,10 @@ void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
 			   "a signal handler has interrupted the allocator");
 		return NULL;
 	}
+	pin_assert(pin_is_power_of_two(request->alignment));
+	pin_assert(request->owner > 0 && request->owner < PIN_OWNER_LIMIT);
+	pin_assert((request->owner == PIN_OWNER_MALLOC) ==
+		   (request->pool->index == PIN_POOL_MALLOC));
 	pin_enter();
 	/* For a small block, even to look at the pool would be most of the cost. */
 	if (is_small(request) && is_hopeless(request, error))
@@ -245,6 +241,8 @@ void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
 					   request->owner);
 	void *block = take(request, NULL) ?: take_unless_hopeless(request, error);
 
+	pin_assert(!block || ((uintptr_t)block % request->alignment == 0 &&
+			      pin_packed_pool(pin_map_area(block)) == request->pool->index));
 	pin_idle_review_if_needed();
 	if (is_decay_due())
 		pin_idle_decay();
@@ -260,6 +258,7 @@ void pin_block_free(const struct pin_block *block)
 	/* A handler that frees is as a rule on its way to exit, so the block is left as it is. */
 	if (pin_is_interrupted())
 		return;
+	pin_assert(block->owner > 0 && !block->slab != !block->extent);
 	pin_enter();
 	if (block->slab && unlikely(pin_thread_is_new()))
 		enrol_thread();

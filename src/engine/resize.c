@@ -23,7 +23,7 @@ bool pin_block_should_move(const struct pin_block *block, size_t size)
 	if (block->slab || size >= block->size)
 		return false;
 	struct pin_area *area = block->extent->area;
-	PIN_GUARD(&area->pool->lock);
+	PIN_GUARD(pin_pool_lock(area->pool));
 
 	return !area->is_reserved && pin_shrinking_strands(area->region.ready, block->size, size);
 }
@@ -49,7 +49,7 @@ static bool remap(struct pin_block *block, size_t size, bool is_last_try)
 	bool is_remapped = pin_region_remap(&area->region, &order);
 
 	if (order.may_go_anywhere) {
-		pin_map_prepare(area->region.base, area->region.size, &stock);
+		pin_map_prepare(area->region.base, area->region.ready, &stock);
 		pin_map_end_stock(&stock);
 	}
 	pin_backlog_admit(&area->region, area->region.ready, NULL);
@@ -58,6 +58,7 @@ static bool remap(struct pin_block *block, size_t size, bool is_last_try)
 		pin_backlog_ring();
 	block->base = block->extent->base;
 	block->size = block->extent->size;
+	pin_assert(!is_remapped || block->size >= size);
 	return is_remapped;
 }
 
@@ -99,6 +100,7 @@ bool pin_block_refit(struct pin_block *block, size_t size)
 {
 	PIN_KEEP_ERRNO;
 
+	pin_assert(block->owner == PIN_OWNER_MALLOC && !block->slab);
 	if (block->is_held || size >= PIN_LARGEST ||
 	    !(size <= block->size ? shrink : grow)(block, size))
 		return false;

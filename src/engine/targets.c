@@ -25,6 +25,7 @@ void pin_provide_helper(void)
 
 static void catch_up(bool waits)
 {
+	pin_assert_no_lock();
 	pin_backlog_settle(PIN_WORK_LIVE, waits);
 	pin_recover();
 	pin_provide_helper();

@@ -130,7 +130,7 @@ void pin_forget_program_locks(void)
 	if (!(atomic_fetch_and(&marks_in_use, ~(uint32_t)PIN_ALTERED_LOCK) & PIN_ALTERED_LOCK))
 		return;
 	pin_for_each_pool(pool) {
-		PIN_GUARD(&pool->lock);
+		PIN_GUARD(pin_pool_lock(pool));
 		pin_list_for_each(struct pin_area, area, &pool->areas, link)
 			if (pin_load(&area->is_altered))
 				pin_unmark_pages(area->region.base, area->region.ready,
@@ -154,9 +154,11 @@ void pin_alterations_fork(enum pin_fork_phase phase)
 {
 	if (phase != PIN_FORK_CHILD || !(pin_load(&marks_in_use) & OMITTED_FROM_FORK))
 		return;
-	pin_for_each_pool(pool)
+	pin_for_each_pool(pool) {
+		pin_vouch_for(pin_pool_lock(pool));
 		pin_list_for_each(struct pin_area, area, &pool->areas, link)
 			if (pin_area_marks(area, area->region.base, area->region.ready) &
 			    OMITTED_FROM_FORK)
 				plug_holes(area->region.base, area->region.ready);
+	}
 }

@@ -8,14 +8,15 @@
 #include "region/remap.h"
 
 #define LARGEST_STASHED_FROM (32 * PIN_MIB)
+#define BASIC_QUOTAS (32 * PIN_MIB) /* two full stashes */
 
 PIN_TLS uint64_t pin_area_emptied_at;
 _Atomic size_t pin_slab_area_bytes;
 
 static PIN_TLS size_t released_here;
 
-/* For a figure that is written only under the pool's lock. */
-static inline void adjust(_Atomic size_t *figure, size_t change)
+/* All writers have the lock, so this needs no atomic addition. */
+static inline void adjust(_Atomic size_t *figure, size_t change) PIN_REQUIRES(pin_any_pool_lock)
 {
 	pin_store(figure, pin_load(figure) + change);
 }
@@ -31,18 +32,19 @@ static inline uint64_t note_emptied(void)
 }
 
 static inline struct pin_queue *idle_queue(const struct pin_area *area)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	return &area->pool->idle_by_order[pin_log2(area->region.ready)];
 }
 
-static inline void begin_idle(struct pin_area *area)
+static inline void begin_idle(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 {
 	area->idle_since = note_emptied();
 	pin_queue_append(idle_queue(area), &area->idle_link);
 	adjust(&area->pool->idle_bytes, area->region.ready);
 }
 
-static inline bool end_idle(struct pin_area *area)
+static inline bool end_idle(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 {
 	if (!pin_is_linked(&area->idle_link))
 		return false;
@@ -51,11 +53,11 @@ static inline bool end_idle(struct pin_area *area)
 	return true;
 }
 
-struct pin_area *pin_pool_idle_area(const struct pin_pool *pool, enum pin_idle_choice choice)
+struct pin_area *pin_pool_idle_area(struct pin_pool *pool, enum pin_idle_choice choice)
 {
 	struct pin_area *chosen = NULL;
 
-	pin_assert_locked(&pool->lock);
+	pin_assert_locked(pin_pool_lock(pool));
 	for (int order = PIN_GRANULE_SHIFT; order < PIN_ADDRESS_BITS; order++) {
 		struct pin_area *area = pin_list_entry(pool->idle_by_order[order].list.first,
 						       struct pin_area, idle_link);
@@ -67,7 +69,7 @@ struct pin_area *pin_pool_idle_area(const struct pin_pool *pool, enum pin_idle_c
 	return chosen;
 }
 
-static void recount_slabs(struct pin_area *area)
+static void recount_slabs(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 {
 	bool counts = area->slabs > 0 && area->pool->placement.kind != PIN_KIND_PAGEABLE &&
 		      !area->is_reserved && !pin_load(&area->is_retired);
@@ -78,25 +80,51 @@ static void recount_slabs(struct pin_area *area)
 	area->slab_charge = charge;
 }
 
+static size_t most_quotas(const struct pin_pool *pool, size_t quotas)
+{
+	return BASIC_QUOTAS + pin_excess(pin_load(&pool->taken), quotas);
+}
+
+bool pin_pool_grant_quota(struct pin_pool *pool, size_t bytes)
+{
+	size_t quotas = pin_load(&pool->stash_quotas);
+
+	do {
+		if (quotas + bytes > most_quotas(pool, quotas + bytes))
+			return false;
+	} while (!atomic_compare_exchange_weak(&pool->stash_quotas, &quotas, quotas + bytes));
+	return true;
+}
+
+bool pin_pool_has_excess_quotas(const struct pin_pool *pool)
+{
+	size_t quotas = pin_load(&pool->stash_quotas);
+
+	return quotas > 2 * most_quotas(pool, quotas);
+}
+
 static inline void count_taken(struct pin_pool *pool, struct pin_extent *extent)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	struct pin_area *area = extent->area;
 
-	pool->taken += extent->size;
+	adjust(&pool->taken, extent->size);
 	pool->taken_by_order[pin_log2(extent->size)] += extent->size;
-	pool->peak_taken = pin_max(pool->peak_taken, pool->taken);
+	pool->peak_taken = pin_max(pool->peak_taken, pin_load(&pool->taken));
 	area->untouched =
 		pin_max(area->untouched, (size_t)(extent->base - area->region.base) + extent->size);
 }
 
-static inline void count_given(struct pin_pool *pool, size_t size)
+static inline void count_given(struct pin_pool *pool, size_t size) PIN_REQUIRES(pin_any_pool_lock)
 {
-	pool->taken -= size;
+	adjust(&pool->taken, -size);
 	pool->taken_by_order[pin_log2(size)] -= size;
+	if (unlikely(pin_pool_has_excess_quotas(pool)))
+		note_emptied();
 }
 
 static inline struct pin_extent *carve(struct pin_pool *pool, struct pin_extent *extent,
-				       struct pin_want *want)
+				       struct pin_want *want) PIN_REQUIRES(pin_any_pool_lock)
 {
 	struct pin_area *area = extent->area;
 	size_t size = want->slack ? extent->size : want->size;
@@ -122,11 +150,11 @@ static inline struct pin_extent *carve(struct pin_pool *pool, struct pin_extent 
 
 struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, size_t looks)
 {
+	PIN_GUARD(pin_pool_lock(pool));
 	struct pin_extents *extents = &pool->extents;
 	struct pin_extent *extent;
 
 	want->was_barred = false;
-	PIN_GUARD(&pool->lock);
 	if (unlikely(pool->has_whole_blocks))
 		extent = pin_extents_find_whole(extents, want);
 	else
@@ -138,6 +166,7 @@ struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, s
 
 /* Hands the heap the last `size` bytes that are ready. */
 static void extend(struct pin_pool *pool, struct pin_area *area, size_t size)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	char *base = area->region.base + area->region.ready - size;
 
@@ -150,6 +179,7 @@ static void extend(struct pin_pool *pool, struct pin_area *area, size_t size)
 
 /* The reverse, for `size` free bytes from `base` to the end. */
 static void curtail(struct pin_pool *pool, struct pin_area *area, char *base, size_t size)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	pin_extents_shorten(&pool->extents, area, size);
 	pin_map_set_areas(base, size, 0);
@@ -163,7 +193,7 @@ static void curtail(struct pin_pool *pool, struct pin_area *area, char *base, si
 struct pin_extent *pin_pool_advance(struct pin_pool *pool, struct pin_want *want, size_t step,
 				    struct pin_error *error)
 {
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 	struct pin_area *area = pool->open;
 
 	if (!area || !pin_extents_stock(&pool->extents))
@@ -190,12 +220,12 @@ struct pin_extent *pin_pool_advance(struct pin_pool *pool, struct pin_want *want
 struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, struct pin_want *want,
 				bool is_open)
 {
+	PIN_GUARD(pin_pool_lock(pool));
 	area->pool = pool;
 	area->untouched = area->region.method == PIN_METHOD_DRIVER ? area->region.ready : 0;
 	area->smallest = SIZE_MAX;
 	area->is_reserved = !want;
 	area->is_vast = want && area->region.ready > LARGEST_STASHED_FROM;
-	PIN_GUARD(&pool->lock);
 	if (!pin_extents_stock(&pool->extents))
 		return NULL;
 	pin_list_push(&pool->areas, &area->link);
@@ -210,7 +240,7 @@ void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, siz
 {
 	struct pin_area *area = extent->area;
 
-	PIN_GUARD(&area->pool->lock);
+	PIN_GUARD(pin_pool_lock(area->pool));
 	extent->kind = PIN_EXTENT_SLAB;
 	extent->slab = slab;
 	pin_map_set_entries(extent->base, extent->size,
@@ -224,7 +254,7 @@ void pin_area_discard(struct pin_area *area)
 {
 	struct pin_pool *pool = area->pool;
 
-	pin_assert_locked(&pool->lock);
+	pin_assert_locked(pin_pool_lock(pool));
 	pin_assert(area->users == 0 && area->first == area->last);
 	end_idle(area);
 	curtail(pool, area, area->region.base, area->region.ready);
@@ -246,7 +276,7 @@ void pin_pool_give(struct pin_extent *extent, size_t count)
 	struct pin_area *area = extent->area;
 	struct pin_pool *pool = area->pool;
 
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 	if (extent->kind == PIN_EXTENT_LARGE) {
 		pin_map_set_entry(extent->base, 0);
 	} else if (extent->kind == PIN_EXTENT_SLAB) {
@@ -277,7 +307,7 @@ bool pin_pool_resize(struct pin_extent *extent, size_t size)
 
 	if (pool->has_whole_blocks)
 		return false;
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 	size_t old_size = extent->size;
 
 	count_given(pool, old_size);
@@ -294,7 +324,7 @@ bool pin_area_lift(struct pin_extent *extent)
 {
 	struct pin_area *area = extent->area;
 	struct pin_pool *pool = area->pool;
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 
 	if (area->users > 1 || extent != area->first ||
 	    pin_area_marks(area, extent->base, extent->size) ||
@@ -314,9 +344,9 @@ bool pin_area_lift(struct pin_extent *extent)
 
 void pin_area_lower(struct pin_area *area)
 {
-	struct pin_extent *extent = area->first;
 	struct pin_pool *pool = area->pool;
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
+	struct pin_extent *extent = area->first;
 
 	extent->base = area->region.base;
 	extent->size = area->smallest = area->untouched = area->region.ready;
@@ -334,6 +364,7 @@ void pin_area_end_reservation(struct pin_area *area)
 {
 	bool was_reserved = area->is_reserved;
 
+	pin_assert_locked(pin_pool_lock(area->pool));
 	area->is_reserved = false;
 	recount_slabs(area);
 	if (was_reserved && area->users == 0)
@@ -342,7 +373,7 @@ void pin_area_end_reservation(struct pin_area *area)
 
 void pin_pool_seal(struct pin_pool *pool)
 {
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 	PIN_GUARD(&pin_regions_lock);
 	pin_list_for_each(struct pin_area, area, &pool->areas, link)
 		if (!area->region.queue)
@@ -355,12 +386,13 @@ void pin_area_unlock_free_tail(struct pin_area *area)
 	size_t ready = (size_t)(start - area->region.base);
 	size_t size = area->region.ready - ready;
 
+	pin_assert_locked(pin_pool_lock(area->pool));
 	if (area->last->kind == PIN_EXTENT_FREE && !area->is_reserved && ready > 0 && size > 0 &&
 	    pin_region_retreat(&area->region, ready))
 		curtail(area->pool, area, start, size);
 }
 
-static void retire(struct pin_pool *pool, struct pin_area *area)
+static void retire(struct pin_pool *pool, struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 {
 	pin_store(&area->is_retired, true);
 	adjust(&pool->bytes, -area->region.ready);
@@ -381,14 +413,14 @@ static void retire(struct pin_pool *pool, struct pin_area *area)
 
 void pin_area_retire(struct pin_area *area)
 {
-	PIN_GUARD(&area->pool->lock);
+	PIN_GUARD(pin_pool_lock(area->pool));
 	if (!pin_load(&area->is_retired))
 		retire(area->pool, area);
 }
 
 void pin_pool_retire_spoiled(struct pin_pool *pool)
 {
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 	pin_list_for_each(struct pin_area, area, &pool->areas, link)
 		if (pin_load(&area->region.is_spoiled) && !pin_load(&area->is_retired))
 			retire(pool, area);

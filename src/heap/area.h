@@ -7,8 +7,8 @@
 
 #include "heap/pool.h"
 
-/* Set when this thread has emptied an area, or the slabs of one: the time, never 0.  The engine
- * looks after each call, and clears it. */
+/* Set when this thread has emptied an area or the slabs of one, or has left a pool with too little
+ * in use for its stashes: the time, never 0.  The engine looks after each call, and clears it. */
 extern PIN_TLS uint64_t pin_area_emptied_at;
 
 /* Of the pinned areas that have slabs, whose cached blocks may hide that they are idle. */
@@ -31,6 +31,11 @@ void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, siz
 void pin_pool_give(struct pin_extent *extent, size_t count);
 bool pin_pool_resize(struct pin_extent *extent, size_t size);
 
+/* The quotas of a pool's stashes may add up to a fixed amount, and as much again as is in use.  The
+ * second says whether so much has been freed since that they are twice that. */
+bool pin_pool_grant_quota(struct pin_pool *pool, size_t bytes);
+bool pin_pool_has_excess_quotas(const struct pin_pool *pool);
+
 /* If a large block is alone in an area whose region can be remapped, takes that out of its pool.
  * The second puts it back, with the block now as large as the region. */
 bool pin_area_lift(struct pin_extent *extent);
@@ -48,18 +53,17 @@ void pin_pool_seal(struct pin_pool *pool);
 /* The bytes that this thread has taken out of pools so far. */
 size_t pin_pools_released(void);
 
-/* The rest needs the pool's lock. */
-
 /* NULL if none is idle.  Sizes are told apart only by their logarithm. */
 enum pin_idle_choice { PIN_SMALLEST_IDLE, PIN_LARGEST_IDLE, PIN_OLDEST_IDLE };
-struct pin_area *pin_pool_idle_area(const struct pin_pool *pool, enum pin_idle_choice choice);
+struct pin_area *pin_pool_idle_area(struct pin_pool *pool, enum pin_idle_choice choice)
+	PIN_REQUIRES(pin_any_pool_lock);
 
 /* Takes an empty area out of its pool, and leaves its region to the backlog. */
-void pin_area_discard(struct pin_area *area);
+void pin_area_discard(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock);
 
-void pin_area_end_reservation(struct pin_area *area);
+void pin_area_end_reservation(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock);
 
 /* mlock alone can let go of part of a region. */
-void pin_area_unlock_free_tail(struct pin_area *area);
+void pin_area_unlock_free_tail(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock);
 
 #endif

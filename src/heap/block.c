@@ -52,7 +52,7 @@ enum pin_verdict pin_block_containing(const void *address, struct pin_block *blo
 
 	if (!area)
 		return PIN_NOT_OURS;
-	PIN_GUARD(&pin_pool_at(pin_packed_pool(area))->lock);
+	PIN_GUARD(pin_pool_lock(pin_pool_at(pin_packed_pool(area))));
 	uint64_t entry = pin_map_entry(address);
 
 	if ((pin_map_area(address) ^ area) & ~PIN_AREA_MARKS)

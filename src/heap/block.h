@@ -23,6 +23,16 @@ static inline struct pin_area *pin_block_area(const struct pin_block *block)
 	return (block->slab ? block->slab->extent : block->extent)->area;
 }
 
+/* Serves a want from the memory that the pool has free, or gives NULL. */
+static inline void *pin_block_from_pool(struct pin_pool *pool, struct pin_want *want, size_t looks)
+{
+	if (want->slab_of)
+		return pin_slabs_take(pool, want, looks);
+	const struct pin_extent *extent = pin_pool_take(pool, want, looks);
+
+	return extent ? extent->base : NULL;
+}
+
 /* Finds the block that contains an address, which may be any. */
 enum pin_verdict pin_block_containing(const void *address, struct pin_block *block);
 

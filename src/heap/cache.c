@@ -18,12 +18,19 @@ static struct pin_cache no_cache;
 PIN_TLS struct pin_thread *pin_own_thread = &not_yet;
 PIN_TLS struct pin_shortcut pin_malloc_shortcut = { .cache = &no_cache };
 
-static struct pin_lock threads_lock = { .rank = PIN_RANK_THREAD_LIST };
-static struct pin_queue threads;      /* under threads_lock */
-static struct pin_list spare_threads; /* under threads_lock; their caches are closed */
-static atomic_bool is_bypass_asked;
+struct pin_lock pin_threads_lock = { .rank = PIN_RANK_THREAD_LIST };
+static struct pin_queue threads PIN_GUARDED_BY(pin_threads_lock);
+
+/* Their caches are closed. */
+static struct pin_list spare_threads PIN_GUARDED_BY(pin_threads_lock);
+static _Atomic unsigned int bypass_reasons;
 static atomic_bool has_opened;
 static atomic_bool has_stashed;
+
+static struct pin_lock *lock_of(struct pin_thread *thread) PIN_KNOWN_AS(pin_any_thread_lock)
+{
+	return &thread->lock;
+}
 
 void pin_close_shortcut(void)
 {
@@ -31,12 +38,14 @@ void pin_close_shortcut(void)
 }
 
 static struct pin_slot *end_of(const struct pin_cache *cache, unsigned int size_class)
+	PIN_REQUIRES(pin_any_thread_lock)
 {
 	return cache->stacks[size_class].bottom + cache->stacks[size_class].capacity;
 }
 
 /* Unless the cache is open, its floors and ceilings trade places. */
 static void set_state(struct pin_cache *cache, enum pin_cache_state state)
+	PIN_REQUIRES(pin_any_thread_lock)
 {
 	bool is_open = state == PIN_CACHE_OPEN;
 
@@ -52,6 +61,7 @@ static void set_state(struct pin_cache *cache, enum pin_cache_state state)
 
 /* A pop that is backing out can leave `top` one below the bottom. */
 static size_t count_in(const struct pin_cache *cache, unsigned int size_class)
+	PIN_REQUIRES(pin_any_thread_lock)
 {
 	const struct pin_stack *stack = &cache->stacks[size_class];
 	struct pin_slot *first = stack->bottom + stack->robbed;
@@ -61,15 +71,16 @@ static size_t count_in(const struct pin_cache *cache, unsigned int size_class)
 	return top > first ? (size_t)(top - first) : 0;
 }
 
-static void close_stash(struct pin_cache *cache)
+static void close_stash(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
-	pin_stash_empty(&cache->stash);
+	pin_stash_empty(&cache->stash, cache->pool);
 	pin_store(&cache->wants_stash, false);
 }
 
 typedef void give_function(struct pin_pool *, unsigned int, const struct pin_slot *, size_t);
 
 static void hand_over(struct pin_cache *cache, give_function *give)
+	PIN_REQUIRES(pin_any_thread_lock)
 {
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
 		struct pin_stack *stack = &cache->stacks[size_class];
@@ -83,7 +94,7 @@ static void hand_over(struct pin_cache *cache, give_function *give)
 }
 
 /* Only the owner may, or anyone once the owner is gone. */
-static void empty(struct pin_cache *cache, give_function *give)
+static void empty(struct pin_cache *cache, give_function *give) PIN_REQUIRES(pin_any_thread_lock)
 {
 	if (cache->state == PIN_CACHE_CLOSED)
 		return;
@@ -105,19 +116,19 @@ bool pin_caches_endanger_cap(void)
 /* A ThreadSanitizer that cannot see into a cache must see each block pass a lock. */
 static bool is_bypassed(void)
 {
-	return pin_load(&is_bypass_asked) || pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
+	return pin_load(&bypass_reasons) || pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
 }
 
 static void empty_all(struct pin_thread *thread, bool may_share)
 {
-	PIN_GUARD(&thread->lock);
+	PIN_GUARD(lock_of(thread));
 	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
 		empty(cache, may_share && cache->state == PIN_CACHE_OPEN && !is_bypassed()
 				     ? pin_central_give
 				     : pin_slabs_give);
 }
 
-static void keep_as_spare(struct pin_thread *thread)
+static void keep_as_spare(struct pin_thread *thread) PIN_REQUIRES(pin_threads_lock)
 {
 	pin_queue_remove(&threads, &thread->link);
 	pin_list_push(&spare_threads, &thread->link);
@@ -134,7 +145,7 @@ void pin_thread_leave(void)
 	if (thread == &not_yet || thread == &no_more)
 		return;
 	empty_all(thread, true);
-	PIN_GUARD(&threads_lock);
+	PIN_GUARD(&pin_threads_lock);
 	keep_as_spare(thread);
 }
 
@@ -146,7 +157,7 @@ bool pin_thread_is_new(void)
 /* A thread that first calls us after its destructors, as a detached one does when glibc frees old
  * stacks from it, never leaves.  So look for such a one before making a record, each time further
  * along the list. */
-static void collect_ended(void)
+static void collect_ended(void) PIN_REQUIRES(pin_threads_lock)
 {
 	for (int look = 0; look < LOOKS_FOR_ENDED && threads.list.first && !spare_threads.first;
 	     look++) {
@@ -164,7 +175,7 @@ static void collect_ended(void)
 
 bool pin_thread_enrol(void)
 {
-	PIN_GUARD(&threads_lock);
+	PIN_GUARD(&pin_threads_lock);
 	if (!PIN_BUILT_WITH_TSAN) /* which cannot see that a thread's end orders its writes */
 		collect_ended();
 	struct pin_thread *thread = pin_list_entry(spare_threads.first, struct pin_thread, link);
@@ -172,7 +183,7 @@ bool pin_thread_enrol(void)
 	if (thread)
 		pin_list_remove(&thread->link);
 	else if ((thread = pin_meta_alloc(sizeof(*thread))))
-		thread->lock.rank = PIN_RANK_THREAD;
+		pin_lock_init(&thread->lock, PIN_RANK_THREAD);
 	if (thread) {
 		thread->process = getpid();
 		thread->id = pin_thread_id();
@@ -188,6 +199,7 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 
 	if (!cache)
 		return NULL;
+	PIN_GUARD(lock_of(thread));
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
 		cache->reciprocals[PIN_ENTRY_CACHEABLE | size_class] =
 			(uint32_t)(UINT32_MAX / pin_class_size(size_class) + 1);
@@ -198,15 +210,14 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 	memcpy(cache->classes_by_size, pin_classes_by_size, sizeof(pin_classes_by_size));
 	cache->pool = pool;
 	cache->next = thread->caches;
-	pin_lock(&thread->lock);
 	thread->caches = cache;
-	pin_unlock(&thread->lock);
 	if (!pool->is_checked)
 		thread->fast[pool->index] = cache;
 	return cache;
 }
 
-static struct pin_cache *find_cache(const struct pin_pool *pool)
+/* Unchecked: a thread can read its own list without the lock, as nobody else writes it. */
+static struct pin_cache *find_cache(const struct pin_pool *pool) PIN_UNCHECKED
 {
 	struct pin_cache *cache = pin_own_thread->fast[pool->index] ?: pin_own_thread->caches;
 
@@ -222,16 +233,14 @@ static struct pin_cache *own_cache(struct pin_pool *pool)
 	return find_cache(pool) ?: add_cache(pin_own_thread, pool);
 }
 
-/* Returns with the thread's lock held if the cache may be used. */
-static bool lock_open(struct pin_cache *cache)
+/* Returns whether the owner may use its cache. */
+static bool open_cache(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
-	pin_lock(&pin_own_thread->lock);
+	pin_assert_locked(lock_of(pin_own_thread));
 	if (unlikely(cache->state == PIN_CACHE_ROBBED))
 		empty(cache, pin_slabs_give);
-	if (unlikely(is_bypassed())) {
-		pin_unlock(&pin_own_thread->lock);
+	if (unlikely(is_bypassed()))
 		return false;
-	}
 	if (unlikely(cache->state == PIN_CACHE_CLOSED)) {
 		set_state(cache, PIN_CACHE_OPEN);
 		pin_store(&has_opened, true);
@@ -241,6 +250,7 @@ static bool lock_open(struct pin_cache *cache)
 
 /* Gives a stack two batches, or twice what it has.  The cache is open, under the owner's lock. */
 static bool enlarge(struct pin_cache *cache, unsigned int size_class)
+	PIN_REQUIRES(pin_any_thread_lock)
 {
 	struct pin_stack *stack = &cache->stacks[size_class];
 	pin_bin *bin = &cache->bins[size_class];
@@ -265,17 +275,22 @@ static bool enlarge(struct pin_cache *cache, unsigned int size_class)
 	return true;
 }
 
-static void *refill(struct pin_cache *cache, unsigned int size_class, uint16_t owner)
+/* Returns false if the cache cannot be used.  `block` is NULL if the central has none either. */
+static bool refill_and_pop(struct pin_cache *cache, unsigned int size_class, uint16_t owner,
+			   void **block)
 {
+	PIN_GUARD(lock_of(pin_own_thread));
 	struct pin_stack *stack = &cache->stacks[size_class];
 
-	if (stack->capacity == 0 && !enlarge(cache, size_class))
-		return NULL;
+	if (!open_cache(cache) || (stack->capacity == 0 && !enlarge(cache, size_class)))
+		return false;
+	pin_assert(count_in(cache, size_class) == 0);
 	stack->was_refilled = true;
 	pin_store(&cache->bins[size_class + PIN_TOP],
 		  stack->bottom + pin_central_take(cache->pool, size_class, stack->bottom,
 						   pin_batch_size(size_class)));
-	return pin_bin_pop(&cache->bins[size_class], owner);
+	*block = pin_bin_pop(&cache->bins[size_class], owner);
+	return true;
 }
 
 void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t owner)
@@ -284,16 +299,8 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 	void *block = cache ? pin_bin_pop(&cache->bins[size_class], owner) : NULL;
 	struct pin_slot slot;
 
-	if (block)
+	if (block || (cache && refill_and_pop(cache, size_class, owner, &block)))
 		return block;
-	if (cache && lock_open(cache)) {
-		block = refill(cache, size_class, owner);
-		bool has_asked = cache->stacks[size_class].capacity > 0;
-
-		pin_unlock(&pin_own_thread->lock);
-		if (has_asked)
-			return block;
-	}
 	if (pin_central_take(pool, size_class, &slot, 1) == 0)
 		return NULL;
 	pin_store(slot.state, owner);
@@ -303,6 +310,7 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 /* A stack that keeps running dry and over is too small for the thread's swings.  Otherwise those at
  * the bottom go: they have waited longest, so the processor's cache has least of them. */
 static void make_room(struct pin_cache *cache, unsigned int size_class)
+	PIN_REQUIRES(pin_any_thread_lock)
 {
 	struct pin_stack *stack = &cache->stacks[size_class];
 	pin_bin *top = &cache->bins[size_class + PIN_TOP];
@@ -328,23 +336,24 @@ static bool is_cacheable(const void *block)
 	return pin_map_entry(block) & PIN_ENTRY_CACHEABLE;
 }
 
+static bool make_room_and_push(struct pin_cache *cache, unsigned int size_class,
+			       struct pin_slot slot)
+{
+	PIN_GUARD(lock_of(pin_own_thread));
+	/* Looked at again: the area may have been retired before we had the lock. */
+	if (!open_cache(cache) || !is_cacheable(slot.block))
+		return false;
+	make_room(cache, size_class);
+	return pin_bin_push(&cache->bins[size_class], slot.block, slot.state);
+}
+
 void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_slot slot)
 {
 	struct pin_cache *cache = is_cacheable(slot.block) ? own_cache(pool) : NULL;
 
-	if (cache && pin_bin_push(&cache->bins[size_class], slot.block, slot.state))
+	if (cache && (pin_bin_push(&cache->bins[size_class], slot.block, slot.state) ||
+		      make_room_and_push(cache, size_class, slot)))
 		return;
-	if (cache && lock_open(cache)) {
-		/* Looked at again: the area may have been retired before we had the lock. */
-		bool may_keep = is_cacheable(slot.block);
-
-		make_room(cache, size_class);
-		may_keep =
-			may_keep && pin_bin_push(&cache->bins[size_class], slot.block, slot.state);
-		pin_unlock(&pin_own_thread->lock);
-		if (may_keep)
-			return;
-	}
 	pin_store(slot.state, 0);
 	pin_slabs_give(pool, size_class, &slot, 1);
 }
@@ -357,26 +366,23 @@ bool pin_cache_open_stash(struct pin_pool *pool)
 	return cache && !atomic_exchange(&cache->wants_stash, true);
 }
 
-/* Returns with the thread's lock held, unless it gives NULL. */
-static inline struct pin_stash *lock_stash(const struct pin_pool *pool, size_t size)
+/* NULL unless this thread's stash is open, and takes that size. */
+static inline struct pin_cache *cache_with_stash(const struct pin_pool *pool, size_t size)
 {
 	struct pin_cache *cache = pin_own_thread->fast[pool->index];
 
-	return cache && pin_load(&cache->wants_stash) && size <= PIN_STASHED_MOST &&
-			       lock_open(cache)
-		       ? &cache->stash
-		       : NULL;
+	return cache && pin_load(&cache->wants_stash) && size <= PIN_STASHED_MOST ? cache : NULL;
 }
 
 void *pin_cache_alloc_large(struct pin_pool *pool, size_t size, uint16_t owner)
 {
-	struct pin_stash *stash = lock_stash(pool, size);
+	struct pin_cache *cache = cache_with_stash(pool, size);
 
-	if (!stash)
+	if (!cache)
 		return NULL;
-	struct pin_extent *extent = pin_stash_take(stash, size);
+	PIN_GUARD(lock_of(pin_own_thread));
+	struct pin_extent *extent = open_cache(cache) ? pin_stash_take(&cache->stash, size) : NULL;
 
-	pin_unlock(&pin_own_thread->lock);
 	if (!extent)
 		return NULL;
 	extent->note = 0;
@@ -387,20 +393,18 @@ void *pin_cache_alloc_large(struct pin_pool *pool, size_t size, uint16_t owner)
 bool pin_cache_free_large(struct pin_extent *extent)
 {
 	const struct pin_area *area = extent->area;
-	struct pin_stash *stash = lock_stash(area->pool, extent->size);
+	struct pin_cache *cache = cache_with_stash(area->pool, extent->size);
 
-	if (!stash)
+	if (!cache)
 		return false;
+	PIN_GUARD(lock_of(pin_own_thread));
 	/* Under the lock, so that a retirement either shows here or finds the block. */
-	bool may_keep =
-		!pin_load(&area->is_retired) && !pin_load(&area->is_altered) && !area->is_vast;
-
-	if (may_keep && !pin_load(&has_stashed))
+	if (!open_cache(cache) || pin_load(&area->is_retired) || pin_load(&area->is_altered) ||
+	    area->is_vast)
+		return false;
+	if (!pin_load(&has_stashed))
 		pin_store(&has_stashed, true);
-	if (may_keep)
-		pin_stash_put(stash, extent);
-	pin_unlock(&pin_own_thread->lock);
-	return may_keep;
+	return pin_stash_put(&cache->stash, extent);
 }
 
 bool pin_caches_close_stashes(void)
@@ -409,10 +413,10 @@ bool pin_caches_close_stashes(void)
 
 	if (!pin_load(&has_stashed))
 		return false;
-	PIN_GUARD(&threads_lock);
+	PIN_GUARD(&pin_threads_lock);
 	pin_store(&has_stashed, false);
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-		PIN_GUARD(&thread->lock);
+		PIN_GUARD(lock_of(thread));
 		for (struct pin_cache *cache = thread->caches; cache; cache = cache->next) {
 			had_blocks |= cache->stash.bytes > 0;
 			close_stash(cache);
@@ -427,12 +431,12 @@ void pin_cache_flush(struct pin_pool *pool)
 
 	if (!cache)
 		return;
-	PIN_GUARD(&pin_own_thread->lock);
+	PIN_GUARD(lock_of(pin_own_thread));
 	empty(cache, pin_slabs_give);
 }
 
 /* Returns whether the thread has caches that are not known to be empty. */
-static bool close_all(struct pin_thread *thread)
+static bool close_all(struct pin_thread *thread) PIN_REQUIRES(pin_any_thread_lock)
 {
 	bool has_blocks = false;
 
@@ -444,7 +448,7 @@ static bool close_all(struct pin_thread *thread)
 	return has_blocks;
 }
 
-static void empty_own_and_orphans(void)
+static void empty_own_and_orphans(void) PIN_REQUIRES(pin_threads_lock)
 {
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
 		if (thread == pin_own_thread || thread->is_orphan)
@@ -460,32 +464,34 @@ void pin_caches_rob(void)
 	bool has_victims = false;
 	PIN_KEEP_ERRNO;
 
-	PIN_GUARD(&threads_lock);
+	PIN_GUARD(&pin_threads_lock);
 	pin_store(&has_opened, false);
 	empty_own_and_orphans();
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-		PIN_GUARD(&thread->lock);
+		PIN_GUARD(lock_of(thread));
 		has_victims |= close_all(thread);
 	}
 	if (has_victims && pin_sys_fence_all_threads()) {
 		/* Only we close the caches of others, so one that is robbed now was before the
 		 * barrier. */
 		pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-			pin_lock(&thread->lock);
+			PIN_GUARD(lock_of(thread));
 			for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
 				if (cache->state == PIN_CACHE_ROBBED)
 					hand_over(cache, pin_slabs_give);
-			pin_unlock(&thread->lock);
 		}
 	}
 }
 
-void pin_caches_bypass(bool is_on)
+void pin_caches_bypass(enum pin_bypass_reason reason, bool is_on)
 {
-	pin_store(&is_bypass_asked, is_on);
+	if (is_on)
+		atomic_fetch_or_explicit(&bypass_reasons, reason, memory_order_relaxed);
+	else
+		atomic_fetch_and_explicit(&bypass_reasons, ~reason, memory_order_relaxed);
 }
 
-static size_t bytes_in(const struct pin_cache *cache)
+static size_t bytes_in(const struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
 	size_t bytes = cache->stash.bytes;
 
@@ -498,9 +504,9 @@ size_t pin_cached_bytes(const struct pin_pool *only)
 {
 	size_t bytes = 0;
 
-	PIN_GUARD(&threads_lock);
+	PIN_GUARD(&pin_threads_lock);
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-		PIN_GUARD(&thread->lock);
+		PIN_GUARD(lock_of(thread));
 		for (const struct pin_cache *cache = thread->caches; cache; cache = cache->next)
 			if (!only || cache->pool == only)
 				bytes += bytes_in(cache);
@@ -515,21 +521,33 @@ bool pin_caches_may_have_blocks(void)
 
 void pin_caches_orphan_others(void)
 {
+	pin_vouch_for(&pin_threads_lock);
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link)
 		thread->is_orphan = thread != pin_own_thread;
 }
 
+static void inherit(struct pin_thread *thread) PIN_REQUIRES(pin_threads_lock)
+{
+	pin_vouch_for(lock_of(thread));
+	thread->process = 0;
+	if (thread == pin_own_thread)
+		close_all(thread);
+}
+
+/* The spare records are locked too, as an older fork handler that allocates can move a record from
+ * either list to the other. */
 void pin_caches_fork(enum pin_fork_phase phase)
 {
 	if (phase == PIN_FORK_PREPARE)
-		pin_lock(&threads_lock);
+		pin_lock_over_fork(&pin_threads_lock, phase);
+	pin_vouch_for(&pin_threads_lock);
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
 		if (phase == PIN_FORK_CHILD)
-			thread->process = 0;
-		if (phase == PIN_FORK_CHILD && thread == pin_own_thread)
-			close_all(thread);
-		pin_lock_over_fork(&thread->lock, phase);
+			inherit(thread);
+		pin_lock_over_fork(lock_of(thread), phase);
 	}
+	pin_list_for_each(struct pin_thread, thread, &spare_threads, link)
+		pin_lock_over_fork(lock_of(thread), phase);
 	if (phase != PIN_FORK_PREPARE)
-		pin_unlock(&threads_lock);
+		pin_lock_over_fork(&pin_threads_lock, phase);
 }

@@ -16,6 +16,12 @@
 
 struct pin_pool;
 
+/* The lock of the thread that a cache belongs to; see PIN_KNOWN_AS. */
+extern struct pin_lock pin_any_thread_lock;
+#define PIN_UNDER_THREAD PIN_GUARDED_BY(pin_any_thread_lock)
+
+extern struct pin_lock pin_threads_lock;
+
 enum pin_cache_state {
 	PIN_CACHE_CLOSED, /* and empty */
 	PIN_CACHE_OPEN,
@@ -43,27 +49,29 @@ struct pin_cache {
 	struct pin_cache *next;
 	atomic_bool wants_stash; /* since the owner found the pool's lock taken */
 
-	/* Under the thread's lock. */
-	enum pin_cache_state state;
+	enum pin_cache_state state PIN_UNDER_THREAD;
 	struct pin_stack {
 		struct pin_slot *bottom; /* with a slot below, for a pop that backs out */
 		uint16_t capacity;
 		uint16_t robbed;   /* slots from the bottom */
 		bool was_refilled; /* since it last overflowed */
 		uint8_t swings;    /* from dry to overflowing, at this capacity */
-	} stacks[PIN_CLASS_COUNT];
+	} stacks[PIN_CLASS_COUNT] PIN_UNDER_THREAD;
 	struct pin_slot no_slots[1]; /* the bottom's neighbour, for a stack with no capacity */
-	struct pin_stash stash;
+	struct pin_stash stash PIN_UNDER_THREAD;
 };
 
 /* Outlives its thread, to be used by another. */
 struct pin_thread {
 	struct pin_cache *fast[PIN_POOL_LIMIT]; /* by pool; NULL sends a call the slow way */
 	struct pin_lock lock;
-	struct pin_cache *caches; /* written by the owner, under the lock */
-	struct pin_link link;
-	int process, id; /* the first is 0 once a fork has changed both */
-	bool is_orphan;  /* its thread did not survive a fork */
+	struct pin_cache *caches PIN_UNDER_THREAD; /* which the thread alone adds to */
+	struct pin_link link PIN_GUARDED_BY(pin_threads_lock);
+
+	/* 0 once a fork has changed it and the id. */
+	int process PIN_GUARDED_BY(pin_threads_lock);
+	int id PIN_GUARDED_BY(pin_threads_lock);
+	bool is_orphan PIN_GUARDED_BY(pin_threads_lock); /* its thread did not survive a fork */
 };
 
 /* A thread without one points to a shared one that has no caches.  NULL only while the loader is
@@ -177,8 +185,11 @@ bool pin_cache_free_large(struct pin_extent *extent);
 void pin_cache_flush(struct pin_pool *pool);
 void pin_caches_rob(void);
 
-/* While it is on, blocks go straight to and from their slabs.  For one caller at a time. */
-void pin_caches_bypass(bool is_on);
+/* While it is on for any reason, blocks go straight to and from their slabs.  A cache sees that
+ * when its thread next takes its lock, and so at the latest when it is robbed.  Each reason is for
+ * one caller at a time. */
+enum pin_bypass_reason { PIN_BYPASS_FOR_RETIREMENT = 1, PIN_BYPASS_FOR_SHORTAGE = 2 };
+void pin_caches_bypass(enum pin_bypass_reason reason, bool is_on);
 
 /* Cached blocks can keep a whole area from being seen to be idle.  So caches are also bypassed
  * while such areas alone could break a PINALLOC_CACHE_MAX that the user has set. */

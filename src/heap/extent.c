@@ -37,6 +37,7 @@ static inline unsigned int next_bin(const struct pin_extents *extents, unsigned 
 }
 
 static inline void file(struct pin_extents *extents, struct pin_extent *extent)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	unsigned int bin = bin_of(extent->size);
 
@@ -52,6 +53,7 @@ static inline void file(struct pin_extents *extents, struct pin_extent *extent)
 }
 
 static inline void unfile(struct pin_extents *extents, struct pin_extent *extent)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	unsigned int bin = extent->bin;
 	unsigned int row = bin / ROW_BINS;
@@ -64,12 +66,13 @@ static inline void unfile(struct pin_extents *extents, struct pin_extent *extent
 	extents->rows_in_use &= ~((uint32_t)!extents->bins_in_use[row] << row);
 }
 
-static inline bool is_free(const struct pin_extent *extent)
+static inline bool is_free(const struct pin_extent *extent) PIN_REQUIRES(pin_any_pool_lock)
 {
 	return extent && extent->kind == PIN_EXTENT_FREE;
 }
 
 static inline void keep_spare(struct pin_extents *extents, struct pin_extent *spare)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	spare->after = extents->spares;
 	extents->spares = spare;
@@ -91,6 +94,7 @@ bool pin_extents_stock(struct pin_extents *extents)
 /* Files a new free extent between two neighbours, either of which may be NULL. */
 static inline void insert_free(struct pin_extents *extents, struct pin_area *area,
 			       struct pin_extent *before, char *base, size_t size)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	struct pin_extent *extent = extents->spares;
 	struct pin_extent *after = before ? before->after : area->first;
@@ -110,6 +114,7 @@ static inline void insert_free(struct pin_extents *extents, struct pin_area *are
 
 /* Takes a free extent out of its bin and its area, and returns its size. */
 static inline size_t remove_free(struct pin_extents *extents, struct pin_extent *extent)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	size_t size = extent->size;
 
@@ -129,6 +134,7 @@ static inline size_t padding(const struct pin_extent *extent, size_t alignment)
 }
 
 static inline bool admits(const struct pin_area *area, struct pin_want *want)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	if (likely(area->region.ready <= want->largest_area) || area->smallest <= want->size ||
 	    area->is_reserved)

@@ -21,16 +21,17 @@ struct pin_pool *pin_pool_after(const struct pin_pool *pool)
 }
 
 static void set_up(struct pin_pool *pool, const struct pin_placement *placement, unsigned int index)
+	PIN_REQUIRES(table_lock)
 {
 	pool->placement = *placement;
 	pool->index = (uint8_t)index;
 	pool->has_whole_blocks =
 		placement->spread == PIN_SPREAD_STRIPES || placement->kind == PIN_KIND_ON_USE;
 	pool->is_checked = index >= PIN_POOL_FIRST && pin_checker_is_present();
-	pool->lock.rank = PIN_RANK_POOL;
+	pin_lock_init(&pool->lock, PIN_RANK_POOL);
 	pool->growth.rank = PIN_RANK_GROWTH;
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
-		pool->centrals[size_class].lock.rank = PIN_RANK_CENTRAL;
+		pin_lock_init(&pool->centrals[size_class].lock, PIN_RANK_CENTRAL);
 	atomic_store_explicit(&pools[index], pool, memory_order_release);
 }
 
@@ -57,15 +58,15 @@ struct pin_pool *pin_pool_for(const struct pin_placement *placement, struct pin_
 void pin_pools_fork(enum pin_fork_phase phase)
 {
 	if (phase == PIN_FORK_PREPARE)
-		pin_lock(&table_lock);
+		pin_lock_over_fork(&table_lock, phase);
 	pin_for_each_pool(pool)
 		for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
 			pin_lock_over_fork(&pool->centrals[size_class].lock, phase);
 	pin_for_each_pool(pool) {
-		pin_lock_over_fork(&pool->lock, phase);
+		pin_lock_over_fork(pin_pool_lock(pool), phase);
 		if (phase == PIN_FORK_CHILD)
 			pin_store(&pool->growth.is_taken, 0);
 	}
 	if (phase != PIN_FORK_PREPARE)
-		pin_unlock(&table_lock);
+		pin_lock_over_fork(&table_lock, phase);
 }

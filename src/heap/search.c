@@ -11,6 +11,7 @@ struct pin_extent *pin_extent_containing(const struct pin_area *area, const char
 	struct pin_extent *extent = area->first;
 	const char *probe = address;
 
+	pin_assert_locked(pin_pool_lock(area->pool));
 	while (extent && extent->base + extent->size <= address) {
 		uint64_t entry = probe ? pin_map_entry(probe) : 0;
 
@@ -32,7 +33,7 @@ static size_t gather(struct pin_pool *pool, uint16_t owner, void **blocks, size_
 {
 	size_t found = 0;
 
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
 		for (struct pin_extent *extent = area->first; extent; extent = extent->after) {
 			bool is_slab = extent->kind == PIN_EXTENT_SLAB;

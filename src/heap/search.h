@@ -4,8 +4,9 @@
 
 #include "heap/pool.h"
 
-/* NULL past the end of the area.  Needs the pool's lock. */
-struct pin_extent *pin_extent_containing(const struct pin_area *area, const char *address);
+/* NULL past the end of the area. */
+struct pin_extent *pin_extent_containing(const struct pin_area *area, const char *address)
+	PIN_REQUIRES(pin_any_pool_lock);
 
 /* Passes every live block of an owner in a pool to `release`, with no lock held. */
 void pin_blocks_release_owned(struct pin_pool *pool, uint16_t owner, void (*release)(void *));

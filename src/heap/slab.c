@@ -1,7 +1,8 @@
 /* slab.c - cut extents into small blocks, and pass those between threads in batches.
  *
  * Invariant: a slab always has a block out.  When the last comes back, its extent
- * returns to the pool, where any size can have it. */
+ * returns to the pool, where any size can have it.  Extents become slabs and slabs extents under
+ * the central's lock, so whoever has that lock finds free memory in one place or the other. */
 #include "heap/slab.h"
 
 #include "base/meta.h"
@@ -42,18 +43,22 @@ static size_t record_size(size_t count)
 }
 
 static void offer(struct pin_central *central, struct pin_slab *slab)
+	PIN_REQUIRES(pin_any_central_lock)
 {
 	if (!pin_load(&slab->extent->area->is_retired))
 		pin_list_push(&central->partial, &slab->link);
 }
 
-bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct pin_slot *first)
+/* Its first block goes to the caller.  Without memory for the record, the extent goes back. */
+static bool create(struct pin_extent *extent, unsigned int size_class, struct pin_slot *first)
+	PIN_REQUIRES(pin_any_central_lock)
 {
 	struct pin_pool *pool = extent->area->pool;
 	struct pin_central *central = &pool->centrals[size_class];
 	size_t count = extent->size / pin_class_size(size_class);
 	struct pin_slab *slab = pin_meta_alloc(record_size(count));
 
+	pin_assert_locked(pin_central_lock(central));
 	pin_assert(count > 0 && count <= PIN_SLAB_BLOCKS && extent->size <= PIN_SLAB_MOST);
 	if (!slab) {
 		pin_pool_give(extent, 0);
@@ -70,7 +75,6 @@ bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct 
 	pin_pool_publish_slab(extent, slab, count,
 			      pin_pack(slab->states, slab->base, pool->index, size_class));
 	pin_add(&central->slab_bytes, extent->size);
-	PIN_GUARD(&central->lock);
 	central->blocks_out++;
 	if (slab->free_count > 0)
 		offer(central, slab);
@@ -78,7 +82,10 @@ bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct 
 }
 
 static void destroy(struct pin_central *central, struct pin_slab *slab)
+	PIN_REQUIRES(pin_any_central_lock)
 {
+	if (pin_is_linked(&slab->link))
+		pin_list_remove(&slab->link);
 	pin_sub(&central->slab_bytes, slab->extent->size);
 	pin_pool_give(slab->extent, slab->count);
 	pin_meta_free(pin_load(&slab->notes), slab->count * sizeof(uint32_t));
@@ -86,7 +93,7 @@ static void destroy(struct pin_central *central, struct pin_slab *slab)
 }
 
 static size_t take_from_slab(struct pin_slab *slab, size_t size, struct pin_slot *slots,
-			     size_t most)
+			     size_t most) PIN_REQUIRES(pin_any_central_lock)
 {
 	size_t count = pin_min(most, slab->free_count);
 	size_t word = 0;
@@ -107,12 +114,9 @@ static size_t take_from_slab(struct pin_slab *slab, size_t size, struct pin_slot
 	return count;
 }
 
-size_t pin_central_take(struct pin_pool *pool, unsigned int size_class, struct pin_slot *slots,
-			size_t most)
+static size_t take(struct pin_central *central, unsigned int size_class, struct pin_slot *slots,
+		   size_t most) PIN_REQUIRES(pin_any_central_lock)
 {
-	struct pin_central *central = &pool->centrals[size_class];
-
-	PIN_GUARD(&central->lock);
 	size_t count = pin_min(most, central->stacked);
 
 	if (count > 0) {
@@ -128,45 +132,71 @@ size_t pin_central_take(struct pin_pool *pool, unsigned int size_class, struct p
 	return count;
 }
 
-/* Needs the central's lock.  Slabs that have no block out any more move to `emptied`. */
-static void return_to_slabs(struct pin_central *central, const struct pin_slot *slots, size_t count,
-			    struct pin_list *emptied)
+size_t pin_central_take(struct pin_pool *pool, unsigned int size_class, struct pin_slot *slots,
+			size_t most)
 {
-	for (const struct pin_slot *slot = slots; slot < slots + count; slot++) {
-		struct pin_slab *slab = pin_slab_of(pin_map_entry(slot->block));
-		size_t index = (size_t)(slot->state - slab->states);
+	struct pin_central *central = &pool->centrals[size_class];
 
-		pin_assert(index < slab->count && !(slab->free_bits[index / 64] >> index % 64 & 1));
-		pin_assert(pin_load(slot->state) == 0);
-		slab->free_bits[index / 64] |= UINT64_C(1) << index % 64;
-		if (++slab->free_count == slab->count) {
-			if (pin_is_linked(&slab->link))
-				pin_list_remove(&slab->link);
-			pin_list_push(emptied, &slab->link);
-		} else if (slab->free_count == 1) {
-			offer(central, slab);
-		}
-	}
-	central->blocks_out -= count;
+	PIN_GUARD(pin_central_lock(central));
+	return take(central, size_class, slots, most);
 }
 
-/* Called after the central's lock is released, to keep that short. */
-static void destroy_all(struct pin_central *central, const struct pin_list *emptied)
+static void *hand_out(struct pin_slot slot, const struct pin_want *want)
 {
-	pin_list_for_each(struct pin_slab, slab, emptied, link)
-		destroy(central, slab);
+	pin_store(slot.state, want->owner);
+	return slot.block;
+}
+
+void *pin_slab_create(struct pin_extent *extent, const struct pin_want *want)
+{
+	unsigned int size_class = pin_class_of(want->slab_of);
+	struct pin_slot first;
+
+	PIN_GUARD(pin_central_lock(&extent->area->pool->centrals[size_class]));
+	return create(extent, size_class, &first) ? hand_out(first, want) : NULL;
+}
+
+void *pin_slabs_take(struct pin_pool *pool, struct pin_want *want, size_t looks)
+{
+	unsigned int size_class = pin_class_of(want->slab_of);
+	struct pin_central *central = &pool->centrals[size_class];
+	struct pin_slot slot;
+
+	PIN_GUARD(pin_central_lock(central));
+	if (take(central, size_class, &slot, 1) > 0)
+		return hand_out(slot, want);
+	struct pin_extent *extent = pin_pool_take(pool, want, looks);
+
+	return extent && create(extent, size_class, &slot) ? hand_out(slot, want) : NULL;
+}
+
+static void return_to_slabs(struct pin_central *central, const struct pin_slot *slots, size_t count)
+	PIN_REQUIRES(pin_any_central_lock)
+{
+	pin_assert_locked(pin_central_lock(central));
+	pin_assert(count <= central->blocks_out);
+	for (size_t i = 0; i < count; i++) {
+		struct pin_slab *slab = pin_slab_of(pin_map_entry(slots[i].block));
+		size_t index = (size_t)(slots[i].state - slab->states);
+
+		pin_assert(index < slab->count && !(slab->free_bits[index / 64] >> index % 64 & 1));
+		pin_assert(pin_load(slots[i].state) == 0);
+		slab->free_bits[index / 64] |= UINT64_C(1) << index % 64;
+		if (++slab->free_count == slab->count)
+			destroy(central, slab);
+		else if (slab->free_count == 1)
+			offer(central, slab);
+	}
+	central->blocks_out -= count;
 }
 
 void pin_slabs_give(struct pin_pool *pool, unsigned int size_class, const struct pin_slot *slots,
 		    size_t count)
 {
 	struct pin_central *central = &pool->centrals[size_class];
-	struct pin_list emptied = { 0 };
 
-	pin_lock(&central->lock);
-	return_to_slabs(central, slots, count, &emptied);
-	pin_unlock(&central->lock);
-	destroy_all(central, &emptied);
+	PIN_GUARD(pin_central_lock(central));
+	return_to_slabs(central, slots, count);
 }
 
 void pin_central_give(struct pin_pool *pool, unsigned int size_class, const struct pin_slot *slots,
@@ -174,33 +204,25 @@ void pin_central_give(struct pin_pool *pool, unsigned int size_class, const stru
 {
 	struct pin_central *central = &pool->centrals[size_class];
 	size_t capacity = STACKED_BATCHES * pin_batch_size(size_class);
-	struct pin_list emptied = { 0 };
 
-	pin_lock(&central->lock);
+	PIN_GUARD(pin_central_lock(central));
 	if (!central->stack)
 		central->stack = pin_meta_alloc(capacity * sizeof(*slots));
-	if (central->stack && central->stacked + count <= capacity) {
-		memcpy(central->stack + central->stacked, slots, count * sizeof(*slots));
-		central->stacked += (uint32_t)count;
-	} else {
-		return_to_slabs(central, slots, count, &emptied);
+	if (!central->stack || central->stacked + count > capacity) {
+		return_to_slabs(central, slots, count);
+		return;
 	}
-	pin_unlock(&central->lock);
-	destroy_all(central, &emptied);
+	memcpy(central->stack + central->stacked, slots, count * sizeof(*slots));
+	central->stacked += (uint32_t)count;
 }
 
 void pin_centrals_drain(struct pin_pool *pool)
 {
 	for (struct pin_central *central = pool->centrals;
 	     central < pool->centrals + PIN_CLASS_COUNT; central++) {
-		struct pin_list emptied = { 0 };
-
-		pin_lock(&central->lock);
-		if (central->stacked > 0)
-			return_to_slabs(central, central->stack, central->stacked, &emptied);
+		PIN_GUARD(pin_central_lock(central));
+		return_to_slabs(central, central->stack, central->stacked);
 		central->stacked = 0;
-		pin_unlock(&central->lock);
-		destroy_all(central, &emptied);
 	}
 }
 
@@ -208,7 +230,7 @@ void pin_centrals_withdraw(struct pin_pool *pool)
 {
 	for (struct pin_central *central = pool->centrals;
 	     central < pool->centrals + PIN_CLASS_COUNT; central++) {
-		PIN_GUARD(&central->lock);
+		PIN_GUARD(pin_central_lock(central));
 		pin_list_for_each(struct pin_slab, slab, &central->partial, link)
 			if (pin_load(&slab->extent->area->is_retired))
 				pin_list_remove(&slab->link);

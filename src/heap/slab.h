@@ -6,15 +6,14 @@
 
 #define PIN_SLAB_BLOCKS 512
 
-/* What is not constant or atomic is under the lock of its class's central. */
 struct pin_slab {
 	struct pin_extent *extent;
 	char *base;
-	struct pin_link link;
+	struct pin_link link PIN_UNDER_CENTRAL;
 	uint16_t count;
-	uint16_t free_count;
+	uint16_t free_count PIN_UNDER_CENTRAL;
 	_Atomic(uint32_t *) notes; /* see pin_block_note(); made on first use */
-	uint64_t free_bits[PIN_SLAB_BLOCKS / 64];
+	uint64_t free_bits[PIN_SLAB_BLOCKS / 64] PIN_UNDER_CENTRAL;
 
 	/* The map points here.  One more than `count`, for the leftover at the slab's end. */
 	_Alignas(32) pin_state_word states[];
@@ -31,8 +30,11 @@ size_t pin_batch_size(unsigned int size_class);
 /* The extent to ask for when the central has no block. */
 struct pin_want pin_slab_want(const struct pin_pool *pool, unsigned int size_class, bool is_least);
 
-/* Makes a slab of the extent, or gives that back.  Its first block goes to the caller. */
-bool pin_slab_create(struct pin_extent *extent, unsigned int size_class, struct pin_slot *first);
+/* These give one live block for such a want, or NULL.  The first takes it from the central, or else
+ * from a new slab in the pool's free extents.  The second makes a slab of an extent that has been
+ * taken, or gives that back. */
+void *pin_slabs_take(struct pin_pool *pool, struct pin_want *want, size_t looks);
+void *pin_slab_create(struct pin_extent *extent, const struct pin_want *want);
 
 /* Returns how many slots it filled. */
 size_t pin_central_take(struct pin_pool *pool, unsigned int size_class, struct pin_slot *slots,

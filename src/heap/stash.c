@@ -37,10 +37,21 @@ struct pin_extent *pin_stash_take(struct pin_stash *stash, size_t size)
 	return vacate(stash, place);
 }
 
-void pin_stash_put(struct pin_stash *stash, struct pin_extent *extent)
+static void ask_for_quota(struct pin_stash *stash, struct pin_pool *pool, size_t wanted)
+{
+	size_t more = pin_excess(pin_min(wanted, MOST_BYTES), stash->quota);
+
+	if (more > 0 && pin_pool_grant_quota(pool, more))
+		stash->quota += more;
+}
+
+bool pin_stash_put(struct pin_stash *stash, struct pin_extent *extent)
 {
 	pin_assert(extent->size <= PIN_STASHED_MOST && pin_load(&extent->state) == 0);
-	while (stash->used == ALL_PLACES || stash->bytes + extent->size > MOST_BYTES) {
+	ask_for_quota(stash, extent->area->pool, stash->bytes + extent->size);
+	if (extent->size > stash->quota)
+		return false;
+	while (stash->used == ALL_PLACES || stash->bytes + extent->size > stash->quota) {
 		uint64_t ahead = stash->used & (UINT64_MAX - 1) << stash->hand;
 
 		stash->hand = (unsigned int)__builtin_ctzll(ahead ?: stash->used);
@@ -52,10 +63,14 @@ void pin_stash_put(struct pin_stash *stash, struct pin_extent *extent)
 	stash->bytes += extent->size;
 	stash->granules[place] = (int16_t)(extent->size / PIN_GRANULE);
 	stash->extents[place] = extent;
+	return true;
 }
 
-void pin_stash_empty(struct pin_stash *stash)
+void pin_stash_empty(struct pin_stash *stash, struct pin_pool *pool)
 {
+	if (stash->quota > 0)
+		pin_sub(&pool->stash_quotas, stash->quota);
+	stash->quota = 0;
 	while (stash->used)
 		pin_pool_give(vacate(stash, (unsigned int)__builtin_ctzll(stash->used)), 1);
 }

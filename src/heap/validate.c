@@ -13,6 +13,7 @@ struct recount {
 };
 
 static void check_slab(const struct pin_extent *extent, struct recount *recount)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	uint64_t entry = pin_map_entry(extent->base);
 
@@ -26,6 +27,7 @@ static void check_slab(const struct pin_extent *extent, struct recount *recount)
 }
 
 static void check_extent(const struct pin_extent *extent, struct recount *recount)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	const struct pin_area *area = extent->area;
 	uint64_t entry = pin_map_entry(extent->base);
@@ -51,6 +53,7 @@ static void check_extent(const struct pin_extent *extent, struct recount *recoun
 
 /* Its extents cover what is ready, in order, so each block lies inside one region. */
 static void check_area(const struct pin_area *area, struct recount *recount)
+	PIN_REQUIRES(pin_any_pool_lock)
 {
 	const struct pin_extent *before = NULL;
 	const char *end = area->region.base;
@@ -76,7 +79,7 @@ static void check_area(const struct pin_area *area, struct recount *recount)
 	recount->idle_bytes += pin_is_linked(&area->idle_link) ? area->region.ready : 0;
 }
 
-static size_t check_bins(const struct pin_extents *extents)
+static size_t check_bins(const struct pin_extents *extents) PIN_REQUIRES(pin_any_pool_lock)
 {
 	size_t count = 0;
 
@@ -100,7 +103,7 @@ static void check_pool(struct pin_pool *pool)
 	size_t idle_areas = 0;
 	size_t taken = 0;
 
-	PIN_GUARD(&pool->lock);
+	PIN_GUARD(pin_pool_lock(pool));
 	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
 		pin_assert(area->pool == pool);
 		check_area(area, &recount);
@@ -114,7 +117,7 @@ static void check_pool(struct pin_pool *pool)
 			idle_areas++;
 		}
 	}
-	pin_assert(pool->taken == taken && pool->peak_taken >= taken);
+	pin_assert(pin_load(&pool->taken) == taken && pool->peak_taken >= taken);
 	pin_assert(pin_load(&pool->bytes) == recount.bytes);
 	pin_assert(pin_load(&pool->blocks) == recount.blocks);
 	pin_assert(pin_load(&pool->idle_bytes) == recount.idle_bytes);
@@ -123,7 +126,7 @@ static void check_pool(struct pin_pool *pool)
 	pin_assert(!pool->open || !pin_load(&pool->open->is_retired));
 }
 
-static void check_partial_slab(const struct pin_slab *slab)
+static void check_partial_slab(const struct pin_slab *slab) PIN_REQUIRES(pin_any_central_lock)
 {
 	size_t free_count = 0;
 
@@ -138,7 +141,7 @@ static void check_partial_slab(const struct pin_slab *slab)
 
 static void check_central(struct pin_central *central, unsigned int size_class)
 {
-	PIN_GUARD(&central->lock);
+	PIN_GUARD(pin_central_lock(central));
 	pin_assert(central->stacked <= central->blocks_out);
 	for (uint32_t i = 0; i < central->stacked; i++) {
 		pin_assert(pin_load(central->stack[i].state) == 0);
@@ -150,7 +153,7 @@ static void check_central(struct pin_central *central, unsigned int size_class)
 	}
 }
 
-static void check_region(const struct pin_region *region)
+static void check_region(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
 	bool is_served = false;
 

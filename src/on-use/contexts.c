@@ -3,19 +3,17 @@
 
 #include "on-use/pool.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 /* Never held over a driver call. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+struct pin_mutex contexts_lock = PIN_MUTEX_INITIALIZER;
 static pthread_cond_t has_changed = PTHREAD_COND_INITIALIZER;
 
-/* Written under the lock. */
-static struct context *contexts;
-static size_t finishers;
+static struct context *contexts PIN_GUARDED_BY(contexts_lock);
+static size_t finishers PIN_GUARDED_BY(contexts_lock);
 static _Atomic size_t captures;
 
-static struct context *find(CUcontext handle)
+static struct context *find(CUcontext handle) PIN_REQUIRES(contexts_lock)
 {
 	struct context *context = contexts;
 
@@ -24,7 +22,7 @@ static struct context *find(CUcontext handle)
 	return context;
 }
 
-static struct context *find_primary(CUdevice device)
+static struct context *find_primary(CUdevice device) PIN_REQUIRES(contexts_lock)
 {
 	struct context *context = contexts;
 
@@ -35,14 +33,14 @@ static struct context *find_primary(CUdevice device)
 
 static struct context *get(CUcontext handle, bool even_if_ending)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	struct context *context = find(handle);
 
 	if (context && (context->life == ALIVE || even_if_ending))
 		context->users++;
 	else
 		context = NULL;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	return context;
 }
 
@@ -67,15 +65,15 @@ struct context *get_current_context(void)
 
 void put_context(struct context *context)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	context->users--;
 	pthread_cond_broadcast(&has_changed);
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 }
 
 static void note_start(CUcontext handle, CUdevice device, bool is_primary)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	struct context *context = is_primary ? find_primary(device) : contexts;
 
 	while (!is_primary && context && (context->is_primary || context->life != ENDED))
@@ -92,29 +90,30 @@ static void note_start(CUcontext handle, CUdevice device, bool is_primary)
 	}
 	if (context)
 		context->retains += is_primary;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 }
 
-static void await_users(const struct context *context)
+static void await_users(const struct context *context) PIN_REQUIRES(contexts_lock)
 {
 	PIN_UNCANCELLABLE;
 
 	while (context->users > 0)
-		pthread_cond_wait(&has_changed, &lock);
+		pin_mutex_await(&has_changed, &contexts_lock, NULL);
 }
 
-/* Drops the lock for a while.  Whether portable memory outlives its context is not documented, so
- * nothing of ours is left to it. */
-static void let_go(struct context *context, bool is_still_there)
+/* Whether portable memory outlives its context is not documented, so nothing of ours is left to it.
+ * Drops the lock over the driver's calls; the context is ENDING, so nobody else ends it meanwhile.
+ */
+static void let_go(struct context *context, bool is_still_there) PIN_REQUIRES(contexts_lock)
 {
 	if (!context || context->life != ALIVE)
 		return;
 	context->life = ENDING;
 	await_users(context);
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	pool_leave(context, is_still_there);
 	pin_core.use_end_registrations((uintptr_t)context->handle);
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	await_users(context);
 	context->life = ENDED;
 }
@@ -141,12 +140,12 @@ CUresult on_retain(struct call *call)
 
 CUresult on_destroy(struct call *call)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	struct context *context = find((CUcontext)*word_for(call, 'x'));
 
 	if (context && !context->is_primary)
 		let_go(context, true);
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	return forward(call);
 }
 
@@ -158,28 +157,28 @@ static void check_on(CUdevice device)
 
 	if (cuda.cuDevicePrimaryCtxGetState(device, &flags, &is_active) != CUDA_SUCCESS)
 		return;
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	struct context *context = find_primary(device);
 
 	if (!is_active)
 		let_go(context, false);
 	else if (context && context->life == ENDED)
 		context->life = ALIVE;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 }
 
 static CUresult end_primary(struct call *call, bool is_reset)
 {
 	CUdevice device = (CUdevice)*word_for(call, 'd');
 
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	struct context *context = find_primary(device);
 
 	if (context && !is_reset && context->retains > 0)
 		context->retains--;
 	if (context && (is_reset || context->retains == 0))
 		let_go(context, true);
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	CUresult result = forward(call);
 
 	if (context && !has_stood_down())
@@ -211,7 +210,7 @@ static bool finish_work_of(const struct context *context)
 
 bool finish_all_work(void)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	bool is_finished = true;
 
 	finishers++;
@@ -223,14 +222,14 @@ bool finish_all_work(void)
 			break;
 		}
 		context->users++;
-		pthread_mutex_unlock(&lock);
+		pin_mutex_unlock(&contexts_lock);
 		is_finished = finish_work_of(context);
-		pthread_mutex_lock(&lock);
+		pin_mutex_lock(&contexts_lock);
 		context->users--;
 	}
 	finishers--;
 	pthread_cond_broadcast(&has_changed);
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	return is_finished;
 }
 
@@ -246,11 +245,11 @@ CUresult on_begin_capture(struct call *call)
 	struct timespec deadline = { (time_t)(end / PIN_SECOND), (long)(end % PIN_SECOND) };
 	PIN_UNCANCELLABLE;
 
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&contexts_lock);
 	pin_add(&captures, 1);
-	while (finishers > 0 && pthread_cond_timedwait(&has_changed, &lock, &deadline) == 0)
+	while (finishers > 0 && pin_mutex_await(&has_changed, &contexts_lock, &deadline))
 		;
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&contexts_lock);
 	CUresult result = forward(call);
 
 	if (result != CUDA_SUCCESS)
@@ -276,10 +275,10 @@ CUresult on_end_capture(struct call *call)
 	return result;
 }
 
-/* A child can use none of its parent's contexts. */
-static void forget_all(void)
+/* A child can use none of its parent's contexts.  Unchecked: it has no other thread. */
+static void forget_all(void) PIN_UNCHECKED
 {
-	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	contexts_lock = (struct pin_mutex)PIN_MUTEX_INITIALIZER;
 	has_changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 	contexts = NULL;
 	finishers = 0;

@@ -5,19 +5,21 @@
 #ifndef PIN_ON_USE_CONTEXTS_H
 #define PIN_ON_USE_CONTEXTS_H
 
+#include "base/mutex.h"
 #include "on-use/driver.h"
+
+extern struct pin_mutex contexts_lock;
 
 /* While a thread has got one, the program cannot end it.  Records are never freed. */
 struct context {
-	struct context *next;
 	CUcontext handle;
 	CUdevice device;
 	bool is_primary;
 
-	/* Under the lock of contexts.c. */
-	enum { ENDED, ALIVE, ENDING } life;
-	int retains;
-	size_t users;
+	struct context *next PIN_GUARDED_BY(contexts_lock);
+	enum { ENDED, ALIVE, ENDING } life PIN_GUARDED_BY(contexts_lock);
+	int retains PIN_GUARDED_BY(contexts_lock);
+	size_t users PIN_GUARDED_BY(contexts_lock);
 };
 
 /* These return NULL for one that we do not know, or that has ended.  The first two also do for

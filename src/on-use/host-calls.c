@@ -105,14 +105,16 @@ CUresult on_host_free(struct call *call)
 		pool_decay();
 		return CUDA_SUCCESS;
 	}
-	struct buffer was = *buffer;
+	char *base = buffer->base;
+	unsigned int kind = buffer->kind;
+	size_t capacity = buffer->capacity;
+	size_t size = pool_describe(base).size;
 
 	pool_forget(buffer);
 	CUresult result = forward(call);
 
 	/* The program has it still. */
-	if (result != CUDA_SUCCESS &&
-	    (buffer = pool_claim_new(owner, was.kind, was.base, was.capacity)))
-		pool_lend(buffer, was.size);
+	if (result != CUDA_SUCCESS && (buffer = pool_claim_new(owner, kind, base, capacity)))
+		pool_lend(buffer, size);
 	return result;
 }

@@ -127,21 +127,31 @@ static int is_driver(struct dl_phdr_info *module, size_t size, void *unused)
 }
 
 /* glibc would leave its lock on the list held in a child.  Recursive, for a fork in a handler. */
-static pthread_mutex_t against_fork = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static struct PIN_LOCKABLE recursive_lock {
+	pthread_mutex_t posix; /* of a kind that knows its owner */
+} against_fork = { PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP };
 
-static void keep_out(void)
+static void keep_out(void) PIN_ACQUIRES(against_fork) PIN_UNCHECKED
 {
-	pthread_mutex_lock(&against_fork);
+	pthread_mutex_lock(&against_fork.posix);
 }
 
-static void let_in(void)
+static void let_in(void) PIN_RELEASES(against_fork) PIN_UNCHECKED
 {
-	pthread_mutex_unlock(&against_fork);
+	int code = pthread_mutex_unlock(&against_fork.posix);
+
+	pin_assert(code == 0);
 }
 
 static void start_anew(void)
 {
-	against_fork = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	against_fork.posix = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+static int visit_modules(int (*visit)(struct dl_phdr_info *, size_t, void *), void *arg)
+	PIN_REQUIRES(against_fork)
+{
+	return dl_iterate_phdr(visit, arg);
 }
 
 static __attribute__((constructor)) void on_load(void)
@@ -152,9 +162,9 @@ static __attribute__((constructor)) void on_load(void)
 void survey_modules(void)
 {
 	keep_out();
-	struct survey survey = { .has_driver = dl_iterate_phdr(is_driver, NULL) };
+	struct survey survey = { .has_driver = visit_modules(is_driver, NULL) };
 
-	dl_iterate_phdr(read_module, &survey);
+	visit_modules(read_module, &survey);
 	let_in();
 	if (survey.unknown[0])
 		stand_down("the program links to %s, which is unknown to us", survey.unknown);

@@ -25,7 +25,7 @@ static size_t plus(size_t sum, size_t count, size_t stride)
 static bool is_sound(const struct operand *operand, size_t offset)
 {
 	const struct pin_region *region = operand->region;
-	size_t room = (size_t)(region->base + region->size - operand->start);
+	size_t room = (size_t)(region->base + region->ready - operand->start);
 
 	return (operand->height * operand->depth <= 1 || operand->pitch >= operand->width) &&
 	       (operand->depth <= 1 ||

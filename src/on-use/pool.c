@@ -1,7 +1,6 @@
 /* pool.c - the records of the buffers, and which of them to keep. */
 #include "on-use/pool.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #define LEAST_CAPACITY ((size_t)512)
@@ -12,7 +11,7 @@
 #define MOST_STAGING (64 * PIN_MIB)
 
 /* Never held over a driver call. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+struct pin_mutex buffers_lock = PIN_MUTEX_INITIALIZER;
 
 static struct pool {
 	struct pin_ranges buffers;
@@ -24,24 +23,15 @@ static struct pool {
 	size_t staging_bytes;
 	size_t peak_in_use;
 	uint64_t last_serial;
-} pool; /* under the lock */
+} pool PIN_GUARDED_BY(buffers_lock);
 
-static void unlock(pthread_mutex_t *const *mutex)
-{
-	pthread_mutex_unlock(*mutex);
-}
-
-#define GUARD                                                                  \
-	pthread_mutex_t *const guard __attribute__((cleanup(unlock))) = &lock; \
-	pthread_mutex_lock(guard)
-
-static struct buffer *find(const void *address)
+static struct buffer *find(const void *address) PIN_REQUIRES(buffers_lock)
 {
 	return pin_list_entry(pin_ranges_next(&pool.buffers, address, 1, NULL), struct buffer,
 			      span);
 }
 
-static void set_state(struct buffer *buffer, enum buffer_state state)
+static void set_state(struct buffer *buffer, enum buffer_state state) PIN_REQUIRES(buffers_lock)
 {
 	if (buffer->state == IDLE) {
 		pin_queue_remove(&pool.idle, &buffer->by_age);
@@ -71,7 +61,7 @@ static void refund(struct buffer *buffer)
 	buffer->is_charged = false;
 }
 
-static void remove_record(struct buffer *buffer)
+static void remove_record(struct buffer *buffer) PIN_REQUIRES(buffers_lock)
 {
 	set_state(buffer, CLAIMED);
 	refund(buffer);
@@ -90,7 +80,7 @@ static size_t rounded(size_t size)
 /* The slack cannot give way, so it is taken only once the program has been seen to free as much. */
 size_t pool_capacity_for(size_t size)
 {
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	return size <= LARGEST_LOOSE_FIT && rounded(size) - size <= pool.idle_bytes + LEAST_CAPACITY
 		       ? rounded(size)
 		       : size;
@@ -99,7 +89,7 @@ size_t pool_capacity_for(size_t size)
 struct buffer *pool_claim_idle(struct context *context, unsigned int kind, size_t size)
 {
 	size_t most = size <= LARGEST_LOOSE_FIT ? 2 * rounded(size) : size + size / 2;
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 
 	for (unsigned int order = pin_log2(size); order <= pin_log2(most); order++) {
 		pin_list_for_each(struct buffer, buffer, &pool.idle_by_order[order], by_size) {
@@ -126,7 +116,7 @@ struct buffer *pool_claim_new(struct context *context, unsigned int kind, void *
 				   .base = base,
 				   .capacity = capacity,
 				   .state = CLAIMED };
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	pin_ranges_add(&pool.buffers, &buffer->span, base, capacity);
 	pool.bytes += capacity;
 	return buffer;
@@ -134,7 +124,7 @@ struct buffer *pool_claim_new(struct context *context, unsigned int kind, void *
 
 struct buffer *pool_claim_lent(const void *base)
 {
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	struct buffer *buffer = find(base);
 
 	if (!buffer || buffer->state != LENT || buffer->base != base)
@@ -149,7 +139,7 @@ struct buffer *pool_claim_lent(const void *base)
 
 void pool_lend(struct buffer *buffer, size_t size)
 {
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	refund(buffer);
 	buffer->size = size;
 	buffer->serial = ++pool.last_serial;
@@ -160,7 +150,7 @@ void pool_lend(struct buffer *buffer, size_t size)
 
 void pool_stage(struct buffer *buffer, CUevent event)
 {
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	buffer->event = event;
 	set_state(buffer, STAGING);
 }
@@ -173,7 +163,7 @@ bool pool_keep(struct buffer *buffer)
 		return false;
 	buffer->is_charged = buffer->is_charged ||
 			     pin_core.budget_take(PIN_KIND_PINNED, buffer->capacity, &ignored);
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	if (!buffer->is_charged || has_stood_down())
 		return false;
 	buffer->size = 0;
@@ -183,13 +173,13 @@ bool pool_keep(struct buffer *buffer)
 
 void pool_forget(struct buffer *buffer)
 {
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	remove_record(buffer);
 }
 
 struct belief pool_describe(const void *address)
 {
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	const struct buffer *buffer = find(address);
 
 	if (!buffer)
@@ -202,7 +192,7 @@ struct belief pool_describe(const void *address)
 /* And gets its context. */
 static struct buffer *claim_oldest_stage(void)
 {
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	pin_list_for_each(struct buffer, buffer, &pool.staging.list, by_age) {
 		if (get_living_context(buffer->context->handle)) {
 			set_state(buffer, CLAIMED);
@@ -231,16 +221,16 @@ static bool has_ended(const struct buffer *stage)
  * That one goes to the back, so a stalled stream does not hide the others. */
 static void reap(bool is_thorough)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&buffers_lock);
 	size_t left = pool.staging_bytes;
 
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&buffers_lock);
 	for (struct buffer *stage; left > 0 && (stage = claim_oldest_stage());) {
 		struct context *context UNTIL_SCOPE_ENDS = stage->context;
 		bool is_done = has_ended(stage);
 
 		left = is_done || is_thorough ? pin_excess(left, stage->capacity) : 0;
-		GUARD;
+		PIN_MUTEX_GUARD(&buffers_lock);
 		set_state(stage, is_done ? IDLE : STAGING);
 	}
 }
@@ -251,11 +241,11 @@ static bool take_room_for_stage(size_t capacity)
 	struct pin_error ignored;
 	size_t cap = pin_core.idle_cap();
 
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&buffers_lock);
 	bool fits = pool.staging_bytes <= pin_max(capacity, MOST_STAGING) &&
 		    pool.staging_bytes + pool.idle_bytes + capacity <= cap;
 
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&buffers_lock);
 	return fits && pin_core.budget_take(PIN_KIND_PINNED, capacity, &ignored);
 }
 
@@ -294,7 +284,7 @@ static void give_back(CUcontext handle, void *base)
  * of the contexts is taken under ours, and never the other way. */
 static bool free_oldest(uint64_t since, size_t cap)
 {
-	pthread_mutex_lock(&lock);
+	pin_mutex_lock(&buffers_lock);
 	struct buffer *buffer = pin_list_entry(pool.idle.list.first, struct buffer, by_age);
 	bool is_due = buffer && (buffer->idle_since <= since || pool.idle_bytes > cap ||
 				 pool.bytes > pin_max(2 * pool.peak_in_use, ALWAYS_KEPT));
@@ -304,7 +294,7 @@ static bool free_oldest(uint64_t since, size_t cap)
 
 	if (is_due)
 		remove_record(buffer);
-	pthread_mutex_unlock(&lock);
+	pin_mutex_unlock(&buffers_lock);
 	if (context)
 		give_back(context->handle, base);
 	return is_due;
@@ -332,7 +322,7 @@ void pool_trim(void)
 /* Forgets buffers below `limit`, up to one that is idle, and returns that one's address. */
 static char *forget_some(const struct context *context, size_t limit)
 {
-	GUARD;
+	PIN_MUTEX_GUARD(&buffers_lock);
 	for (const struct pin_span *last = NULL;;) {
 		struct buffer *buffer = pin_list_entry(
 			pin_ranges_next(&pool.buffers, NULL, limit, last), struct buffer, span);
@@ -368,10 +358,10 @@ void pool_close(void)
 	pool_trim();
 }
 
-/* A child has none of the driver's memory. */
-static void forget_all(void)
+/* A child has none of the driver's memory.  Unchecked: it has no other thread. */
+static void forget_all(void) PIN_UNCHECKED
 {
-	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+	buffers_lock = (struct pin_mutex)PIN_MUTEX_INITIALIZER;
 	pool = (struct pool){ 0 };
 }
 

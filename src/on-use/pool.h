@@ -12,22 +12,28 @@
 /* The flags of cuMemHostAlloc, or one of these. */
 enum { FROM_ALLOC_HOST = 0x100, FOR_STAGING = 0x200 };
 
+/* A buffer that is CLAIMED is one thread's. */
+enum buffer_state { IDLE, LENT, CLAIMED, STAGING };
+
+extern struct pin_mutex buffers_lock;
+
 struct buffer {
-	struct pin_span span;
+	struct pin_span span PIN_GUARDED_BY(buffers_lock);
 	struct context *context;
 	unsigned int kind;
 	char *base;
 	size_t capacity;
 
-	/* Under the lock of pool.c. */
-	enum buffer_state { IDLE, LENT, CLAIMED, STAGING } state; /* CLAIMED is one thread's */
-	size_t size;                                              /* that the program asked for */
-	uint64_t serial;                                          /* of that request */
-	CUevent event;                                            /* after the staged upload */
-	uint64_t idle_since;
-	struct pin_link by_age; /* idle or staging */
-	struct pin_link by_size;
+	/* These are for the thread that has claimed it. */
+	CUevent event; /* after the staged upload */
 	bool is_charged;
+
+	enum buffer_state state PIN_GUARDED_BY(buffers_lock);
+	size_t size PIN_GUARDED_BY(buffers_lock);     /* that the program asked for */
+	uint64_t serial PIN_GUARDED_BY(buffers_lock); /* of that request */
+	uint64_t idle_since PIN_GUARDED_BY(buffers_lock);
+	struct pin_link by_age PIN_GUARDED_BY(buffers_lock); /* idle or staging */
+	struct pin_link by_size PIN_GUARDED_BY(buffers_lock);
 };
 
 /* What to ask the driver for, so that the buffer serves later requests too. */

@@ -13,13 +13,17 @@
 
 _Atomic uint32_t pin_backlog_bell;
 
-/* All under pin_regions_lock. */
-static struct pin_queue live, to_release, to_unmap, parked, busy;
+static struct pin_queue live PIN_UNDER_REGIONS;
+static struct pin_queue to_release PIN_UNDER_REGIONS;
+static struct pin_queue to_unmap PIN_UNDER_REGIONS;
+static struct pin_queue parked PIN_UNDER_REGIONS;
+static struct pin_queue busy PIN_UNDER_REGIONS;
 static _Atomic unsigned int queued_sorts;
-static uint64_t last_ticket;
+static uint64_t last_ticket PIN_UNDER_REGIONS;
 static struct pin_event work_ended;
 
 static void move(struct pin_region *region, struct pin_queue *queue, bool is_urgent)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	pin_assert_locked(&pin_regions_lock);
 	if (region->queue)
@@ -36,7 +40,7 @@ static void move(struct pin_region *region, struct pin_queue *queue, bool is_urg
 }
 
 /* A busy region's thread looks at the facts again before it leaves. */
-static void enqueue(struct pin_region *region, bool is_urgent)
+static void enqueue(struct pin_region *region, bool is_urgent) PIN_REQUIRES(pin_regions_lock)
 {
 	struct pin_queue *queue = region->held ? &to_release : &to_unmap;
 
@@ -48,13 +52,14 @@ static void enqueue(struct pin_region *region, bool is_urgent)
 	move(region, queue, is_urgent || (region->queue && region->queue != &parked));
 }
 
-static void enqueue_all(void)
+static void enqueue_all(void) PIN_REQUIRES(pin_regions_lock)
 {
 	pin_for_each_region(region)
 		enqueue(region, false);
 }
 
 static void renew_neighbours(const struct pin_region *region, int slot)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	pin_for_each_region_in(other, region->base, region->size) {
 		if (other->phase != PIN_DISCARDED) {
@@ -65,6 +70,7 @@ static void renew_neighbours(const struct pin_region *region, int slot)
 }
 
 static void take_steps(struct pin_region *region, struct pin_error *error)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	for (int slot; (slot = pin_registration_next(region)) >= 0;)
 		if (pin_registration_step(region, slot, error))
@@ -72,6 +78,7 @@ static void take_steps(struct pin_region *region, struct pin_error *error)
 }
 
 static bool work_on(struct pin_region *region, struct pin_error *error)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	uint32_t ranks = pin_enter_rank(PIN_RANK_REGION);
 
@@ -92,16 +99,19 @@ static bool work_on(struct pin_region *region, struct pin_error *error)
 		region->phase = PIN_LIVE;
 	bool is_live = region->phase == PIN_LIVE;
 
+	if (is_live && region->placement->kind == PIN_KIND_ON_USE && !region->held)
+		pin_region_end_use(region);
 	move(region, region->parked && !is_done_with ? &parked : NULL, false);
 	if (is_done_with)
 		pin_region_free(region);
-	pin_announce(&work_ended);
+	pin_announce(&work_ended, &pin_regions_lock);
 	pin_ranks_held = ranks;
 	return is_live;
 }
 
 /* Its maker has kept the provider from being detached until now. */
 static bool end_building(struct pin_region *region, struct pin_error *error)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	const struct pin_target *provider = region->provider;
 	bool is_live = work_on(region, error);
@@ -138,7 +148,7 @@ void pin_backlog_discard(struct pin_region *region)
 	enqueue(region, false);
 }
 
-static uint64_t reviewed_targets; /* under the lock */
+static uint64_t reviewed_targets PIN_UNDER_REGIONS;
 
 bool pin_backlog_review_targets(void)
 {
@@ -175,7 +185,7 @@ uint64_t pin_backlog_review_resets(void)
 	return pin_load(&reviews);
 }
 
-static struct pin_region *first_in(const struct pin_queue *queue)
+static struct pin_region *first_in(const struct pin_queue *queue) PIN_REQUIRES(pin_regions_lock)
 {
 	return pin_list_entry(queue->list.first, struct pin_region, link);
 }
@@ -187,7 +197,7 @@ void pin_backlog_retry(void)
 		enqueue(first_in(&parked), false);
 }
 
-static unsigned int sort_of(const struct pin_region *region)
+static unsigned int sort_of(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
 	if (region->phase == PIN_DISCARDED)
 		return region->held ? PIN_WORK_RELEASE : PIN_WORK_UNMAP;
@@ -195,11 +205,12 @@ static unsigned int sort_of(const struct pin_region *region)
 }
 
 static bool is_due(const struct pin_region *region, unsigned int sorts, uint64_t last)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	return region && sort_of(region) & sorts && region->ticket <= last;
 }
 
-static struct pin_region *find_due(unsigned int sorts, uint64_t last)
+static struct pin_region *find_due(unsigned int sorts, uint64_t last) PIN_REQUIRES(pin_regions_lock)
 {
 	const struct pin_queue *queues[] = { &to_unmap, &to_release, &live };
 
@@ -209,7 +220,7 @@ static struct pin_region *find_due(unsigned int sorts, uint64_t last)
 	return NULL;
 }
 
-static bool is_any_busy(unsigned int sorts, uint64_t last)
+static bool is_any_busy(unsigned int sorts, uint64_t last) PIN_REQUIRES(pin_regions_lock)
 {
 	pin_list_for_each(struct pin_region, region, &busy.list, link)
 		if (is_due(region, sorts, last))
@@ -234,6 +245,7 @@ void pin_backlog_settle(unsigned int sorts, bool waits)
 }
 
 static struct pin_region *find_unsettled(const void *start, size_t size, bool waits)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	pin_for_each_region_in(region, start, size)
 		if (region->queue == &busy ? waits : region->queue && region->queue != &parked)
@@ -276,7 +288,7 @@ void pin_backlog_await(void)
 
 void pin_backlog_announce(void)
 {
-	pin_announce(&work_ended);
+	pin_announce(&work_ended, &pin_regions_lock);
 }
 
 bool pin_backlog_has(unsigned int sorts)
@@ -297,6 +309,7 @@ void pin_backlog_fork(enum pin_fork_phase phase)
 {
 	if (phase != PIN_FORK_CHILD)
 		return;
+	pin_vouch_for(&pin_regions_lock);
 	pin_for_each_region(region) {
 		pin_registrations_clear(region);
 		region->use = (struct pin_region_use){ .is_left_alone = true };

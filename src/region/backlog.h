@@ -41,13 +41,13 @@ void pin_backlog_settle(unsigned int sorts, bool waits);
 /* The same, with a retry, for the regions that share a page with a range. */
 void pin_backlog_settle_range(const void *start, size_t size);
 
-/* For those who choose the thread themselves, under pin_regions_lock.  Work drops the lock, and
+/* For those who choose the thread themselves.  Work drops the lock over each call to a plugin, and
  * returns whether the region is still live.  A wait ends when any work does, or at an announcement.
  */
-bool pin_backlog_work_now(struct pin_region *region);
-bool pin_backlog_is_busy(const struct pin_region *region);
-void pin_backlog_await(void);
-void pin_backlog_announce(void);
+bool pin_backlog_work_now(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
+bool pin_backlog_is_busy(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
+void pin_backlog_await(void) PIN_REQUIRES(pin_regions_lock);
+void pin_backlog_announce(void) PIN_REQUIRES(pin_regions_lock);
 
 /* Whether work of those sorts is queued. */
 bool pin_backlog_has(unsigned int sorts);

@@ -15,22 +15,24 @@
 #include "region/registration.h"
 #include "region/room.h"
 
+static struct pin_turn turn = { .rank = PIN_RANK_CALLER_RANGE };
+
 struct entry {
 	struct pin_span span;
-	bool is_registered;  /* an owner stays after its own unregister, while it has references */
+
+	/* An owner stays after its own unregister, while it has references. */
+	bool is_registered PIN_GUARDED_BY(turn);
 	struct entry *owner; /* perhaps itself; NULL inside a pinned block */
 
 	/* An owner's. */
-	size_t references; /* with its own */
+	size_t references PIN_GUARDED_BY(turn); /* with its own */
 	struct pin_region *region;
 	struct pin_pages pages;
 };
 
 static const struct pin_placement placement = { .kind = PIN_KIND_CALLERS };
-static struct pin_turn turn = { .rank = PIN_RANK_CALLER_RANGE };
 
-/* Changed with both the turn and pin_regions_lock, so read with either. */
-static struct pin_ranges entries;
+static struct pin_ranges entries PIN_GUARDED_BY(turn, pin_regions_lock);
 static _Atomic size_t owner_count;
 
 #define for_each_entry(item, start, size) \
@@ -44,7 +46,7 @@ static bool is_pinned_by_owner(const struct entry *entry)
 
 /* What an owner has only for others' sake does not count: the caller may have mapped other pages
  * there since. */
-static struct entry *find_owner(const char *start, size_t size)
+static struct entry *find_owner(const char *start, size_t size) PIN_REQUIRES(turn)
 {
 	for_each_entry(entry, start, 1)
 		if (entry->is_registered && entry->span.end >= (uintptr_t)start + size &&
@@ -55,6 +57,7 @@ static struct entry *find_owner(const char *start, size_t size)
 
 static const struct pin_pages *find_locker(const char *page, const struct pin_pages *except)
 {
+	PIN_GUARD(&pin_regions_lock);
 	for_each_entry(entry, page, pin_page_size())
 		if (entry->owner && entry->owner->region->is_locked &&
 		    &entry->owner->pages != except)
@@ -66,6 +69,7 @@ static bool lock_if_needed(struct entry *entry, struct pin_error *error)
 {
 	struct pin_region *region = entry->region;
 
+	pin_region_vouch_as_maker(region);
 	if (region->provider && !pin_target_offers(region->provider, PIN_OFFER_NEEDS_LOCK))
 		return true;
 	region->is_locked = pin_pages_lock(&entry->pages, find_locker, error);
@@ -76,6 +80,7 @@ static bool lock_if_needed(struct entry *entry, struct pin_error *error)
  * so it comes after whatever writes. */
 static bool is_accessible(const struct pin_region *region, struct pin_error *error)
 {
+	pin_region_vouch_as_maker(region);
 	return (region->provider && pin_pages_are_writable(region->base, region->size)) ||
 	       pin_pages_are_readable(region->base, region->size) ||
 	       pin_fail(error, EFAULT, "part of it is not readable");
@@ -86,6 +91,7 @@ static bool make_resident(struct entry *entry, struct pin_error *error)
 	struct pin_region *region = entry->region;
 	struct pin_claim claim;
 
+	pin_region_vouch_as_maker(region);
 	if (!pin_budget_take(placement.kind, pin_pages_bytes(&entry->pages), error))
 		return false;
 	region->charged = pin_pages_bytes(&entry->pages);
@@ -107,6 +113,7 @@ static bool make_resident(struct entry *entry, struct pin_error *error)
 }
 
 static bool become_owner(struct entry *entry, char *start, size_t size, struct pin_error *error)
+	PIN_REQUIRES(turn)
 {
 	struct pin_region *region = pin_region_new(&placement, sizeof(*region), error);
 
@@ -115,6 +122,7 @@ static bool become_owner(struct entry *entry, char *start, size_t size, struct p
 	*entry = (struct entry){ .owner = entry,
 				 .region = region,
 				 .pages = pin_pages_under(start, size) };
+	pin_region_vouch_as_maker(region);
 	region->base = start;
 	region->size = size;
 	bool is_resident = make_resident(entry, error);
@@ -129,6 +137,13 @@ static bool become_owner(struct entry *entry, char *start, size_t size, struct p
 	return false;
 }
 
+/* A munlockall can change this at any time. */
+static bool is_locked_by_us(const struct entry *owner)
+{
+	PIN_GUARD(&pin_regions_lock);
+	return owner->region->is_locked;
+}
+
 /* The caller may have mapped other pages there, which the owner's mlock never reached.  The kernel
  * tells whether one page is locked, but not whether all of several are. */
 static bool lock_again(const struct entry *owner, char *start, size_t size, struct pin_error *error)
@@ -136,8 +151,7 @@ static bool lock_again(const struct entry *owner, char *start, size_t size, stru
 	struct pin_pages pages = pin_pages_under(start, size);
 	size_t bytes = pin_pages_bytes(&pages);
 
-	if (!owner->region->is_locked ||
-	    (pages.count == 1 && pin_sys_has_locked(pages.start, bytes)))
+	if (!is_locked_by_us(owner) || (pages.count == 1 && pin_sys_has_locked(pages.start, bytes)))
 		return true;
 	int code = pin_sys_lock(pages.start, bytes);
 
@@ -145,6 +159,7 @@ static bool lock_again(const struct entry *owner, char *start, size_t size, stru
 }
 
 static bool add(char *start, size_t size, bool is_pinned, struct pin_error *error)
+	PIN_REQUIRES(turn)
 {
 	struct entry *entry = pin_meta_alloc(sizeof(*entry));
 
@@ -165,7 +180,7 @@ static bool add(char *start, size_t size, bool is_pinned, struct pin_error *erro
 	return true;
 }
 
-static bool take_turn(struct pin_error *error)
+static bool take_turn(struct pin_error *error) PIN_ACQUIRES_IF_TRUE(turn)
 {
 	return pin_turn_take(&turn, PIN_FOREVER) ||
 	       pin_fail(error, EDEADLK, "it was asked from inside a handler or a plugin");
@@ -181,12 +196,12 @@ bool pin_caller_range_add(char *start, size_t size, bool is_pinned, struct pin_e
 	return is_added;
 }
 
-static void unpin(struct entry *owner)
+static void unpin(struct entry *owner) PIN_REQUIRES(turn)
 {
 	char *start = owner->region->base;
-	size_t size = owner->region->size;
+	size_t size = owner->region->ready;
 
-	if (owner->region->is_locked)
+	if (is_locked_by_us(owner))
 		pin_pages_unlock(&owner->pages, find_locker);
 	pin_pages_forget(&owner->pages);
 	pin_backlog_discard(owner->region);
@@ -195,7 +210,7 @@ static void unpin(struct entry *owner)
 	pin_backlog_settle_range(start, size);
 }
 
-static void drop(struct entry *entry)
+static void drop(struct entry *entry) PIN_REQUIRES(turn)
 {
 	pin_lock(&pin_regions_lock);
 	pin_ranges_remove(&entries, &entry->span);
@@ -206,7 +221,7 @@ static void drop(struct entry *entry)
 	pin_meta_free(entry, sizeof(*entry));
 }
 
-static struct entry *find_registered(const char *start, size_t size)
+static struct entry *find_registered(const char *start, size_t size) PIN_REQUIRES(turn)
 {
 	for_each_entry(entry, start, 1)
 		if (entry->is_registered && entry->span.start == (uintptr_t)start &&

@@ -10,9 +10,9 @@ bool pin_caller_range_remove(char *start, size_t size, struct pin_error *error);
 
 bool pin_caller_ranges_exist(void);
 
-/* These need pin_regions_lock.  The second gives the region that covers an address, or NULL. */
-bool pin_caller_ranges_overlap(const void *start, size_t size);
-const struct pin_region *pin_caller_range_at(const void *address);
+/* The second gives the region that covers an address, or NULL. */
+bool pin_caller_ranges_overlap(const void *start, size_t size) PIN_REQUIRES(pin_regions_lock);
+const struct pin_region *pin_caller_range_at(const void *address) PIN_REQUIRES(pin_regions_lock);
 
 void pin_caller_ranges_fork(enum pin_fork_phase phase);
 

@@ -42,7 +42,9 @@ const struct pin_range *pin_region_range(const struct pin_region *region, const 
 	return NULL;
 }
 
-bool pin_region_handle(const struct pin_region *region, const char *plugin, uintptr_t *handle)
+/* Unchecked: of each registration it reads only the two atomics that are there for it. */
+bool pin_region_handle(const struct pin_region *region, const char *plugin,
+		       uintptr_t *handle) PIN_UNCHECKED
 {
 	struct pin_slice wanted = pin_slice_of(plugin);
 

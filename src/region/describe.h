@@ -4,12 +4,13 @@
 
 #include "region/region.h"
 
-/* Fills in what `info` says of the region.  Needs pin_regions_lock. */
-void pin_region_describe(const struct pin_region *region, pin_info_t *info);
+/* Fills in what `info` says of the region. */
+void pin_region_describe(const struct pin_region *region, pin_info_t *info)
+	PIN_REQUIRES(pin_regions_lock);
 
-/* What the plugin, or with a null name the first that does, knows of a region if there is one.
- * Likewise. */
-const struct pin_range *pin_region_range(const struct pin_region *region, const char *plugin);
+/* What the plugin, or with a null name the first that does, knows of a region if there is one. */
+const struct pin_range *pin_region_range(const struct pin_region *region, const char *plugin)
+	PIN_REQUIRES(pin_regions_lock);
 
 /* False if the plugin does not know the region.  Needs no lock. */
 bool pin_region_handle(const struct pin_region *region, const char *plugin, uintptr_t *handle);

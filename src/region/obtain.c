@@ -56,6 +56,7 @@ static bool needs_lead(enum pin_kind kind)
 
 static void choose_method(struct pin_region *region)
 {
+	pin_region_vouch_as_maker(region);
 	static atomic_bool has_warned;
 	const struct pin_placement *placement = region->placement;
 	pin_method_t wanted = placement->method;
@@ -105,6 +106,7 @@ size_t pin_alignment_for(size_t size)
 static bool map_and_place(struct pin_region *region, const struct pin_region_order *order,
 			  size_t size, bool advances, struct pin_error *error)
 {
+	pin_region_vouch_as_maker(region);
 	const struct pin_placement *placement = region->placement;
 	bool is_huge = !advances && region->method != PIN_METHOD_NONE && size >= LARGE_REGION / 2;
 	size_t alignment = pin_max(order->alignment, pin_placement_unit(placement));
@@ -139,6 +141,7 @@ static bool malloc_may_lock(size_t size, struct pin_error *error)
 static bool pin_own_pages(struct pin_region *region, const struct pin_region_order *order,
 			  size_t size, struct pin_error *error)
 {
+	pin_region_vouch_as_maker(region);
 	const struct pin_placement *placement = region->placement;
 	/* hugetlb pages never leave memory, and mlock ignores them. */
 	bool locks = region->method == PIN_METHOD_MLOCK && placement->huge != PIN_HUGE_HUGETLB;
@@ -163,6 +166,7 @@ static bool pin_own_pages(struct pin_region *region, const struct pin_region_ord
 static bool call_allocate(struct pin_region *region, struct pin_range *range,
 			  struct pin_error *error)
 {
+	pin_region_vouch_as_maker(region);
 	const struct pin_placement *placement = region->placement;
 	struct pin_policy saved;
 	bool has_adopted = false;
@@ -190,6 +194,7 @@ static bool call_allocate(struct pin_region *region, struct pin_range *range,
 static bool take_from_driver(struct pin_region *region, size_t size, size_t length,
 			     size_t alignment, struct pin_error *error)
 {
+	pin_region_vouch_as_maker(region);
 	struct pin_range range = pin_range_for(region, region->provider);
 	bool has_lead = needs_lead(PIN_KIND_PINNED);
 
@@ -204,6 +209,7 @@ static bool take_from_driver(struct pin_region *region, size_t size, size_t leng
 /* hugetlb pages never leave memory. */
 static bool lock_for_provider(struct pin_region *region, struct pin_error *error)
 {
+	pin_region_vouch_as_maker(region);
 	if (!region->provider || !pin_target_offers(region->provider, PIN_OFFER_NEEDS_LOCK) ||
 	    (region->is_mapped && region->placement->huge == PIN_HUGE_HUGETLB))
 		return true;
@@ -214,6 +220,7 @@ static bool lock_for_provider(struct pin_region *region, struct pin_error *error
 static bool fill(struct pin_region *region, const struct pin_region_order *order, size_t size,
 		 struct pin_error *error)
 {
+	pin_region_vouch_as_maker(region);
 	const struct pin_placement *placement = region->placement;
 	size_t alignment = pin_max(order->alignment, pin_page_size());
 	bool is_drivers = region->method == PIN_METHOD_DRIVER;

@@ -13,10 +13,9 @@
 struct pin_lock pin_regions_lock = { .rank = PIN_RANK_REGIONS };
 atomic_bool pin_is_heap_requested;
 
-/* Under the lock. */
 struct pin_ranges pin_regions;
-static struct pin_region_totals totals;
-static uint64_t last_stamp;
+static struct pin_region_totals totals PIN_UNDER_REGIONS;
+static uint64_t last_stamp PIN_UNDER_REGIONS;
 static _Atomic uint64_t spoiled_count;
 
 uint32_t pin_targets_for(enum pin_kind kind)
@@ -43,8 +42,9 @@ uint32_t pin_region_takers(const struct pin_region *region)
 }
 
 static struct pin_list *spares_for(const struct pin_placement *placement)
+	PIN_REQUIRES(pin_regions_lock)
 {
-	static struct pin_list spares[2]; /* under the lock */
+	static struct pin_list spares[2] PIN_UNDER_REGIONS;
 
 	return &spares[placement->kind == PIN_KIND_CALLERS];
 }
@@ -80,7 +80,7 @@ static size_t whole_pages(const struct pin_region *region, size_t size)
 	return pin_round_up((uintptr_t)region->base % pin_page_size() + size, pin_page_size());
 }
 
-static void count(struct pin_region *region, ptrdiff_t sign)
+static void count(struct pin_region *region, ptrdiff_t sign) PIN_REQUIRES(pin_regions_lock)
 {
 	size_t bytes = region->ready ? whole_pages(region, region->ready) : 0;
 
@@ -93,7 +93,7 @@ static void count(struct pin_region *region, ptrdiff_t sign)
 	totals.peak_pinned = pin_max(totals.peak_pinned, totals.pinned);
 }
 
-static void set_ready(struct pin_region *region, size_t ready)
+static void set_ready(struct pin_region *region, size_t ready) PIN_REQUIRES(pin_regions_lock)
 {
 	pin_assert(ready <= region->size);
 	count(region, -1);
@@ -101,7 +101,7 @@ static void set_ready(struct pin_region *region, size_t ready)
 	count(region, 1);
 }
 
-static void file(struct pin_region *region)
+static void file(struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
 	pin_ranges_remove(&pin_regions, &region->span);
 	pin_ranges_add(&pin_regions, &region->span, pin_align_down(region->base, pin_page_size()),
@@ -119,6 +119,7 @@ void pin_region_set_discarded(struct pin_region *region)
 {
 	pin_assert(region->phase != PIN_DISCARDED);
 	region->phase = PIN_DISCARDED;
+	totals.discarded++;
 	region->stamp = ++last_stamp;
 }
 
@@ -135,6 +136,7 @@ bool pin_region_needs(const struct pin_region *region, int slot)
 /* Release, paired with the acquires in pin_region_handle(): who sees a name sees its handle, and
  * who sees a later target's handle no longer sees the name before it. */
 static void publish(struct pin_registration *registration, const char *name)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	if (name == pin_load(&registration->served))
 		return;
@@ -227,6 +229,7 @@ void pin_region_seal(struct pin_region *region)
 }
 
 static bool lock_more(struct pin_region *region, size_t bytes, struct pin_error *error)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	enum pin_kind kind = region->placement->kind;
 	struct pin_claim claim;
@@ -260,10 +263,19 @@ size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
 	return bytes;
 }
 
-static void refund(struct pin_region *region, size_t bytes)
+static void refund(struct pin_region *region, size_t bytes) PIN_REQUIRES(pin_regions_lock)
 {
 	pin_budget_refund(region->placement->kind, bytes);
 	region->charged -= bytes;
+}
+
+void pin_region_end_use(struct pin_region *region)
+{
+	pin_assert(region->placement->kind == PIN_KIND_ON_USE && !region->held);
+	refund(region, region->charged);
+	region->is_unfaulted = true;
+	region->use = (struct pin_region_use){ .users = region->use.users,
+					       .is_left_alone = region->use.is_left_alone };
 }
 
 bool pin_region_retreat(struct pin_region *region, size_t ready)
@@ -326,23 +338,25 @@ void pin_region_inherit(struct pin_region *region)
 void pin_region_unmap(struct pin_region *region)
 {
 	bool is_mapped = region->is_mapped;
+	size_t size = region->lead + region->size;
 
 	pin_assert(region->phase == PIN_DISCARDED && !region->held);
 	/* A child forked from here on must not think these addresses its own. */
 	region->is_mapped = false;
 	pin_unlock(&pin_regions_lock);
 	if (is_mapped)
-		pin_sys_unmap(region->base - region->lead, region->lead + region->size);
+		pin_sys_unmap(region->base - region->lead, size);
 	pin_lock(&pin_regions_lock);
 }
 
 void pin_region_free(struct pin_region *region)
 {
-	pin_assert(!region->is_mapped && !region->queue);
+	pin_assert(region->phase == PIN_DISCARDED && !region->is_mapped && !region->queue);
 	refund(region, region->charged);
 	set_ready(region, 0);
 	pin_store(&region->state, PIN_STATE_UNKNOWN);
 	pin_ranges_remove(&pin_regions, &region->span);
 	totals.count--;
+	totals.discarded--;
 	pin_list_push(spares_for(region->placement), &region->link);
 }

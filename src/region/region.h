@@ -9,6 +9,9 @@
 #include "region/placement.h"
 #include "target/target.h"
 
+extern struct pin_lock pin_regions_lock;
+#define PIN_UNDER_REGIONS PIN_GUARDED_BY(pin_regions_lock)
+
 /* From PIN_OWN on, the plugin has a record that it must be asked to end. */
 enum pin_registration_state {
 	PIN_ABSENT,
@@ -34,37 +37,49 @@ struct pin_registration {
 
 enum pin_region_phase { PIN_BUILDING, PIN_LIVE, PIN_DISCARDED };
 
-/* While it is being built it is its maker's.  After that, what is not constant is under
- * pin_regions_lock.  A record is only ever reused for another region, so a stale pointer to one
- * finds a valid `state`. */
+/* While it is being built, its maker needs no lock: see pin_region_vouch_as_maker().  A record is
+ * only ever reused for another region, so a stale pointer to one finds a valid `state`. */
 struct pin_region {
 	_Atomic pin_state_t state; /* may be read without the lock */
 	atomic_bool is_spoiled;    /* likewise: nothing more may be handed out from it */
+
+	/* Constant once it is built. */
 	char *base;
-	size_t size;  /* above `ready` while mlock can advance through it */
-	size_t ready; /* bytes from the base that may be used; changed only by the region's owner */
-	size_t lead;  /* bytes of ours before the base; see PIN_OFFER_NEEDS_LEAD */
-
+	size_t lead; /* bytes of ours before the base; see PIN_OFFER_NEEDS_LEAD */
 	const struct pin_placement *placement;
-	enum pin_region_phase phase;
 	pin_method_t method;
-	bool is_locked;
-	bool is_mapped; /* by us, so we unmap it */
-	bool is_unfaulted;
-	bool may_be_unlocked; /* by a munlockall while it was being built */
-	bool is_disowned;     /* by a fork, or past a limit: neither pinned nor charged any more */
-	bool is_lost;         /* the provider's memory, and gone or not ours to touch */
-	size_t locked_share;  /* of totals.locked_by_malloc */
-	size_t charged;       /* against the budget */
-	bool is_orphaned;     /* its provider has been detached */
-	const struct pin_target *provider; /* as a PIN_USE_CALL user, while it is being built */
 
-	struct pin_span span; /* its whole pages */
-	uint64_t stamp;       /* orders its making, and later its discarding, among others' */
+	/* Bytes from the base that may be used.  It changes under the lock, but only at the request
+	 * of the region's pool, which so can read it without. */
+	size_t ready;
 
-	struct pin_queue *queue; /* see backlog.c */
-	struct pin_link link;
-	uint64_t ticket;
+	size_t size PIN_UNDER_REGIONS; /* above `ready` while mlock can advance through it */
+	enum pin_region_phase phase PIN_UNDER_REGIONS;
+	bool is_locked PIN_UNDER_REGIONS;
+	bool is_mapped PIN_UNDER_REGIONS; /* by us, so we unmap it */
+	bool is_unfaulted PIN_UNDER_REGIONS;
+	bool may_be_unlocked PIN_UNDER_REGIONS; /* by a munlockall while it was being built */
+
+	/* By a fork, or past a limit: neither pinned nor charged any more. */
+	bool is_disowned PIN_UNDER_REGIONS;
+
+	/* The provider's memory, and gone or not ours to touch. */
+	bool is_lost PIN_UNDER_REGIONS;
+	size_t locked_share PIN_UNDER_REGIONS; /* of totals.locked_by_malloc */
+	size_t charged PIN_UNDER_REGIONS;      /* against the budget */
+	bool is_orphaned PIN_UNDER_REGIONS;    /* its provider has been detached */
+
+	/* As a PIN_USE_CALL user, while it is being built. */
+	const struct pin_target *provider PIN_UNDER_REGIONS;
+
+	struct pin_span span PIN_UNDER_REGIONS; /* its whole pages */
+
+	/* Orders its making, and later its discarding, among others'. */
+	uint64_t stamp PIN_UNDER_REGIONS;
+
+	struct pin_queue *queue PIN_UNDER_REGIONS; /* see backlog.c */
+	struct pin_link link PIN_UNDER_REGIONS;
+	uint64_t ticket PIN_UNDER_REGIONS;
 
 	struct pin_region_use {
 		uintptr_t key; /* not 0 while it is to be registered */
@@ -73,13 +88,15 @@ struct pin_region {
 		size_t low;
 		size_t high;
 		bool is_left_alone;
-	} use; /* see use.h */
+	} use PIN_UNDER_REGIONS; /* see use.h */
 
 	/* A bit for each slot. */
-	uint32_t held;   /* its plugin has a record */
-	uint32_t stale;  /* what it may have borrowed, or run into, has ended */
-	uint32_t parked; /* its last step failed, and waits for a retry */
-	struct pin_registration registrations[PIN_MAX_PLUGINS];
+	uint32_t held PIN_UNDER_REGIONS; /* its plugin has a record */
+
+	/* What it may have borrowed, or run into, has ended. */
+	uint32_t stale PIN_UNDER_REGIONS;
+	uint32_t parked PIN_UNDER_REGIONS; /* its last step failed, and waits for a retry */
+	struct pin_registration registrations[PIN_MAX_PLUGINS] PIN_UNDER_REGIONS;
 };
 
 struct pin_region_totals {
@@ -88,9 +105,8 @@ struct pin_region_totals {
 	size_t pageable;
 	size_t locked_by_malloc;
 	size_t count;
+	size_t discarded; /* of those: their room is about to come back */
 };
-
-extern struct pin_lock pin_regions_lock;
 
 /* Whether the program has asked for malloc's heap to be registered. */
 extern atomic_bool pin_is_heap_requested;
@@ -101,6 +117,14 @@ uint32_t pin_targets_for(enum pin_kind kind);
 /* A zeroed record that begins with a region.  Those of the heap all have one size. */
 struct pin_region *pin_region_new(const struct pin_placement *placement, size_t record_size,
 				  struct pin_error *error);
+
+/* Other threads look at the phase first, and leave a region that is being built alone.  So its
+ * maker may use what it has set itself without the lock. */
+static inline void pin_region_vouch_as_maker(const struct pin_region *region)
+	PIN_VOUCHES_FOR(pin_regions_lock) PIN_UNCHECKED
+{
+	pin_assert(region->phase == PIN_BUILDING);
+}
 
 /* Locks at least `least` and up to `most` more bytes.  Returns how many; 0 with no error code
  * means that the region has no room.  Calls no driver, and may be called under a pool's lock. */
@@ -122,47 +146,49 @@ void pin_regions_forget_provider(const struct pin_target *target);
 /* Counts up whenever a region is spoiled. */
 uint64_t pin_regions_spoiled(void);
 
-/* The rest needs the lock. */
-
 /* The regions that share a page with a range, and all. */
-extern struct pin_ranges pin_regions;
+extern struct pin_ranges pin_regions PIN_UNDER_REGIONS;
 #define pin_for_each_region_in(region, start, size) \
 	pin_for_each_overlap(struct pin_region, region, &pin_regions, start, size)
 #define pin_for_each_region(region) pin_for_each_region_in(region, NULL, SIZE_MAX)
 
 /* Whether any page of a range is locked or registered by us, or is just being. */
-bool pin_is_any_pinned(const char *start, size_t size);
+bool pin_is_any_pinned(const char *start, size_t size) PIN_REQUIRES(pin_regions_lock);
 
 /* Whether malloc may lock so many more bytes, and still leave the program room for its own. */
-bool pin_malloc_may_lock(size_t bytes, struct pin_error *error);
+bool pin_malloc_may_lock(size_t bytes, struct pin_error *error) PIN_REQUIRES(pin_regions_lock);
 
 /* Files the region under its base and size, with `ready` bytes to use. */
-void pin_region_set_bounds(struct pin_region *region, size_t ready);
-void pin_region_set_discarded(struct pin_region *region);
+void pin_region_set_bounds(struct pin_region *region, size_t ready) PIN_REQUIRES(pin_regions_lock);
+void pin_region_set_discarded(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
+
+/* For a live region that is pinned on use and has no registration any more, whoever ended it. */
+void pin_region_end_use(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 /* Sets the state that the registrations and the locking now imply. */
-void pin_region_update(struct pin_region *region);
+void pin_region_update(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 /* The slots of the targets that are to know it now. */
-uint32_t pin_region_takers(const struct pin_region *region);
+uint32_t pin_region_takers(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 /* Whether the region is of no use without that target. */
-bool pin_region_needs(const struct pin_region *region, int slot);
+bool pin_region_needs(const struct pin_region *region, int slot) PIN_REQUIRES(pin_regions_lock);
 
 /* Stops mlock's advance, and unmaps what it had not reached. */
-void pin_region_seal(struct pin_region *region);
+void pin_region_seal(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 /* After a munlockall. */
-void pin_region_lock_again(struct pin_region *region);
+void pin_region_lock_again(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 /* The provider's allocation has gone from under it. */
-void pin_region_lose(struct pin_region *region);
+void pin_region_lose(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 /* A forked child has the pages at most.  Its registrations must have been cleared. */
-void pin_region_inherit(struct pin_region *region);
+void pin_region_inherit(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
-/* Unmaps a region that no plugin has, which drops the lock for a while; then it can be freed. */
-void pin_region_unmap(struct pin_region *region);
-void pin_region_free(struct pin_region *region);
+/* Unmaps a region that no plugin has; then it can be freed.  The first drops the lock for a while,
+ * as munmap can take milliseconds.  The region is busy, so nobody else takes it meanwhile. */
+void pin_region_unmap(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
+void pin_region_free(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 #endif

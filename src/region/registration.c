@@ -49,15 +49,15 @@ static const struct transition {
 	[PIN_LOST][PIN_KNOWN... PIN_GONE] = { DROP, PIN_ABSENT, PIN_ABSENT },
 };
 
-/* What all of a slot's registrations have in common.  Under the lock. */
+/* What all of a slot's registrations have in common. */
 static struct slot {
-	uint64_t serial; /* of the target that `resets` is about */
-	uint64_t resets;
-	struct pin_error failure;             /* the latest */
-	_Atomic uint64_t refuses_plain_pages; /* a target's serial; read without the lock */
+	uint64_t serial PIN_UNDER_REGIONS; /* of the target that `resets` is about */
+	uint64_t resets PIN_UNDER_REGIONS;
+	struct pin_error failure PIN_UNDER_REGIONS; /* the latest */
+	_Atomic uint64_t refuses_plain_pages;       /* a target's serial; read without the lock */
 } slots[PIN_MAX_PLUGINS];
 
-static uint64_t resets_of(int slot)
+static uint64_t resets_of(int slot) PIN_REQUIRES(pin_regions_lock)
 {
 	return slots[slot].serial == pin_target_at(slot)->serial ? slots[slot].resets : 0;
 }
@@ -72,6 +72,7 @@ bool pin_registrations_note_resets(const struct pin_target *target, uint64_t cou
 }
 
 static enum pin_goal goal_of(const struct pin_region *region, int slot, uint32_t takers)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	if (region->held >> slot & 1 && region->registrations[slot].resets < resets_of(slot))
 		return PIN_CHECKED;
@@ -84,13 +85,14 @@ static enum pin_goal goal_of(const struct pin_region *region, int slot, uint32_t
 	return region->stale >> slot & 1 ? PIN_RENEWED : PIN_KNOWN;
 }
 
-static bool is_allocation(const struct pin_region *region, int slot)
+static bool is_allocation(const struct pin_region *region, int slot) PIN_REQUIRES(pin_regions_lock)
 {
 	return region->method == PIN_METHOD_DRIVER && region->provider == pin_target_at(slot);
 }
 
 /* An allocation goes back only when the others have let go of it. */
 static bool has_step(const struct pin_region *region, int slot, uint32_t takers)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	enum action action =
 		transitions[region->registrations[slot].state][goal_of(region, slot, takers)]
@@ -118,6 +120,7 @@ int pin_registration_next(const struct pin_region *region)
 /* Every target that needs a lead gets the very same range, which one driver below them all can
  * then count. */
 static void add_lead(struct pin_range *range, const struct pin_region *region)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	if (region->method == PIN_METHOD_DRIVER) {
 		range->base = region->registrations[region->provider->slot].range.base;
@@ -153,6 +156,7 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 }
 
 static void set_state(struct pin_region *region, int slot, enum pin_registration_state state)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	region->held = (region->held & ~(1U << slot)) | (uint32_t)(state >= PIN_OWN) << slot;
 	region->registrations[slot].state = state;
@@ -168,15 +172,16 @@ void pin_registrations_clear(struct pin_region *region)
 bool pin_registration_allocate(struct pin_region *region, struct pin_range *range,
 			       struct pin_error *error)
 {
-	int slot = region->provider->slot;
+	pin_lock(&pin_regions_lock);
+	const struct pin_target *provider = region->provider;
+	int slot = provider->slot;
 
 	pin_assert(region->phase == PIN_BUILDING && is_allocation(region, slot));
-	pin_lock(&pin_regions_lock);
 	region->registrations[slot].resets = resets_of(slot);
 	pin_unlock(&pin_regions_lock);
 	if (atomic_load(&pin_runtime) && atomic_load(&pin_runtime)->has_devices())
 		range->flags |= PIN_RANGE_OUTLAST;
-	if (!pin_call_range(region->provider, PIN_ALLOCATE, range, error))
+	if (!pin_call_range(provider, PIN_ALLOCATE, range, error))
 		return false;
 	pin_lock(&pin_regions_lock);
 	region->registrations[slot].range = *range;
@@ -185,14 +190,19 @@ bool pin_registration_allocate(struct pin_region *region, struct pin_range *rang
 	return true;
 }
 
-/* A step while the lock is dropped.  The region is busy, so nobody else changes what it reads. */
+/* A step is made while the lock is dropped, so it has copies of all that the lock guards. */
 struct step {
-	struct pin_region *region;
+	const struct pin_region *region;
+	size_t size;
 	const struct pin_target *target;
 	struct transition transition;
 	struct pin_range range;
 	bool is_vital;   /* to a region that is being built */
 	bool is_release; /* of a region that is done with */
+	bool is_allocation;
+	bool is_locked;
+	bool is_unfaulted;
+	bool was_borrowed;
 	bool may_borrow;
 	bool is_to_repeat; /* at the next retry */
 	struct pin_error error;
@@ -200,7 +210,7 @@ struct step {
 
 /* A leftover is a discarded region that the target still has.  Its pages may have been unmapped
  * since, so only a caller's range that was there before may borrow it. */
-static bool meets_leftover(const struct pin_region *region, int slot)
+static bool meets_leftover(const struct pin_region *region, int slot) PIN_REQUIRES(pin_regions_lock)
 {
 	pin_for_each_region_in(other, region->base, region->size)
 		if (other->phase == PIN_DISCARDED && other->held >> slot & 1 &&
@@ -222,23 +232,21 @@ static void report_unregistered(struct step *step)
 /* The driver will fault in what malloc left untouched. */
 static bool call_register(struct step *step)
 {
-	struct pin_region *region = step->region;
-	bool is_unfaulted = region->is_unfaulted;
+	const struct pin_region *region = step->region;
 	struct pin_claim claim;
 
 	if (region->placement->kind == PIN_KIND_CALLERS &&
-	    !pin_pages_are_writable(region->base, region->size))
+	    !pin_pages_are_writable(region->base, step->size))
 		step->range.flags |= PIN_RANGE_READ_ONLY;
-	if (is_unfaulted && !pin_room_claim(&claim, region->placement, region->size, &step->error))
+	if (!step->is_unfaulted)
+		return pin_call_range(step->target, PIN_REGISTER, &step->range, &step->error);
+	if (!pin_room_claim(&claim, region->placement, step->size, &step->error))
 		return false;
-	if (is_unfaulted)
-		pin_sys_advise(region->base, region->size, MADV_HUGEPAGE);
+	pin_sys_advise(region->base, step->size, MADV_HUGEPAGE);
 	bool is_done = pin_call_range(step->target, PIN_REGISTER, &step->range, &step->error);
 
-	if (is_unfaulted) {
-		pin_room_release(&claim);
-		region->is_unfaulted = !is_done;
-	}
+	pin_room_release(&claim);
+	step->is_unfaulted = !is_done;
 	return is_done;
 }
 
@@ -266,25 +274,20 @@ static enum pin_registration_state offer(struct step *step)
 static bool end(struct step *step)
 {
 	static atomic_bool has_warned;
-	struct pin_region *region = step->region;
-	bool is_releasing = is_allocation(region, step->target->slot);
 
-	if (step->is_release && region->is_mapped && region->held == 1U << step->target->slot)
-		step->range.flags |= PIN_RANGE_LAST;
 	if (step->transition.action == DROP)
 		step->range.flags |= PIN_RANGE_LOST;
-	else if (is_releasing && region->is_locked) /* the driver may keep the pages */
-		pin_sys_unlock(region->base, region->size);
-	if (pin_call_range(step->target, is_releasing ? PIN_RELEASE : PIN_UNREGISTER, &step->range,
-			   &step->error) ||
+	else if (step->is_allocation && step->is_locked) /* the driver may keep the pages */
+		pin_sys_unlock(step->region->base, step->size);
+	if (pin_call_range(step->target, step->is_allocation ? PIN_RELEASE : PIN_UNREGISTER,
+			   &step->range, &step->error) ||
 	    step->transition.action == DROP)
 		return true;
 	step->is_to_repeat = true;
 	if (step->is_release && step->error.code != ESHUTDOWN && step->error.code != EBUSY &&
 	    !atomic_exchange(&has_warned, true))
 		pin_warn("%s; keeping it, to try again later", step->error.text);
-	else if (region->registrations[step->target->slot].state == PIN_BORROWED &&
-		 step->transition.if_failed == PIN_VOID)
+	else if (step->was_borrowed && step->transition.if_failed == PIN_VOID)
 		report_unregistered(step);
 	return false;
 }
@@ -302,13 +305,18 @@ static enum pin_registration_state act(struct step *step)
 }
 
 static struct step prepare(struct pin_region *region, int slot, enum pin_goal goal)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	struct pin_registration *registration = &region->registrations[slot];
 	struct step step = { .region = region,
 			     .target = pin_target_at(slot),
 			     .transition = transitions[registration->state][goal],
 			     .range = registration->range,
-			     .is_release = region->phase == PIN_DISCARDED };
+			     .is_release = region->phase == PIN_DISCARDED,
+			     .is_allocation = is_allocation(region, slot),
+			     .is_locked = region->is_locked,
+			     .is_unfaulted = region->is_unfaulted,
+			     .was_borrowed = registration->state == PIN_BORROWED };
 
 	/* Before the call, so that what happens during it is news afterwards. */
 	if (goal == PIN_RENEWED)
@@ -324,6 +332,10 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 				 (region->placement->kind == PIN_KIND_CALLERS &&
 				  pin_target_registers(step.target)));
 	}
+	if ((step.transition.action == END || step.transition.action == DROP) && step.is_release &&
+	    region->is_mapped && region->held == 1U << slot)
+		step.range.flags |= PIN_RANGE_LAST;
+	step.size = region->size;
 	return step;
 }
 
@@ -343,6 +355,7 @@ bool pin_registration_step(struct pin_region *region, int slot, struct pin_error
 		pin_lock(&pin_regions_lock);
 	}
 	registration->range = step.range;
+	region->is_unfaulted = step.is_unfaulted;
 	set_state(region, slot, region->is_disowned ? PIN_ABSENT : state);
 	if (step.is_to_repeat) {
 		region->parked |= 1U << slot;

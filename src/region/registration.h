@@ -17,7 +17,8 @@ enum pin_goal {
 };
 
 /* A range for a plugin to fill in or register. */
-struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target);
+struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target)
+	PIN_REQUIRES(pin_regions_lock);
 
 /* Has the provider allocate for a region that is being built. */
 bool pin_registration_allocate(struct pin_region *region, struct pin_range *range,
@@ -31,20 +32,21 @@ bool pin_target_registers(const struct pin_target *target);
 bool pin_registrations_remain(int slot, struct pin_error *error);
 bool pin_registrations_are_refused(uint32_t slots, struct pin_error *error);
 
-/* The rest needs pin_regions_lock. */
-
 /* The slot that has a step to make, or -1. */
-int pin_registration_next(const struct pin_region *region);
+int pin_registration_next(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
-/* Makes it, and drops the lock while it calls the plugin.  A region that is being built is
+/* Makes it, and drops the lock while it calls the plugin, as no driver may be called under a lock.
+ * The region is busy, so nobody else makes a step meanwhile.  A region that is being built is
  * discarded if it cannot do without the step, and `error` then says why.  Returns whether a
  * registration has ended that others may have borrowed or run into. */
-bool pin_registration_step(struct pin_region *region, int slot, struct pin_error *error);
+bool pin_registration_step(struct pin_region *region, int slot, struct pin_error *error)
+	PIN_REQUIRES(pin_regions_lock);
 
 /* Returns whether that count is news. */
-bool pin_registrations_note_resets(const struct pin_target *target, uint64_t count);
+bool pin_registrations_note_resets(const struct pin_target *target, uint64_t count)
+	PIN_REQUIRES(pin_regions_lock);
 
 /* For a forked child, which calls no plugin of its parent's. */
-void pin_registrations_clear(struct pin_region *region);
+void pin_registrations_clear(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 #endif

@@ -25,6 +25,7 @@ bool pin_region_reopen(struct pin_region *region)
  * `ulimit -v` has room for the growth beside both mappings, which is how the kernel counts. */
 static char *extend_mapping(const struct pin_region *region, const struct pin_remap *order)
 {
+	pin_region_vouch_as_maker(region);
 	size_t size = order->size;
 	char *end = region->base + region->size;
 	size_t alignment = pin_alignment_for(size);
@@ -82,6 +83,7 @@ static bool may_lock(size_t bytes, struct pin_error *error)
 static bool prepare(struct pin_region *region, size_t size, struct pin_claim *claim,
 		    struct pin_error *error)
 {
+	pin_region_vouch_as_maker(region);
 	size_t to_lock = region->is_locked ? size - region->size : region->is_disowned ? size : 0;
 
 	if (!pin_budget_take(PIN_KIND_MALLOC, size - region->charged, error))
@@ -103,6 +105,7 @@ static bool prepare(struct pin_region *region, size_t size, struct pin_claim *cl
 
 static char *grow(struct pin_region *region, const struct pin_remap *order)
 {
+	pin_region_vouch_as_maker(region);
 	struct pin_error error;
 	struct pin_claim claim;
 	bool was_locked = region->is_locked;
@@ -126,22 +129,28 @@ static char *grow(struct pin_region *region, const struct pin_remap *order)
 	return base;
 }
 
+static void set_range(struct pin_region *region, char *base, size_t size)
+{
+	PIN_GUARD(&pin_regions_lock);
+	region->base = base;
+	region->size = size;
+	region->is_unfaulted = !region->is_locked;
+	pin_region_set_bounds(region, size);
+}
+
 bool pin_region_remap(struct pin_region *region, const struct pin_remap *order)
 {
+	pin_region_vouch_as_maker(region);
 	bool is_charged = pin_is_charged_when_made(region->placement->kind);
 	char *base = order->size <= region->size ? region->base
 		     : is_charged                ? grow(region, order)
 						 : extend_mapping(region, order);
 	size_t size = base ? order->size : region->size;
 
-	pin_assert(region->phase == PIN_BUILDING && size % pin_page_size() == 0);
+	pin_assert(size % pin_page_size() == 0);
 	if (size < region->size)
 		pin_sys_unmap(base + size, region->size - size);
 	set_charge(region, is_charged && !region->is_disowned ? size : 0);
-	PIN_GUARD(&pin_regions_lock);
-	region->base = base ?: region->base;
-	region->size = size;
-	region->is_unfaulted = !region->is_locked;
-	pin_region_set_bounds(region, size);
+	set_range(region, base ?: region->base, size);
 	return base;
 }

@@ -6,24 +6,7 @@
 #include "region/backlog.h"
 #include "region/budget.h"
 
-static void start_counting_anew(struct pin_region *region)
-{
-	region->use.moved = region->use.low = region->use.high = 0;
-}
-
-/* Makes the steps that the key now implies.  A region is charged only while it is registered.  One
- * that has no block can be discarded meanwhile, and is then gone. */
-static void settle(struct pin_region *region)
-{
-	if (!pin_backlog_work_now(region) || region->held)
-		return;
-	pin_budget_refund(region->placement->kind, region->charged);
-	region->charged = 0;
-	region->is_unfaulted = true;
-	start_counting_anew(region);
-}
-
-static bool is_in_use(const struct pin_region *region)
+static bool is_in_use(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
 	return region->use.users > 0 || pin_backlog_is_busy(region);
 }
@@ -44,11 +27,11 @@ void pin_use_end(struct pin_region *region)
 	region->use.users--;
 	/* Here, so that a stream of new users cannot keep the waiter out. */
 	if (!is_in_use(region) && region->held && !region->use.key)
-		settle(region);
+		pin_backlog_work_now(region);
 	pin_backlog_announce();
 }
 
-static bool is_mostly_used(const struct pin_region *region)
+static bool is_mostly_used(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
 	return region->use.high - region->use.low >= region->size / 2;
 }
@@ -77,16 +60,16 @@ static void try_to_register(struct pin_region *region, uintptr_t key, struct pin
 	PIN_GUARD(&pin_regions_lock);
 	if (is_in_use(region) || region->use.is_left_alone || region->held)
 		return;
-	start_counting_anew(region);
+	pin_assert(region->charged == 0);
+	region->use.moved = region->use.low = region->use.high = 0;
 	if (!pin_budget_take(region->placement->kind, region->size, error))
 		return;
 	region->charged = region->size;
 	region->use.key = key;
-	settle(region);
+	pin_backlog_work_now(region);
 	if (!region->held) {
-		region->use.key = 0;
 		region->use.is_left_alone = true;
-		settle(region);
+		pin_backlog_work_now(region);
 	}
 }
 
@@ -107,11 +90,12 @@ void pin_use_leave_alone(struct pin_region *region)
 	while (pin_backlog_is_busy(region) || (region->held && is_in_use(region)))
 		pin_backlog_await();
 	if (region->held)
-		settle(region);
+		pin_backlog_work_now(region);
 }
 
 /* The highest below `limit` that a target has, or is just being given. */
 static struct pin_region *find_registered(uintptr_t key, size_t limit)
+	PIN_REQUIRES(pin_regions_lock)
 {
 	pin_for_each_region_in(region, NULL, limit) {
 		uintptr_t its_key =
@@ -139,7 +123,7 @@ void pin_use_end_registrations(uintptr_t key)
 			continue;
 		}
 		limit = (uintptr_t)region->base;
-		settle(region);
+		pin_backlog_work_now(region);
 	}
 }
 

@@ -18,16 +18,18 @@ static struct pin_turn turn = { .rank = PIN_RANK_START };
 static atomic_bool may_call_back; /* the plugin that is starting */
 static PIN_TLS bool is_loading;
 
-/* Written during a turn.  Once `is_started`, only a file that has yet to join changes. */
-static struct pin_plugin_file files[PIN_MAX_PLUGINS];
+/* Once `is_started`, only a file that has yet to join changes. */
+static struct pin_plugin_file files[PIN_MAX_PLUGINS] PIN_GUARDED_BY(turn);
+static int files_tried PIN_GUARDED_BY(turn);
 static _Atomic int file_count;
 static atomic_bool are_files_loaded;
-static int files_tried;
 static atomic_bool is_started;
 static atomic_bool has_latecomers; /* the start has left some to join */
-static struct pin_error conflict;
+static struct pin_error conflict PIN_GUARDED_BY(turn);
 static _Atomic(const struct pin_error *) failure;
-static const char *forbidden[PIN_MAX_PLUGINS]; /* names, for files that are loaded after a fork */
+
+/* Names, for files that are loaded after a fork. */
+static const char *forbidden[PIN_MAX_PLUGINS] PIN_GUARDED_BY(turn);
 
 #define for_each_file(file)                                                                   \
 	for (struct pin_plugin_file * (file) = files; (file) < files + pin_load(&file_count); \
@@ -55,7 +57,7 @@ const struct pin_error *pin_targets_failure(void)
 					  : NULL;
 }
 
-static bool take_turn(uint64_t patience)
+static bool take_turn(uint64_t patience) PIN_ACQUIRES_IF_TRUE(turn)
 {
 	uint64_t last_chance = pin_now() + PIN_WAIT_FOR_START;
 
@@ -89,7 +91,7 @@ static void disinherit(struct pin_plugin_file *file)
 	pin_fail(&file->why, ENODEV, "its driver may have been started before the fork");
 }
 
-static void disinherit_forbidden(void)
+static void disinherit_forbidden(void) PIN_REQUIRES(turn)
 {
 	for_each_file(file)
 		for (int i = 0; i < PIN_MAX_PLUGINS && forbidden[i]; i++)
@@ -97,7 +99,7 @@ static void disinherit_forbidden(void)
 				disinherit(file);
 }
 
-static void enter_file(const struct pin_plugin_file *loaded)
+static void enter_file(const struct pin_plugin_file *loaded) PIN_REQUIRES(turn)
 {
 	struct pin_plugin_file *file = &files[pin_load(&file_count)];
 
@@ -168,7 +170,7 @@ static bool bring_up(struct pin_plugin_file *file, bool is_joining)
 	return true;
 }
 
-static void activate(struct pin_plugin_file *file)
+static void activate(struct pin_plugin_file *file) PIN_REQUIRES(turn)
 {
 	const struct pin_target *target = pin_target_reserve(
 		&file->target, PIN_PLACE_FILES + (int)(file - files), &file->why);
@@ -198,7 +200,7 @@ static void yield_to_attached(struct pin_plugin_file *file)
 }
 
 /* Among the plugins that have got this far. */
-static bool find_conflict(void)
+static bool find_conflict(void) PIN_REQUIRES(turn)
 {
 	struct pin_target provider = { 0 };
 	int order[PIN_MAX_PLUGINS];
@@ -231,7 +233,7 @@ static bool find_conflict(void)
 }
 
 /* No file gets a region until all are known to agree. */
-static void finish(bool agree)
+static void finish(bool agree) PIN_REQUIRES(turn)
 {
 	for_each_file(file) {
 		if (file->state == PIN_FILE_STARTED && agree) {
@@ -248,7 +250,7 @@ static void finish(bool agree)
 	atomic_store_explicit(&is_started, true, memory_order_release);
 }
 
-static void take_step(void)
+static void take_step(void) PIN_REQUIRES(turn)
 {
 	bool agree = !find_conflict();
 
@@ -264,6 +266,13 @@ static void take_step(void)
 		pin_debug("plugin %s: skipped: %s", file->name, file->why.text);
 }
 
+/* Unchecked: this no longer changes once `is_started`. */
+static const struct pin_error *find_final_conflict(void) PIN_UNCHECKED
+{
+	pin_assert(pin_targets_have_started());
+	return conflict.code ? &conflict : NULL;
+}
+
 enum pin_start_result pin_targets_start(bool has_other_way, struct pin_error *error)
 {
 	uint64_t patience = has_other_way ? PIN_WAIT_FOR_CALLING_PLUGIN : PIN_WAIT_FOR_START;
@@ -275,9 +284,9 @@ enum pin_start_result pin_targets_start(bool has_other_way, struct pin_error *er
 			take_step();
 		pin_turn_end(&turn);
 	}
-	if (conflict.code == 0)
+	if (!find_final_conflict())
 		return PIN_STARTED;
-	*error = conflict;
+	*error = *find_final_conflict();
 	return PIN_IN_CONFLICT;
 }
 
@@ -309,12 +318,14 @@ bool pin_targets_join(const char *name, bool may_wait)
 	return is_awaited;
 }
 
-const struct pin_plugin_file *pin_plugin_file(int index)
+/* Unchecked: it is for the command, whose one thread has seen the start end. */
+const struct pin_plugin_file *pin_plugin_file(int index) PIN_UNCHECKED
 {
 	return pin_targets_have_started() && index < pin_load(&file_count) ? &files[index] : NULL;
 }
 
-void pin_targets_forbid(const char *name)
+/* These three are unchecked, as they run in a forked child, which has no other thread. */
+void pin_targets_forbid(const char *name) PIN_UNCHECKED
 {
 	int index = 0;
 
@@ -329,7 +340,7 @@ void pin_targets_forbid(const char *name)
 	}
 }
 
-bool pin_targets_may_join(const char *name)
+bool pin_targets_may_join(const char *name) PIN_UNCHECKED
 {
 	for_each_file(file)
 		if (file->state == PIN_FILE_LOADED && is_named(file, name))
@@ -337,7 +348,7 @@ bool pin_targets_may_join(const char *name)
 	return !pin_load(&are_files_loaded);
 }
 
-void pin_targets_start_fork(enum pin_fork_phase phase)
+void pin_targets_start_fork(enum pin_fork_phase phase) PIN_UNCHECKED
 {
 	if (phase != PIN_FORK_CHILD)
 		return;

@@ -7,13 +7,14 @@
 
 #include <string.h>
 
-/* All under the lock. */
+static struct pin_lock lock = { .rank = PIN_RANK_TARGETS };
+
 static struct slot {
-	struct pin_target target;
-	enum { FREE, RESERVED, ACTIVE, CLOSED } state;
-	int place;
-	struct slot *next; /* in plugin order, unless it is free */
-	size_t users[PIN_USE_COUNT];
+	struct pin_target target; /* written under the lock, and constant while it is in use */
+	enum { FREE, RESERVED, ACTIVE, CLOSED } state PIN_GUARDED_BY(lock);
+	int place PIN_GUARDED_BY(lock);
+	struct slot *next PIN_GUARDED_BY(lock); /* in plugin order, unless it is free */
+	size_t users[PIN_USE_COUNT] PIN_GUARDED_BY(lock);
 	_Atomic uint64_t active_serial; /* 0 unless active; may be read without the lock */
 } slots[PIN_MAX_PLUGINS];
 
@@ -22,12 +23,11 @@ struct name {
 	char text[PIN_NAME_SIZE];
 };
 
-static struct pin_lock lock = { .rank = PIN_RANK_TARGETS };
 static struct pin_event call_ended;
 static _Atomic uint32_t active; /* written under lock */
-static uint64_t last_serial;    /* under lock */
-static struct slot *first;      /* under lock */
-static struct name *names;      /* under lock */
+static uint64_t last_serial PIN_GUARDED_BY(lock);
+static struct slot *first PIN_GUARDED_BY(lock);
+static struct name *names PIN_GUARDED_BY(lock);
 
 #define for_each_slot(slot) for (struct slot * (slot) = first; (slot); (slot) = (slot)->next)
 
@@ -37,7 +37,7 @@ uint32_t pin_active_targets(void)
 	return atomic_load_explicit(&active, memory_order_acquire);
 }
 
-static void set_state(struct slot *slot, int state)
+static void set_state(struct slot *slot, int state) PIN_REQUIRES(lock)
 {
 	uint32_t bit = 1U << (slot - slots);
 	uint32_t others = pin_load(&active) & ~bit;
@@ -61,7 +61,7 @@ uint32_t pin_targets_offering(uint32_t flags)
 	return offering;
 }
 
-static struct slot *find_named(const char *name)
+static struct slot *find_named(const char *name) PIN_REQUIRES(lock)
 {
 	for_each_slot(slot)
 		if (name && pin_slice_is(pin_slice_of(name), slot->target.ops.name))
@@ -70,7 +70,7 @@ static struct slot *find_named(const char *name)
 }
 
 /* The number of a slot's first device, or without a slot of all devices. */
-static int devices_before(const struct slot *end)
+static int devices_before(const struct slot *end) PIN_REQUIRES(lock)
 {
 	int devices = 0;
 
@@ -79,7 +79,7 @@ static int devices_before(const struct slot *end)
 	return devices;
 }
 
-static const struct pin_target *use(struct slot *slot, enum pin_target_use how)
+static const struct pin_target *use(struct slot *slot, enum pin_target_use how) PIN_REQUIRES(lock)
 {
 	if (!slot || slot->state != ACTIVE)
 		return NULL;
@@ -99,7 +99,7 @@ const struct pin_target *pin_target_get_named(const char *name, enum pin_target_
 	return use(find_named(name), how);
 }
 
-static struct slot *find_provider(void)
+static struct slot *find_provider(void) PIN_REQUIRES(lock)
 {
 	for_each_slot(slot)
 		if (slot->state == ACTIVE && pin_target_offers(&slot->target, PIN_OFFER_ALLOCATE))
@@ -136,7 +136,7 @@ void pin_target_put(const struct pin_target *target, enum pin_target_use use)
 	PIN_GUARD(&lock);
 	pin_assert(slots[target->slot].users[use] > 0);
 	slots[target->slot].users[use]--;
-	pin_announce(&call_ended);
+	pin_announce(&call_ended, &lock);
 }
 
 const struct pin_target *pin_target_at(int slot)
@@ -184,7 +184,7 @@ int pin_target_find_device(const char *name, int ordinal)
 }
 
 /* Users keep the names that pin_query gives them, also past a detach. */
-static const char *lasting_name(const char *text)
+static const char *lasting_name(const char *text) PIN_REQUIRES(lock)
 {
 	struct name *name = names;
 
@@ -202,8 +202,8 @@ struct pin_target *pin_target_reserve(const struct pin_target *model, int place,
 				      struct pin_error *error)
 {
 	struct slot *slot = slots;
-	struct slot **link = &first;
 	PIN_GUARD(&lock);
+	struct slot **link = &first;
 	const char *name = lasting_name(model->ops.name);
 
 	while (slot < slots + PIN_MAX_PLUGINS && slot->state != FREE)
@@ -238,8 +238,8 @@ void pin_target_activate(const struct pin_target *target)
 
 void pin_target_remove(const struct pin_target *target)
 {
-	struct slot **link = &first;
 	PIN_GUARD(&lock);
+	struct slot **link = &first;
 
 	while (&(*link)->target != target)
 		link = &(*link)->next;
@@ -271,11 +271,18 @@ void pin_target_await_calls(const struct pin_target *target)
 		pin_await(&call_ended, &lock);
 }
 
-void pin_target_fork(enum pin_fork_phase phase)
+static void forget_all(void)
 {
-	for (; phase == PIN_FORK_CHILD && first; first = first->next) {
+	pin_vouch_for(&lock);
+	for (; first; first = first->next) {
 		set_state(first, FREE);
 		memset(first->users, 0, sizeof(first->users));
 	}
+}
+
+void pin_target_fork(enum pin_fork_phase phase)
+{
+	if (phase == PIN_FORK_CHILD)
+		forget_all();
 	pin_lock_over_fork(&lock, phase);
 }

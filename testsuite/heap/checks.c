@@ -78,7 +78,7 @@ static void lock_against_the_ranks(void *unused)
 
 	(void)unused;
 	pin_lock(&pin_regions_lock);
-	pin_lock(&pool->lock);
+	pin_lock(pin_pool_lock(pool));
 }
 
 static void wait_under_a_lock(void *unused)
