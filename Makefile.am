@@ -14,6 +14,7 @@ include_HEADERS = include/pinalloc.h include/pinalloc.hpp include/pinalloc-cuda.
 lib_LTLIBRARIES =
 pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES =
+check_LIBRARIES =
 check_LTLIBRARIES =
 bin_PROGRAMS =
 noinst_PROGRAMS =

@@ -120,6 +120,14 @@ PKG_CHECK_MODULES([CHECK], [check >= 0.12], [have_check=yes],
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
 AS_CASE(["$CC $CFLAGS"], [*-fsanitize=*address*|*-fsanitize=*thread*], [sanitizer_owns_malloc=yes])
 AM_CONDITIONAL([SANITIZER_OWNS_MALLOC], [test "$sanitizer_owns_malloc" = yes])
+AC_MSG_CHECKING([whether the library can be built for the scheduler])
+saved_CFLAGS=$CFLAGS
+CFLAGS="$CFLAGS -fsanitize=thread"
+AC_COMPILE_IFELSE([AC_LANG_PROGRAM()], [have_scheduler=${have_glibc:-no}], [have_scheduler=no])
+CFLAGS=$saved_CFLAGS
+AS_CASE(["$CC $CFLAGS"], [*-fsanitize=*], [have_scheduler=no])
+AC_MSG_RESULT([$have_scheduler])
+AM_CONDITIONAL([HAVE_SCHEDULER], [test "$have_scheduler" = yes])
 
 # Benchmarks
 AC_CACHE_CHECK([whether omp.h and libgomp provide omp_alloc], [pin_cv_bench_libgomp],
