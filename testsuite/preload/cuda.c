@@ -116,6 +116,8 @@ static void a_hold_joins_the_plugin_whatever_the_case(void)
 static void registered_regions_make_room_in_the_budget(void)
 {
 	use_device(0);
+	/* Until CUDA has the heap, a block past a user's memlock limit earns a warning. */
+	assert_ok(pin_wait_registered());
 	capture_warnings();
 	for (size_t size = 9 * MIB; size <= 13 * MIB; size += 2 * MIB)
 		heap.free(new_registered(size));
