@@ -211,6 +211,15 @@ static void realloc_does_not_double_past_the_budget(void)
 	ck_assert_uint_ge(current_stats().pinned_bytes + current_stats().pageable_bytes, 70 * MIB);
 }
 
+/* With 5 MiB lying idle, the pool would like to round 44 MiB up to 48, which is past the budget. */
+static void a_block_past_memlock_may_use_all_of_the_budget(void)
+{
+	limit_memlock(USERS_LIMIT);
+	heap.free(must_malloc(5 * MIB));
+	assert_pageable(must_malloc(44 * MIB));
+	ck_assert_uint_eq(current_stats().downgrades_budget, 0);
+}
+
 static void realloc_needs_no_more_addresses_than_glibcs(void)
 {
 	size_t most = status_bytes("VmSize") + 120 * MIB;
@@ -437,6 +446,8 @@ void add_tests(Suite *suite)
 		SCENARIO(realloc_does_not_double_past_memlock, .settings = QUIET),
 		SCENARIO(realloc_does_not_double_past_the_budget,
 			 .settings = QUIET " PINALLOC_MAX=80M"),
+		SCENARIO(a_block_past_memlock_may_use_all_of_the_budget,
+			 .settings = QUIET " PINALLOC_MAX=47M"),
 		SCENARIO(realloc_needs_no_more_addresses_than_glibcs, .settings = QUIET),
 		SCENARIO(a_child_resizes_an_inherited_block_in_place, .settings = QUIET),
 		SCENARIO(protection_ends_with_a_small_cut, .settings = QUIET),
