@@ -395,6 +395,24 @@ static void malloc_does_not_wait_for_a_stuck_driver(void)
 	ck_assert(fake->covers(stuck, 3 * MIB));
 }
 
+/* A request that meets a limit waits for freed regions to be unmapped.  This one cannot be until
+ * the driver's call has returned, and the driver may itself be waiting for that request. */
+static void malloc_does_not_wait_for_a_region_freed_while_registering(void)
+{
+	limit_memlock(USERS_LIMIT);
+	join_driver();
+	assert_ok(pin_wait_registered());
+	fake->block(REGISTER);
+	char *stuck = must_malloc(3 * MIB);
+
+	fake->wait_until_blocked();
+	heap.free(stuck);
+	char *block = must_malloc(2 * USERS_LIMIT);
+
+	fake->unblock();
+	await_registered(block, 2 * USERS_LIMIT);
+}
+
 static void exit_while_registering(void *unused)
 {
 	(void)unused;
@@ -566,6 +584,8 @@ void add_tests(Suite *suite)
 		SCENARIO(the_driver_allocates_under_its_lock,
 			 .settings = QUIET NO_IDLE OPTION "MALLOC=1048576"),
 		SCENARIO(malloc_does_not_wait_for_a_stuck_driver),
+		SCENARIO(malloc_does_not_wait_for_a_region_freed_while_registering,
+			 .settings = NO_IDLE),
 		SCENARIO(malloc_waits_only_once_for_a_stuck_helper),
 		SCENARIO(an_exit_handler_does_not_wait_for_the_stopped_helper),
 		SCENARIO(the_program_may_exit_at_any_time, .settings = OPTION "SHUTDOWN_AT_EXIT=1"),
