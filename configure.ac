@@ -20,6 +20,24 @@ AC_PROG_AWK
 LT_INIT([pic-only])
 PKG_PROG_PKG_CONFIG
 
+dnl PIN_CHECK_PACKAGE(NAME, MODULE, HEADER, FUNCTION, IF-MISSING)
+dnl Sets NAME_CFLAGS, NAME_LIBS and the conditional HAVE_NAME.  pkg-config answers for the system's
+dnl compiler, and one with a sysroot of its own may see neither the header nor the library.  So the
+dnl package counts only if a program that uses FUNCTION compiles and links.
+AC_DEFUN([PIN_CHECK_PACKAGE],
+  [PKG_CHECK_MODULES([$1], [$2], [pin_have_$1=yes], [pin_have_$1=no])
+   AS_IF([test "$pin_have_$1" = yes],
+     [AC_MSG_CHECKING([whether a program that uses $3 compiles and links])
+      saved_CPPFLAGS=$CPPFLAGS saved_LIBS=$LIBS
+      CPPFLAGS="$CPPFLAGS $$1_CFLAGS" LIBS="$$1_LIBS $LIBS"
+      AC_LINK_IFELSE(
+        [AC_LANG_PROGRAM([[#include <$3>]], [[void *volatile used = (void *)$4; return !used;]])],
+        [], [pin_have_$1=no $1_CFLAGS= $1_LIBS=])
+      CPPFLAGS=$saved_CPPFLAGS LIBS=$saved_LIBS
+      AC_MSG_RESULT([$pin_have_$1])])
+   AS_IF([test "$pin_have_$1" = no], [$5])
+   AM_CONDITIONAL([HAVE_$1], [test "$pin_have_$1" = yes])])
+
 AC_CHECK_SIZEOF([void *])
 AS_IF([test "$ac_cv_sizeof_void_p" != 8], [AC_MSG_ERROR([pinalloc needs a 64-bit target])])
 
@@ -75,14 +93,10 @@ AS_IF([test "$have_kfd" = no],
   [AC_MSG_NOTICE([the tests on the real HSA runtime are left out;
 they need libdrm-dev and the headers of Linux 6.0 or later])])
 AM_CONDITIONAL([HAVE_KFD], [test "$have_hsa$have_kfd" = yesyes])
-PKG_CHECK_MODULES([LIBURING], [liburing >= 2.2], [have_liburing=yes],
-  [have_liburing=no
-   AC_MSG_NOTICE([liburing was not found, so the io_uring example is left out])])
-AM_CONDITIONAL([HAVE_LIBURING], [test "$have_liburing" = yes])
-PKG_CHECK_MODULES([LIBIBVERBS], [libibverbs], [have_libibverbs=yes],
-  [have_libibverbs=no
-   AC_MSG_NOTICE([libibverbs was not found, so the RDMA example and its tests are left out])])
-AM_CONDITIONAL([HAVE_LIBIBVERBS], [test "$have_libibverbs" = yes])
+PIN_CHECK_PACKAGE([LIBURING], [liburing >= 2.2], [liburing.h], [io_uring_queue_init],
+  [AC_MSG_NOTICE([no usable liburing was found, so the io_uring example is left out])])
+PIN_CHECK_PACKAGE([LIBIBVERBS], [libibverbs], [infiniband/verbs.h], [ibv_open_device],
+  [AC_MSG_NOTICE([no usable libibverbs was found, so the RDMA example and its tests are left out])])
 
 dnl The CUDA plugin needs no toolkit.  Two tests hold it against one, if there is one.
 AC_ARG_VAR([CUDA_HOME], [the CUDA toolkit, for tests only [/usr/local/cuda, else /usr]])
@@ -114,10 +128,8 @@ dnl Set in packaging/local.am.  Named here, or Automake takes it for the flags o
 AC_SUBST([RELOCATABLE_LDFLAGS])
 
 # Tests
-PKG_CHECK_MODULES([CHECK], [check >= 0.12], [have_check=yes],
-  [have_check=no
-   AC_MSG_WARN([Check was not found; install it to run `make check'])])
-AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+PIN_CHECK_PACKAGE([CHECK], [check >= 0.12], [check.h], [srunner_run_all],
+  [AC_MSG_WARN([no usable Check was found; install it for this compiler to run `make check'])])
 AS_CASE(["$CC $CFLAGS"], [*-fsanitize=*address*|*-fsanitize=*thread*], [sanitizer_owns_malloc=yes])
 AM_CONDITIONAL([SANITIZER_OWNS_MALLOC], [test "$sanitizer_owns_malloc" = yes])
 AC_MSG_CHECKING([whether the library can be built for the scheduler])
