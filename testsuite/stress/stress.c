@@ -3,12 +3,12 @@
  * The threads run in rounds, and between two rounds the counters are held against the kernel and
  * the fakes.  PIN_STRESS_SEED chooses the operations, though not how the threads interleave.
  * PIN_STRESS_SECONDS is the time that the scenarios share; without it each runs a few rounds. */
+#include "options.h"
 #include "worker.h"
 
 #include <inttypes.h>
 #include <malloc.h>
 #include <stdio.h>
-#include <time.h>
 
 enum { THREADS = 16, STEPS_PER_ROUND = 400, FAILURE_PERMILLE = 30 };
 enum { QUICK_ROUNDS = 10, SANITIZED_ROUNDS = 4, PERIODS = 10, SECONDS_TO_JUDGE_GROWTH = 60 };
@@ -33,33 +33,9 @@ struct period {
 
 static struct worker workers[THREADS];
 
-static uint64_t number_from(const char *variable, uint64_t otherwise)
-{
-	const char *text = getenv(variable);
-	char *end;
-
-	if (!text)
-		return otherwise;
-	uint64_t number = strtoull(text, &end, 10);
-
-	if (end == text || *end || *text == '-') {
-		fprintf(stderr, "%s=\"%s\" is not a whole number\n", variable, text);
-		exit(EXIT_FAILURE);
-	}
-	return number;
-}
-
 static double scenario_seconds(void)
 {
-	return (double)number_from("PIN_STRESS_SECONDS", 0) / COUNT_OF(scenarios);
-}
-
-static double now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+	return stress_seconds() / COUNT_OF(scenarios);
 }
 
 static size_t count_mappings(void)
@@ -228,7 +204,7 @@ static void check_nothing_is_left(void)
 START_TEST(everything_at_once)
 {
 	const struct scenario *scenario = &scenarios[_i];
-	uint64_t seed = number_from("PIN_STRESS_SEED", 1);
+	uint64_t seed = stress_seed();
 
 	printf("\nPIN_STRESS_SEED=%" PRIu64 " PINALLOC_PLUGINS=%s PINALLOC_METHOD=%s\n", seed,
 	       scenario->plugins, scenario->method);
