@@ -26,6 +26,7 @@ class Contestant:
     preload: tuple[str, ...] = ()
     heap: str = ""  # a heap other than the worker's usual one
     only: str = "*"  # the workloads that it can run
+    is_ours: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Setup:
     seconds: float
     warm_up: float
     wrapper: tuple[str, ...] = ()
+    is_stamped: bool = False  # run the workers that check their blocks
 
 
 DEFAULT_HEAPS = {"pin": "pin", "omp": "pinned", "malloc": "malloc", "counted": "pin"}
@@ -65,18 +67,20 @@ def known_contestants(build: Path) -> list[Contestant]:
     shim = str(build / "bench" / ".libs" / "mimalloc.so")
     libgomp = chosen_libgomp()
     return [
-        Contestant("pin", "pin", True),
+        Contestant("pin", "pin", True, is_ours=True),
         Contestant("libgomp", "omp", True, libgomp),
-        Contestant("omp", "omp", True, (str(ours / "libpinalloc-omp.so"), *libgomp)),
+        Contestant("omp", "omp", True, (str(ours / "libpinalloc-omp.so"), *libgomp), is_ours=True),
         Contestant("glibc", "malloc", False),
         Contestant("mimalloc", "malloc", False, (*peer("libmimalloc.so.3"), shim)),
         Contestant("jemalloc", "malloc", False, peer("libjemalloc.so.2")),
         Contestant("tcmalloc", "malloc", False, peer("libtcmalloc_minimal.so.4")),
-        Contestant("preload", "malloc", True, (str(ours / "libpinalloc-preload.so"),)),
-        Contestant("counted", "counted", False),
+        Contestant(
+            "preload", "malloc", True, (str(ours / "libpinalloc-preload.so"),), is_ours=True
+        ),
+        Contestant("counted", "counted", False, is_ours=True),
         Contestant("pow2", "counted", False, heap="pow2", only="big-*"),
         Contestant("bare", "malloc", True, heap="bare", only="cold*"),
-        Contestant("package", "python", True, heap="pinalloc"),
+        Contestant("package", "python", True, heap="pinalloc", is_ours=True),
         Contestant("numpy", "python", False, heap="numpy"),
     ]
 
@@ -94,12 +98,12 @@ def command(contestant: Contestant, workload: Workload, setup: Setup) -> list[st
     # Only mlock can be judged from the kernel's side, so no device takes part.
     start = [*setup.wrapper, "env", "PINALLOC_PLUGINS=none", *workload.environment]
     if contestant.worker == "python":
-        script = str(PROGRAMS / "empty.py")
+        script = str(PROGRAMS / ("stamped-empty.py" if setup.is_stamped else "empty.py"))
         return [*start, sys.executable, "-B", script, contestant.heap, str(setup.seconds)]
     if workload.program:
         launch = [str(tools / "launcher"), str(setup.seconds), preload]
         return [*start, *launch, *(word.format(bench=tools) for word in workload.program)]
-    worker = tools / f"worker-{contestant.worker}"
+    worker = tools / f"{'stamped' if setup.is_stamped else 'worker'}-{contestant.worker}"
     if not worker.exists():
         raise RunFailed(f"bench/{worker.name} has not been built")
     heap = workload.heap or contestant.heap or DEFAULT_HEAPS[contestant.worker]

@@ -22,6 +22,7 @@ class Workload:
     based_on: str = ""  # the worker's name for it, where that differs
     heap: str = ""  # a heap other than the worker's usual one
     program: tuple[str, ...] = ()  # timed whole, in place of a worker
+    show_result: tuple[str, ...] = ()  # arguments that make a silent program print its result
     environment: tuple[str, ...] = ()
     time_factor: int = 1  # for a loop in which one rare step can take the whole usual time
 
@@ -84,6 +85,7 @@ WORKLOADS = [
         "python",
         ("malloc",),
         program=(sys.executable, "-S", str(PROGRAMS / "objects.py")),
+        show_result=("--print",),
         environment=("PYTHONMALLOC=malloc", "PYTHONHASHSEED=0"),
     ),
 ]

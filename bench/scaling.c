@@ -1,6 +1,8 @@
 /* scaling.c - how the time of a job grows when there is ten times as much of it. */
 #include "counted.h"
 
+#include "tool/workloads/stamps.h"
+
 #include <pinalloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,10 +19,13 @@ static void ranges(size_t count)
 	char *pages = map_untouched(count * 128 * KIB);
 
 	require(pages);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		STAMP(pages + i * 128 * KIB, 4 * KIB);
 		require(pin_register(pages + i * 128 * KIB, 4 * KIB) == 0);
+	}
 	for (size_t i = 0; i < count; i++)
 		require(pin_unregister(pages + i * 128 * KIB, 4 * KIB) == 0);
+	CHECK_ALL_STAMPS();
 	munmap(pages, count * 128 * KIB);
 }
 
@@ -37,18 +42,25 @@ static void holds(size_t count)
 		void *block = pin_alloc(MIB, NULL);
 
 		require(block && pin_hold(block, has_ended, &are_done) == 0);
+		STAMP(block, MIB);
 		pin_free(block);
 	}
+	/* A held block keeps its contents after it is freed. */
+	CHECK_ALL_STAMPS();
 	are_done = true;
 	require(pin_wait_holds() == 0);
 }
 
 static void regions(size_t count)
 {
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		require((things[i] = pin_alloc(MIB, NULL)));
-	for (size_t i = 0; i < count; i++)
+		STAMP(things[i], MIB);
+	}
+	for (size_t i = 0; i < count; i++) {
+		CHECK_STAMP(things[i]);
 		pin_free(things[i]);
+	}
 }
 
 /* Each falls back on the one before, and is destroyed with its blocks alive. */
@@ -59,9 +71,14 @@ static void allocators(size_t count)
 					 { PIN_ATK_FB_DATA, i ? (uintptr_t)things[i - 1] : 0 } };
 
 		require((things[i] = pin_init_allocator(2, traits)));
-		for (int j = 0; j < BLOCKS_PER_ALLOCATOR; j++)
-			require(pin_alloc(64, things[i]));
+		for (int j = 0; j < BLOCKS_PER_ALLOCATOR; j++) {
+			void *block = pin_alloc(64, things[i]);
+
+			require(block);
+			STAMP(block, 64);
+		}
 	}
+	CHECK_ALL_STAMPS();
 	for (size_t i = count; i > 0; i--)
 		pin_destroy_allocator(things[i - 1]);
 }

@@ -3,6 +3,8 @@
  * The sizes are drawn afresh at every step.  The second half of a run counts as settled. */
 #include "counted.h"
 
+#include "tool/workloads/stamps.h"
+
 #include <errno.h>
 #include <math.h>
 #include <pinalloc-plugin.h>
@@ -90,6 +92,7 @@ static void empty(struct slot *slot)
 {
 	if (is_peer && slot->size)
 		cached[order_of(slot->size)]++;
+	CHECK_STAMP(slot->block);
 	pin_free(slot->block);
 	live -= slot->size;
 	*slot = (struct slot){ 0 };
@@ -106,6 +109,8 @@ static void replace(struct slot *slot, double bytes)
 	else
 		require(provide(NULL, &(struct pin_range){
 					      .length = (size_t)1 << order_of(slot->size) }) == 0);
+	if (slot->block)
+		STAMP(slot->block, slot->size);
 	live += slot->size;
 	tally.allocations++;
 	most_live = live > most_live ? live : most_live;

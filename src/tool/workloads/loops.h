@@ -7,6 +7,7 @@
 
 #include "tool/workloads/harness.h"
 #include "tool/workloads/heap.h"
+#include "tool/workloads/stamps.h"
 
 #define IN_LOOP static inline __attribute__((always_inline))
 
@@ -21,15 +22,22 @@ IN_LOOP void *alloc_and_touch(size_t size)
 	if (__builtin_expect(!block, 0))
 		give_up("%s", heap_error());
 	*block = 1;
+	STAMP(block, size);
 	/* The block escapes, or the compiler would drop a malloc with its free. */
 	__asm__ volatile("" : : "r"(block) : "memory");
 	return block;
 }
 
+IN_LOOP void check_and_free(void *block)
+{
+	CHECK_STAMP(block);
+	heap_free(block);
+}
+
 static void pair_loop(size_t size, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		heap_free(alloc_and_touch(size));
+		check_and_free(alloc_and_touch(size));
 }
 
 static void burst_loop(void **blocks, size_t size, size_t count)
@@ -37,9 +45,9 @@ static void burst_loop(void **blocks, size_t size, size_t count)
 	for (size_t i = 0; i < count; i++)
 		blocks[i] = alloc_and_touch(size);
 	for (size_t i = 0; i < count / 2; i++)
-		heap_free(blocks[i]);
+		check_and_free(blocks[i]);
 	for (size_t i = count; i > count / 2; i--)
-		heap_free(blocks[i - 1]);
+		check_and_free(blocks[i - 1]);
 }
 
 static void fill_loop(void **blocks, const struct step *steps, size_t count)
@@ -53,7 +61,7 @@ static void replace_loop(void **blocks, const struct step *steps, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		struct step step = steps[i];
 
-		heap_free(blocks[step.slot]);
+		check_and_free(blocks[step.slot]);
 		blocks[step.slot] = alloc_and_touch(step.size);
 	}
 }
@@ -62,7 +70,7 @@ static void drain_loop(void *const *blocks, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		(void)*(volatile char *)blocks[i];
-		heap_free(blocks[i]);
+		check_and_free(blocks[i]);
 	}
 }
 
