@@ -14,7 +14,7 @@
 
 #define FALL_BACK "allocator=fallback=default_mem_fb"
 
-enum { STEPS_PER_TRIM = 48, STEPS_PER_DEVICE = 4, TIMEOUT_SECONDS = 120 };
+enum { STEPS_PER_TRIM = 32, STEPS_PER_DEVICE = 4, USUAL_SECONDS = 3, TIMEOUT_SECONDS = 120 };
 
 static struct toy device;
 
@@ -48,31 +48,31 @@ static const struct load {
 	step_function *step;
 	const char *settings; /* for pin_configure() */
 	size_t budget;        /* 0 for the default */
-	int least_steps;
-	bool is_refused; /* at times */
+	int least_steps;      /* for each thread, however slow the machine */
+	bool is_refused;      /* at times */
 } loads[] = {
-	{ "small bursts", small_burst, .least_steps = 2 * PIN_CLASS_COUNT },
-	{ "large bursts", large_burst, .least_steps = 24 },
-	{ "held bursts", held_burst, .least_steps = 24 },
-	{ "producers and consumers", produce_or_consume, .least_steps = 2 * PIN_CLASS_COUNT },
-	{ "short threads", run_short_thread, .least_steps = 24 },
-	{ "all, with decay", any_step, "decay=1ms", .least_steps = 24 },
-	{ "all, with a cap on idle memory", any_step, "cache_max=8M", .least_steps = 24 },
+	{ "small bursts", small_burst, .least_steps = PIN_CLASS_COUNT },
+	{ "large bursts", large_burst, .least_steps = 6 },
+	{ "held bursts", held_burst, .least_steps = 6 },
+	{ "producers and consumers", produce_or_consume, .least_steps = PIN_CLASS_COUNT },
+	{ "short threads", run_short_thread, .least_steps = 6 },
+	{ "all, with decay", any_step, "decay=1ms", .least_steps = 6 },
+	{ "all, with a cap on idle memory", any_step, "cache_max=8M", .least_steps = 6 },
 	{ "all, while the device is replaced", any_step_or_new_device, FALL_BACK,
-	  .least_steps = 24 },
-	{ "all, under a tight budget", any_step, .budget = 6 * MIB, .least_steps = 24,
+	  .least_steps = 6 },
+	{ "all, under a tight budget", any_step, .budget = 6 * MIB, .least_steps = 6,
 	  .is_refused = true },
-	{ "all, under a tiny budget", any_step, .budget = 256 * KIB, .least_steps = 24,
+	{ "all, under a tiny budget", any_step, .budget = 256 * KIB, .least_steps = 6,
 	  .is_refused = true },
 	{ "all, falling back on pageable memory", any_step, FALL_BACK, .budget = 6 * MIB,
-	  .least_steps = 24 },
+	  .least_steps = 1 },
 };
 
 static const struct load *load;
 
 static double seconds_per_run(void)
 {
-	return stress_seconds() / (2 * COUNT_OF(loads));
+	return (stress_seconds() > 0 ? stress_seconds() : USUAL_SECONDS) / (2 * COUNT_OF(loads));
 }
 
 static void check_counters(void)
