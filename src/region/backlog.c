@@ -197,10 +197,12 @@ void pin_backlog_retry(void)
 		enqueue(first_in(&parked), false);
 }
 
+/* A region can be discarded during its first registration.  No plugin has a record of it then, but
+ * to wait for it is to wait for a driver, which malloc must not. */
 static unsigned int sort_of(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
 	if (region->phase == PIN_DISCARDED)
-		return region->held ? PIN_WORK_RELEASE : PIN_WORK_UNMAP;
+		return region->held || region->is_in_call ? PIN_WORK_RELEASE : PIN_WORK_UNMAP;
 	return region->phase == PIN_LIVE ? PIN_WORK_LIVE : PIN_WORK_BUILDING;
 }
 

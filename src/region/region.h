@@ -80,6 +80,7 @@ struct pin_region {
 	struct pin_queue *queue PIN_UNDER_REGIONS; /* see backlog.c */
 	struct pin_link link PIN_UNDER_REGIONS;
 	uint64_t ticket PIN_UNDER_REGIONS;
+	bool is_in_call PIN_UNDER_REGIONS; /* a plugin is being called about it */
 
 	struct pin_region_use {
 		uintptr_t key; /* not 0 while it is to be registered */

@@ -167,6 +167,7 @@ void pin_registrations_clear(struct pin_region *region)
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
 		set_state(region, slot, PIN_ABSENT);
 	region->parked = 0;
+	region->is_in_call = false;
 }
 
 bool pin_registration_allocate(struct pin_region *region, struct pin_range *range,
@@ -350,9 +351,11 @@ bool pin_registration_step(struct pin_region *region, int slot, struct pin_error
 	if (step.transition.action == REST) /* the target has been closed or reopened just now */
 		return false;
 	if (step.transition.action != NOTE) {
+		region->is_in_call = true;
 		pin_unlock(&pin_regions_lock);
 		state = act(&step);
 		pin_lock(&pin_regions_lock);
+		region->is_in_call = false;
 	}
 	registration->range = step.range;
 	region->is_unfaulted = step.is_unfaulted;
