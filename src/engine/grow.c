@@ -253,8 +253,14 @@ static void *go_unlocked(struct pin_pool *pool, struct pin_want *want,
 	struct pin_region_order order = { .size = pin_plan_growth(want->size, &figures).size,
 					  .alignment = want->alignment,
 					  .stay_unlocked = true };
+	struct pin_extent *extent = add_region(pool, want, order, error);
 
-	return block_in(add_region(pool, want, order, error), want, error);
+	/* The budget may have room for the request, though not for the planned step. */
+	if (!extent && order.size > want->size) {
+		order.size = want->size;
+		extent = add_region(pool, want, order, error);
+	}
+	return block_in(extent, want, error);
 }
 
 static void pass_on_work(const struct pin_pool *pool)
