@@ -63,10 +63,12 @@ static bool add(char *start, size_t size, struct pin_error *error)
 	pin_backlog_settle_range(start, size);
 	if (!classify(start, size, &is_pinned, error))
 		return false;
-	if (pin_caller_range_add(start, size, is_pinned, error))
-		return true;
-	if (error->code != ENOMEM)
-		return false;
+	uint32_t ranks = pin_pinning_begin(PIN_WAIT_FOR_CALLING_PLUGIN);
+	bool is_added = pin_caller_range_add(start, size, is_pinned, error);
+
+	pin_pinning_end(ranks);
+	if (is_added || error->code != ENOMEM)
+		return is_added;
 	struct addition addition = { start, size, is_pinned, error, false };
 
 	pin_try_undisturbed(reclaim_and_add, &addition, PIN_WAIT_FOR_CALLING_PLUGIN);

@@ -159,31 +159,11 @@ static void *pin_more(struct pin_pool *pool, struct pin_want *want, struct pin_g
 	return block;
 }
 
-/* From anywhere in the pool, or else the smallest size that serves. */
-static void *make_do(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
-{
-	struct pin_want least = *want;
-	struct pin_pool_figures young = { .has_whole_blocks = pool->has_whole_blocks,
-					  .can_advance = can_advance(pool, want) };
-
-	least.largest_area = SIZE_MAX;
-	void *block = pin_block_from_pool(pool, &least, SIZE_MAX);
-
-	least.size = pin_want_least(want);
-	struct pin_growth growth = { least.size, pin_plan_growth(least.size, &young).reserve, 0 };
-
-	block = block ?: pin_more(pool, &least, growth, error);
-	want->is_zero = least.is_zero;
-	return block;
-}
-
-/* Returns whether that has made room. */
-static bool await_releases(const struct pin_pool *pool, size_t taken_before)
+static void await_releases(const struct pin_pool *pool)
 {
 	pin_backlog_settle(pin_policy_of(pool)->starts_targets ? PIN_WORK_LEFT_BY_OTHERS
 							       : PIN_WORK_UNMAP,
 			   true);
-	return pin_budget_taken() < taken_before;
 }
 
 /* Whether its release is queued, under way or to be tried again. */
@@ -200,14 +180,42 @@ static bool is_any_region_leaving(void)
 static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
 {
 	const struct pin_pool_policy *policy = pin_policy_of(pool);
-	bool is_over_budget = error->cause == PIN_CAUSE_BUDGET;
 
 	if (!policy->may_go_unlocked || pin_settings()->strict || pin_caches_close_stashes() ||
-	    (is_over_budget && pin_idle_bytes() > 0))
+	    (error->cause == PIN_CAUSE_BUDGET && pin_idle_bytes() > 0))
 		pin_reclaim(false, policy->starts_targets);
-	pin_backlog_settle(PIN_WORK_UNMAP, true);
-	if (!policy->may_call_drivers && is_over_budget && is_any_region_leaving())
+}
+
+/* malloc may call no driver, so it has the helper release what a driver has. */
+static void await_all_releases(const struct pin_pool *pool, const struct pin_error *error)
+{
+	await_releases(pool);
+	if (!pin_policy_of(pool)->may_call_drivers && error->cause == PIN_CAUSE_BUDGET &&
+	    is_any_region_leaving())
 		pin_helper_await_round(false);
+}
+
+/* From anywhere in the pool, or else the smallest size that serves.  The search comes before the
+ * wait, so that an area which empties meanwhile is either found or released. */
+static void *make_do(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
+{
+	struct pin_want least = *want;
+	struct pin_pool_figures young = { .has_whole_blocks = pool->has_whole_blocks,
+					  .can_advance = can_advance(pool, want) };
+
+	least.largest_area = SIZE_MAX;
+	void *block = pin_block_from_pool(pool, &least, SIZE_MAX);
+
+	if (!block) {
+		least.size = pin_want_least(want);
+		struct pin_growth growth = { least.size,
+					     pin_plan_growth(least.size, &young).reserve, 0 };
+
+		await_all_releases(pool, error);
+		block = pin_more(pool, &least, growth, error);
+	}
+	want->is_zero = least.is_zero;
+	return block;
 }
 
 /* A request or a reservation that has run into a limit, which `error` names. */
@@ -224,8 +232,12 @@ static void reclaim_and_retry(void *arg)
 	struct last_try *try = arg;
 
 	reclaim(try->pool, try->error);
-	try->result = try->want ? make_do(try->pool, try->want, try->error)
-				: add_region(try->pool, NULL, try->order, try->error);
+	if (try->want) {
+		try->result = make_do(try->pool, try->want, try->error);
+		return;
+	}
+	await_all_releases(try->pool, try->error);
+	try->result = add_region(try->pool, NULL, try->order, try->error);
 }
 
 static void *try_last(struct last_try try)
@@ -289,8 +301,11 @@ static void *pin_or_reclaim(struct pin_pool *pool, struct pin_want *want, struct
 		growth.size = want->size;
 		block = pin_more(pool, want, growth, error);
 	}
-	if (!block && await_releases(pool, taken))
-		block = pin_more(pool, want, growth, error);
+	if (!block) {
+		await_releases(pool);
+		if (pin_budget_taken() < taken)
+			block = pin_more(pool, want, growth, error);
+	}
 	if (!block)
 		block = try_last((struct last_try){ .pool = pool, .want = want, .error = error });
 	if (!block && pin_policy_of(pool)->may_go_unlocked && error->cause == PIN_CAUSE_MEMLOCK)

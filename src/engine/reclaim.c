@@ -14,7 +14,7 @@ static _Atomic uint64_t spoiled_and_retired; /* written under the lock */
  * lock, one thread would end it while another still needs it. */
 static void bypass_caches(bool is_on) PIN_REQUIRES(pin_retirement_lock)
 {
-	pin_caches_bypass(PIN_BYPASS_FOR_RETIREMENT, is_on);
+	pin_caches_bypass(is_on);
 }
 
 void pin_retire_spoiled(void)

@@ -6,6 +6,7 @@
 #include "engine/idle.h"
 #include "engine/policy.h"
 #include "engine/reclaim.h"
+#include "engine/shortage.h"
 #include "heap/alteration.h"
 #include "heap/cache.h"
 #include "region/backlog.h"
@@ -81,19 +82,28 @@ static bool shrink(struct pin_block *block, size_t size)
 	       pin_block_resize(block, size);
 }
 
+static bool remap_larger(struct pin_block *block, size_t size, bool is_last_try)
+{
+	uint32_t ranks = pin_pinning_begin(PIN_WAIT_IN_MALLOC);
+	bool is_remapped = remap(block, size, is_last_try);
+
+	pin_pinning_end(ranks);
+	return is_remapped;
+}
+
 static bool grow(struct pin_block *block, size_t size)
 {
 	if (pin_block_resize(block, size))
 		return true;
 	if (block->size < PIN_OWN_REGION_FROM || pin_exceeds_memory(size))
 		return false;
-	if (remap(block, pin_max(size, block->size + block->size / GROWTH_SHARE), false))
+	if (remap_larger(block, pin_max(size, block->size + block->size / GROWTH_SHARE), false))
 		return true;
 	if (pin_caches_close_stashes() ||
 	    (pin_idle_bytes() > 0 && !pin_policy_of(block->extent->area->pool)->is_pinned_on_use &&
 	     pin_budget_taken() + size - block->size > pin_budget(PIN_KIND_MALLOC)))
 		pin_reclaim(false, false);
-	return remap(block, size, true);
+	return remap_larger(block, size, true);
 }
 
 bool pin_block_refit(struct pin_block *block, size_t size)

@@ -2,7 +2,7 @@
 #include "engine/shortage.h"
 
 #include "base/wait.h"
-#include "heap/cache.h"
+#include "heap/area.h"
 
 static struct pin_turn turn = { .rank = PIN_RANK_SHORTAGE };
 static _Atomic uint64_t shortage_began; /* 0 while there is none */
@@ -42,10 +42,9 @@ void pin_pinning_end(uint32_t ranks_before)
 	pin_assert(own_pinnings > 0);
 	pin_ranks_held = ranks_before;
 	own_pinnings--;
-	/* Release, paired with the acquire in await_pinnings(): the budget is seen as it was left.
-	 */
-	if (atomic_fetch_sub_explicit(&pinnings, 1, memory_order_release) == 1)
-		pin_wake_all(&pinnings);
+	/* Release, paired with the acquire in await_pinnings(): publishes the use of the budget. */
+	atomic_fetch_sub_explicit(&pinnings, 1, memory_order_release);
+	pin_wake_all(&pinnings);
 }
 
 static void await_pinnings(uint64_t deadline) PIN_REQUIRES(turn)
@@ -66,9 +65,9 @@ void pin_try_undisturbed(void (*attempt)(void *), void *arg, uint64_t patience)
 	pin_store(&shortage_began, pin_now());
 	if (may_wait)
 		await_pinnings(deadline_for(patience));
-	pin_caches_bypass(PIN_BYPASS_FOR_SHORTAGE, true);
+	pin_store(&pin_is_memory_short, true);
 	attempt(arg);
-	pin_caches_bypass(PIN_BYPASS_FOR_SHORTAGE, false);
+	pin_store(&pin_is_memory_short, false);
 	pin_store(&shortage_began, 0);
 	pin_turn_end(&turn);
 }
@@ -80,5 +79,5 @@ void pin_shortage_fork(enum pin_fork_phase phase)
 	pin_store(&pinnings, own_pinnings);
 	pin_store(&shortage_began, 0);
 	pin_store(&turn.is_taken, 0);
-	pin_caches_bypass(PIN_BYPASS_FOR_SHORTAGE, false);
+	pin_store(&pin_is_memory_short, false);
 }

@@ -11,6 +11,7 @@
 #define BASIC_QUOTAS (32 * PIN_MIB) /* two full stashes */
 
 PIN_TLS uint64_t pin_area_emptied_at;
+atomic_bool pin_is_memory_short;
 _Atomic size_t pin_slab_area_bytes;
 
 static PIN_TLS size_t released_here;
@@ -294,7 +295,8 @@ void pin_pool_give(struct pin_extent *extent, size_t count)
 	pin_extent_give(&pool->extents, extent);
 	if (--area->users == 0) {
 		area->smallest = SIZE_MAX;
-		if (unlikely(pin_load(&area->is_retired)))
+		if (unlikely(pin_load(&area->is_retired) ||
+			     (pin_load(&pin_is_memory_short) && !area->is_reserved)))
 			pin_area_discard(area);
 		else if (!area->is_reserved)
 			begin_idle(area);

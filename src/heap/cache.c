@@ -23,7 +23,7 @@ static struct pin_queue threads PIN_GUARDED_BY(pin_threads_lock);
 
 /* Their caches are closed. */
 static struct pin_list spare_threads PIN_GUARDED_BY(pin_threads_lock);
-static _Atomic unsigned int bypass_reasons;
+static atomic_bool is_bypass_on;
 static atomic_bool has_opened;
 static atomic_bool has_stashed;
 
@@ -116,7 +116,8 @@ bool pin_caches_endanger_cap(void)
 /* A ThreadSanitizer that cannot see into a cache must see each block pass a lock. */
 static bool is_bypassed(void)
 {
-	return pin_load(&bypass_reasons) || pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
+	return pin_load(&is_bypass_on) || pin_load(&pin_is_memory_short) ||
+	       pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
 }
 
 static void empty_all(struct pin_thread *thread, bool may_share)
@@ -483,12 +484,9 @@ void pin_caches_rob(void)
 	}
 }
 
-void pin_caches_bypass(enum pin_bypass_reason reason, bool is_on)
+void pin_caches_bypass(bool is_on)
 {
-	if (is_on)
-		atomic_fetch_or_explicit(&bypass_reasons, reason, memory_order_relaxed);
-	else
-		atomic_fetch_and_explicit(&bypass_reasons, ~reason, memory_order_relaxed);
+	pin_store(&is_bypass_on, is_on);
 }
 
 static size_t bytes_in(const struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
