@@ -200,11 +200,13 @@ static void unpin(struct entry *owner) PIN_REQUIRES(turn)
 {
 	char *start = owner->region->base;
 	size_t size = owner->region->ready;
+	bool is_locked = is_locked_by_us(owner);
 
-	if (is_locked_by_us(owner))
+	/* First, as a munlockall has the pages of every live region locked again. */
+	pin_backlog_discard(owner->region);
+	if (is_locked)
 		pin_pages_unlock(&owner->pages, find_locker);
 	pin_pages_forget(&owner->pages);
-	pin_backlog_discard(owner->region);
 	/* The caller may unmap the memory next, so a driver that fails gets a second chance. */
 	pin_backlog_settle_range(start, size);
 	pin_backlog_settle_range(start, size);
