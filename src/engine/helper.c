@@ -98,6 +98,8 @@ static uint64_t work(uint32_t rings)
 		if (atomic_exchange(&wants_holds, false))
 			pin_holds_collect(true, PIN_ENDED_HOLDS);
 		work_off_backlog();
+		/* A malloc that waits for this round needs the room of others' releases too. */
+		pin_backlog_settle(PIN_WORK_RELEASE | PIN_WORK_UNMAP, true);
 		atomic_store(&answered, rings);
 		pin_wake_all(&answered);
 	}
