@@ -104,6 +104,13 @@ sources()
 	done
 }
 
+# Runs make with a clang that understands the annotations of locks.
+with_new_clang()
+{
+	[[ -x $ci_dir/clang/bin/clang-23 ]] || { echo "setup could not fetch clang 23"; return 77; }
+	"$@" CLANG="$ci_dir/clang/bin/clang-23"
+}
+
 # Runs a command with an ordinary user's memlock limit, which root would otherwise ignore.
 with_ordinary_memlock()
 {

@@ -110,6 +110,18 @@ static void resume_child(void)
 	}
 }
 
+/* Two threads of the child may come here together.  Without the lock, the slower would end holds
+ * that the faster has made since. */
+static void end_inheritance(void) PIN_REQUIRES(pin_allocators_lock)
+{
+	if (pin_read_mark() != PIN_MARK_INHERITED)
+		return;
+	pin_forget_program_locks();
+	pin_holds_end_inherited();
+	pin_retire_spoiled();
+	set_mark(PIN_MARK_OWN);
+}
+
 void pin_take_over(void)
 {
 	PIN_KEEP_ERRNO;
@@ -122,12 +134,7 @@ void pin_take_over(void)
 		unlock_all(pin_read_mark() == PIN_MARK_WIPED ? PIN_FORK_CHILD : PIN_FORK_PARENT);
 	}
 	pin_lock(&pin_allocators_lock);
-	if (pin_read_mark() == PIN_MARK_INHERITED) {
-		pin_forget_program_locks();
-		pin_holds_end_inherited();
-		pin_retire_spoiled();
-		set_mark(PIN_MARK_OWN);
-	}
+	end_inheritance();
 	pin_unlock(&pin_allocators_lock);
 	pin_backlog_settle(PIN_WORK_UNMAP, false);
 	pin_idle_review_if_needed();

@@ -108,6 +108,13 @@ static int unlock(char *start, size_t size)
 	return pin_sys_unlock(start, size);
 }
 
+/* Otherwise unlock_area() could find the pages unmarked, and unlock them only after the program's
+ * mlock has returned. */
+static void mark_locked(char *start, size_t size) PIN_REQUIRES(pin_regions_lock)
+{
+	pin_mark_pages(start, size, PIN_ALTERED_LOCK);
+}
+
 /* Narrows `size` to the area at `start`.  Returns -1 if there is none. */
 static int call_in_area(enum pin_page_call call, char *start, size_t *size, int arg)
 {
@@ -129,7 +136,7 @@ static int call_in_area(enum pin_page_call call, char *start, size_t *size, int 
 		return 0;
 	}
 	PIN_GUARD(&pin_regions_lock);
-	pin_mark_pages(start, run, PIN_ALTERED_LOCK);
+	mark_locked(start, run);
 	return 0;
 }
 
@@ -160,7 +167,7 @@ static bool unlock_area(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 	struct pin_region *region = &area->region;
 	PIN_GUARD(&pin_regions_lock);
 
-	if (!region->is_locked || region->queue ||
+	if (pin_is_all_locked || !region->is_locked || region->queue ||
 	    pin_caller_ranges_overlap(region->base, region->size))
 		return false;
 	for (size_t done = 0, run; done < region->ready; done += run) {
@@ -196,7 +203,7 @@ bool pin_pages_yield(size_t size)
 		return false;
 	if (pin_reclaim(false, false) > 0)
 		return true;
-	if (pin_settings()->strict || pin_load(&pin_is_all_locked) || !unlock_some_area(pool))
+	if (pin_settings()->strict || !unlock_some_area(pool))
 		return false;
 	pin_downgrade(
 		&error,
@@ -214,7 +221,7 @@ int pin_pages_lock_all(int flags)
 	int result = (int)syscall(SYS_mlockall, flags);
 
 	if (result == 0)
-		pin_store(&pin_is_all_locked, true);
+		pin_is_all_locked = true;
 	return result;
 }
 

@@ -101,8 +101,7 @@ static void undo(const struct pin_area *area, char *start, size_t size, uint32_t
 		if (alterations & lasting[i].mark && lasting[i].remedy != LEAVE)
 			pin_sys_advise(start, size, lasting[i].remedy);
 	PIN_GUARD(&pin_regions_lock);
-	if (alterations & PIN_ALTERED_LOCK && !area->region.is_locked &&
-	    !pin_load(&pin_is_all_locked))
+	if (alterations & PIN_ALTERED_LOCK && !area->region.is_locked && !pin_is_all_locked)
 		pin_sys_unlock(start, size);
 }
 
@@ -126,7 +125,9 @@ void pin_area_vacate(const struct pin_area *area, char *start, size_t size, bool
 
 void pin_forget_program_locks(void)
 {
-	pin_store(&pin_is_all_locked, false);
+	pin_lock(&pin_regions_lock);
+	pin_is_all_locked = false;
+	pin_unlock(&pin_regions_lock);
 	if (!(atomic_fetch_and(&marks_in_use, ~(uint32_t)PIN_ALTERED_LOCK) & PIN_ALTERED_LOCK))
 		return;
 	pin_for_each_pool(pool) {

@@ -17,8 +17,6 @@
 
 enum { PROGRAMS_SHARE = 4 };
 
-atomic_bool pin_is_all_locked;
-
 static size_t resource_limit(void)
 {
 	struct rlimit limit;

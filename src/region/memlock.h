@@ -24,7 +24,4 @@ bool pin_memlock(char *base, size_t size, struct pin_error *error);
 /* For pages that a driver pins without locking them: a downgrade, unless the user is strict. */
 bool pin_memlock_accept_unlocked(const struct pin_error *error);
 
-/* The program has called mlockall, so what is locked is not ours to unlock. */
-extern atomic_bool pin_is_all_locked;
-
 #endif

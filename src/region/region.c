@@ -12,6 +12,7 @@
 
 struct pin_lock pin_regions_lock = { .rank = PIN_RANK_REGIONS };
 atomic_bool pin_is_heap_requested;
+bool pin_is_all_locked;
 
 struct pin_ranges pin_regions;
 static struct pin_region_totals totals PIN_UNDER_REGIONS;
@@ -283,7 +284,7 @@ bool pin_region_retreat(struct pin_region *region, size_t ready)
 	PIN_GUARD(&pin_regions_lock);
 	size_t bytes = region->ready - ready;
 	bool retreats = region->method == PIN_METHOD_MLOCK && region->is_locked && !region->held &&
-			!pin_load(&pin_is_all_locked) && !region->queue &&
+			!pin_is_all_locked && !region->queue &&
 			!pin_targets_for(region->placement->kind) &&
 			pin_placement_unit(region->placement) == pin_page_size() &&
 			pin_sys_unlock(region->base + ready, bytes) == 0;

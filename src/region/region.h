@@ -112,6 +112,9 @@ struct pin_region_totals {
 /* Whether the program has asked for malloc's heap to be registered. */
 extern atomic_bool pin_is_heap_requested;
 
+/* The program has called mlockall, so what is locked is not ours to unlock. */
+extern bool pin_is_all_locked PIN_UNDER_REGIONS;
+
 /* The slots of the active targets that are to know regions of this kind. */
 uint32_t pin_targets_for(enum pin_kind kind);
 

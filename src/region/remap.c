@@ -64,7 +64,7 @@ static void set_charge(struct pin_region *region, size_t charged)
 static void set_pinning(struct pin_region *region, bool is_locked, bool is_disowned)
 {
 	PIN_GUARD(&pin_regions_lock);
-	if (region->is_locked && !is_locked && !pin_load(&pin_is_all_locked))
+	if (region->is_locked && !is_locked && !pin_is_all_locked)
 		pin_sys_unlock(region->base, region->size);
 	region->is_locked = is_locked;
 	region->is_disowned = is_disowned;

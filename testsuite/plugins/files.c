@@ -352,6 +352,27 @@ START_TEST(a_starting_plugin_may_allocate_before_the_default_device_exists)
 }
 END_TEST
 
+static void *allocate_a_block(void *unused)
+{
+	(void)unused;
+	return must_alloc(100, NULL);
+}
+
+START_TEST(threads_that_ask_together_start_a_file_once)
+{
+	pthread_t threads[4];
+
+	fill_file("one", &one, TOY_PROVIDES);
+	use_plugins("one");
+	one.start.delay_us = 100000;
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		threads[i] = start_thread(allocate_a_block, NULL);
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		ck_assert(toy_covers(&one, join_thread(threads[i]), 100));
+	ck_assert_int_eq(one.start.calls, 1);
+}
+END_TEST
+
 START_TEST(a_file_that_waits_for_the_program_is_joined_by_a_new_region)
 {
 	struct pin_plugin *descriptor = fill_file("one", &one, TOY_REGISTERS);
@@ -395,5 +416,6 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, two_plugins_that_only_allocate_are_a_conflict);
 	tcase_add_test(tests, without_a_path_a_missing_plugin_is_named_in_the_installed_folder);
 	tcase_add_test(tests, a_starting_plugin_may_allocate_before_the_default_device_exists);
+	tcase_add_test(tests, threads_that_ask_together_start_a_file_once);
 	tcase_add_test(tests, a_file_that_waits_for_the_program_is_joined_by_a_new_region);
 }

@@ -4,6 +4,7 @@
 #include "api/frontend.h"
 #include "blocks.h"
 #include "devices.h"
+#include "kernel.h"
 #include "libc.h"
 #include "plan.h"
 #include "races.h"
@@ -267,6 +268,8 @@ static void end_registrations(struct worker *worker)
 
 /* The program's own calls on its pages */
 
+static bool has_unlocked_everything;
+
 static void change_pages(struct worker *worker)
 {
 	const struct block *block = any_slot(worker);
@@ -277,16 +280,20 @@ static void change_pages(struct worker *worker)
 		return;
 	char *inside = pin_align_up(block->base + page, page);
 
-	if (roll(2))
+	if (roll(2)) {
 		tested_madvise(inside, page, roll(2) ? MADV_DONTNEED : MADV_DONTDUMP);
-	else if (tested_mlock(inside, page) == 0)
+	} else if (tested_mlock(inside, page) == 0) {
+		sleep_while(&(uint32_t){ 0 }, 0, simulated_now() + roll(100 * PIN_MICROSECOND));
+		expect(kernel_has_locked(inside, page) || has_unlocked_everything);
 		tested_munlock(inside, page);
+	}
 }
 
 static void unlock_everything(struct worker *worker)
 {
 	(void)worker;
 	allow_lost_pins();
+	has_unlocked_everything = true;
 	expect(tested_munlockall() == 0);
 }
 
