@@ -15,7 +15,8 @@
  * threads, which we cannot see and so cannot rank.  Every other wait ends by an event alone. */
 
 /* A plugin's start may wait for a thread that asks us for memory, which mlock then serves.  A
- * driver that pins for a pool may load a library, while a constructor waits for that pool. */
+ * driver that pins for a pool may load a library, while a constructor waits for that pool or for
+ * the end of a shortage. */
 #define PIN_WAIT_FOR_CALLING_PLUGIN (2 * PIN_SECOND)
 
 /* A driver may load a library as it starts, while the waiter is in a constructor. */
@@ -24,7 +25,8 @@
 /* A process that has claimed room may have been stopped.  This counts from its last progress. */
 #define PIN_WAIT_FOR_CLAIM (2 * PIN_SECOND)
 
-/* The helper may need a lock of a driver that is calling malloc, fork or exit. */
+/* The helper, or a thread that pins or has a shortage, may need a lock of a driver that is calling
+ * malloc, fork or exit. */
 #define PIN_WAIT_IN_MALLOC (100 * PIN_MILLISECOND)
 #define PIN_WAIT_IN_FORK_OR_EXIT (500 * PIN_MILLISECOND)
 
