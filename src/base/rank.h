@@ -24,7 +24,6 @@ enum pin_rank {
 
 	/* Our locks, in the order in which fork takes them. */
 	PIN_RANK_ALLOCATORS,
-	PIN_RANK_RETIREMENT,
 	PIN_RANK_THREAD_LIST,
 	PIN_RANK_THREAD,
 	PIN_RANK_POOL_TABLE,

@@ -36,7 +36,7 @@ static const struct module {
 	void (*act)(enum pin_fork_phase);
 } modules[] = {
 	{ &pin_allocators_lock, pin_helper_fork },
-	{ &pin_retirement_lock, pin_caller_ranges_fork },
+	{ NULL, pin_caller_ranges_fork },
 	{ NULL, pin_shortage_fork },
 	{ NULL, pin_caches_fork },
 	{ NULL, pin_pools_fork },

@@ -7,28 +7,22 @@
 #include "heap/validate.h"
 #include "region/backlog.h"
 
-struct pin_lock pin_retirement_lock = { .rank = PIN_RANK_RETIREMENT };
-static _Atomic uint64_t spoiled_and_retired; /* written under the lock */
+static _Atomic uint64_t spoiled_and_retired;
 
-/* The bypass keeps stale blocks from moving to a cache that has already been emptied.  Without the
- * lock, one thread would end it while another still needs it. */
-static void bypass_caches(bool is_on) PIN_REQUIRES(pin_retirement_lock)
-{
-	pin_caches_bypass(is_on);
-}
-
+/* Several threads may do this at once, as each does all of it.  If the last to finish stores an old
+ * count, it is only done once more.  The bypass keeps stale blocks from moving to a cache that has
+ * already been emptied. */
 void pin_retire_spoiled(void)
 {
-	PIN_GUARD(&pin_retirement_lock);
 	uint64_t spoiled = pin_regions_spoiled();
 
-	bypass_caches(true);
+	pin_caches_begin_bypass();
 	pin_for_each_pool(pool) {
 		pin_pool_retire_spoiled(pool);
 		pin_centrals_withdraw(pool);
 	}
 	pin_empty_caches();
-	bypass_caches(false);
+	pin_caches_end_bypass();
 	atomic_store(&spoiled_and_retired, spoiled);
 }
 

@@ -16,6 +16,4 @@ void pin_recover(void);
  * `may_call_drivers`, the drivers have let go of them when it returns. */
 size_t pin_reclaim(bool ends_reservations, bool may_call_drivers);
 
-extern struct pin_lock pin_retirement_lock;
-
 #endif
