@@ -18,7 +18,7 @@ extern "C" {
 
 #define PIN_VERSION_MAJOR 0
 #define PIN_VERSION_MINOR 2
-#define PIN_VERSION_PATCH 0
+#define PIN_VERSION_PATCH 1
 
 /* Plugins that can be in use at once. */
 #define PIN_MAX_PLUGINS 16

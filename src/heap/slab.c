@@ -160,7 +160,7 @@ void *pin_slabs_take(struct pin_pool *pool, struct pin_want *want, size_t looks)
 {
 	unsigned int size_class = pin_class_of(want->slab_of);
 	struct pin_central *central = &pool->centrals[size_class];
-	struct pin_slot slot;
+	struct pin_slot slot = { 0 };
 
 	PIN_GUARD(pin_central_lock(central));
 	if (take(central, size_class, &slot, 1) > 0)

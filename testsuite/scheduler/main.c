@@ -32,9 +32,11 @@ static uint64_t number_in(const char *text)
 /* After the core's constructor and before the malloc replacement's, which keeps this pool. */
 static __attribute__((constructor(102))) void set_up_machine(void)
 {
-	if (!getenv(SEED_VARIABLE))
+	const char *seed = getenv(SEED_VARIABLE);
+
+	if (!seed)
 		return;
-	choose_plan(number_in(getenv(SEED_VARIABLE)));
+	choose_plan(number_in(seed));
 	kernel_configure(plan.memlock_limit, plan.has_membarrier);
 	if (plan.is_on_use)
 		expect(pin_malloc_set_up(PIN_KIND_ON_USE));

@@ -30,8 +30,8 @@ static struct thread {
 	uint32_t has_ended;
 
 	/* While it sleeps. */
-	const uint32_t *word;
 	uint32_t value;
+	const uint32_t *word;
 	uint64_t deadline;
 } threads[MOST_THREADS];
 
