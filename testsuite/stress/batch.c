@@ -5,9 +5,19 @@
  * threads too little time inside the allocator to meet there. */
 #include "batch.h"
 
+#include "api/frontend.h"
+
 #include <inttypes.h>
 
 #define WORDS_BETWEEN_STAMPS (4 * KIB / sizeof(uint64_t))
+
+static bool is_for_malloc;
+
+void batch_use_mallocs_heap(void)
+{
+	ck_assert(pin_malloc_set_up(PIN_KIND_MALLOC));
+	is_for_malloc = true;
+}
 
 static size_t last_word(const struct stamped_block *block)
 {
@@ -39,11 +49,12 @@ bool batch_add(struct batch *batch, struct member *member, size_t size)
 {
 	ck_require(batch->count < BATCH_MOST, "the batch is full");
 	crew_checkpoint();
-	uint64_t *words = pin_alloc(size, NULL);
+	uint64_t *words = is_for_malloc ? pin_malloc_take(size, 0, PIN_LEAST_ALIGNMENT, 0)
+					: pin_alloc(size, NULL);
 
 	if (!words) {
-		ck_require(member->may_be_refused && errno == ENOMEM, "%zu bytes were refused: %s",
-			   size, pin_last_error());
+		ck_require(member->may_be_refused && (is_for_malloc || errno == ENOMEM),
+			   "%zu bytes were refused: %s", size, pin_last_error());
 		member->refused++;
 		return false;
 	}
@@ -89,6 +100,6 @@ void batch_shrink(struct batch *batch, size_t kept)
 
 		check_stamps(block);
 		crew_checkpoint();
-		pin_free(block->words);
+		(is_for_malloc ? pin_malloc_free : pin_free)(block->words);
 	}
 }

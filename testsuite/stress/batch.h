@@ -16,6 +16,9 @@ struct batch {
 	} blocks[BATCH_MOST];
 };
 
+/* From now on, blocks come from the heap that the malloc replacement uses. */
+void batch_use_mallocs_heap(void);
+
 /* Adds a block whose size is a multiple of 16.  A refusal fails the test, unless the member
  * expects refusals; then it gives false. */
 bool batch_add(struct batch *batch, struct member *member, size_t size);

@@ -1,4 +1,6 @@
 /* bursts.c - allocate more than any cache holds, and free it all again. */
+#include "heap/cache.h"
+#include "heap/pool.h"
 #include "steps.h"
 
 enum { LEAST_DEPTH = 200, USUAL_MOST_DEPTH = 500, LARGE_DEPTH = 300 };
@@ -6,8 +8,12 @@ enum { LEAST_DEPTH = 200, USUAL_MOST_DEPTH = 500, LARGE_DEPTH = 300 };
 /* Only small blocks have stacks that grow to thousands of slots. */
 #define DEEPEST_UP_TO ((size_t)256)
 
-/* More than a thread's stash holds. */
+/* What a thread's stash holds, and more than that. */
+#define STASH_BYTES (16 * MIB)
 #define LARGE_BURST_BYTES (20 * MIB)
+
+/* Enough live memory to earn every member a full stash. */
+#define VAST_BYTES (64 * MIB)
 
 static struct batch batches[CREW_SIZE];
 
@@ -63,6 +69,33 @@ bool large_burst(struct member *member)
 	batch_reorder(batch, member);
 	batch_shrink(batch, batch->count / 2);
 	add_large_blocks(batch, member, largest);
+	batch_shrink(batch, 0);
+	return true;
+}
+
+/* A stash opens when its thread meets another at the pool's lock.  With few cores that is too rare
+ * for all of them to be open at once, so act as if it had happened. */
+static void open_stash(void)
+{
+	crew_checkpoint();
+	pin_cache_open_stash(pin_pool_at(PIN_POOL_FIRST));
+}
+
+bool fill_stashes(struct member *member)
+{
+	struct batch *batch = &batches[member->index];
+
+	/* A thread has no cache before its first small request. */
+	batch_add(batch, member, PIN_LEAST_ALIGNMENT);
+	if (member->index == 0)
+		batch_add(batch, member, VAST_BYTES);
+	size_t kept = batch->count;
+
+	for (int round = 0; round < (has_sanitizer() ? 5 : 100); round++) {
+		batch_add_many(batch, member, 2 * MIB, STASH_BYTES / (2 * MIB));
+		open_stash();
+		batch_shrink(batch, kept);
+	}
 	batch_shrink(batch, 0);
 	return true;
 }

@@ -14,7 +14,8 @@
 
 #define FALL_BACK "allocator=fallback=default_mem_fb"
 
-enum { STEPS_PER_TRIM = 32, STEPS_PER_DEVICE = 4, USUAL_SECONDS = 3, TIMEOUT_SECONDS = 120 };
+enum { STEPS_PER_TRIM = 32, STEPS_PER_DEVICE = 4, STEPS_PER_RESERVATION = 8 };
+enum { USUAL_SECONDS = 3, TIMEOUT_SECONDS = 120 };
 
 static struct toy device;
 
@@ -43,6 +44,26 @@ static bool any_step_or_new_device(struct member *member)
 	return any_step(member);
 }
 
+/* A reservation that meets the budget has a last try of its own, and may be refused. */
+static bool any_step_or_reserve(struct member *member)
+{
+	if (roll(member, STEPS_PER_RESERVATION) == 0) {
+		int error = pin_reserve(MIB, NULL);
+
+		ck_require(error == 0 || error == ENOMEM, "pin_reserve: %s", pin_last_error());
+	}
+	return any_step(member);
+}
+
+/* malloc leaves the registration of its regions to others. */
+static bool any_step_then_register(struct member *member)
+{
+	bool has_worked = any_step(member);
+
+	assert_ok(pin_wait_registered());
+	return has_worked;
+}
+
 static const struct load {
 	const char *name;
 	step_function *step;
@@ -50,9 +71,11 @@ static const struct load {
 	size_t budget;        /* 0 for the default */
 	int least_steps;      /* for each thread, however slow the machine */
 	bool is_refused;      /* at times */
+	bool is_for_malloc;
 } loads[] = {
 	{ "small bursts", small_burst, .least_steps = PIN_CLASS_COUNT },
 	{ "large bursts", large_burst, .least_steps = 6 },
+	{ "full stashes", fill_stashes, .least_steps = 2 },
 	{ "held bursts", held_burst, .least_steps = 6 },
 	{ "producers and consumers", produce_or_consume, .least_steps = PIN_CLASS_COUNT },
 	{ "short threads", run_short_thread, .least_steps = 6 },
@@ -60,10 +83,12 @@ static const struct load {
 	{ "all, with a cap on idle memory", any_step, "cache_max=8M", .least_steps = 6 },
 	{ "all, while the device is replaced", any_step_or_new_device, FALL_BACK,
 	  .least_steps = 6 },
-	{ "all, under a tight budget", any_step, .budget = 6 * MIB, .least_steps = 6,
+	{ "all, under a tight budget", any_step_or_reserve, .budget = 6 * MIB, .least_steps = 6,
 	  .is_refused = true },
 	{ "all, under a tiny budget", any_step, .budget = 256 * KIB, .least_steps = 6,
 	  .is_refused = true },
+	{ "all, as malloc under a tight budget", any_step_then_register, .budget = 6 * MIB,
+	  .least_steps = 6, .is_refused = true, .is_for_malloc = true },
 	{ "all, falling back on pageable memory", any_step, FALL_BACK, .budget = 6 * MIB,
 	  .least_steps = 1 },
 };
@@ -105,6 +130,8 @@ static void configure(void)
 		assert_ok(pin_configure(budget));
 	if (load->settings)
 		assert_ok(pin_configure(load->settings));
+	if (load->is_for_malloc)
+		batch_use_mallocs_heap();
 }
 
 static void run_load(const char *provider)

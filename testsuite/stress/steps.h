@@ -13,6 +13,10 @@ step_function large_burst;
 /* A burst of blocks with holds, which reach the caches from whichever thread polls them. */
 step_function held_burst;
 
+/* Reuse as many large blocks as a stash holds.  The first member has a vast block during each of
+ * its steps, so that the stashes' quotas rise with the live memory and are called in with it. */
+step_function fill_stashes;
+
 /* Half of the members only allocate, and the others only free. */
 step_function produce_or_consume;
 void free_undelivered_blocks(void);
