@@ -90,6 +90,38 @@ static void wait_under_a_lock(void *unused)
 	pin_wait_while(&word, 0, 0);
 }
 
+static void unlock_twice(void *unused)
+{
+	(void)unused;
+	pin_lock(&pin_regions_lock);
+	pin_unlock(&pin_regions_lock);
+	pin_unlock(&pin_regions_lock);
+}
+
+static void *take_lock(void *lock)
+{
+	pin_lock(lock);
+	return NULL;
+}
+
+/* This thread has a lock of the same rank, so only the record of the owner can tell them apart. */
+static void unlock_for_another_thread(void *unused)
+{
+	static struct pin_lock ours = { .rank = PIN_RANK_POOL };
+	static struct pin_lock theirs = { .rank = PIN_RANK_POOL };
+
+	(void)unused;
+	join_thread(start_thread(take_lock, &theirs));
+	pin_lock(&ours);
+	pin_unlock(&theirs);
+}
+
+START_TEST(only_its_owner_may_release_a_lock)
+{
+	assert_aborts(_i ? unlock_for_another_thread : unlock_twice, NULL, "pin_is_this_thread");
+}
+END_TEST
+
 START_TEST(a_broken_invariant_is_caught)
 {
 	static void (*const faults[])(void *) = { stretch_an_extent, lose_count_of_a_user,
@@ -105,6 +137,8 @@ void add_tests(Suite *suite)
 
 	tcase_add_test(tests, the_index_finds_exactly_what_overlaps);
 	tcase_add_loop_test(tests, the_index_stays_shallow_for_ranges_in_order, 0, 2);
-	if (runs_if(PIN_DEBUG, "breaking invariants", "--enable-debug"))
-		tcase_add_loop_test(tests, a_broken_invariant_is_caught, 0, 4);
+	if (!runs_if(PIN_DEBUG, "breaking invariants", "--enable-debug"))
+		return;
+	tcase_add_loop_test(tests, a_broken_invariant_is_caught, 0, 4);
+	tcase_add_loop_test(tests, only_its_owner_may_release_a_lock, 0, 2);
 }
