@@ -353,8 +353,17 @@ static void older_handler(void)
 		abort();
 }
 
+static void (*act_under_every_lock)(void);
+
+static void older_prepare_handler(void)
+{
+	if (act_under_every_lock)
+		act_under_every_lock();
+}
+
 static void install_older_handler(void)
 {
+	pthread_atfork(older_prepare_handler, NULL, NULL);
 	pthread_atfork(older_handler, older_handler, older_handler);
 }
 
@@ -379,6 +388,73 @@ START_TEST(a_handler_older_than_ours_may_free_and_allocate)
 }
 END_TEST
 
+static pin_allocator_t *of_another_pool;
+
+/* A placement that nothing has used yet gets a pool of its own. */
+static void add_pool(void)
+{
+	if (!of_another_pool)
+		of_another_pool = NEW_ALLOCATOR({ PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_OFF });
+}
+
+static void use_another_pool(void)
+{
+	add_pool();
+	pin_free(must_alloc(100, of_another_pool));
+}
+
+static char *held_block;
+
+/* This enrols the thread, and unlike other calls does not go on to take the thread's lock. */
+static void free_held_block(void)
+{
+	pin_free(held_block);
+}
+
+static void use_both_pools(void *unused)
+{
+	(void)unused;
+	use_small_blocks();
+	use_another_pool();
+	pin_trim();
+}
+
+static void *fork_as_first_call(void *unused)
+{
+	in_child(use_both_pools, NULL);
+	use_both_pools(NULL);
+	return unused;
+}
+
+static void *leave_a_spare_record(void *unused)
+{
+	use_small_blocks();
+	return unused;
+}
+
+/* Our handlers release every lock after the fork, also those of a pool or a thread that was not
+ * there before it.  A debug build checks that they own each. */
+START_TEST(a_handler_older_than_ours_may_add_a_pool_or_a_thread)
+{
+	static void (*const actions[])(void) = { add_pool, use_another_pool, use_small_blocks,
+						 free_held_block };
+	static atomic_bool done;
+
+	held_block = must_alloc(100, NULL);
+	assert_ok(pin_hold(held_block, flag_is_set, &done));
+	if (_i % 2)
+		join_thread(start_thread(leave_a_spare_record, NULL));
+	act_under_every_lock = actions[_i / 2];
+	join_thread(start_thread(fork_as_first_call, NULL));
+	if (act_under_every_lock != free_held_block)
+		free_held_block();
+	act_under_every_lock = NULL;
+	done = true;
+	assert_ok(pin_wait_holds());
+	assert_nothing_left();
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(8 * MIB, "fork"))
@@ -398,6 +474,7 @@ void add_tests(Suite *suite)
 	/* The first forks of each round race with the start of the library. */
 	tcase_add_loop_test(tcase, fork_while_threads_allocate_never_hangs, 0, 5);
 	tcase_add_loop_test(tcase, fork_handlers_of_the_program_may_allocate, 0, 2);
+	tcase_add_loop_test(tcase, a_handler_older_than_ours_may_add_a_pool_or_a_thread, 0, 8);
 	if (!runs_if(kernel_wipes_on_fork(), "forks that our handler is late for",
 		     "MADV_WIPEONFORK"))
 		return;
