@@ -27,6 +27,8 @@ complains "the budget is 2 MiB" "stay pageable"
 FAKE_CUDA_MAX_PINNED=1000 ends 0 "${on_use[@]}" "$client" refused
 complains "cuMemHostRegister: error 2"
 PINALLOC_CACHE_MAX=5M ends 0 "${on_use[@]}" --max 5M "$client" idle_gives_way
+ends 0 "${on_use[@]}" --max 5M --stats "$client" retried_unregistration_refunds
+reports "pinned 0 B"
 FAKE_CUDA_MAX_PINNED=5000000 ends 0 "${on_use[@]}" "$client" program_comes_first
 PINALLOC_DECAY=20ms ends 0 "${on_use[@]}" "$client" decays
 PINALLOC_DECAY=50ms ends 0 "${on_use[@]}" "$client" stage_decays

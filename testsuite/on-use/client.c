@@ -420,6 +420,26 @@ static void end_is_seen_at_once(void)
 	MUST(fake->covers(memory, SIZE) && fake->covers(block, SIZE));
 }
 
+/* The budget has room for only one of the blocks, so each shows that the one before it is no longer
+ * charged. */
+static void retried_unregistration_refunds(void)
+{
+	size_t (*trim)(void) = dlsym(RTLD_DEFAULT, "pin_trim");
+
+	MUST(trim);
+	for (int round = 0; round < 3; round++) {
+		char *block = copied(2);
+		uint64_t failures = fake->failures();
+
+		MUST(fake->covers(block, SIZE));
+		fake->fail_nth("cuMemHostUnregister", 1, 0);
+		CU(cuCtxDestroy_v2(context));
+		MUST(fake->failures() == failures + 1);
+		open_context();
+		trim();
+	}
+}
+
 /* Each thread ends the registration of the block that the others are copying. */
 static void *copy_and_meddle(void *block)
 {
@@ -511,6 +531,7 @@ int main(int argc, char **argv)
 			  NAMED(pool_saves_allocations),
 			  NAMED(pooled_free_waits),
 			  NAMED(end_is_seen_at_once),
+			  NAMED(retried_unregistration_refunds),
 			  NAMED(threads_share_a_block),
 			  NAMED(stands_down) };
 
