@@ -1,6 +1,7 @@
 /* budget.c - PINALLOC_MAX, PINALLOC_CACHE_MAX and the memory that is really there. */
 #include "support/plugin-helpers.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 static const size_t sizes[] = { 256, 5000, 100 * KIB, 700 * KIB };
@@ -106,6 +107,42 @@ START_TEST(racing_threads_cannot_overdraw_the_budget)
 	ck_assert_uint_le(locked_bytes(), 5 * MIB);
 	ck_assert_uint_ge(locked_bytes(), 4 * MIB);
 	ck_assert_uint_eq(current_stats().pinned_bytes, locked_bytes());
+}
+END_TEST
+
+static pthread_barrier_t start_line;
+
+static void *use_one_small_block_at_a_time(void *index)
+{
+	uint64_t seed = (uintptr_t)index;
+
+	pthread_barrier_wait(&start_line);
+	for (int round = has_sanitizer() ? 50 : 1000; round > 0; round--) {
+		char *block = must_alloc(random_size(&seed, 32 * KIB), NULL);
+
+		if (round % 16 == 0)
+			sched_yield();
+		pin_free(block);
+	}
+	return NULL;
+}
+
+/* At most 3.2 MiB is live, but the caches would take many times the limit.  So requests keep
+ * running into it, while the other threads refill the caches that have just been emptied. */
+START_TEST(the_caches_of_a_crowd_get_no_request_refused)
+{
+	pthread_t threads[100];
+
+	if (_i)
+		setenv("PINALLOC_MAX", "8M", 1);
+	else
+		limit_memlock(8 * MIB);
+	pthread_barrier_init(&start_line, NULL, COUNT_OF(threads));
+	for (uintptr_t i = 0; i < COUNT_OF(threads); i++)
+		threads[i] = start_thread(use_one_small_block_at_a_time, (void *)i);
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		join_thread(threads[i]);
+	assert_nothing_left();
 }
 END_TEST
 
@@ -226,6 +263,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, held_blocks_count_against_the_budget);
 	tcase_add_test(tcase, registered_ranges_count_against_the_budget);
 	tcase_add_test(tcase, racing_threads_cannot_overdraw_the_budget);
+	tcase_add_loop_test(tcase, the_caches_of_a_crowd_get_no_request_refused, 0, 2);
 	tcase_add_test(tcase, more_than_the_machine_has_fails_untouched);
 	tcase_add_test(tcase, request_past_the_memlock_limit_fails_untouched);
 	tcase_add_loop_test(tcase, cache_max_holds_when_the_last_free_returns, 0,

@@ -4,6 +4,9 @@
 #include "heap/block.h"
 #include "heap/cache.h"
 #include "support/helpers.h"
+#include "support/toy-plugin.h"
+
+#include <sched.h>
 
 enum { SWING = 1600 };
 
@@ -214,6 +217,139 @@ START_TEST(a_stash_stays_within_its_bounds)
 }
 END_TEST
 
+/* What all stashes together may keep when nothing is live. */
+#define BASIC_QUOTAS (32 * MIB)
+
+static struct idle_thread workers[12];
+
+/* The toy touches no page, and no memlock limit binds it.  Decay would empty every stash, and a
+ * thread that has to grow the pool empties its own. */
+static void prepare_for_workers(void)
+{
+	static struct toy toy;
+
+	assert_ok(pin_configure("max=1G"));
+	assert_ok(pin_configure("decay=off"));
+	assert_ok(pin_configure("method=register"));
+	assert_ok(toy_attach(&toy, "toy", TOY_PROVIDES | TOY_ONLY_COUNTS));
+	assert_ok(pin_reserve(256 * MIB, NULL));
+}
+
+/* One buffer at a time, each too large for those before it.  A stash could keep all 10 MiB. */
+static void use_growing_buffers(void)
+{
+	open_stash();
+	for (size_t size = MIB; size <= 4 * MIB; size += MIB)
+		pin_free(must_alloc(size, NULL));
+}
+
+static void start_workers(void)
+{
+	for (int i = 0; i < COUNT_OF(workers); i++)
+		start_idle_thread(&workers[i], use_growing_buffers);
+}
+
+static void end_workers(void)
+{
+	for (int i = 0; i < COUNT_OF(workers); i++)
+		end_idle_thread(&workers[i]);
+}
+
+START_TEST(all_stashes_together_stay_in_proportion_to_what_is_live)
+{
+	size_t live = (size_t)_i * 24 * MIB;
+
+	prepare_for_workers();
+	void *block = live ? must_alloc(live, NULL) : NULL;
+
+	start_workers();
+	ck_assert_uint_le(pin_cached_bytes(NULL), BASIC_QUOTAS + live);
+	ck_assert_uint_ge(pin_cached_bytes(NULL), BASIC_QUOTAS + live - PIN_STASHED_MOST);
+	end_workers();
+	pin_free(block);
+	assert_nothing_left();
+}
+END_TEST
+
+START_TEST(stashes_are_called_in_when_the_live_memory_is_freed)
+{
+	prepare_for_workers();
+	void *block = must_alloc(128 * MIB, NULL);
+
+	start_workers();
+	ck_assert_uint_gt(pin_cached_bytes(NULL), 2 * BASIC_QUOTAS);
+	pin_free(block);
+	ck_assert_uint_le(pin_cached_bytes(NULL), BASIC_QUOTAS);
+	end_workers();
+}
+END_TEST
+
+/* More threads come and go than the quotas would serve at once. */
+START_TEST(a_thread_that_exits_gives_its_quota_back)
+{
+	prepare_for_workers();
+	for (int i = 0; i < COUNT_OF(workers); i++) {
+		start_idle_thread(&workers[i], use_growing_buffers);
+		ck_assert_uint_eq(pin_cached_bytes(NULL), 10 * MIB);
+		end_idle_thread(&workers[i]);
+	}
+}
+END_TEST
+
+static struct shared_buffer {
+	pthread_mutex_t lock;
+	void *block;
+} shared_buffers[16];
+
+static void refill_or_free(struct shared_buffer *buffer, bool may_free)
+{
+	pthread_mutex_lock(&buffer->lock);
+	if (!buffer->block) {
+		buffer->block = must_alloc(MIB, NULL);
+	} else if (may_free) {
+		pin_cache_open_stash(pool_of(buffer->block));
+		pin_free(buffer->block);
+		buffer->block = NULL;
+	}
+	pthread_mutex_unlock(&buffer->lock);
+}
+
+static void *share_buffers(void *index)
+{
+	uint64_t seed = (uintptr_t)index;
+
+	pin_free(must_alloc(16, NULL));
+	for (int round = 2000; round > 0; round--) {
+		refill_or_free(&shared_buffers[next_random(&seed) % COUNT_OF(shared_buffers)],
+			       next_random(&seed) % 4 == 0);
+		sched_yield();
+	}
+	return NULL;
+}
+
+/* A thread that frees more than it allocates stashes blocks which the others then lack.  While one
+ * of those calls the stashes in and tries again, the rest must not take what it has found. */
+START_TEST(sixteen_shared_blocks_always_fit_in_twenty)
+{
+	static struct toy toy;
+	pthread_t threads[8];
+
+	setenv("PINALLOC_MAX", "20M", 1);
+	/* The others get to run during the try, even on one core. */
+	toy.release.delay_us = toy.unregister_range.delay_us = 500;
+	assert_ok(toy_attach(&toy, "toy", TOY_PROVIDES | TOY_ONLY_COUNTS));
+	for (int i = 0; i < COUNT_OF(shared_buffers); i++)
+		pthread_mutex_init(&shared_buffers[i].lock, NULL);
+	for (uintptr_t i = 0; i < COUNT_OF(threads); i++)
+		threads[i] = start_thread(share_buffers, (void *)i);
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		join_thread(threads[i]);
+	for (int i = 0; i < COUNT_OF(shared_buffers); i++)
+		pin_free(shared_buffers[i].block);
+	assert_nothing_left();
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(8 * MIB, "caches") ||
@@ -231,6 +367,10 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, trim_reaches_a_sleeping_threads_stash);
 	tcase_add_test(tcase, decay_calls_in_a_sleeping_threads_stash);
 	tcase_add_test(tcase, malloc_calls_in_a_stash_before_it_gives_up);
+	tcase_add_loop_test(tcase, all_stashes_together_stay_in_proportion_to_what_is_live, 0, 2);
+	tcase_add_test(tcase, stashes_are_called_in_when_the_live_memory_is_freed);
+	tcase_add_test(tcase, a_thread_that_exits_gives_its_quota_back);
+	tcase_add_test(tcase, sixteen_shared_blocks_always_fit_in_twenty);
 	if (can_lock(64 * MIB, "a vast region"))
 		tcase_add_test(tcase, no_block_of_a_vast_region_is_stashed);
 	tcase_add_loop_test(tcase, a_stash_stays_within_its_bounds, 0,
