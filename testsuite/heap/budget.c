@@ -117,7 +117,7 @@ static void *use_one_small_block_at_a_time(void *index)
 	uint64_t seed = (uintptr_t)index;
 
 	pthread_barrier_wait(&start_line);
-	for (int round = has_sanitizer() ? 50 : 1000; round > 0; round--) {
+	for (int round = has_sanitizer() ? 50 : 4000; round > 0; round--) {
 		char *block = must_alloc(random_size(&seed, 32 * KIB), NULL);
 
 		if (round % 16 == 0)

@@ -319,7 +319,7 @@ static void *share_buffers(void *index)
 	uint64_t seed = (uintptr_t)index;
 
 	pin_free(must_alloc(16, NULL));
-	for (int round = 2000; round > 0; round--) {
+	for (int round = 3000; round > 0; round--) {
 		refill_or_free(&shared_buffers[next_random(&seed) % COUNT_OF(shared_buffers)],
 			       next_random(&seed) % 4 == 0);
 		sched_yield();
