@@ -100,8 +100,9 @@ bool pin_pool_grant_quota(struct pin_pool *pool, size_t bytes)
 bool pin_pool_has_excess_quotas(const struct pin_pool *pool)
 {
 	size_t quotas = pin_load(&pool->stash_quotas);
+	size_t most = most_quotas(pool, quotas);
 
-	return quotas > 2 * most_quotas(pool, quotas);
+	return quotas > most + most / 3;
 }
 
 static inline void count_taken(struct pin_pool *pool, struct pin_extent *extent)

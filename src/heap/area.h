@@ -38,7 +38,7 @@ void pin_pool_give(struct pin_extent *extent, size_t count);
 bool pin_pool_resize(struct pin_extent *extent, size_t size);
 
 /* The quotas of a pool's stashes may add up to a fixed amount, and as much again as is in use.  The
- * second says whether so much has been freed since that they are twice that. */
+ * second says whether so much has been freed since that they are a third over that. */
 bool pin_pool_grant_quota(struct pin_pool *pool, size_t bytes);
 bool pin_pool_has_excess_quotas(const struct pin_pool *pool);
 
