@@ -46,7 +46,8 @@ static void reclaim_and_add(void *arg)
 {
 	struct addition *addition = arg;
 
-	pin_reclaim(false, true);
+	pin_reclaim_all_begin(true);
+	pin_reclaim_all_end(true);
 	addition->is_done = pin_caller_range_add(addition->start, addition->size,
 						 addition->is_pinned, addition->error);
 }
@@ -63,10 +64,10 @@ static bool add(char *start, size_t size, struct pin_error *error)
 	pin_backlog_settle_range(start, size);
 	if (!classify(start, size, &is_pinned, error))
 		return false;
-	uint32_t ranks = pin_pinning_begin(PIN_WAIT_FOR_CALLING_PLUGIN);
+	struct pin_pinning pinning = pin_pinning_begin(PIN_WAIT_FOR_CALLING_PLUGIN);
 	bool is_added = pin_caller_range_add(start, size, is_pinned, error);
 
-	pin_pinning_end(ranks);
+	pin_pinning_end(pinning);
 	if (is_added || error->code != ENOMEM)
 		return is_added;
 	struct addition addition = { start, size, is_pinned, error, false };

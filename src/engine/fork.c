@@ -16,6 +16,7 @@
 #include "engine/shortage.h"
 #include "heap/alteration.h"
 #include "heap/cache.h"
+#include "heap/sweep.h"
 #include "region/backlog.h"
 #include "region/caller-range.h"
 #include "target/start.h"
@@ -37,11 +38,12 @@ static const struct module {
 } modules[] = {
 	{ &pin_allocators_lock, pin_helper_fork },
 	{ NULL, pin_caller_ranges_fork },
-	{ NULL, pin_shortage_fork },
+	{ NULL, pin_sweep_fork },
 	{ NULL, pin_caches_fork },
 	{ NULL, pin_pools_fork },
 	{ &pin_holds_lock, pin_alterations_fork },
 	{ &pin_regions_lock, pin_backlog_fork },
+	{ NULL, pin_shortage_fork },
 	{ NULL, pin_target_fork },
 	{ &pin_meta_lock, pin_targets_start_fork },
 	{ NULL, pin_settings_fork },

@@ -124,6 +124,15 @@ static uint64_t patience_of(const struct pin_pool *pool)
 						     : PIN_WAIT_IN_MALLOC;
 }
 
+/* A pageable region, or one that is pinned only on use, takes no room from a shortage. */
+static struct pin_pinning begin_pinning(const struct pin_pool *pool)
+{
+	const struct pin_pool_policy *policy = pin_policy_of(pool);
+
+	return pin_pinning_begin(policy->is_pinned && !policy->is_pinned_on_use ? patience_of(pool)
+										: 0);
+}
+
 /* Makes the request's block of the extent, if there is one. */
 static void *block_in(struct pin_extent *extent, const struct pin_want *want,
 		      struct pin_error *error)
@@ -140,7 +149,7 @@ static void *block_in(struct pin_extent *extent, const struct pin_want *want,
 static void *pin_more(struct pin_pool *pool, struct pin_want *want, struct pin_growth growth,
 		      struct pin_error *error)
 {
-	uint32_t ranks = pin_pinning_begin(patience_of(pool));
+	struct pin_pinning pinning = begin_pinning(pool);
 	struct pin_region_order order = { .size = growth.size,
 					  .alignment = want->alignment,
 					  .reserve = growth.reserve };
@@ -155,7 +164,7 @@ static void *pin_more(struct pin_pool *pool, struct pin_want *want, struct pin_g
 		extent = add_region(pool, want, order, error);
 	void *block = block_in(extent, want, error);
 
-	pin_pinning_end(ranks);
+	pin_pinning_end(pinning);
 	return block;
 }
 
@@ -177,13 +186,11 @@ static bool is_any_region_leaving(void)
 
 /* malloc must go on at speed when it has run into a limit, so it only reclaims what is known to be
  * there, unless the alternative is to fail. */
-static void reclaim(const struct pin_pool *pool, const struct pin_error *error)
+static bool is_worth_reclaiming(const struct pin_pool *pool, const struct pin_error *error)
 {
-	const struct pin_pool_policy *policy = pin_policy_of(pool);
-
-	if (!policy->may_go_unlocked || pin_settings()->strict || pin_caches_close_stashes() ||
-	    (error->cause == PIN_CAUSE_BUDGET && pin_idle_bytes() > 0))
-		pin_reclaim(false, policy->starts_targets);
+	return !pin_policy_of(pool)->may_go_unlocked || pin_settings()->strict ||
+	       pin_caches_close_stashes() ||
+	       (error->cause == PIN_CAUSE_BUDGET && pin_idle_bytes() > 0);
 }
 
 /* malloc may call no driver, so it has the helper release what a driver has. */
@@ -192,28 +199,34 @@ static void await_all_releases(const struct pin_pool *pool, const struct pin_err
 	await_releases(pool);
 	if (!pin_policy_of(pool)->may_call_drivers && error->cause == PIN_CAUSE_BUDGET &&
 	    is_any_region_leaving())
-		pin_helper_await_round(false);
+		pin_helper_await_round(PIN_AWAIT_RELEASES);
 }
 
-/* From anywhere in the pool, or else the smallest size that serves.  The search comes before the
- * wait, so that an area which empties meanwhile is either found or released. */
-static void *make_do(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
+static void *search_everywhere(struct pin_pool *pool, struct pin_want *want)
+{
+	struct pin_want anywhere = *want;
+
+	anywhere.largest_area = SIZE_MAX;
+	void *block = pin_block_from_pool(pool, &anywhere, SIZE_MAX);
+
+	want->is_zero = anywhere.is_zero;
+	return block;
+}
+
+/* The smallest size that serves, once the releases under way have made room. */
+static void *pin_least(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
 	struct pin_want least = *want;
 	struct pin_pool_figures young = { .has_whole_blocks = pool->has_whole_blocks,
 					  .can_advance = can_advance(pool, want) };
 
 	least.largest_area = SIZE_MAX;
-	void *block = pin_block_from_pool(pool, &least, SIZE_MAX);
+	least.size = pin_want_least(want);
+	struct pin_growth growth = { least.size, pin_plan_growth(least.size, &young).reserve, 0 };
 
-	if (!block) {
-		least.size = pin_want_least(want);
-		struct pin_growth growth = { least.size,
-					     pin_plan_growth(least.size, &young).reserve, 0 };
+	await_all_releases(pool, error);
+	void *block = pin_more(pool, &least, growth, error);
 
-		await_all_releases(pool, error);
-		block = pin_more(pool, &least, growth, error);
-	}
 	want->is_zero = least.is_zero;
 	return block;
 }
@@ -227,23 +240,39 @@ struct last_try {
 	void *result;
 };
 
-static void reclaim_and_retry(void *arg)
+/* The search is part of the sweep.  So if it fails, all that the pools then have is in use, and the
+ * rest is being released. */
+static void reclaim_all_and_retry(void *arg)
 {
 	struct last_try *try = arg;
+	bool may_call_drivers = pin_policy_of(try->pool)->starts_targets;
 
-	reclaim(try->pool, try->error);
-	if (try->want) {
-		try->result = make_do(try->pool, try->want, try->error);
-		return;
-	}
-	await_all_releases(try->pool, try->error);
-	try->result = add_region(try->pool, NULL, try->order, try->error);
+	pin_reclaim_all_begin(may_call_drivers);
+	try->result = try->want ? search_everywhere(try->pool, try->want) : NULL;
+	pin_reclaim_all_end(may_call_drivers);
+	if (!try->result)
+		try->result = try->want ? pin_least(try->pool, try->want, try->error)
+					: add_region(try->pool, NULL, try->order, try->error);
 }
 
 static void *try_last(struct last_try try)
 {
-	pin_try_undisturbed(reclaim_and_retry, &try, patience_of(try.pool));
+	pin_try_undisturbed(reclaim_all_and_retry, &try, patience_of(try.pool));
 	return try.result;
+}
+
+/* A shortage slows every other thread, and as a rule the request is served without one. */
+static void *make_do(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
+{
+	bool reclaims = is_worth_reclaiming(pool, error);
+
+	if (reclaims)
+		pin_reclaim(false, pin_policy_of(pool)->starts_targets);
+	void *block = search_everywhere(pool, want) ?: pin_least(pool, want, error);
+
+	if (block || !reclaims)
+		return block;
+	return try_last((struct last_try){ .pool = pool, .want = want, .error = error });
 }
 
 /* A running driver pins past the memlock limit, and one may yet be started. */
@@ -255,7 +284,7 @@ static void *go_unlocked(struct pin_pool *pool, struct pin_want *want,
 
 	/* Before we fail or warn: the helper may not have noticed yet that a driver runs. */
 	if (!pin_targets_for(kind) && (is_strict || pin_downgrades(PIN_CAUSE_MEMLOCK) == 0))
-		pin_helper_await_round(false);
+		pin_helper_await_round(PIN_NO_ERRAND);
 	if (!(pin_targets_for(kind) & ~pin_targets_offering(PIN_OFFER_NEEDS_LOCK))) {
 		if (is_strict)
 			return NULL;
@@ -265,6 +294,7 @@ static void *go_unlocked(struct pin_pool *pool, struct pin_want *want,
 	struct pin_region_order order = { .size = pin_plan_growth(want->size, &figures).size,
 					  .alignment = want->alignment,
 					  .stay_unlocked = true };
+	struct pin_pinning pinning = begin_pinning(pool);
 	struct pin_extent *extent = add_region(pool, want, order, error);
 
 	/* The budget may have room for the request, though not for the planned step. */
@@ -272,7 +302,10 @@ static void *go_unlocked(struct pin_pool *pool, struct pin_want *want,
 		order.size = want->size;
 		extent = add_region(pool, want, order, error);
 	}
-	return block_in(extent, want, error);
+	void *block = block_in(extent, want, error);
+
+	pin_pinning_end(pinning);
+	return block;
 }
 
 static void pass_on_work(const struct pin_pool *pool)
@@ -307,7 +340,7 @@ static void *pin_or_reclaim(struct pin_pool *pool, struct pin_want *want, struct
 			block = pin_more(pool, want, growth, error);
 	}
 	if (!block)
-		block = try_last((struct last_try){ .pool = pool, .want = want, .error = error });
+		block = make_do(pool, want, error);
 	if (!block && pin_policy_of(pool)->may_go_unlocked && error->cause == PIN_CAUSE_MEMLOCK)
 		block = go_unlocked(pool, want, figures, error);
 	return block;
@@ -417,10 +450,10 @@ bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, stru
 	struct pin_region_order order = { .size = size, .alignment = alignment };
 
 	prepare_to_pin(pool, false);
-	uint32_t ranks = pin_pinning_begin(patience_of(pool));
+	struct pin_pinning pinning = begin_pinning(pool);
 	bool is_added = add_region(pool, NULL, order, error);
 
-	pin_pinning_end(ranks);
+	pin_pinning_end(pinning);
 	if (!is_added)
 		is_added =
 			try_last((struct last_try){ .pool = pool, .order = order, .error = error });

@@ -22,11 +22,11 @@ PIN_TLS bool pin_is_helper;
 _Atomic(const struct pin_guest *) pin_guest;
 
 static atomic_bool is_running;
-static _Atomic uint32_t answered;   /* the count of rings when the last finished round began */
-static atomic_bool is_overdue;      /* a waiter has given up on the round under way */
-static _Atomic uint32_t is_working; /* with `pauses`: each side writes its own, then reads */
-static _Atomic uint32_t pauses;     /* by fork, and for good by exit */
-static atomic_bool wants_holds;
+static _Atomic uint32_t answered;     /* the count of rings when the last finished round began */
+static atomic_bool is_overdue;        /* a waiter has given up on the round under way */
+static _Atomic uint32_t is_working;   /* with `pauses`: each side writes its own, then reads */
+static _Atomic uint32_t pauses;       /* by fork, and for good by exit */
+static _Atomic unsigned int errands;  /* for the next round */
 static _Atomic(const char *) watched; /* the name of a plugin */
 static PIN_TLS bool has_fresh_answer; /* of the drivers, for the fork under way */
 
@@ -95,11 +95,13 @@ static uint64_t work(uint32_t rings)
 {
 	pin_assert(pin_is_helper && pin_ranks_held == 0);
 	if (join_watched() || rings != atomic_load(&answered)) {
-		if (atomic_exchange(&wants_holds, false))
+		unsigned int asked = atomic_exchange(&errands, 0);
+
+		if (asked & PIN_COLLECT_HOLDS)
 			pin_holds_collect(true, PIN_ENDED_HOLDS);
 		work_off_backlog();
-		/* A malloc that waits for this round needs the room of others' releases too. */
-		pin_backlog_settle(PIN_WORK_RELEASE | PIN_WORK_UNMAP, true);
+		if (asked & PIN_AWAIT_RELEASES)
+			pin_backlog_settle(PIN_WORK_RELEASE | PIN_WORK_UNMAP, true);
 		atomic_store(&answered, rings);
 		pin_wake_all(&answered);
 	}
@@ -209,10 +211,9 @@ static bool ring_and_wait(uint64_t patience)
 	return true;
 }
 
-bool pin_helper_await_round(bool with_holds)
+bool pin_helper_await_round(enum pin_errand errand)
 {
-	if (with_holds)
-		atomic_store(&wants_holds, true);
+	atomic_fetch_or(&errands, errand);
 	ring_and_wait(atomic_load(&is_overdue) ? 0 : PIN_WAIT_IN_MALLOC);
 	return is_at_work();
 }

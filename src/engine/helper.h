@@ -20,9 +20,16 @@ void pin_helper_take_backlog(void);
 /* Call after starting a driver, whose exit handlers would otherwise run while the helper does. */
 void pin_helper_stop_before_drivers(void);
 
-/* For malloc: waits a short while for a round of its work, perhaps with the holds.  Returns false
- * if there is no helper at work. */
-bool pin_helper_await_round(bool with_holds);
+/* What a round can do besides its usual work. */
+enum pin_errand {
+	PIN_NO_ERRAND = 0,
+	PIN_COLLECT_HOLDS = 1,
+	PIN_AWAIT_RELEASES = 2 /* those that other threads have under way */
+};
+
+/* For malloc: waits a short while for a round of its work.  Returns false if there is no helper at
+ * work. */
+bool pin_helper_await_round(enum pin_errand errand);
 
 /* A child may join a driver that it starts itself, but must never call one that its parent had
  * started.  So this asks the watched driver, before its own fork handlers lock it.  Without

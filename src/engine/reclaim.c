@@ -4,25 +4,26 @@
 #include "engine/hold.h"
 #include "engine/idle.h"
 #include "heap/cache.h"
+#include "heap/sweep.h"
 #include "heap/validate.h"
 #include "region/backlog.h"
 
 static _Atomic uint64_t spoiled_and_retired;
 
 /* Several threads may do this at once, as each does all of it.  If the last to finish stores an old
- * count, it is only done once more.  The bypass keeps stale blocks from moving to a cache that has
+ * count, it is only done once more.  The sweep keeps stale blocks from moving to a cache that has
  * already been emptied. */
 void pin_retire_spoiled(void)
 {
 	uint64_t spoiled = pin_regions_spoiled();
 
-	pin_caches_begin_bypass();
+	pin_sweep_begin();
 	pin_for_each_pool(pool) {
 		pin_pool_retire_spoiled(pool);
 		pin_centrals_withdraw(pool);
 	}
 	pin_empty_caches();
-	pin_caches_end_bypass();
+	pin_sweep_end();
 	atomic_store(&spoiled_and_retired, spoiled);
 }
 
@@ -41,22 +42,46 @@ void pin_recover(void)
 	pin_idle_review_if_needed();
 }
 
+static void ask_drivers(void)
+{
+	pin_recover();
+	pin_holds_collect(true, PIN_EVERY_HOLD);
+}
+
+static void release_discarded(void)
+{
+	pin_backlog_retry();
+	pin_backlog_settle(PIN_WORK_LEFT_BY_OTHERS, true);
+}
+
 size_t pin_reclaim(bool ends_reservations, bool may_call_drivers)
 {
 	size_t before = pin_pools_released();
 
 	if (pin_is_interrupted())
 		return 0;
-	if (may_call_drivers) {
-		pin_recover();
-		pin_holds_collect(true, PIN_EVERY_HOLD);
-	}
+	if (may_call_drivers)
+		ask_drivers();
 	pin_empty_caches();
 	pin_idle_trim(ends_reservations);
-	if (may_call_drivers) {
-		pin_backlog_retry();
-		pin_backlog_settle(PIN_WORK_LEFT_BY_OTHERS, true);
-	}
+	if (may_call_drivers)
+		release_discarded();
 	pin_heap_validate();
 	return pin_pools_released() - before;
+}
+
+void pin_reclaim_all_begin(bool may_call_drivers)
+{
+	if (may_call_drivers)
+		ask_drivers();
+	pin_sweep_begin();
+	pin_empty_caches();
+	pin_idle_trim(false);
+}
+
+void pin_reclaim_all_end(bool may_call_drivers)
+{
+	pin_sweep_end();
+	if (may_call_drivers)
+		release_discarded();
 }

@@ -16,4 +16,9 @@ void pin_recover(void);
  * `may_call_drivers`, the drivers have let go of them when it returns. */
 size_t pin_reclaim(bool ends_reservations, bool may_call_drivers);
 
+/* The same in a sweep, so that it also gets what other threads free meanwhile.  Between the two
+ * calls, every free block and extent is in its pool. */
+void pin_reclaim_all_begin(bool may_call_drivers);
+void pin_reclaim_all_end(bool may_call_drivers);
+
 #endif

@@ -84,10 +84,10 @@ static bool shrink(struct pin_block *block, size_t size)
 
 static bool remap_larger(struct pin_block *block, size_t size, bool is_last_try)
 {
-	uint32_t ranks = pin_pinning_begin(PIN_WAIT_IN_MALLOC);
+	struct pin_pinning pinning = pin_pinning_begin(PIN_WAIT_IN_MALLOC);
 	bool is_remapped = remap(block, size, is_last_try);
 
-	pin_pinning_end(ranks);
+	pin_pinning_end(pinning);
 	return is_remapped;
 }
 

@@ -1,83 +1,127 @@
-/* shortage.c - one turn, which a shortage keeps and every pinning thread has to pass through. */
+/* shortage.c - number the shortages, and count the pinnings between them.
+ *
+ * A pinning waits only for the shortage that it finds, and only the next shortage waits for the
+ * pinning.  So a row of shortages cannot starve a pinning, and a pinning that is stuck in a driver
+ * delays one of them.  A shortage that is stuck loses its place to the next. */
 #include "engine/shortage.h"
 
 #include "base/wait.h"
-#include "heap/area.h"
+#include "region/region.h"
 
-static struct pin_turn turn = { .rank = PIN_RANK_SHORTAGE };
-static _Atomic uint64_t shortage_began; /* 0 while there is none */
-static _Atomic uint32_t pinnings;
-static PIN_TLS uint32_t own_pinnings;
+static uint32_t latest PIN_UNDER_REGIONS;
+static uint64_t latest_began PIN_UNDER_REGIONS;
+static uint32_t pinnings_since PIN_UNDER_REGIONS;
 
-/* Patience counts from the start of the shortage.  So a thread can queue behind any number of short
- * ones, and one that is stuck in a driver delays a thread only once. */
-static uint64_t deadline_for(uint64_t patience)
+/* Written under the lock, and atomic so that threads can sleep on them. */
+static _Atomic uint32_t in_force;        /* the latest shortage's number, or 0 if it has ended */
+static _Atomic uint32_t pinnings_before; /* those that it waits for */
+
+/* Numbers are odd, so none is 0. */
+static uint32_t number_after(uint32_t number)
 {
-	return (pin_load(&shortage_began) ?: pin_now()) + patience;
+	return (number + 1) | 1;
 }
 
-static bool take_turn(uint64_t patience) PIN_ACQUIRES_IF_TRUE(turn)
+struct pin_pinning pin_pinning_begin(uint64_t patience)
 {
-	while (!pin_turn_take(&turn, deadline_for(patience)))
-		if (!pin_may_wait_for(turn.rank) || pin_now() >= deadline_for(patience))
-			return false;
-	return true;
-}
-
-uint32_t pin_pinning_begin(uint64_t patience)
-{
-	own_pinnings++;
-	if (take_turn(patience)) {
-		pin_add(&pinnings, 1);
-		pin_turn_end(&turn);
-	} else {
-		pin_add(&pinnings, 1);
-	}
+	bool may_wait = pin_may_wait_for(PIN_RANK_SHORTAGE);
 	/* A plugin or a handler that allocates must not wait for this very thread. */
-	return pin_enter_rank(turn.rank);
+	struct pin_pinning pinning = { .ranks_before = pin_enter_rank(PIN_RANK_SHORTAGE) };
+
+	pin_lock(&pin_regions_lock);
+	uint64_t deadline = latest_began + patience;
+
+	pinning.after = latest;
+	pinnings_since++;
+	pin_unlock(&pin_regions_lock);
+	if (may_wait && pinning.after != 0)
+		pin_wait_while(&in_force, pinning.after, deadline);
+	return pinning;
 }
 
-void pin_pinning_end(uint32_t ranks_before)
+void pin_pinning_end(struct pin_pinning pinning)
 {
-	pin_assert(own_pinnings > 0);
-	pin_ranks_held = ranks_before;
-	own_pinnings--;
-	/* Release, paired with the acquire in await_pinnings(): publishes the use of the budget. */
-	atomic_fetch_sub_explicit(&pinnings, 1, memory_order_release);
-	pin_wake_all(&pinnings);
+	pin_lock(&pin_regions_lock);
+	if (pinning.after == latest) {
+		pin_assert(pinnings_since > 0);
+		pinnings_since--;
+	} else if (number_after(pinning.after) == latest) {
+		pin_assert(pin_load(&pinnings_before) > 0);
+		pin_sub(&pinnings_before, 1);
+		pin_wake_all(&pinnings_before);
+	}
+	pin_unlock(&pin_regions_lock);
+	pin_ranks_held = pinning.ranks_before;
 }
 
-static void await_pinnings(uint64_t deadline) PIN_REQUIRES(turn)
+/* Returns its number, or 0 and what to wait for. */
+static uint32_t try_to_begin(uint64_t patience, uint32_t *other, uint64_t *deadline)
 {
-	for (uint32_t count; (count = atomic_load_explicit(&pinnings, memory_order_acquire)) > 0 &&
-			     pin_wait_while(&pinnings, count, deadline);)
+	PIN_GUARD(&pin_regions_lock);
+	uint64_t now = pin_now();
+
+	*other = pin_load(&in_force);
+	*deadline = latest_began + patience;
+	if (*other && now < *deadline)
+		return 0;
+	latest = number_after(latest);
+	latest_began = now;
+	pin_store(&in_force, latest);
+	pin_store(&pinnings_before, pinnings_since);
+	pinnings_since = 0;
+	if (*other) {
+		pin_wake_all(&in_force);
+		pin_wake_all(&pinnings_before);
+	}
+	return latest;
+}
+
+static uint32_t begin_shortage(uint64_t patience)
+{
+	uint32_t number;
+	uint32_t other;
+	uint64_t deadline;
+
+	while (!(number = try_to_begin(patience, &other, &deadline)))
+		pin_wait_while(&in_force, other, deadline);
+	deadline = pin_now() + patience;
+	for (uint32_t count; (count = pin_load(&pinnings_before)) > 0 &&
+			     pin_load(&in_force) == number &&
+			     pin_wait_while(&pinnings_before, count, deadline);)
 		;
+	return number;
+}
+
+static void end_shortage(uint32_t number)
+{
+	pin_lock(&pin_regions_lock);
+	if (number == latest)
+		pin_store(&in_force, 0);
+	pin_unlock(&pin_regions_lock);
+	pin_wake_all(&in_force);
 }
 
 void pin_try_undisturbed(void (*attempt)(void *), void *arg, uint64_t patience)
 {
-	bool may_wait = pin_may_wait_for(turn.rank);
-
-	if (!take_turn(patience)) {
+	if (!pin_may_wait_for(PIN_RANK_SHORTAGE)) {
 		attempt(arg);
 		return;
 	}
-	pin_store(&shortage_began, pin_now());
-	if (may_wait)
-		await_pinnings(deadline_for(patience));
-	pin_store(&pin_is_memory_short, true);
+	uint32_t ranks = pin_enter_rank(PIN_RANK_SHORTAGE);
+	uint32_t number = begin_shortage(patience);
+
 	attempt(arg);
-	pin_store(&pin_is_memory_short, false);
-	pin_store(&shortage_began, 0);
-	pin_turn_end(&turn);
+	end_shortage(number);
+	pin_ranks_held = ranks;
 }
 
+/* With two numbers skipped, nothing that began in the parent counts here. */
 void pin_shortage_fork(enum pin_fork_phase phase)
 {
 	if (phase != PIN_FORK_CHILD)
 		return;
-	pin_store(&pinnings, own_pinnings);
-	pin_store(&shortage_began, 0);
-	pin_store(&turn.is_taken, 0);
-	pin_store(&pin_is_memory_short, false);
+	pin_vouch_for(&pin_regions_lock);
+	latest = number_after(number_after(latest));
+	pinnings_since = 0;
+	pin_store(&in_force, 0);
 }

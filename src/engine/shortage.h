@@ -1,22 +1,25 @@
-/* shortage.h - give a request that has run into a limit one undisturbed try.
+/* shortage.h - keep other threads from taking the room that a refused request has freed.
  *
- * Taking back unused memory is of no use if other threads fill their caches again, or pin the room
- * for themselves, before the request has had it.  So during a shortage nobody else pins, and what
- * is freed is kept in no cache and in no idle area.  Other threads go on freeing, and allocating
- * from what their pools have.
+ * Before a request fails at a limit, it takes back all unused memory and tries once more.  That
+ * time is its shortage.  It first waits for the threads that are pinning, and those that want to
+ * pin meanwhile wait for it.  Frees, and requests that a pool can serve, go on.
  *
  * A thread that waits here may hold a lock that a driver needs.  So it waits for any one other
- * thread only as long as its `patience`, and not at all if the ranks forbid it, and then goes
- * ahead. No lock may be held. */
+ * thread only as long as its `patience`, and not at all if the ranks forbid it.  No lock may be
+ * held. */
 #ifndef PIN_SHORTAGE_H
 #define PIN_SHORTAGE_H
 
 #include "base/lock.h"
 
-/* These enclose a thread's pinning, until its block is live or the room is given back.
- * The first waits while there is a shortage, and its result is for the second. */
-uint32_t pin_pinning_begin(uint64_t patience);
-void pin_pinning_end(uint32_t ranks_before);
+struct pin_pinning {
+	uint32_t after; /* the number of the last shortage that began before it */
+	uint32_t ranks_before;
+};
+
+/* These enclose a thread's pinning, until its block is live or the room is given back. */
+struct pin_pinning pin_pinning_begin(uint64_t patience);
+void pin_pinning_end(struct pin_pinning pinning);
 
 /* Calls `attempt` during a shortage of its own. */
 void pin_try_undisturbed(void (*attempt)(void *), void *arg, uint64_t patience);

@@ -4,6 +4,7 @@
 #include "base/pagesize.h"
 #include "heap/alteration.h"
 #include "heap/checker.h"
+#include "heap/sweep.h"
 #include "region/backlog.h"
 #include "region/remap.h"
 
@@ -11,7 +12,6 @@
 #define BASIC_QUOTAS (32 * PIN_MIB) /* two full stashes */
 
 PIN_TLS uint64_t pin_area_emptied_at;
-atomic_bool pin_is_memory_short;
 _Atomic size_t pin_slab_area_bytes;
 
 static PIN_TLS size_t released_here;
@@ -297,7 +297,7 @@ void pin_pool_give(struct pin_extent *extent, size_t count)
 	if (--area->users == 0) {
 		area->smallest = SIZE_MAX;
 		if (unlikely(pin_load(&area->is_retired) ||
-			     (pin_load(&pin_is_memory_short) && !area->is_reserved)))
+			     (pin_is_any_sweeping() && !area->is_reserved)))
 			pin_area_discard(area);
 		else if (!area->is_reserved)
 			begin_idle(area);

@@ -1,7 +1,7 @@
 /* area.h - add areas to a pool, hand out and take back their extents, and give them up.
  *
  * None of it calls a driver, and none of it decides that memory should go back, except that an
- * area goes as soon as it is empty if it is retired, or during a shortage. */
+ * area goes as soon as it is empty if it is retired, or during a sweep. */
 #ifndef PIN_AREA_H
 #define PIN_AREA_H
 
@@ -10,12 +10,6 @@
 /* Set when this thread has emptied an area or the slabs of one, or has left a pool with too little
  * in use for its stashes: the time, never 0.  The engine looks after each call, and clears it. */
 extern PIN_TLS uint64_t pin_area_emptied_at;
-
-/* Set while a request has its last try; see engine/shortage.h.  What is freed then goes into no
- * cache and does not stay idle.  It is read under a thread's or a pool's lock, and the request
- * takes each of those after setting it, so it either finds the freed memory or the free sees this.
- */
-extern atomic_bool pin_is_memory_short;
 
 /* Of the pinned areas that have slabs, whose cached blocks may hide that they are idle. */
 extern _Atomic size_t pin_slab_area_bytes;

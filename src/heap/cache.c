@@ -4,6 +4,7 @@
 #include "base/meta.h"
 #include "base/settings.h"
 #include "heap/slab.h"
+#include "heap/sweep.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -23,8 +24,6 @@ static struct pin_queue threads PIN_GUARDED_BY(pin_threads_lock);
 
 /* Their caches are closed. */
 static struct pin_list spare_threads PIN_GUARDED_BY(pin_threads_lock);
-static _Atomic unsigned int bypasses;
-static PIN_TLS unsigned int own_bypasses; /* the only ones that go on in a forked child */
 static atomic_bool has_opened;
 static atomic_bool has_stashed;
 
@@ -117,8 +116,7 @@ bool pin_caches_endanger_cap(void)
 /* A ThreadSanitizer that cannot see into a cache must see each block pass a lock. */
 static bool is_bypassed(void)
 {
-	return pin_load(&bypasses) > 0 || pin_load(&pin_is_memory_short) ||
-	       pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
+	return pin_is_any_sweeping() || pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
 }
 
 static void empty_all(struct pin_thread *thread, bool may_share)
@@ -485,19 +483,6 @@ void pin_caches_rob(void)
 	}
 }
 
-void pin_caches_begin_bypass(void)
-{
-	own_bypasses++;
-	pin_add(&bypasses, 1);
-}
-
-void pin_caches_end_bypass(void)
-{
-	pin_assert(own_bypasses > 0);
-	pin_sub(&bypasses, 1);
-	own_bypasses--;
-}
-
 static size_t bytes_in(const struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
 	size_t bytes = cache->stash.bytes;
@@ -547,8 +532,6 @@ void pin_caches_fork(enum pin_fork_phase phase)
 {
 	if (phase == PIN_FORK_PREPARE)
 		pin_lock_over_fork(&pin_threads_lock, phase);
-	if (phase == PIN_FORK_CHILD)
-		pin_store(&bypasses, own_bypasses);
 	pin_vouch_for(&pin_threads_lock);
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
 		if (phase == PIN_FORK_CHILD)

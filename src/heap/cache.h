@@ -185,12 +185,7 @@ bool pin_cache_free_large(struct pin_extent *extent);
 void pin_cache_flush(struct pin_pool *pool);
 void pin_caches_rob(void);
 
-/* While any thread has a bypass, and during a shortage, blocks go straight to and from their slabs.
- * A cache sees that when its thread next takes its lock, and so at the latest when it is robbed. */
-void pin_caches_begin_bypass(void);
-void pin_caches_end_bypass(void);
-
-/* Cached blocks can keep a whole area from being seen to be idle.  So caches are also bypassed
+/* Cached blocks can keep a whole area from being seen to be idle.  So caches are bypassed
  * while such areas alone could break a PINALLOC_CACHE_MAX that the user has set. */
 bool pin_caches_endanger_cap(void);
 

@@ -167,6 +167,53 @@ START_TEST(a_request_without_room_waits_for_a_release)
 }
 END_TEST
 
+static void *allocate_mib(void *count)
+{
+	return must_alloc((uintptr_t)count * MIB, NULL);
+}
+
+/* The release may be waiting for a kernel that needs this very thread to go on. */
+START_TEST(a_request_that_waits_for_a_release_leaves_others_their_memory)
+{
+	setenv("PINALLOC_MAX", "64M", 1);
+	attach_counter();
+	must_alloc(30 * MIB,
+		   NULL); /* so that the pool keeps the idle region until it must give it up */
+	void *idle = must_alloc(8 * MIB, NULL);
+	void *mine = must_alloc(4 * MIB, NULL);
+
+	pin_free(idle);
+	toy.release.is_blocked = true;
+	pthread_t other = start_thread(allocate_mib, (void *)24);
+
+	toy_await(&toy.release, 1);
+	for (int round = 0; round < 100; round++) {
+		pin_free(mine);
+		mine = must_alloc(4 * MIB, NULL);
+		usleep(1000); /* so that the other thread gets to its wait */
+	}
+	toy.release.is_blocked = false;
+	join_thread(other);
+	ck_assert_int_le(toy.allocate.calls, 6);
+}
+END_TEST
+
+/* If each refusal waited for it as the first does, the test would run into its timeout. */
+START_TEST(a_stuck_pinning_delays_only_one_refusal)
+{
+	setenv("PINALLOC_MAX", "20M", 1);
+	attach_counter();
+	toy.allocate.is_blocked = true;
+	pthread_t other = start_thread(allocate_mib, (void *)16);
+
+	toy_await(&toy.allocate, 1);
+	for (int round = 0; round < 1000; round++)
+		ck_assert_ptr_null(pin_alloc(8 * MIB, NULL));
+	toy.allocate.is_blocked = false;
+	join_thread(other);
+}
+END_TEST
+
 START_TEST(many_small_sizes_fit_a_tiny_limit)
 {
 	if (_i)
@@ -208,6 +255,8 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, a_release_that_keeps_failing_is_not_tried_at_each_free);
 	tcase_add_loop_test(tests, a_request_with_room_does_not_wait_for_a_release, 0, 2);
 	tcase_add_test(tests, a_request_without_room_waits_for_a_release);
+	tcase_add_test(tests, a_request_that_waits_for_a_release_leaves_others_their_memory);
+	tcase_add_test(tests, a_stuck_pinning_delays_only_one_refusal);
 	tcase_add_loop_test(tests, many_small_sizes_fit_a_tiny_limit, 0, 2);
 	tcase_add_loop_test(tests, a_provider_that_will_not_register_allocates, 0, 2);
 }

@@ -75,7 +75,7 @@ def places_without_lock(source: Path) -> Iterator[Fault]:
 
 # A whole lock, wherever it is taken.  The annotations stay, so only a run can catch this.
 
-NOT_LOCKS = {"LOADER", "REGION", "DRIVER", "ALL_LOCKS"}
+NOT_LOCKS = {"LOADER", "SHORTAGE", "REGION", "DRIVER", "ALL_LOCKS"}
 
 # For the turns that keep threads from doing the same work twice.
 TESTS_OF_RANKS = {"GROWTH": "testsuite/heap/growth", "START": "testsuite/plugins/files"}
@@ -145,9 +145,19 @@ MISTAKES = [
         ("src/heap/cache.h", "top < pin_load(&bin[PIN_FLOOR])", "top < floor"),
     ),
     (
-        "caches that fill during a shortage",
+        "caches that fill during a sweep",
         SCHEDULER,
-        ("src/heap/cache.c", " || pin_load(&pin_is_memory_short)", ""),
+        ("src/heap/cache.c", "pin_is_any_sweeping() ||", ""),
+    ),
+    (
+        "a pinning that does not wait for a shortage",
+        SCHEDULER,
+        ("src/engine/shortage.c", "if (may_wait && ", "if (false && "),
+    ),
+    (
+        "a shortage that does not wait for pinnings",
+        SCHEDULER,
+        ("src/engine/shortage.c", "deadline = pin_now() + patience;", "deadline = 0;"),
     ),
     (
         "a region that stays charged after its use",

@@ -26,8 +26,13 @@ static int take_time_or_fail(struct pin_range *range)
 	bool may_fail = !have_failures_stopped && !(range && range->flags & PIN_RANGE_LOST);
 
 	may_switch(CALLER);
-	if (roll(4) == 0) /* so long that the others get far */
+	if (plan.stalls > 0 && roll(16) == 0) {
+		plan.stalls--;
+		sleep_while(&(uint32_t){ 0 }, 0,
+			    simulated_now() + roll(2 * PIN_WAIT_FOR_CALLING_PLUGIN));
+	} else if (roll(4) == 0) { /* so long that the others get far */
 		sleep_while(&(uint32_t){ 0 }, 0, simulated_now() + roll(PIN_MILLISECOND));
+	}
 	return may_fail && roll(100) < plan.failure_percent ? EIO : 0;
 }
 
@@ -79,6 +84,7 @@ void attach_devices(void)
 void stop_failures(void)
 {
 	have_failures_stopped = true;
+	plan.stalls = 0;
 }
 
 static void attach_or_detach(struct device *device)

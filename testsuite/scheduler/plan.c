@@ -27,6 +27,7 @@ static void choose_mixed_load(void)
 	plan.has_membarrier = !one_in(8);
 	plan.provider = (enum provider)roll(3);
 	plan.failure_percent = one_in(2) ? 0 : 1U << roll(6);
+	plan.stalls = one_in(3) ? 4 : 0;
 	plan.is_on_use = one_in(4);
 	plan.is_strict = one_in(6);
 	plan.has_timed_decay = one_in(3);

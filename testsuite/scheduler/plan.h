@@ -18,6 +18,7 @@ extern struct plan {
 	bool has_membarrier;
 	enum provider provider;
 	unsigned int failure_percent; /* of the calls to plugins */
+	unsigned int stalls;          /* how many more may outlast the patience of other threads */
 
 	bool is_on_use; /* malloc's heap is that of `pinalloc run --on-use` */
 	bool is_strict;
