@@ -322,4 +322,6 @@ void pin_backlog_fork(enum pin_fork_phase phase)
 	pin_budget_reset();
 	pin_room_reset();
 	reviewed_targets = 0;
+	/* A signal handler may have forked while this thread waited for another's work. */
+	pin_announce(&work_ended, &pin_regions_lock);
 }

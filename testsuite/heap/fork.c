@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -455,6 +456,68 @@ START_TEST(a_handler_older_than_ours_may_add_a_pool_or_a_thread)
 }
 END_TEST
 
+static struct toy slow_toy;
+static pthread_t trimming_thread;
+static _Atomic pid_t handlers_child = -1;
+
+static void fork_in_handler(int signal_number)
+{
+	(void)signal_number;
+	handlers_child = fork();
+}
+
+static void *trim(void *unused)
+{
+	pin_trim();
+	return unused;
+}
+
+static bool is_main_thread_asleep(void)
+{
+	char path[64];
+	char state = 0;
+
+	/* QEMU makes up /proc/self/stat. */
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", getpid());
+	FILE *file = must_succeed(fopen(path, "r"));
+
+	ck_assert_int_eq(fscanf(file, "%*d (%*[^)]) %c", &state), 1);
+	fclose(file);
+	return state == 'S';
+}
+
+static void *interrupt_the_wait(void *unused)
+{
+	while (!is_main_thread_asleep())
+		usleep(1000);
+	pthread_kill(trimming_thread, SIGUSR1);
+	while (handlers_child < 0)
+		usleep(1000);
+	slow_toy.release.is_blocked = false;
+	return unused;
+}
+
+START_TEST(a_child_of_a_signal_handler_stops_waiting_for_other_threads)
+{
+	signal(SIGUSR1, fork_in_handler);
+	trimming_thread = pthread_self();
+	assert_ok(toy_attach(&slow_toy, "toy", TOY_ALLOCATES));
+	pin_free(must_alloc(MIB, NULL));
+	slow_toy.release.is_blocked = true;
+	pthread_t releaser = start_thread(trim, NULL);
+
+	toy_await(&slow_toy.release, 1);
+	pthread_t interrupter = start_thread(interrupt_the_wait, NULL);
+
+	pin_trim();
+	if (handlers_child == 0)
+		_exit(EXIT_SUCCESS);
+	join_thread(interrupter);
+	join_thread(releaser);
+	assert_clean_exit(handlers_child);
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(8 * MIB, "fork"))
@@ -475,6 +538,8 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, fork_while_threads_allocate_never_hangs, 0, 5);
 	tcase_add_loop_test(tcase, fork_handlers_of_the_program_may_allocate, 0, 2);
 	tcase_add_loop_test(tcase, a_handler_older_than_ours_may_add_a_pool_or_a_thread, 0, 8);
+	if (runs_if(!has_sanitizer(), "a fork in a signal handler", "a build without sanitizers"))
+		tcase_add_test(tcase, a_child_of_a_signal_handler_stops_waiting_for_other_threads);
 	if (!runs_if(kernel_wipes_on_fork(), "forks that our handler is late for",
 		     "MADV_WIPEONFORK"))
 		return;
