@@ -158,6 +158,20 @@ static bool lock_again(const struct entry *owner, char *start, size_t size, stru
 	return code == 0 || pin_memlock_refuse(code, bytes, error);
 }
 
+/* The compiler takes a pointer to `entries` for a read, so changes say that they need both. */
+static void enter(struct entry *entry, const char *start, size_t size)
+	PIN_REQUIRES(turn, pin_regions_lock)
+{
+	pin_ranges_add(&entries, &entry->span, start, size);
+	pin_add(&owner_count, entry->owner == entry);
+}
+
+static void strike_out(struct entry *entry) PIN_REQUIRES(turn, pin_regions_lock)
+{
+	pin_ranges_remove(&entries, &entry->span);
+	pin_sub(&owner_count, entry->owner == entry);
+}
+
 static bool add(char *start, size_t size, bool is_pinned, struct pin_error *error)
 	PIN_REQUIRES(turn)
 {
@@ -175,8 +189,7 @@ static bool add(char *start, size_t size, bool is_pinned, struct pin_error *erro
 	if (entry->owner)
 		entry->owner->references++;
 	PIN_GUARD(&pin_regions_lock);
-	pin_ranges_add(&entries, &entry->span, start, size);
-	pin_add(&owner_count, entry->owner == entry);
+	enter(entry, start, size);
 	return true;
 }
 
@@ -215,8 +228,7 @@ static void unpin(struct entry *owner) PIN_REQUIRES(turn)
 static void drop(struct entry *entry) PIN_REQUIRES(turn)
 {
 	pin_lock(&pin_regions_lock);
-	pin_ranges_remove(&entries, &entry->span);
-	pin_sub(&owner_count, entry->owner == entry);
+	strike_out(entry);
 	pin_unlock(&pin_regions_lock);
 	if (entry->owner == entry)
 		unpin(entry);
