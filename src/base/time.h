@@ -16,7 +16,7 @@
 
 /* A plugin's start may wait for a thread that asks us for memory, which mlock then serves.  A
  * driver that pins for a pool may load a library, while a constructor waits for that pool or for
- * the end of a shortage. */
+ * the end of a shortage.  A strict malloc at a limit waits as long, since it would else fail. */
 #define PIN_WAIT_FOR_CALLING_PLUGIN (2 * PIN_SECOND)
 
 /* A driver may load a library as it starts, while the waiter is in a constructor. */

@@ -121,7 +121,7 @@ static struct pin_extent *add_region(struct pin_pool *pool, struct pin_want *wan
 static uint64_t patience_of(const struct pin_pool *pool)
 {
 	return pin_policy_of(pool)->may_call_drivers ? PIN_WAIT_FOR_CALLING_PLUGIN
-						     : PIN_WAIT_IN_MALLOC;
+						     : pin_patience_of_malloc();
 }
 
 /* A pageable region, or one that is pinned only on use, takes no room from a shortage. */
@@ -194,12 +194,13 @@ static bool is_worth_reclaiming(const struct pin_pool *pool, const struct pin_er
 }
 
 /* malloc may call no driver, so it has the helper release what a driver has. */
-static void await_all_releases(const struct pin_pool *pool, const struct pin_error *error)
+static void await_all_releases(const struct pin_pool *pool, bool is_last_try,
+			       const struct pin_error *error)
 {
 	await_releases(pool);
 	if (!pin_policy_of(pool)->may_call_drivers && error->cause == PIN_CAUSE_BUDGET &&
 	    is_any_region_leaving())
-		pin_helper_await_round(PIN_AWAIT_RELEASES);
+		pin_helper_await_releases(is_last_try && pin_settings()->strict);
 }
 
 static void *search_everywhere(struct pin_pool *pool, struct pin_want *want)
@@ -214,7 +215,8 @@ static void *search_everywhere(struct pin_pool *pool, struct pin_want *want)
 }
 
 /* The smallest size that serves, once the releases under way have made room. */
-static void *pin_least(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
+static void *pin_least(struct pin_pool *pool, struct pin_want *want, bool is_last_try,
+		       struct pin_error *error)
 {
 	struct pin_want least = *want;
 	struct pin_pool_figures young = { .has_whole_blocks = pool->has_whole_blocks,
@@ -224,7 +226,7 @@ static void *pin_least(struct pin_pool *pool, struct pin_want *want, struct pin_
 	least.size = pin_want_least(want);
 	struct pin_growth growth = { least.size, pin_plan_growth(least.size, &young).reserve, 0 };
 
-	await_all_releases(pool, error);
+	await_all_releases(pool, is_last_try, error);
 	void *block = pin_more(pool, &least, growth, error);
 
 	want->is_zero = least.is_zero;
@@ -251,7 +253,7 @@ static void reclaim_all_and_retry(void *arg)
 	try->result = try->want ? search_everywhere(try->pool, try->want) : NULL;
 	pin_reclaim_all_end(may_call_drivers);
 	if (!try->result)
-		try->result = try->want ? pin_least(try->pool, try->want, try->error)
+		try->result = try->want ? pin_least(try->pool, try->want, true, try->error)
 					: add_region(try->pool, NULL, try->order, try->error);
 }
 
@@ -268,7 +270,7 @@ static void *make_do(struct pin_pool *pool, struct pin_want *want, struct pin_er
 
 	if (reclaims)
 		pin_reclaim(false, pin_policy_of(pool)->starts_targets);
-	void *block = search_everywhere(pool, want) ?: pin_least(pool, want, error);
+	void *block = search_everywhere(pool, want) ?: pin_least(pool, want, false, error);
 
 	if (block || !reclaims)
 		return block;
@@ -284,7 +286,7 @@ static void *go_unlocked(struct pin_pool *pool, struct pin_want *want,
 
 	/* Before we fail or warn: the helper may not have noticed yet that a driver runs. */
 	if (!pin_targets_for(kind) && (is_strict || pin_downgrades(PIN_CAUSE_MEMLOCK) == 0))
-		pin_helper_await_round(PIN_NO_ERRAND);
+		pin_helper_await_round(false);
 	if (!(pin_targets_for(kind) & ~pin_targets_offering(PIN_OFFER_NEEDS_LOCK))) {
 		if (is_strict)
 			return NULL;

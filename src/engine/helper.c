@@ -10,6 +10,7 @@
 #include "engine/reclaim.h"
 #include "heap/cache.h"
 #include "region/backlog.h"
+#include "region/budget.h"
 #include "region/thread.h"
 #include "target/start.h"
 
@@ -17,6 +18,9 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* What a round can do besides its usual work. */
+enum { COLLECT_HOLDS = 1, AWAIT_OTHERS_RELEASES = 2 };
 
 PIN_TLS bool pin_is_helper;
 _Atomic(const struct pin_guest *) pin_guest;
@@ -97,10 +101,10 @@ static uint64_t work(uint32_t rings)
 	if (join_watched() || rings != atomic_load(&answered)) {
 		unsigned int asked = atomic_exchange(&errands, 0);
 
-		if (asked & PIN_COLLECT_HOLDS)
+		if (asked & COLLECT_HOLDS)
 			pin_holds_collect(true, PIN_ENDED_HOLDS);
 		work_off_backlog();
-		if (asked & PIN_AWAIT_RELEASES)
+		if (asked & AWAIT_OTHERS_RELEASES)
 			pin_backlog_settle(PIN_WORK_RELEASE | PIN_WORK_UNMAP, true);
 		atomic_store(&answered, rings);
 		pin_wake_all(&answered);
@@ -211,11 +215,29 @@ static bool ring_and_wait(uint64_t patience)
 	return true;
 }
 
-bool pin_helper_await_round(enum pin_errand errand)
+static uint64_t short_patience(void)
 {
-	atomic_fetch_or(&errands, errand);
-	ring_and_wait(atomic_load(&is_overdue) ? 0 : PIN_WAIT_IN_MALLOC);
+	return atomic_load(&is_overdue) ? 0 : PIN_WAIT_IN_MALLOC;
+}
+
+bool pin_helper_await_round(bool with_holds)
+{
+	if (with_holds)
+		atomic_fetch_or(&errands, COLLECT_HOLDS);
+	ring_and_wait(short_patience());
 	return is_at_work();
+}
+
+/* Only a new low counts, so other threads' churn cannot prolong the wait for good. */
+void pin_helper_await_releases(bool would_fail)
+{
+	uint64_t patience = would_fail ? PIN_WAIT_FOR_CALLING_PLUGIN : short_patience();
+
+	for (size_t least = SIZE_MAX, taken; (taken = pin_budget_taken()) < least; least = taken) {
+		atomic_fetch_or(&errands, AWAIT_OTHERS_RELEASES);
+		if (ring_and_wait(patience))
+			return;
+	}
 }
 
 void pin_helper_before_fork(void)

@@ -20,16 +20,13 @@ void pin_helper_take_backlog(void);
 /* Call after starting a driver, whose exit handlers would otherwise run while the helper does. */
 void pin_helper_stop_before_drivers(void);
 
-/* What a round can do besides its usual work. */
-enum pin_errand {
-	PIN_NO_ERRAND = 0,
-	PIN_COLLECT_HOLDS = 1,
-	PIN_AWAIT_RELEASES = 2 /* those that other threads have under way */
-};
+/* For malloc: waits a short while for a round of its work, perhaps with the holds.  Returns false
+ * if there is no helper at work. */
+bool pin_helper_await_round(bool with_holds);
 
-/* For malloc: waits a short while for a round of its work.  Returns false if there is no helper at
- * work. */
-bool pin_helper_await_round(enum pin_errand errand);
+/* For malloc: waits for the releases that are queued or under way, as long as memory keeps coming
+ * back.  A request that would otherwise fail waits longer for each. */
+void pin_helper_await_releases(bool would_fail);
 
 /* A child may join a driver that it starts itself, but must never call one that its parent had
  * started.  So this asks the watched driver, before its own fork handlers lock it.  Without

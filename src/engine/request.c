@@ -128,7 +128,7 @@ static void collect_holds(const struct pin_pool *pool, size_t enough)
 {
 	bool may_call_drivers = pin_policy_of(pool)->may_call_drivers;
 
-	if (may_call_drivers || !pin_helper_await_round(PIN_COLLECT_HOLDS))
+	if (may_call_drivers || !pin_helper_await_round(true))
 		pin_holds_collect(may_call_drivers, enough);
 }
 

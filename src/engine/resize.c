@@ -84,7 +84,7 @@ static bool shrink(struct pin_block *block, size_t size)
 
 static bool remap_larger(struct pin_block *block, size_t size, bool is_last_try)
 {
-	struct pin_pinning pinning = pin_pinning_begin(PIN_WAIT_IN_MALLOC);
+	struct pin_pinning pinning = pin_pinning_begin(pin_patience_of_malloc());
 	bool is_remapped = remap(block, size, is_last_try);
 
 	pin_pinning_end(pinning);

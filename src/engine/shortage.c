@@ -5,12 +5,17 @@
  * delays one of them.  A shortage that is stuck loses its place to the next. */
 #include "engine/shortage.h"
 
+#include "base/settings.h"
 #include "base/wait.h"
+#include "region/budget.h"
 #include "region/region.h"
 
 static uint32_t latest PIN_UNDER_REGIONS;
-static uint64_t latest_began PIN_UNDER_REGIONS;
 static uint32_t pinnings_since PIN_UNDER_REGIONS;
+
+/* When the latest shortage last made progress, and how much was pinned then. */
+static uint64_t progress_time PIN_UNDER_REGIONS;
+static size_t progress_bytes PIN_UNDER_REGIONS;
 
 /* Written under the lock, and atomic so that threads can sleep on them. */
 static _Atomic uint32_t in_force;        /* the latest shortage's number, or 0 if it has ended */
@@ -22,6 +27,39 @@ static uint32_t number_after(uint32_t number)
 	return (number + 1) | 1;
 }
 
+uint64_t pin_patience_of_malloc(void)
+{
+	return pin_settings()->strict ? PIN_WAIT_FOR_CALLING_PLUGIN : PIN_WAIT_IN_MALLOC;
+}
+
+static void note_progress(void) PIN_REQUIRES(pin_regions_lock)
+{
+	progress_time = pin_now();
+	progress_bytes = pin_budget_taken();
+}
+
+/* Only a new low counts as a release, so other threads' churn cannot prolong a wait for good. */
+static uint64_t deadline_for(uint64_t patience) PIN_REQUIRES(pin_regions_lock)
+{
+	if (pin_budget_taken() < progress_bytes)
+		note_progress();
+	return progress_time + patience;
+}
+
+/* Sleeps on the word for a while.  Returns false instead if that shortage is over or stuck. */
+static bool wait_during(uint32_t number, _Atomic uint32_t *word, uint64_t patience)
+{
+	pin_lock(&pin_regions_lock);
+	uint64_t deadline = deadline_for(patience);
+	uint32_t value = pin_load(word);
+	bool waits = value != 0 && pin_load(&in_force) == number && pin_now() < deadline;
+
+	pin_unlock(&pin_regions_lock);
+	if (waits)
+		pin_wait_while(word, value, deadline);
+	return waits;
+}
+
 struct pin_pinning pin_pinning_begin(uint64_t patience)
 {
 	bool may_wait = pin_may_wait_for(PIN_RANK_SHORTAGE);
@@ -29,13 +67,11 @@ struct pin_pinning pin_pinning_begin(uint64_t patience)
 	struct pin_pinning pinning = { .ranks_before = pin_enter_rank(PIN_RANK_SHORTAGE) };
 
 	pin_lock(&pin_regions_lock);
-	uint64_t deadline = latest_began + patience;
-
 	pinning.after = latest;
 	pinnings_since++;
 	pin_unlock(&pin_regions_lock);
-	if (may_wait && pinning.after != 0)
-		pin_wait_while(&in_force, pinning.after, deadline);
+	while (may_wait && pin_load(&in_force) && wait_during(pinning.after, &in_force, patience))
+		;
 	return pinning;
 }
 
@@ -47,6 +83,7 @@ void pin_pinning_end(struct pin_pinning pinning)
 		pinnings_since--;
 	} else if (number_after(pinning.after) == latest) {
 		pin_assert(pin_load(&pinnings_before) > 0);
+		note_progress();
 		pin_sub(&pinnings_before, 1);
 		pin_wake_all(&pinnings_before);
 	}
@@ -54,18 +91,15 @@ void pin_pinning_end(struct pin_pinning pinning)
 	pin_ranks_held = pinning.ranks_before;
 }
 
-/* Returns its number, or 0 and what to wait for. */
-static uint32_t try_to_begin(uint64_t patience, uint32_t *other, uint64_t *deadline)
+/* Returns its number, or 0 and that of the shortage to wait for. */
+static uint32_t try_to_begin(uint64_t patience, uint32_t *other)
 {
 	PIN_GUARD(&pin_regions_lock);
-	uint64_t now = pin_now();
-
 	*other = pin_load(&in_force);
-	*deadline = latest_began + patience;
-	if (*other && now < *deadline)
+	if (*other && pin_now() < deadline_for(patience))
 		return 0;
 	latest = number_after(latest);
-	latest_began = now;
+	note_progress();
 	pin_store(&in_force, latest);
 	pin_store(&pinnings_before, pinnings_since);
 	pinnings_since = 0;
@@ -80,14 +114,10 @@ static uint32_t begin_shortage(uint64_t patience)
 {
 	uint32_t number;
 	uint32_t other;
-	uint64_t deadline;
 
-	while (!(number = try_to_begin(patience, &other, &deadline)))
-		pin_wait_while(&in_force, other, deadline);
-	deadline = pin_now() + patience;
-	for (uint32_t count; (count = pin_load(&pinnings_before)) > 0 &&
-			     pin_load(&in_force) == number &&
-			     pin_wait_while(&pinnings_before, count, deadline);)
+	while (!(number = try_to_begin(patience, &other)))
+		wait_during(other, &in_force, patience);
+	while (wait_during(number, &pinnings_before, patience))
 		;
 	return number;
 }

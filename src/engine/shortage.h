@@ -4,9 +4,9 @@
  * time is its shortage.  It first waits for the threads that are pinning, and those that want to
  * pin meanwhile wait for it.  Frees, and requests that a pool can serve, go on.
  *
- * A thread that waits here may hold a lock that a driver needs.  So it waits for any one other
- * thread only as long as its `patience`, and not at all if the ranks forbid it.  No lock may be
- * held. */
+ * A thread that waits here may hold a lock that a driver needs.  So it gives up when no memory has
+ * come back and no awaited pinning has ended for as long as its `patience`, and does not wait at
+ * all if the ranks forbid it.  No lock may be held. */
 #ifndef PIN_SHORTAGE_H
 #define PIN_SHORTAGE_H
 
@@ -16,6 +16,9 @@ struct pin_pinning {
 	uint32_t after; /* the number of the last shortage that began before it */
 	uint32_t ranks_before;
 };
+
+/* Short, unless malloc is strict: it otherwise has unpinned memory to turn to. */
+uint64_t pin_patience_of_malloc(void);
 
 /* These enclose a thread's pinning, until its block is live or the room is given back. */
 struct pin_pinning pin_pinning_begin(uint64_t patience);

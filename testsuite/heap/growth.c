@@ -214,6 +214,33 @@ START_TEST(a_stuck_pinning_delays_only_one_refusal)
 }
 END_TEST
 
+static int fail_large_slowly(struct pin_range *range)
+{
+	if (range->length < 16 * MIB)
+		return 0;
+	usleep(300 * 1000);
+	return ENOMEM;
+}
+
+static void *ask_in_vain(void *unused)
+{
+	ck_assert_ptr_null(pin_alloc(16 * MIB, NULL));
+	return unused;
+}
+
+START_TEST(a_request_gets_the_room_of_a_pinning_that_fails)
+{
+	setenv("PINALLOC_MAX", "20M", 1);
+	toy.allocate.decide = fail_large_slowly;
+	attach_counter();
+	pthread_t other = start_thread(ask_in_vain, NULL);
+
+	toy_await(&toy.allocate, 1);
+	must_alloc(8 * MIB, NULL);
+	join_thread(other);
+}
+END_TEST
+
 START_TEST(many_small_sizes_fit_a_tiny_limit)
 {
 	if (_i)
@@ -257,6 +284,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, a_request_without_room_waits_for_a_release);
 	tcase_add_test(tests, a_request_that_waits_for_a_release_leaves_others_their_memory);
 	tcase_add_test(tests, a_stuck_pinning_delays_only_one_refusal);
+	tcase_add_test(tests, a_request_gets_the_room_of_a_pinning_that_fails);
 	tcase_add_loop_test(tests, many_small_sizes_fit_a_tiny_limit, 0, 2);
 	tcase_add_loop_test(tests, a_provider_that_will_not_register_allocates, 0, 2);
 }

@@ -152,12 +152,22 @@ MISTAKES = [
     (
         "a pinning that does not wait for a shortage",
         SCHEDULER,
-        ("src/engine/shortage.c", "if (may_wait && ", "if (false && "),
+        ("src/engine/shortage.c", "while (may_wait && ", "while (false && "),
     ),
     (
         "a shortage that does not wait for pinnings",
+        "testsuite/heap/growth",
+        ("src/engine/shortage.c", "&pinnings_before, patience)", "&pinnings_before, 0)"),
+    ),
+    (
+        "a shortage whose releases do not count as progress",
         SCHEDULER,
-        ("src/engine/shortage.c", "deadline = pin_now() + patience;", "deadline = 0;"),
+        ("src/engine/shortage.c", "pin_budget_taken() < progress_bytes", "false"),
+    ),
+    (
+        "a malloc that waits for only one release",
+        "testsuite/preload/pressure",
+        ("src/engine/helper.c", "< least; least = taken", "< least; least = 0"),
     ),
     (
         "a region that stays charged after its use",

@@ -1,5 +1,6 @@
 /* pressure.c - the program must keep running past the smallest size, the budget and the limits. */
 #include "scenario.h"
+#include "support/toy-plugin.h"
 
 #include <limits.h>
 #include <sys/resource.h>
@@ -240,6 +241,23 @@ static void strict_fails_past_the_budget(void)
 	assert_small_blocks_run_out(BUDGET);
 }
 
+/* Each release outlasts the patience of a malloc that is not strict, and all together that of one
+ * that is. */
+static void strict_waits_while_memory_comes_back(void)
+{
+	static struct toy toy;
+	void *blocks[8];
+
+	assert_ok(toy_attach(&toy, "toy", TOY_PROVIDES));
+	for (int i = 0; i < COUNT_OF(blocks); i++)
+		blocks[i] = must_alloc(4 * MIB, NULL);
+	for (int i = 0; i < COUNT_OF(blocks); i++)
+		pin_free(blocks[i]);
+	toy.release.delay_us = toy.unregister_range.delay_us = 400 * 1000;
+	ck_assert(is_ours(must_malloc(36 * MIB)));
+	toy.release.delay_us = toy.unregister_range.delay_us = 0;
+}
+
 static void strict_fails_past_memlock(void)
 {
 	limit_memlock(USERS_LIMIT);
@@ -339,6 +357,8 @@ void add_tests(Suite *suite)
 		SCENARIO(malloc_is_no_cancellation_point),
 		SCENARIO(the_smallest_stack_is_enough),
 		SCENARIO(strict_fails_past_the_budget, .settings = STRICT WITH_BUDGET),
+		SCENARIO(strict_waits_while_memory_comes_back,
+			 .settings = STRICT "PINALLOC_MAX=40M PINALLOC_CACHE_MAX=100%"),
 		SCENARIO(strict_fails_past_memlock, .settings = STRICT),
 		SCENARIO(realloc_is_linear, .settings = QUIET),
 		SCENARIO(realloc_is_linear_past_memlock, .settings = QUIET),

@@ -36,6 +36,14 @@ static int take_time_or_fail(struct pin_range *range)
 	return may_fail && roll(100) < plan.failure_percent ? EIO : 0;
 }
 
+static int release_slowly(struct pin_range *range)
+{
+	if (plan.has_slow_releases && !have_failures_stopped)
+		sleep_while(&(uint32_t){ 0 }, 0,
+			    simulated_now() + roll(PIN_WAIT_FOR_CALLING_PLUGIN * 9 / 10));
+	return take_time_or_fail(range);
+}
+
 static int allocate_in_arena(struct pin_range *range)
 {
 	int code = take_time_or_fail(range);
@@ -60,8 +68,9 @@ static void attach(struct device *device)
 	struct toy *toy = &device->toy;
 
 	toy->allocate.decide = allocate_in_arena;
-	toy->release.decide = toy->register_range.decide = toy->unregister_range.decide =
-		toy->hold_begin.decide = toy->hold_poll.decide = take_time_or_fail;
+	toy->release.decide = toy->unregister_range.decide = release_slowly;
+	toy->register_range.decide = toy->hold_begin.decide = toy->hold_poll.decide =
+		take_time_or_fail;
 	toy->release.after_success = unmap_released;
 	toy->register_range.after_success = expect_still_mapped;
 	int code = toy_attach(toy, device->name, device->flags);

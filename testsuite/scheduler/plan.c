@@ -44,6 +44,7 @@ static void choose_fitting_load(void)
 				    (size_t)getpagesize());
 
 	plan.provider = one_in(2) ? NO_PROVIDER : PROVIDER_REGISTERS;
+	plan.has_slow_releases = one_in(2);
 	plan.budget = plan.provider || one_in(2) ? limit : SIZE_MAX;
 	plan.memlock_limit = plan.budget == SIZE_MAX ? limit : SIZE_MAX;
 	plan.has_membarrier = true;
@@ -56,7 +57,7 @@ void choose_plan(uint64_t seed)
 	plan.workers = 2 + (int)roll(MOST_WORKERS - 1);
 	plan.steps = 10 + (int)roll(50);
 	plan.has_helper = !one_in(8);
-	if (one_in(4))
+	if (one_in(3))
 		choose_fitting_load();
 	else
 		choose_mixed_load();

@@ -19,6 +19,7 @@ extern struct plan {
 	enum provider provider;
 	unsigned int failure_percent; /* of the calls to plugins */
 	unsigned int stalls;          /* how many more may outlast the patience of other threads */
+	bool has_slow_releases;       /* each is within that patience, but not several together */
 
 	bool is_on_use; /* malloc's heap is that of `pinalloc run --on-use` */
 	bool is_strict;
