@@ -34,24 +34,6 @@ static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error
 			"it covers pinalloc's memory, but does not lie in one live block");
 }
 
-struct addition {
-	char *start;
-	size_t size;
-	bool is_pinned;
-	struct pin_error *error;
-	bool is_done;
-};
-
-static void reclaim_and_add(void *arg)
-{
-	struct addition *addition = arg;
-
-	pin_reclaim_all_begin(true);
-	pin_reclaim_all_end(true);
-	addition->is_done = pin_caller_range_add(addition->start, addition->size,
-						 addition->is_pinned, addition->error);
-}
-
 static bool add(char *start, size_t size, struct pin_error *error)
 {
 	bool is_pinned;
@@ -70,10 +52,13 @@ static bool add(char *start, size_t size, struct pin_error *error)
 	pin_pinning_end(pinning);
 	if (is_added || error->code != ENOMEM)
 		return is_added;
-	struct addition addition = { start, size, is_pinned, error, false };
+	struct pin_shortage shortage = pin_shortage_begin(PIN_WAIT_FOR_CALLING_PLUGIN);
 
-	pin_try_undisturbed(reclaim_and_add, &addition, PIN_WAIT_FOR_CALLING_PLUGIN);
-	return addition.is_done;
+	pin_reclaim_all_begin(true);
+	pin_reclaim_all_end(true);
+	is_added = pin_caller_range_add(start, size, is_pinned, error);
+	pin_shortage_end(shortage);
+	return is_added;
 }
 
 int pin_register(void *address, size_t size)

@@ -44,18 +44,28 @@ static struct pin_pool_figures figures_for(struct pin_pool *pool, const struct p
 	return figures;
 }
 
+/* Admits larger areas than the want does, for this one search. */
+static void *search_up_to(struct pin_pool *pool, struct pin_want *want, size_t largest_area,
+			  size_t looks)
+{
+	struct pin_want wider = *want;
+
+	wider.largest_area = largest_area;
+	void *block = pin_block_from_pool(pool, &wider, looks);
+
+	want->is_zero = wider.is_zero;
+	return block;
+}
+
 static void *search(struct pin_pool *pool, struct pin_want *want)
 {
 	void *block = pin_block_from_pool(pool, want, THOROUGH_LOOKS);
 
 	if (block || !want->was_barred)
 		return block;
-	struct pin_want with_kin = *want;
+	size_t largest_area = pin_largest_area_with_kin(want->size, figures_for(pool, want).kin);
 
-	with_kin.largest_area = pin_largest_area_with_kin(want->size, figures_for(pool, want).kin);
-	block = pin_block_from_pool(pool, &with_kin, THOROUGH_LOOKS);
-	want->is_zero = with_kin.is_zero;
-	return block;
+	return search_up_to(pool, want, largest_area, THOROUGH_LOOKS);
 }
 
 /* Cached blocks keep slabs from other sizes.  But a pool that is served by nothing but flush
@@ -205,13 +215,7 @@ static void await_all_releases(const struct pin_pool *pool, bool is_last_try,
 
 static void *search_everywhere(struct pin_pool *pool, struct pin_want *want)
 {
-	struct pin_want anywhere = *want;
-
-	anywhere.largest_area = SIZE_MAX;
-	void *block = pin_block_from_pool(pool, &anywhere, SIZE_MAX);
-
-	want->is_zero = anywhere.is_zero;
-	return block;
+	return search_up_to(pool, want, SIZE_MAX, SIZE_MAX);
 }
 
 /* The smallest size that serves, once the releases under way have made room. */
@@ -233,34 +237,20 @@ static void *pin_least(struct pin_pool *pool, struct pin_want *want, bool is_las
 	return block;
 }
 
-/* A request or a reservation that has run into a limit, which `error` names. */
-struct last_try {
-	struct pin_pool *pool;
-	struct pin_want *want;
-	struct pin_region_order order; /* for a reservation, which has no want */
-	struct pin_error *error;
-	void *result;
-};
-
 /* The search is part of the sweep.  So if it fails, all that the pools then have is in use, and the
  * rest is being released. */
-static void reclaim_all_and_retry(void *arg)
+static void *try_last(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
-	struct last_try *try = arg;
-	bool may_call_drivers = pin_policy_of(try->pool)->starts_targets;
+	bool may_call_drivers = pin_policy_of(pool)->starts_targets;
+	struct pin_shortage shortage = pin_shortage_begin(patience_of(pool));
 
 	pin_reclaim_all_begin(may_call_drivers);
-	try->result = try->want ? search_everywhere(try->pool, try->want) : NULL;
-	pin_reclaim_all_end(may_call_drivers);
-	if (!try->result)
-		try->result = try->want ? pin_least(try->pool, try->want, true, try->error)
-					: add_region(try->pool, NULL, try->order, try->error);
-}
+	void *block = search_everywhere(pool, want);
 
-static void *try_last(struct last_try try)
-{
-	pin_try_undisturbed(reclaim_all_and_retry, &try, patience_of(try.pool));
-	return try.result;
+	pin_reclaim_all_end(may_call_drivers);
+	block = block ?: pin_least(pool, want, true, error);
+	pin_shortage_end(shortage);
+	return block;
 }
 
 /* A shortage slows every other thread, and as a rule the request is served without one. */
@@ -274,7 +264,7 @@ static void *make_do(struct pin_pool *pool, struct pin_want *want, struct pin_er
 
 	if (block || !reclaims)
 		return block;
-	return try_last((struct last_try){ .pool = pool, .want = want, .error = error });
+	return try_last(pool, want, error);
 }
 
 /* A running driver pins past the memlock limit, and one may yet be started. */
@@ -447,6 +437,20 @@ void *pin_pool_grow(struct pin_pool *pool, struct pin_want *want, struct pin_err
 	return block || !prepare_to_pin(pool, false) ? block : grow(pool, want, error);
 }
 
+static bool try_last_to_reserve(struct pin_pool *pool, struct pin_region_order order,
+				struct pin_error *error)
+{
+	bool may_call_drivers = pin_policy_of(pool)->starts_targets;
+	struct pin_shortage shortage = pin_shortage_begin(patience_of(pool));
+
+	pin_reclaim_all_begin(may_call_drivers);
+	pin_reclaim_all_end(may_call_drivers);
+	bool is_added = add_region(pool, NULL, order, error);
+
+	pin_shortage_end(shortage);
+	return is_added;
+}
+
 bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, struct pin_error *error)
 {
 	struct pin_region_order order = { .size = size, .alignment = alignment };
@@ -456,9 +460,7 @@ bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, stru
 	bool is_added = add_region(pool, NULL, order, error);
 
 	pin_pinning_end(pinning);
-	if (!is_added)
-		is_added =
-			try_last((struct last_try){ .pool = pool, .order = order, .error = error });
+	is_added = is_added || try_last_to_reserve(pool, order, error);
 	follow_growth(pool);
 	return is_added;
 }

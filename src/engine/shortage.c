@@ -110,39 +110,30 @@ static uint32_t try_to_begin(uint64_t patience, uint32_t *other)
 	return latest;
 }
 
-static uint32_t begin_shortage(uint64_t patience)
+struct pin_shortage pin_shortage_begin(uint64_t patience)
 {
-	uint32_t number;
+	if (!pin_may_wait_for(PIN_RANK_SHORTAGE))
+		return (struct pin_shortage){ 0 };
+	struct pin_shortage shortage = { .ranks_before = pin_enter_rank(PIN_RANK_SHORTAGE) };
 	uint32_t other;
 
-	while (!(number = try_to_begin(patience, &other)))
+	while (!(shortage.number = try_to_begin(patience, &other)))
 		wait_during(other, &in_force, patience);
-	while (wait_during(number, &pinnings_before, patience))
+	while (wait_during(shortage.number, &pinnings_before, patience))
 		;
-	return number;
+	return shortage;
 }
 
-static void end_shortage(uint32_t number)
+void pin_shortage_end(struct pin_shortage shortage)
 {
+	if (shortage.number == 0)
+		return;
 	pin_lock(&pin_regions_lock);
-	if (number == latest)
+	if (shortage.number == latest)
 		pin_store(&in_force, 0);
 	pin_unlock(&pin_regions_lock);
 	pin_wake_all(&in_force);
-}
-
-void pin_try_undisturbed(void (*attempt)(void *), void *arg, uint64_t patience)
-{
-	if (!pin_may_wait_for(PIN_RANK_SHORTAGE)) {
-		attempt(arg);
-		return;
-	}
-	uint32_t ranks = pin_enter_rank(PIN_RANK_SHORTAGE);
-	uint32_t number = begin_shortage(patience);
-
-	attempt(arg);
-	end_shortage(number);
-	pin_ranks_held = ranks;
+	pin_ranks_held = shortage.ranks_before;
 }
 
 /* With two numbers skipped, nothing that began in the parent counts here. */

@@ -17,6 +17,11 @@ struct pin_pinning {
 	uint32_t ranks_before;
 };
 
+struct pin_shortage {
+	uint32_t number; /* 0 if the ranks have forbidden one */
+	uint32_t ranks_before;
+};
+
 /* Short, unless malloc is strict: it otherwise has unpinned memory to turn to. */
 uint64_t pin_patience_of_malloc(void);
 
@@ -24,8 +29,9 @@ uint64_t pin_patience_of_malloc(void);
 struct pin_pinning pin_pinning_begin(uint64_t patience);
 void pin_pinning_end(struct pin_pinning pinning);
 
-/* Calls `attempt` during a shortage of its own. */
-void pin_try_undisturbed(void (*attempt)(void *), void *arg, uint64_t patience);
+/* These enclose a last try. */
+struct pin_shortage pin_shortage_begin(uint64_t patience);
+void pin_shortage_end(struct pin_shortage shortage);
 
 void pin_shortage_fork(enum pin_fork_phase phase);
 
