@@ -188,10 +188,8 @@ inline empty_cache()
 	assert(!is_cached) /* not lost */
 }
 
-/* The lock stays taken even if the cache is bypassed; the caller unlocks at once. */
-inline lock_open()
+inline open_cache()
 {
-	lock(thread_lock);
 	if
 	:: state == ROBBED -> empty_cache()
 	:: else
@@ -219,7 +217,7 @@ inline enlarge()
 }
 
 /* The central gives any number of blocks from none to a batch, which is half a stack. */
-inline refill()
+inline refill_and_pop()
 {
 	if
 	:: capacity == 0 -> enlarge()
@@ -264,9 +262,10 @@ inline pin_cache_alloc()
 	pin_bin_pop();
 	if
 	:: !has_succeeded ->
-		lock_open();
+		lock(thread_lock);
+		open_cache();
 		if
-		:: !is_bypassed -> refill()
+		:: !is_bypassed -> refill_and_pop()
 		:: else
 		fi;
 		unlock(thread_lock)
@@ -279,7 +278,8 @@ inline pin_cache_free()
 	pin_bin_push();
 	if
 	:: !has_succeeded ->
-		lock_open();
+		lock(thread_lock);
+		open_cache();
 		if
 		:: !is_bypassed -> make_room(); pin_bin_push()
 		:: else
