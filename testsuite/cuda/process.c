@@ -92,12 +92,6 @@ START_TEST(a_child_of_a_cuda_program_finds_no_device)
 }
 END_TEST
 
-static void *trim(void *unused)
-{
-	pin_trim();
-	return unused;
-}
-
 START_TEST(a_stuck_call_does_not_block_those_the_pool_can_serve)
 {
 	bool is_releasing = _i >= METHODS;
@@ -112,7 +106,7 @@ START_TEST(a_stuck_call_does_not_block_those_the_pool_can_serve)
 	fake->block(!is_releasing         ? pinning_call()
 		    : method == BY_DRIVER ? "cuMemFreeHost"
 					  : "cuMemHostUnregister");
-	pthread_t thread = start_thread(is_releasing ? trim : alloc_large, NULL);
+	pthread_t thread = start_thread(is_releasing ? trim_in_thread : alloc_large, NULL);
 
 	fake->wait_until_blocked();
 	for (size_t size = 16; size <= 256 * KIB; size *= 4)

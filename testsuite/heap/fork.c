@@ -466,12 +466,6 @@ static void fork_in_handler(int signal_number)
 	handlers_child = fork();
 }
 
-static void *trim(void *unused)
-{
-	pin_trim();
-	return unused;
-}
-
 static bool is_main_thread_asleep(void)
 {
 	char path[64];
@@ -504,7 +498,7 @@ START_TEST(a_child_of_a_signal_handler_stops_waiting_for_other_threads)
 	assert_ok(toy_attach(&slow_toy, "toy", TOY_ALLOCATES));
 	pin_free(must_alloc(MIB, NULL));
 	slow_toy.release.is_blocked = true;
-	pthread_t releaser = start_thread(trim, NULL);
+	pthread_t releaser = start_thread(trim_in_thread, NULL);
 
 	toy_await(&slow_toy.release, 1);
 	pthread_t interrupter = start_thread(interrupt_the_wait, NULL);

@@ -146,12 +146,6 @@ START_TEST(a_request_with_room_does_not_wait_for_a_release)
 }
 END_TEST
 
-static void *trim(void *unused)
-{
-	pin_trim();
-	return unused;
-}
-
 /* Another thread's release outlasts every time limit of the library that could apply. */
 START_TEST(a_request_without_room_waits_for_a_release)
 {
@@ -159,7 +153,7 @@ START_TEST(a_request_without_room_waits_for_a_release)
 	attach_counter();
 	pin_free(must_alloc(16 * MIB, NULL));
 	toy.release.delay_us = 2200 * 1000;
-	pthread_t other = start_thread(trim, NULL);
+	pthread_t other = start_thread(trim_in_thread, NULL);
 
 	toy_await(&toy.release, 1);
 	must_alloc(16 * MIB, NULL);
@@ -177,8 +171,8 @@ START_TEST(a_request_that_waits_for_a_release_leaves_others_their_memory)
 {
 	setenv("PINALLOC_MAX", "64M", 1);
 	attach_counter();
-	must_alloc(30 * MIB,
-		   NULL); /* so that the pool keeps the idle region until it must give it up */
+	/* So that the pool keeps the idle region until it must give it up. */
+	must_alloc(30 * MIB, NULL);
 	void *idle = must_alloc(8 * MIB, NULL);
 	void *mine = must_alloc(4 * MIB, NULL);
 

@@ -28,10 +28,9 @@ static int take_time_or_fail(struct pin_range *range)
 	may_switch(CALLER);
 	if (plan.stalls > 0 && roll(16) == 0) {
 		plan.stalls--;
-		sleep_while(&(uint32_t){ 0 }, 0,
-			    simulated_now() + roll(2 * PIN_WAIT_FOR_CALLING_PLUGIN));
+		sleep_for(roll(2 * PIN_WAIT_FOR_CALLING_PLUGIN));
 	} else if (roll(4) == 0) { /* so long that the others get far */
-		sleep_while(&(uint32_t){ 0 }, 0, simulated_now() + roll(PIN_MILLISECOND));
+		sleep_for(roll(PIN_MILLISECOND));
 	}
 	return may_fail && roll(100) < plan.failure_percent ? EIO : 0;
 }
@@ -39,8 +38,7 @@ static int take_time_or_fail(struct pin_range *range)
 static int release_slowly(struct pin_range *range)
 {
 	if (plan.has_slow_releases && !have_failures_stopped)
-		sleep_while(&(uint32_t){ 0 }, 0,
-			    simulated_now() + roll(PIN_WAIT_FOR_CALLING_PLUGIN * 9 / 10));
+		sleep_for(roll(PIN_WAIT_FOR_CALLING_PLUGIN * 9 / 10));
 	return take_time_or_fail(range);
 }
 

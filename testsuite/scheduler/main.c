@@ -58,7 +58,7 @@ static void expect_nothing_left(void)
 {
 	pin_stats_t stats = { .struct_size = sizeof(stats) };
 
-	sleep_while(&(uint32_t){ 0 }, 0, simulated_now() + 3 * PIN_WAIT_FOR_CALLING_PLUGIN);
+	sleep_for(3 * PIN_WAIT_FOR_CALLING_PLUGIN);
 	pin_trim();
 	expect(pin_get_stats(&stats) == 0);
 	expect(stats.live_bytes == 0 && stats.held_bytes == 0 && stats.cached_bytes == 0);

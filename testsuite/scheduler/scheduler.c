@@ -181,6 +181,11 @@ bool sleep_while(const void *word, uint32_t value, uint64_t deadline)
 	return was_woken;
 }
 
+void sleep_for(uint64_t nanoseconds)
+{
+	sleep_while(&(uint32_t){ 0 }, 0, now + nanoseconds);
+}
+
 void wake(const void *word, int most)
 {
 	int first = (int)roll((uint64_t)thread_count);

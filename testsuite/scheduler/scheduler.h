@@ -31,7 +31,8 @@ bool sleep_while(const void *word, uint32_t value, uint64_t deadline);
 void wake(const void *word, int most);
 
 uint64_t simulated_now(void);
-void pass_time(uint64_t nanoseconds);
+void sleep_for(uint64_t nanoseconds); /* while the others run */
+void pass_time(uint64_t nanoseconds); /* at once */
 
 /* The same for two runs only if they switched threads at the same points. */
 uint64_t schedule_fingerprint(void);

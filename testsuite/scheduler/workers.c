@@ -250,7 +250,7 @@ static void copy(struct worker *worker)
 		bool is_direct = pin_core.use_begin(region);
 
 		expect(is_direct == is_registered_on_use(block->base, block->size));
-		sleep_while(&(uint32_t){ 0 }, 0, simulated_now() + roll(100 * PIN_MICROSECOND));
+		sleep_for(roll(100 * PIN_MICROSECOND));
 		expect(is_direct == is_registered_on_use(block->base, block->size));
 		pin_core.use_end(region);
 	}
@@ -283,7 +283,7 @@ static void change_pages(struct worker *worker)
 	if (roll(2)) {
 		tested_madvise(inside, page, roll(2) ? MADV_DONTNEED : MADV_DONTDUMP);
 	} else if (tested_mlock(inside, page) == 0) {
-		sleep_while(&(uint32_t){ 0 }, 0, simulated_now() + roll(100 * PIN_MICROSECOND));
+		sleep_for(roll(100 * PIN_MICROSECOND));
 		expect(kernel_has_locked(inside, page) || has_unlocked_everything);
 		tested_munlock(inside, page);
 	}

@@ -126,6 +126,12 @@ bool runs_if(bool condition, const char *what, const char *need)
 	return condition;
 }
 
+void *trim_in_thread(void *unused)
+{
+	pin_trim();
+	return unused;
+}
+
 pthread_t start_thread(void *(*body)(void *), void *arg)
 {
 	pthread_t thread;

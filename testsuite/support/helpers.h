@@ -73,6 +73,7 @@ bool runs_if(bool condition, const char *what, const char *need);
 
 pthread_t start_thread(void *(*body)(void *), void *arg);
 void *join_thread(pthread_t thread);
+void *trim_in_thread(void *unused); /* a body for start_thread() */
 
 /* Runs action(arg) in a forked child, whose assertions count as the test's. */
 void in_child(void (*action)(void *), void *arg);
