@@ -74,6 +74,8 @@ AC_CHECK_HEADERS([valgrind/memcheck.h])
 
 # Plugins
 AC_DEFINE([PIN_DEFAULT_PLUGINS], ["cuda,hsa,hip"], [What PINALLOC_PLUGINS is when it is not set.])
+AC_DEFINE([PIN_DEFAULT_DRIVERS], ["libcuda.so,libhsa-runtime64,libamdhip64"],
+  [How the file name of each of those plugins' drivers begins.])
 AS_CASE([$host_cpu], [aarch64|powerpc64le],
   [AC_DEFINE([LITTLEENDIAN_CPU], [], [Older HSA headers work this out only on x86.])])
 AC_CHECK_HEADERS([hsa/hsa_ext_amd.h], [have_hsa=yes],
@@ -103,11 +105,11 @@ AC_ARG_VAR([CUDA_HOME], [the CUDA toolkit, for tests only [/usr/local/cuda, else
 pin_cuda_home=${CUDA_HOME:-/usr/local/cuda}
 AS_IF([test -z "$CUDA_HOME" && test ! -d "$pin_cuda_home"], [pin_cuda_home=/usr])
 AS_IF([test "$pin_cuda_home" != /usr], [CUDA_CPPFLAGS="-idirafter $pin_cuda_home/include"])
-AC_MSG_CHECKING([for cuda.h of CUDA 12.4 or later])
+AC_MSG_CHECKING([for cuda.h of CUDA 12.8 or later])
 saved_CPPFLAGS=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
 AC_COMPILE_IFELSE(
-  [AC_LANG_PROGRAM([[#include <cuda.h>]], [[_Static_assert(CUDA_VERSION >= 12040, "");]])],
+  [AC_LANG_PROGRAM([[#include <cuda.h>]], [[_Static_assert(CUDA_VERSION >= 12080, "");]])],
   [AC_MSG_RESULT([yes])
    AC_DEFINE([HAVE_CUDA_TOOLKIT_H], [1], [Define if tests can include the real cuda.h.])],
   [AC_MSG_RESULT([no])])

@@ -75,6 +75,11 @@ struct pin_host {
 /* Its devices are another plugin's, and are not listed again. */
 #define PIN_OFFER_NO_DEVICES 0x40u
 
+/* Its driver keeps pages in a way that no kernel heeds at a fork, as with
+ * get_user_pages or vmsplice.  So the host keeps them from the child, and gives
+ * that a copy, as it does for every plugin before Linux 5.12. */
+#define PIN_OFFER_NEEDS_FORK_GUARD 0x80u
+
 /* What a started plugin can do.  The host presets one device and the flags
  * that the callbacks imply; the plugin corrects both. */
 struct pin_offer {

@@ -53,6 +53,9 @@
 	X(CU_MEMHOSTREGISTER_PORTABLE, 1)                                        \
 	X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                       \
 	X(CU_MEMHOSTREGISTER_READ_ONLY, 8)                                       \
+	X(CU_EVENT_BLOCKING_SYNC, 1)                                             \
+	X(CU_CTX_SCHED_BLOCKING_SYNC, 4)                                         \
+	X(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 88)                        \
 	X(CU_EVENT_DISABLE_TIMING, 2)                                            \
 	X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                     \
 	X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                      \
@@ -71,6 +74,7 @@
 	X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                \
 	X(CU_POINTER_ATTRIBUTE_HOST_POINTER, 4)                                  \
 	X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                   \
+	X(CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL, 2)                         \
 	X(CU_MEMORYTYPE_DEVICE, 2)                                               \
 	X(CU_MEMORYTYPE_ARRAY, 3)                                                \
 	X(CU_MEMORYTYPE_UNIFIED, 4)                                              \
@@ -155,9 +159,13 @@
 	X(cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void *, size_t, CUstream)) \
 	X(cuMemcpyDtoHAsync_v2, (void *, CUdeviceptr, size_t, CUstream))
 
-#define CUDA_WAITING_FUNCTIONS(X)   \
-	X(cuCtxSynchronize, (void)) \
+#define CUDA_WAITING_FUNCTIONS(X)          \
+	X(cuCtxSynchronize, (void))        \
+	X(cuCtxGetFlags, (unsigned int *)) \
 	X(cuEventSynchronize, (CUevent))
+
+/* It came with CUDA 12.5, and is the one way to ask whether a whole context is idle. */
+#define CUDA_CONTEXT_EVENT_FUNCTION(X) X(cuCtxRecordEvent, (CUcontext, CUevent))
 
 #define CUDA_GRAPH_FUNCTIONS(X)                                                      \
 	X(cuGraphCreate, (CUgraph *, unsigned int))                                  \
@@ -186,15 +194,16 @@
 #define CUDA_VERSIONED_FUNCTIONS(X) \
 	CUDA_CAPTURE_INFO_FUNCTION(X) X(cuCtxCreate_v2, (CUcontext *, unsigned int, CUdevice))
 
-#define CUDA_ALL_FUNCTIONS(X)         \
-	CUDA_FUNCTIONS(X)             \
-	CUDA_NEWER_FUNCTIONS(X)       \
-	CUDA_PROGRAM_FUNCTIONS(X)     \
-	CUDA_WAITING_FUNCTIONS(X)     \
-	CUDA_GRAPH_FUNCTIONS(X)       \
-	CUDA_USER_OBJECT_FUNCTIONS(X) \
-	CUDA_POOL_FUNCTIONS(X)        \
-	CUDA_GREEN_FUNCTIONS(X)       \
+#define CUDA_ALL_FUNCTIONS(X)          \
+	CUDA_FUNCTIONS(X)              \
+	CUDA_NEWER_FUNCTIONS(X)        \
+	CUDA_PROGRAM_FUNCTIONS(X)      \
+	CUDA_WAITING_FUNCTIONS(X)      \
+	CUDA_CONTEXT_EVENT_FUNCTION(X) \
+	CUDA_GRAPH_FUNCTIONS(X)        \
+	CUDA_USER_OBJECT_FUNCTIONS(X)  \
+	CUDA_POOL_FUNCTIONS(X)         \
+	CUDA_GREEN_FUNCTIONS(X)        \
 	CUDA_VERSIONED_FUNCTIONS(X)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators. */
@@ -263,6 +272,13 @@ struct cuda_copy_3d {
 	size_t width;
 	size_t height;
 	size_t depth;
+};
+
+/* CUmemcpyAttributes. */
+struct cuda_copy_attributes {
+	int access_order;
+	struct cuda_location hints[2];
+	unsigned int flags;
 };
 
 /* CUDA_MEMCPY3D_BATCH_OP. */

@@ -127,6 +127,9 @@ int cuda_survey_devices(struct pin_offer *offer)
 	/* For a device that follows the host's page tables, the driver only faults pages in. */
 	if (paging > 0)
 		offer->flags |= PIN_OFFER_NEEDS_LOCK;
+	/* The kernel module of CUDA 12 uses pin_user_pages, but older ones may not. */
+	if (!cuda.cuCtxGetId)
+		offer->flags |= PIN_OFFER_NEEDS_FORK_GUARD;
 	return 0;
 }
 

@@ -48,12 +48,12 @@ SAME_OFFSET(CUDA_MEMCPY3D, dstPitch, cuda_copy_3d, destination.pitch)
 SAME_OFFSET(CUDA_MEMCPY3D_PEER, dstHeight, cuda_copy_3d, destination.height)
 SAME_OFFSET(CUgraphNodeParams, memcpy.copyParams, cuda_node, copy.parameters)
 SAME_OFFSET(CUgraphNodeParams, memset.dst, cuda_node, fill.destination)
-#if CUDA_VERSION >= 12080
 _Static_assert(sizeof(CUDA_MEMCPY3D_BATCH_OP) == sizeof(struct cuda_batch_3d), "BATCH_OP");
 SAME_OFFSET(CUDA_MEMCPY3D_BATCH_OP, dst.op.ptr.ptr, cuda_batch_3d, destination.pointer)
 SAME_OFFSET(CUDA_MEMCPY3D_BATCH_OP, dst.op.ptr.layerHeight, cuda_batch_3d, destination.layer_height)
+_Static_assert(sizeof(CUmemcpyAttributes) == sizeof(struct cuda_copy_attributes), "attributes");
+SAME_OFFSET(CUDA_MEMCPY3D_BATCH_OP, srcAccessOrder, cuda_batch_3d, access_order)
 SAME_OFFSET(CUDA_MEMCPY3D_BATCH_OP, extent.depth, cuda_batch_3d, depth)
-#endif
 SAME_OFFSET(CUmemLocation, id, cuda_location, id)
 SAME_OFFSET(CUmemPoolProps, allocType, cuda_pool_properties, allocation_type)
 SAME_OFFSET(CUmemPoolProps, location, cuda_pool_properties, location)
@@ -80,6 +80,6 @@ void add_tests(Suite *suite)
 void add_tests(Suite *suite)
 {
 	(void)suite;
-	skip_program("configure found no cuda.h of CUDA 12.4 or later");
+	skip_program("configure found no cuda.h of CUDA 12.8 or later");
 }
 #endif

@@ -18,7 +18,6 @@
 	X(CUDA_ERROR_UNKNOWN, 999)                                    \
 	X(CU_MEMHOSTALLOC_WRITECOMBINED, 4)                           \
 	X(CU_MEMHOSTREGISTER_IOMEMORY, 4)                             \
-	X(CU_EVENT_BLOCKING_SYNC, 1)                                  \
 	X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                     \
 	X(CU_STREAM_CAPTURE_STATUS_INVALIDATED, 2)                    \
 	X(CU_COMPUTEMODE_EXCLUSIVE_PROCESS, 3)                        \

@@ -63,6 +63,13 @@ static CUresult check_compute_mode(CUdevice device)
 	}
 }
 
+static void start_context(CUcontext context)
+{
+	take_time("CONTEXT_MS");
+	context->id = (unsigned long long)++started;
+	context->flags = 0;
+}
+
 static void end_context(CUcontext context)
 {
 	queue_drop(context);
@@ -80,7 +87,7 @@ static CUresult retain_primary(CUcontext *context, CUdevice device)
 		primaries[device] = new_context(device, true);
 	*context = primaries[device];
 	if (!(*context)->id)
-		(*context)->id = (unsigned long long)++started;
+		start_context(*context);
 	(*context)->references++;
 	fake_count_objects(1);
 	return CUDA_SUCCESS;
@@ -182,9 +189,15 @@ CUresult cuCtxGetDevice(CUdevice *device)
 	return CUDA_CALL(NEEDS_CONTEXT, GIVE(device, current_context()->device));
 }
 
+CUresult cuCtxGetFlags(unsigned int *flags)
+{
+	return CUDA_CALL(NEEDS_CONTEXT, GIVE(flags, current_context()->flags));
+}
+
 CUresult cuCtxSynchronize(void)
 {
-	return CUDA_CALL(NEEDS_ALL, queue_drain(current_context()));
+	return CUDA_CALL(NEEDS_ALL,
+			 spoil_captures_of(current_context()) ?: queue_drain(current_context()));
 }
 
 CUresult create_context(CUcontext *context, CUdevice device)
@@ -194,7 +207,7 @@ CUresult create_context(CUcontext *context, CUdevice device)
 	if (result || !context)
 		return result ?: CUDA_ERROR_INVALID_VALUE;
 	*context = new_context(device, false);
-	(*context)->id = (unsigned long long)++started;
+	start_context(*context);
 	fake_count_objects(1);
 	return push(*context);
 }

@@ -21,6 +21,17 @@
  *   SHUTDOWN_UNMAPS=1       they vanish when the driver shuts down
  *   SURVIVE_RESET=1         portable ranges outlive their context
  *   FREE_WAITS=1            cuMemFreeHost waits for all queued work
+ *   UNREGISTER_WAITS=1      so does cuMemHostUnregister
+ *   PIN_WAITS=1             so do allocating and registering host memory
+ *   WAITS_SHUT_OUT=1        those waits keep other threads out of the driver
+ *   EARLY_HOST_COPIES=1     a copy from host to host reads a pageable source at
+ *                           once, and not in stream order
+ *   QUERY_SEES_LEGACY=1     cuStreamQuery counts the work of the streams that
+ *                           this one has to wait for
+ *   LEGACY_FAILS=1          the bare cuMemAllocHost refuses every context
+ *   INIT_MS, CONTEXT_MS     how long cuInit and a new context take
+ *   BLIND_EVENTS=1          a fault: an event waits only for its own stream, and
+ *                           that of a context for nothing
  *   REUSE_HANDLES=1         a new context gets a destroyed one's handle
  *   PAGE_CONFLICTS=1        registrations may not share a page
  *   WHOLE_PAGES=1           a registration grows to page boundaries

@@ -37,17 +37,21 @@ CUresult copy(struct side to, struct side from, size_t size, CUstream stream)
 	    !locate(&source, from.address, size, from.place) ||
 	    (destination.range && destination.range->flags & CU_MEMHOSTREGISTER_READ_ONLY))
 		return CUDA_ERROR_INVALID_VALUE;
+	bool is_by_host = !source.range && !stream->capture &&
+			  (!destination.range || destination.range->kind != FAKE_DEVICE_MEMORY);
 	struct work work = { .destination = destination.address,
 			     .source = source.address,
 			     .size = size,
-			     .owns_source = !source.range && !stream->capture };
+			     .owns_source = !source.range && !stream->capture &&
+					    (!is_by_host || options.early_host_copies) };
 
 	if (work.owns_source)
 		work.source = memcpy(fake_new(size), source.address, size);
 	copies_by_kind[source.range && destination.range]++;
 	uint64_t ticket = queue_work(stream, work);
 
-	return destination.range || stream->capture ? CUDA_SUCCESS : queue_wait(ticket);
+	return (destination.range && !is_by_host) || stream->capture ? CUDA_SUCCESS
+								     : queue_wait(ticket);
 }
 
 /* With zeroes, whatever the value. */
@@ -64,7 +68,7 @@ CUresult fill(CUdeviceptr to, size_t size, CUstream stream)
 
 CUresult finish_stream(CUstream stream)
 {
-	return resolve_stream(&stream) ?: queue_wait(queue_last_ticket(stream));
+	return resolve_stream(&stream) ?: queue_wait(queue_last_ticket(stream, false));
 }
 
 int copies(bool direct)

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { ATTRIBUTE_COUNT = 148, REJECTED = -2, PCI_ID_SIZE = 13 };
@@ -19,10 +20,33 @@ static bool is_initialized;
 static pid_t init_failed_in;
 static CUresult sticky_error;
 
+static int shutters; /* threads that keep the others out */
+static __thread bool is_shutter;
+
+void wait_for_device(void)
+{
+	is_shutter = options.waits_shut_out;
+	shutters += is_shutter;
+	queue_drain(NULL);
+	shutters -= is_shutter;
+	is_shutter = false;
+	fake_wake();
+}
+
+void take_time(const char *option)
+{
+	long milliseconds = fake_option(option, 0);
+
+	if (milliseconds > 0)
+		usleep(1000 * (useconds_t)milliseconds);
+}
+
 CUresult admit(enum needs needs)
 {
 	if (is_in_callback())
 		fake_violation("a stream callback called the driver");
+	while (shutters > 0 && !is_shutter)
+		fake_wait();
 	if (fake_is_shut_down())
 		return CUDA_ERROR_DEINITIALIZED;
 	if (!is_initialized)
@@ -66,6 +90,13 @@ static void read_options(void)
 		.shutdown_unmaps = fake_option("SHUTDOWN_UNMAPS", 0),
 		.survive_reset = fake_option("SURVIVE_RESET", 0),
 		.free_waits = fake_option("FREE_WAITS", 0),
+		.unregister_waits = fake_option("UNREGISTER_WAITS", 0),
+		.pin_waits = fake_option("PIN_WAITS", 0),
+		.waits_shut_out = fake_option("WAITS_SHUT_OUT", 0),
+		.early_host_copies = fake_option("EARLY_HOST_COPIES", 0),
+		.query_sees_legacy = fake_option("QUERY_SEES_LEGACY", 0),
+		.legacy_fails = fake_option("LEGACY_FAILS", 0),
+		.blind_events = fake_option("BLIND_EVENTS", 0),
 		.reuse_handles = fake_option("REUSE_HANDLES", 0),
 		.page_conflicts = fake_option("PAGE_CONFLICTS", 0),
 		.whole_pages = fake_option("WHOLE_PAGES", 0),
@@ -98,6 +129,12 @@ static CUresult initialize(unsigned int flags)
 		init_failed_in = getpid();
 		return CUDA_ERROR_NO_DEVICE;
 	}
+	take_time("INIT_MS");
+	/* The real driver's device file, by which a child can tell that its parent had started.
+	 * Only where a child may ask, since other tests look for descriptors that pinalloc leaves.
+	 */
+	if (fake_option("CHILD_ERROR", 0))
+		memfd_create("nvidia-uvm", MFD_CLOEXEC);
 	is_initialized = true;
 	fake_mark_started();
 	return CUDA_SUCCESS;

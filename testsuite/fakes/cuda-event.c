@@ -1,6 +1,8 @@
 /* cuda-event.c - the fake libcuda's events. */
 #include "cuda-fake.h"
 
+#include <sched.h>
+
 static CUevent events;
 static int live;
 
@@ -19,7 +21,9 @@ static CUresult create(CUevent *event, unsigned int flags)
 	if (!event || flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING))
 		return CUDA_ERROR_INVALID_VALUE;
 	*event = fake_new(sizeof(**event));
-	**event = (struct CUevent_st){ .next = events, .context = current_context() };
+	**event = (struct CUevent_st){ .next = events,
+				       .context = current_context(),
+				       .is_blocking = flags & CU_EVENT_BLOCKING_SYNC };
 	events = *event;
 	live++;
 	fake_count_objects(1);
@@ -63,8 +67,22 @@ static CUresult record(CUevent event, CUstream stream)
 	if (owning_context(event->context) != owning_context(stream->context))
 		return CUDA_ERROR_INVALID_HANDLE;
 	event->is_captured = stream->capture != CU_STREAM_CAPTURE_STATUS_NONE;
-	event->ticket = queue_work(stream, (struct work){});
+	event->covers_context = false;
+	event->ticket = options.blind_events ? queue_last_ticket(stream, true)
+					     : queue_work(stream, (struct work){});
 	return CUDA_SUCCESS;
+}
+
+CUresult record_context(CUcontext context, CUevent event)
+{
+	check_context_handle(context);
+	check_handle(event);
+	if (event->context != context)
+		return CUDA_ERROR_INVALID_HANDLE;
+	event->is_captured = false;
+	event->covers_context = true;
+	event->ticket = options.blind_events ? 0 : queue_last_ticket_of(context, UINT64_MAX);
+	return spoil_captures_of(context);
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream)
@@ -75,14 +93,34 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
 static CUresult query(CUevent event)
 {
 	check_handle(event);
-	return event->is_captured ? CUDA_ERROR_CAPTURED_EVENT : queue_poll(event->ticket);
+	if (event->is_captured)
+		return CUDA_ERROR_CAPTURED_EVENT;
+	return queue_poll(event->covers_context
+				  ? queue_last_ticket_of(event->context, event->ticket)
+				  : event->ticket);
+}
+
+/* A real driver spins unless the event says otherwise.  The fake spares the machine that, except
+ * where the program has asked not to spin. */
+static CUresult synchronize(CUevent event)
+{
+	CUresult result;
+
+	while ((result = query(event)) == CUDA_ERROR_NOT_READY) {
+		if (event->is_blocking || !(event->context->flags & CU_CTX_SCHED_BLOCKING_SYNC)) {
+			fake_wait();
+			continue;
+		}
+		fake_unlock();
+		sched_yield();
+		fake_lock();
+	}
+	return result ?: admit(NEEDS_HEALTH);
 }
 
 CUresult cuEventSynchronize(CUevent event)
 {
-	return CUDA_CALL(NEEDS_HEALTH | NEEDS_NO_CAPTURE, query(event) == CUDA_ERROR_CAPTURED_EVENT
-								  ? CUDA_ERROR_CAPTURED_EVENT
-								  : queue_wait(event->ticket));
+	return CUDA_CALL(NEEDS_HEALTH | NEEDS_NO_CAPTURE, synchronize(event));
 }
 
 CUresult cuEventQuery(CUevent event)

@@ -15,6 +15,7 @@ CUDA_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_NEWER_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_POOL_FUNCTIONS(CUDA_AS_PROTOTYPE)
+CUDA_CONTEXT_EVENT_FUNCTION(CUDA_AS_PROTOTYPE)
 CUDA_VERSIONED_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_USER_OBJECT_FUNCTIONS(CUDA_AS_PROTOTYPE)
 
@@ -53,6 +54,7 @@ struct CUctx_st {
 	bool is_primary;
 	bool is_green;
 	int references;
+	unsigned int flags;
 };
 
 struct CUstream_st {
@@ -72,7 +74,9 @@ struct CUevent_st {
 	CUevent next;
 	CUcontext context; /* NULL once destroyed */
 	bool is_captured;
-	uint64_t ticket; /* of its last record */
+	bool is_blocking;
+	bool covers_context; /* and so all its work up to the ticket */
+	uint64_t ticket;     /* of its last record */
 };
 
 /* One queued operation; with no field set it only marks a place, and with no source it clears. */
@@ -95,9 +99,15 @@ extern struct options {
 	size_t max_pinned;
 	bool dontfork, shutdown_unmaps, survive_reset, reuse_handles, free_waits;
 	bool page_conflicts, whole_pages, base_pointers_only, no_registration_ids;
+	bool unregister_waits, pin_waits, waits_shut_out, early_host_copies, query_sees_legacy;
+	bool legacy_fails, blind_events;
 } options;
 CUresult admit(enum needs needs);
 bool has_init_failed(void);
+void take_time(const char *option); /* as many milliseconds as it says */
+
+/* For a call that pins or unpins. */
+void wait_for_device(void);
 CUresult check_device(CUdevice device);
 int attribute_of(CUdevice device, CUdevice_attribute attribute);
 bool all_devices_have(CUdevice_attribute attribute);
@@ -152,18 +162,21 @@ CUresult resolve_stream_for_work(CUstream *stream);
 CUresult capture_status(CUstream stream, CUstreamCaptureStatus *status);
 CUresult exchange_capture_mode(CUstreamCaptureMode *mode);
 CUresult check_no_capture(void);
+CUresult spoil_captures_of(CUcontext context); /* gives success if there is none */
 CUresult begin_capture(CUstream stream, CUstreamCaptureMode mode);
 CUresult end_capture(CUstream stream, CUgraph *graph);
 void drop_streams_of(CUcontext context);
 void pause_stream(CUstream stream, bool paused);
 
 /* cuda-event.c */
+CUresult record_context(CUcontext context, CUevent event);
 void drop_events_of(CUcontext context);
 int live_events(void);
 
 /* cuda-queue.c */
 uint64_t queue_work(CUstream stream, struct work work); /* gives its ticket */
-uint64_t queue_last_ticket(CUstream stream);
+uint64_t queue_last_ticket(CUstream stream, bool is_own_only);
+uint64_t queue_last_ticket_of(CUcontext context, uint64_t at_most);
 CUresult queue_poll(uint64_t ticket);
 CUresult queue_wait(uint64_t ticket);
 CUresult queue_drain(CUcontext context); /* NULL for all */

@@ -62,12 +62,16 @@ static CUresult copy_in_batch(CUdeviceptr to, CUdeviceptr from, size_t size, int
 }
 
 static CUresult batch(const CUdeviceptr *to, const CUdeviceptr *from, const size_t *sizes,
-		      size_t count, const int *order, CUstream stream)
+		      size_t count, const struct cuda_copy_attributes *attributes,
+		      const size_t *firsts, size_t sets, CUstream stream)
 {
 	CUresult result = CUDA_SUCCESS;
 
-	for (size_t i = 0; i < count && result == CUDA_SUCCESS; i++)
-		result = copy_in_batch(to[i], from[i], sizes[i], *order, stream);
+	for (size_t i = 0, set = 0; i < count && result == CUDA_SUCCESS; i++) {
+		set += set + 1 < sets && firsts[set + 1] == i;
+		result = copy_in_batch(to[i], from[i], sizes[i], attributes[set].access_order,
+				       stream);
+	}
 	return result;
 }
 
@@ -139,9 +143,9 @@ ASYNC(cuMemcpy2DAsync_v2, (const void *given, CUstream s), copy_2d(given, STREAM
 ASYNC(cuMemcpy3DAsync_v2, (const void *given, CUstream s), copy_3d(given, STREAM(s)))
 ASYNC(cuMemcpy3DPeerAsync, (const void *given, CUstream s), copy_3d(given, STREAM(s)))
 
-#define LISTS const void *to, const void *from, const void *sizes, size_t count, const int *order, word a, word b
-ASYNC(cuMemcpyBatchAsync, (LISTS, word failed, CUstream s), batch(to, from, sizes, count, order, STREAM(s)))
-ASYNC(cuMemcpyBatchAsync_v2, (LISTS, CUstream s), batch(to, from, sizes, count, order, STREAM(s)))
+#define LISTS const void *to, const void *from, const void *sizes, size_t count, const void *orders, const void *firsts, size_t sets
+ASYNC(cuMemcpyBatchAsync, (LISTS, word failed, CUstream s), batch(to, from, sizes, count, orders, firsts, sets, STREAM(s)))
+ASYNC(cuMemcpyBatchAsync_v2, (LISTS, CUstream s), batch(to, from, sizes, count, orders, firsts, sets, STREAM(s)))
 ASYNC(cuMemcpy3DBatchAsync, (size_t count, const void *list, word a, word b, CUstream s), batch_3d(count, list, STREAM(s)))
 ASYNC(cuMemcpy3DBatchAsync_v2, (size_t count, const void *list, word a, CUstream s), batch_3d(count, list, STREAM(s)))
 ASYNC(cuMemcpyWithAttributesAsync, (word to, word from, size_t size, const int *order, CUstream s), copy_in_batch(to, from, size, *order, STREAM(s)))
@@ -169,7 +173,7 @@ ASYNC(cuStreamAttachMemAsync, (word a, word address), hint(address))
 /* Of 4 channels of 4 bytes. */
 DEFINE(cuArrayCreate_v2, (void **array, const size_t *width), NEEDS_ALL, allocate_memory(array, *width * 16, FAKE_DEVICE_MEMORY, current_context()))
 
-DEFINE(cuMemAllocHost, (void **address, unsigned int size), NEEDS_ALL, allocate_host(address, size, 0))
+DEFINE(cuMemAllocHost, (void **address, unsigned int size), NEEDS_ALL, options.legacy_fails ? CUDA_ERROR_INVALID_CONTEXT : allocate_host(address, size, 0))
 DEFINE(cuMemHostRegister, (void *address, size_t size, unsigned int flags), NEEDS_ALL, register_host(address, size, flags))
 DEFINE(cuCtxCreate_v3, (CUcontext *context, word a, word b, word c, CUdevice device), NEEDS_HEALTH, create_context(context, device))
 DEFINE(cuCtxCreate_v4, (CUcontext *context, word a, word b, CUdevice device), NEEDS_HEALTH, create_context(context, device))
@@ -180,6 +184,8 @@ DEFINE(cuDevicePrimaryCtxReset, (CUdevice device), NEEDS_NOTHING, check_device(d
 #define ON(stream, work) ((stream) = STREAM(stream), resolve_stream(&(stream)) ?: (work))
 ASYNC(cuStreamBeginCapture, (CUstream s), ON(s, begin_capture(s, CU_STREAM_CAPTURE_MODE_GLOBAL)))
 ASYNC_PTSZ(cuStreamBeginCapture_v2, (CUstream s, CUstreamCaptureMode mode), ON(s, begin_capture(s, mode)))
+ASYNC(cuStreamBeginRecaptureToGraph, (CUstream s, CUstreamCaptureMode mode), ON(s, begin_capture(s, mode)))
+ASYNC(cuStreamBeginCaptureOfTomorrow, (CUstream s, CUstreamCaptureMode mode), ON(s, begin_capture(s, mode)))
 ASYNC_PTSZ(cuStreamEndCapture, (CUstream s, CUgraph *graph), ON(s, end_capture(s, graph)))
 /* clang-format on */
 

@@ -121,6 +121,8 @@ CUresult allocate_host(void **address, size_t size, unsigned int flags)
 		return CUDA_ERROR_NOT_SUPPORTED;
 	if (size == 0)
 		return GIVE(address, NULL);
+	if (options.pin_waits)
+		wait_for_device();
 	CUresult result = allocate_memory(address, size, FAKE_ALLOCATED, current_context());
 
 	if (result == CUDA_SUCCESS)
@@ -168,8 +170,10 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size)
 
 static CUresult give_up(const char *address, enum fake_kind kind)
 {
-	if (kind == FAKE_DEVICE_MEMORY || (kind == FAKE_ALLOCATED && options.free_waits))
+	if (kind == FAKE_DEVICE_MEMORY)
 		queue_drain(NULL);
+	else if (kind == FAKE_ALLOCATED ? options.free_waits : options.unregister_waits)
+		wait_for_device();
 	struct fake_range *range = fake_range_overlapping(address, 1);
 	bool is_rounded = options.whole_pages && kind == FAKE_REGISTERED;
 
@@ -225,6 +229,8 @@ CUresult register_host(char *address, size_t size, unsigned int flags)
 	    (is_read_only &&
 	     !all_devices_have(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED)))
 		return CUDA_ERROR_NOT_SUPPORTED;
+	if (options.pin_waits)
+		wait_for_device();
 	if (options.whole_pages) {
 		size = length_in_whole_pages(address, size);
 		address -= page_offset(address);

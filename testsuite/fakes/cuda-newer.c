@@ -38,6 +38,14 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
 	return CUDA_CALL(NEEDS_NO_CAPTURE, get_id(context, id));
 }
 
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event)
+{
+	return CUDA_CALL(NEEDS_HEALTH, record_context(context, event));
+}
+
+DEFINE(cuCtxSetFlags, (unsigned int flags), NEEDS_CONTEXT,
+       (current_context()->flags = flags, CUDA_SUCCESS))
+
 CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *green)
 {
 	return CUDA_CALL(NEEDS_NOTHING, resolve_stream(&stream)

@@ -1,4 +1,4 @@
-/* cuda-queue.c - the fake device: one queue of work, and the thread that runs it.
+/* cuda-queue.c - the fake device: one queue of work, and the threads that run it.
  *
  * Work stays queued until somebody asks about it or about later work.  That is
  * as late as a real device may be, and makes a missing wait fail every time. */
@@ -12,6 +12,7 @@ static struct work *running_callback;
 static uint64_t last_ticket;
 static uint64_t demanded_ticket;
 static bool has_thread;
+static bool has_callback_thread;
 
 static __thread bool in_callback;
 
@@ -60,10 +61,18 @@ static void call_back(struct work *work)
 	running_callback = NULL;
 }
 
+/* The device reads and writes the pages that it has kept, which the program may have left. */
+static void transfer(const struct work *work)
+{
+	memmove(work->destination, work->source, work->size);
+	fake_read_kept_pages(work->source, work->size, work->destination);
+	fake_read_kept_pages(work->destination, work->size, work->destination);
+}
+
 static void run(struct work *work)
 {
 	if (work->source)
-		memmove(work->destination, work->source, work->size);
+		transfer(work);
 	else if (work->size)
 		memset(work->destination, 0, work->size);
 	if (work->is_internal)
@@ -73,20 +82,37 @@ static void run(struct work *work)
 	discard(work);
 }
 
-static void *run_device(void *unused)
+static bool is_programs_callback(const struct work *work)
+{
+	return work->callback && !work->is_internal;
+}
+
+/* Callbacks have a thread of their own, so one that blocks stalls only its stream. */
+static __attribute__((noreturn)) void run_queue(bool runs_callbacks)
 {
 	fake_lock();
 	for (;;) {
 		struct work *work = queue;
 
-		while (work && !can_run(work))
+		while (work && (is_programs_callback(work) != runs_callbacks || !can_run(work)))
 			work = work->next;
 		if (work && work->ticket <= demanded_ticket)
 			run(work);
 		else
 			fake_wait();
 	}
-	return unused;
+}
+
+static void *run_device(void *unused)
+{
+	(void)unused;
+	run_queue(false);
+}
+
+static void *run_callbacks(void *unused)
+{
+	(void)unused;
+	run_queue(true);
 }
 
 static void demand(uint64_t ticket)
@@ -114,7 +140,10 @@ uint64_t queue_work(CUstream stream, struct work work)
 	if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE) {
 		capture_work(stream->graph, &work);
 		discard(queued);
-	} else if (work.callback && !work.is_internal) {
+	} else if (is_programs_callback(&work)) {
+		if (!has_callback_thread)
+			fake_start_thread(run_callbacks);
+		has_callback_thread = true;
 		demand(queued->ticket);
 	} else if (!work.size && can_run(queued)) {
 		run(queued);
@@ -122,12 +151,22 @@ uint64_t queue_work(CUstream stream, struct work work)
 	return last_ticket;
 }
 
-uint64_t queue_last_ticket(CUstream stream)
+uint64_t queue_last_ticket_of(CUcontext context, uint64_t at_most)
+{
+	uint64_t ticket = 0;
+
+	for (const struct work *work = queue; work && work->ticket <= at_most; work = work->next)
+		if (work->stream->context == context)
+			ticket = work->ticket;
+	return ticket;
+}
+
+uint64_t queue_last_ticket(CUstream stream, bool is_own_only)
 {
 	uint64_t ticket = 0;
 
 	for (const struct work *work = queue; work; work = work->next)
-		if (are_ordered(work->stream, stream))
+		if (is_own_only ? work->stream == stream : are_ordered(work->stream, stream))
 			ticket = work->ticket;
 	return ticket;
 }

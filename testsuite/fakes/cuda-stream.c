@@ -105,6 +105,16 @@ CUresult check_no_capture(void)
 	return result;
 }
 
+CUresult spoil_captures_of(CUcontext context)
+{
+	CUresult result = CUDA_SUCCESS;
+
+	for (CUstream stream = streams; stream; stream = stream->next)
+		if (stream->capture && stream->context == context)
+			result = spoil(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+	return result;
+}
+
 CUresult begin_capture(CUstream stream, CUstreamCaptureMode mode)
 {
 	if (stream->alias == CU_STREAM_LEGACY)
@@ -197,8 +207,10 @@ static CUresult resolve_for_waiting(CUstream *stream)
 
 CUresult cuStreamQuery(CUstream stream)
 {
-	return CUDA_CALL(NEEDS_HEALTH | NEEDS_NO_CAPTURE,
-			 resolve_for_waiting(&stream) ?: queue_poll(queue_last_ticket(stream)));
+	return CUDA_CALL(
+		NEEDS_HEALTH | NEEDS_NO_CAPTURE,
+		resolve_for_waiting(&stream)
+			?: queue_poll(queue_last_ticket(stream, !options.query_sees_legacy)));
 }
 
 CUresult cuStreamSynchronize(CUstream stream)

@@ -1,6 +1,6 @@
 /* fake-driver.h - what a fake driver is built from.
  *
- * fake.c and fake-ranges.c are compiled into each fake with hidden names, so
+ * fake.c and the fake-*.c are compiled into each fake with hidden names, so
  * each has its own lock, counters and table. */
 #ifndef FAKE_DRIVER_H
 #define FAKE_DRIVER_H
@@ -67,7 +67,8 @@ struct fake_range {
 	char *base;
 	size_t length;
 	enum fake_kind kind;
-	uint64_t id; /* never reused */
+	uint64_t id;              /* never reused */
+	struct fake_pages *pages; /* with FORK_MOVES */
 
 	/* The driver's own. */
 	void *owner;
@@ -83,6 +84,12 @@ bool fake_range_contains(const struct fake_range *range, const void *address, si
 
 /* Whether a driver could pin the pages; faults them in, as pinning does. */
 bool fake_can_pin(const void *address, size_t size, bool for_writing);
+
+/* Whether the pages that the device has there hold what the program's do.  Where they differ, `to`
+ * gets the device's bytes, unless it is null. */
+bool fake_read_kept_pages(const char *address, size_t size, char *to);
+struct fake_pages *fake_keep_pages(char *base, size_t length);
+void fake_drop_pages(struct fake_pages *pages);
 
 /* Between fake.c and fake-ranges.c. */
 void fake_audit_ranges(size_t at_most);

@@ -54,6 +54,8 @@ struct fake_range *fake_range_add(void *base, size_t length, enum fake_kind kind
 	*range = (struct fake_range){
 		.next = ranges, .base = base, .length = length, .kind = kind, .id = ++last_id
 	};
+	if (kind == FAKE_REGISTERED && fake_option("FORK_MOVES", 0))
+		range->pages = fake_keep_pages(base, length);
 	ranges = range;
 	return range;
 }
@@ -68,6 +70,7 @@ void fake_range_remove(struct fake_range *range)
 	*link = range->next;
 	if (next_to_audit == range)
 		next_to_audit = range->next;
+	fake_drop_pages(range->pages);
 	free(range);
 }
 

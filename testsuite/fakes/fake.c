@@ -260,6 +260,7 @@ int fake_enter(const char *name, bool can_fail)
 	if (started_in && started_in != getpid()) {
 		if (!fake_option("CHILD_ERROR", 0))
 			fake_violation("%s was called in a forked child", name);
+		count_call(name);
 		return (int)fake_option("CHILD_ERROR", 0);
 	}
 	fake_audit_ranges(AUDITED_PER_CALL);
@@ -426,6 +427,11 @@ static bool is_started(void)
 	return FAKE_LOCKED(started_in) != 0;
 }
 
+static bool sees(const void *address, size_t size)
+{
+	return FAKE_LOCKED(fake_read_kept_pages(address, size, NULL));
+}
+
 FAKE_EXPORT const struct fake_control fake_control = {
 	.fail_nth = fail_nth,
 	.fail_from = fail_from,
@@ -449,6 +455,7 @@ FAKE_EXPORT const struct fake_control fake_control = {
 	.background_allocations = background_allocations,
 	.is_started = is_started,
 	.shut_down = shut_down,
+	.sees = sees,
 };
 
 static void order_failure_from_text(const char *text)

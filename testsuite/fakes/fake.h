@@ -10,6 +10,7 @@
  *   MALLOC=bytes        as allocate_under_lock()
  *   SHUTDOWN_AT_EXIT=1  shut down in an exit handler that starting installs
  *   CHILD_ERROR=code    what calls in a forked child return, instead of aborting
+ *   FORK_MOVES=1        a fork can move the parent off registered pages
  *   LOG=file            append "name result" for every call
  *
  * A broken rule prints "fake cuda: violation: ..." and aborts. */
@@ -66,6 +67,9 @@ struct fake_control {
 
 	bool (*is_started)(void);
 	void (*shut_down)(void); /* what the driver's exit handler does */
+
+	/* With FORK_MOVES: whether the device finds there what the program does. */
+	bool (*sees)(const void *address, size_t size);
 };
 
 /* Gives NULL, with the reason in dlerror(), if the fake cannot be loaded. */
