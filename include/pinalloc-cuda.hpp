@@ -26,6 +26,12 @@ class cuda_resource
 public:
 	static constexpr std::size_t default_alignment = alignof(std::max_align_t);
 
+#if CCCL_VERSION >= 3002000
+	/* What cuda::make_buffer gives a buffer for which no property is named. */
+	using default_queries =
+		cuda::mr::properties_list<cuda::mr::device_accessible, cuda::mr::host_accessible>;
+#endif
+
 	constexpr cuda_resource() noexcept = default;
 
 	constexpr explicit cuda_resource(pin_allocator_t *source) noexcept : handle_(source)

@@ -19,6 +19,19 @@ static_assert(
 	cuda::mr::async_resource_with<pinalloc::cuda_resource, host_accessible, device_accessible>);
 #endif
 
+#if CCCL_VERSION >= 3002000
+#include <cuda/buffer>
+
+/* Only compiled: a buffer needs more of the driver than the fake has. */
+auto buffer_on(cuda::stream_ref stream)
+{
+	return cuda::make_buffer<int>(stream, pinalloc::cuda_resource{}, 100, cuda::no_init);
+}
+
+static_assert(cuda::std::is_same_v<decltype(buffer_on(cudaStream_t{})),
+				   cuda::buffer<int, device_accessible, host_accessible>>);
+#endif
+
 static std::size_t held_bytes()
 {
 	pin_stats_t stats = {};
