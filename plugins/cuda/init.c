@@ -2,7 +2,8 @@
  *
  * From CUDA 12.9 the driver logs its errors.  Once a process has called cuInit, its forked child
  * has no such log, and a cuInit that fails there crashes.  So we neither leave a failed call behind
- * where that can be foreseen, nor repeat a parent's. */
+ * where that can be foreseen, nor repeat a parent's.  A parent's call that has succeeded is not
+ * repeated either, as the child shares its files with the driver of the parent. */
 #include "driver.h"
 
 #include <ctype.h>
@@ -105,20 +106,36 @@ static bool has_been_tried(void)
 	return true;
 }
 
+/* cuInit opens one of these, and leaves it open.  NVML opens only the other device files. */
+static bool is_left_by_init(const char *descriptor)
+{
+	char file[64] = "";
+
+	return readlink(descriptor, file, sizeof(file) - 1) > 0 &&
+	       (strstr(file, "nvidia-uvm") || strcmp(file, "/dev/dxg") == 0 ||
+		strcmp(file, "/dev/nvmap") == 0);
+}
+
+/* The call may also be another thread's, and under way; joining will find that out. */
+static int leave_it_to_the_program(void)
+{
+	return cuda.host->fail(EAGAIN, "cuInit was called before this process was forked");
+}
+
 static int check_before_init(void)
 {
 	if (are_all_hidden())
 		return cuda.host->fail(ENODEV, "CUDA_VISIBLE_DEVICES hides every device");
 	if (!may_reach_a_gpu())
 		return cuda.host->fail(ENODEV, "no NVIDIA device file is open to this process");
-	/* The call may also be another thread's, and under way; joining will find that out. */
-	if (may_be_forked() && has_been_tried())
-		return cuda.host->fail(EAGAIN, "cuInit was called before this process was forked");
-	return 0;
+	return may_be_forked() && has_been_tried() ? leave_it_to_the_program() : 0;
 }
 
 int cuda_init(void)
 {
+	if (may_be_forked() && count_files("/proc/self/fd/*", is_left_by_init) > 0 &&
+	    cuda_count_devices().code == CUDA_ERROR_NOT_INITIALIZED)
+		return leave_it_to_the_program();
 	if (cuda.cuLogsCurrent && cuda_count_devices().code == CUDA_ERROR_NOT_INITIALIZED) {
 		int error = check_before_init();
 

@@ -81,10 +81,15 @@ static void fall_back_to_mlock(void *unused)
 	(void)unused;
 	assert_ok(pin_init());
 	ck_assert_int_eq(pin_device_count(), 0);
+	ck_assert_uint_eq(fake->calls("cuInit"), 0);
+	if (child_can_lock)
+		pin_free_after(must_alloc(100, NULL), "cuda", 0);
+	ck_assert_uint_eq(current_stats().held_bytes, 0);
 }
 
 START_TEST(a_child_of_a_cuda_program_finds_no_device)
 {
+	child_can_lock = can_lock(256 * KIB, "allocating in the child");
 	set_fake_option("CHILD_ERROR", "3");
 	load_fake_cuda(BY_REGISTER);
 	use_primary(0);
