@@ -147,6 +147,11 @@ void pin_allocator_list_block(struct pin_allocator *allocator, void *block)
 	}
 }
 
+static const char *default_traits(void)
+{
+	return pin_settings_fix(PIN_PAST_DEFAULT_ALLOCATOR)->allocator;
+}
+
 /* Threads that race each read the setting, since that may start the targets and so must
  * happen under no lock.  The first to finish installs it. */
 static bool set_up_default(struct pin_error *error)
@@ -155,7 +160,7 @@ static bool set_up_default(struct pin_error *error)
 	struct pin_error complaint;
 	struct pin_sources sources;
 	struct pin_traits traits;
-	bool is_good = pin_traits_parse(&traits, pin_settings()->allocator, &complaint) &&
+	bool is_good = pin_traits_parse(&traits, default_traits(), &complaint) &&
 		       pin_sources_find(&sources, &traits, &complaint);
 
 	if (!is_good &&
@@ -201,7 +206,7 @@ struct pin_allocator *pin_allocator_use(struct pin_allocator *allocator, const c
 		return allocator;
 	if (allocator != &pin_default_allocator)
 		pin_fatal("%s: allocator %p has been destroyed", function, (void *)allocator);
-	if (pin_settings()->allocator[0] && pin_targets_are_starting_here())
+	if (default_traits()[0] && pin_targets_are_starting_here())
 		return stand_in_for_default(error);
 	return set_up_default(error) ? allocator : NULL;
 }

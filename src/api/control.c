@@ -8,7 +8,6 @@
 #include "engine/idle.h"
 #include "engine/reclaim.h"
 #include "engine/usage.h"
-#include "target/start.h"
 
 int pin_reserve(size_t size, pin_allocator_t *allocator)
 {
@@ -48,12 +47,7 @@ static bool configure(struct pin_changes *changes, const char *settings, struct 
 		return false;
 	if (!pin_traits_parse(&traits, changes->values.allocator, error))
 		return pin_explain(error, "allocator: ");
-	return pin_settings_change(changes,
-				   (pin_targets_have_begun_to_load() ? PIN_PAST_LOADING : 0) |
-					   (atomic_load(&pin_default_allocator.serial)
-						    ? PIN_PAST_DEFAULT_ALLOCATOR
-						    : 0),
-				   error);
+	return pin_settings_change(changes, error);
 }
 
 int pin_configure(const char *settings)
@@ -63,20 +57,17 @@ int pin_configure(const char *settings)
 	if (!settings)
 		return pin_reject(EINVAL, "cannot configure: settings is null");
 	pin_enter();
-	struct pin_changes *changes = pin_meta_alloc(sizeof(*changes));
+	struct pin_changes *changes = pin_meta_alloc(sizeof(*changes)); /* too large for a stack */
+	bool is_done = changes ? configure(changes, settings, &error) : pin_refuse_metadata(&error);
 
-	if (!changes) {
-		pin_refuse_metadata(&error);
-	} else if (configure(changes, settings, &error)) {
-		if (!changes->given)
-			pin_meta_free(changes, sizeof(*changes));
-		else if (pin_pool_after(NULL)) /* a lower cap on idle memory */
-			pin_idle_keep_slabs_to_cap();
-		return 0;
-	}
 	pin_meta_free(changes, sizeof(*changes));
-	pin_explain(&error, "cannot configure: ");
-	return pin_report(&error);
+	if (!is_done) {
+		pin_explain(&error, "cannot configure: ");
+		return pin_report(&error);
+	}
+	if (pin_pool_after(NULL)) /* the cap on idle memory may be lower */
+		pin_idle_keep_slabs_to_cap();
+	return 0;
 }
 
 const char *pin_version(void)

@@ -15,7 +15,8 @@ int pin_init(void)
 	enum pin_start_result result = pin_start(false, &conflict);
 
 	if (result == PIN_STILL_STARTING && !pin_targets_are_starting_here())
-		return pin_reject(EAGAIN, "another thread is still starting a plugin");
+		return pin_reject(EAGAIN,
+				  "another thread is still starting a plugin or loading a library");
 	return result == PIN_IN_CONFLICT ? pin_report(&conflict) : 0;
 }
 

@@ -127,16 +127,21 @@ static bool use_begin(struct pin_region *region)
 	return pin_use_begin(region);
 }
 
-/* Idle regions give way.  Without a helper, nobody else releases those that have gone. */
-static void use_register(struct pin_region *region, uintptr_t key)
+/* Idle regions give way first. */
+static void use_register(struct pin_region *region, uintptr_t key, bool (*may_wait)(void))
 {
-	bool lacks_room = pin_budget_taken() + region->ready > pin_budget(PIN_KIND_ON_USE);
-
-	if (lacks_room)
+	if (pin_budget_taken() + region->ready > pin_budget(PIN_KIND_ON_USE)) {
 		pin_idle_make_way(pin_pool_at(PIN_POOL_MALLOC), 0);
-	if (lacks_room || !pin_settings()->threads)
-		pin_backlog_settle(PIN_WORK_RELEASE, true);
-	pin_use_register(region, key);
+		pin_helper_see_backlog_out(may_wait);
+	}
+	if (pin_use_want(region, key))
+		pin_helper_see_backlog_out(may_wait);
+}
+
+static bool use_leave_alone(struct pin_region *region)
+{
+	pin_enter();
+	return pin_use_leave_alone(region);
 }
 
 const struct pin_core pin_core = {
@@ -159,6 +164,7 @@ const struct pin_core pin_core = {
 	.is_heap_requested = &pin_is_heap_requested,
 	.allocator_use = pin_allocator_use,
 	.runtime = &pin_runtime,
+	.other_heap = &pin_other_heap,
 	.join = pin_join,
 	.budget = pin_budget,
 	.idle_cap = pin_idle_cap,
@@ -168,7 +174,8 @@ const struct pin_core pin_core = {
 	.use_end = pin_use_end,
 	.use_count = use_count,
 	.use_register = use_register,
-	.use_leave_alone = pin_use_leave_alone,
+	.use_leave_alone = use_leave_alone,
+	.use_end_registration = pin_use_end_registration,
 	.use_end_registrations = pin_use_end_registrations,
 	.budget_take = pin_budget_take,
 	.budget_refund = pin_budget_refund,

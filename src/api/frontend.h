@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "base/trace.h"
 #include "engine/helper.h"
+#include "engine/hold.h"
 #include "engine/pages.h"
 #include "engine/usage.h"
 #include "region/budget.h"
@@ -86,6 +87,7 @@ extern PIN_PRIVATE const struct pin_core {
 	const atomic_bool *is_heap_requested;
 	__typeof__(pin_allocator_use) *allocator_use;
 	__typeof__(pin_runtime) *runtime;
+	__typeof__(pin_other_heap) *other_heap;
 	void (*join)(const char *plugin);
 	size_t (*budget)(enum pin_kind kind);
 	size_t (*idle_cap)(void);
@@ -95,7 +97,10 @@ extern PIN_PRIVATE const struct pin_core {
 	__typeof__(pin_use_begin) *use_begin;
 	__typeof__(pin_use_end) *use_end;
 	__typeof__(pin_use_count) *use_count;
-	__typeof__(pin_use_register) *use_register;
+
+	/* Has the helper register it, and waits for that as long as `may_wait` allows. */
+	void (*use_register)(struct pin_region *region, uintptr_t key, bool (*may_wait)(void));
+	__typeof__(pin_use_end_registration) *use_end_registration;
 	__typeof__(pin_use_leave_alone) *use_leave_alone;
 	__typeof__(pin_use_end_registrations) *use_end_registrations;
 	__typeof__(pin_budget_take) *budget_take;

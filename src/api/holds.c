@@ -4,6 +4,7 @@
 #include "engine/fork.h"
 #include "engine/hold.h"
 #include "engine/targets.h"
+#include "target/start.h"
 
 static int hold(const void *address, const struct pin_work *work)
 {
@@ -50,22 +51,63 @@ int pin_hold_device(const void *address, const char *plugin, uintptr_t work)
 	return code;
 }
 
+/* A forked child, or a program that has detached the plugin, has ended all that it had with that
+ * driver.  So has one that has not even loaded the driver. */
+static bool has_no_driver(const char *plugin)
+{
+	return plugin && !pin_target_exists(plugin) &&
+	       (pin_target_is_gone(plugin) || pin_driver_presence(plugin) == PIN_DRIVER_IS_ABSENT);
+}
+
+enum protection { IS_HELD, NEEDS_NO_HOLD, CANNOT_BE_HELD };
+
+/* A block with no state word is the other heap's. */
+static enum protection protect(const struct pin_block *block, const char *plugin, uintptr_t work,
+			       struct pin_error *error)
+{
+	if (has_no_driver(plugin))
+		return NEEDS_NO_HOLD;
+	struct pin_work marked = { .target = find_target(plugin), .token = work };
+
+	if (!marked.target && plugin && pin_targets_found_idle(plugin))
+		return NEEDS_NO_HOLD;
+	if (!marked.target) {
+		pin_fail(error, ENODEV,
+			 plugin && pin_driver_presence(plugin) == PIN_DRIVER_IS_LOADED
+				 ? "the driver of plugin \"%s\" is loaded, but the plugin is not "
+				   "in use"
+				 : "plugin \"%s\" is not in use",
+			 plugin ?: "");
+		return CANNOT_BE_HELD;
+	}
+	if (block->state ? pin_hold_add(block, &marked, error)
+			 : pin_hold_add_others(block->base, &marked, error))
+		return IS_HELD;
+	pin_target_put(marked.target, PIN_USE_HOLD);
+	return CANNOT_BE_HELD;
+}
+
 void pin_free_after(void *address, const char *plugin, uintptr_t work)
 {
 	static atomic_bool has_warned;
-	struct pin_block block;
+	const struct pin_other_heap *other = pin_load(&pin_other_heap);
+	struct pin_block block = { .base = address };
+	struct pin_error error;
 	PIN_KEEP_ERRNO;
 
 	if (!address)
 		return;
-	pin_block_vet(address, &block, "pin_free_after");
-	if (pin_hold_device(address, plugin, work) == 0) {
-		pin_free(address);
-		return;
-	}
-	if (!atomic_exchange(&has_warned, true))
-		pin_warn("pin_free_after: %s; such blocks stay out of use", pin_last_error());
-	if (pin_hold_add(&block, &(struct pin_work){ 0 }, &(struct pin_error){ 0 }))
+	pin_enter();
+	if (!other || pin_map_area(address))
+		pin_block_vet(address, &block, "pin_free_after");
+	enum protection protection = protect(&block, plugin, work, &error);
+
+	if (protection == CANNOT_BE_HELD && !atomic_exchange(&has_warned, true))
+		pin_warn("pin_free_after: %s; such blocks stay out of use", error.text);
+	if (!block.state && protection == NEEDS_NO_HOLD)
+		other->free(address);
+	if (block.state &&
+	    (protection != CANNOT_BE_HELD || pin_hold_add(&block, &(struct pin_work){ 0 }, &error)))
 		pin_free(address);
 }
 

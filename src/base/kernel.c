@@ -10,7 +10,10 @@
 
 #include <linux/membarrier.h>
 #include <linux/mempolicy.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 /* The kernel takes one more than the number of bits. */
@@ -193,6 +196,22 @@ int pin_sys_current_node(void)
 #endif
 
 	return result == 0 && node < PIN_MAX_NODES ? (int)node : -1;
+}
+
+/* Linux does from 5.9, and for hugetlb pages from 5.12.  gVisor gives an older release than that.
+ * WSL's driver for GPUs pins in a way that no release heeds. */
+bool pin_sys_fork_keeps_pins(void)
+{
+	struct utsname system = { 0 };
+	char *rest;
+	PIN_KEEP_ERRNO;
+
+	uname(&system);
+	unsigned long major = strtoul(system.release, &rest, 10);
+	unsigned long minor = *rest ? strtoul(rest + 1, NULL, 10) : 0;
+
+	return (major > 5 || (major == 5 && minor >= 12)) && !strcasestr(rest, "microsoft") &&
+	       access("/dev/dxg", F_OK) != 0;
 }
 
 bool pin_sys_thread_has_ended(int process, int thread)

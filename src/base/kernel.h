@@ -65,6 +65,9 @@ bool pin_policy_is_strict(const struct pin_policy *policy);
 int pin_sys_node_of(const void *address);
 int pin_sys_current_node(void);
 
+/* Whether a fork is known to leave the parent on the pages that a driver has pinned. */
+bool pin_sys_fork_keeps_pins(void);
+
 /* False if it is of another process, or the kernel does not say. */
 bool pin_sys_thread_has_ended(int process, int thread);
 

@@ -18,20 +18,28 @@
 
 struct kind {
 	bool (*parse)(struct pin_slice text, void *field);
+	void (*store)(void *to, const void *from); /* NULL if no other thread reads it meanwhile */
 	const char *expected;
 };
 
 static bool parse_flag(struct pin_slice text, void *field)
 {
-	return pin_parse_bool(text, field);
+	bool value;
+
+	if (!pin_parse_bool(text, &value))
+		return false;
+	*(atomic_bool *)field = value;
+	return true;
 }
 
 static bool parse_size(struct pin_slice text, void *field)
 {
 	struct pin_size_setting *setting = field;
+	size_t bytes;
 
-	if (!pin_parse_size(text, &setting->bytes))
+	if (!pin_parse_size(text, &bytes))
 		return false;
+	setting->bytes = bytes;
 	setting->is_set = true;
 	return true;
 }
@@ -51,7 +59,7 @@ static bool parse_method(struct pin_slice text, void *field)
 
 	if (!is_driver && !pin_slice_is(text, "register"))
 		return false;
-	*(pin_method_t *)field = is_driver ? PIN_METHOD_DRIVER : PIN_METHOD_REGISTER;
+	*(_Atomic pin_method_t *)field = is_driver ? PIN_METHOD_DRIVER : PIN_METHOD_REGISTER;
 	return true;
 }
 
@@ -64,11 +72,30 @@ static bool parse_text(struct pin_slice text, void *field)
 	return true;
 }
 
-static const struct kind flag = { parse_flag, "on or off" };
-static const struct kind size = { parse_size, "a size such as 64k, 1.5 GiB or 50%" };
-static const struct kind decay = { parse_decay, "off, or a time such as 500ms, 30s or 2min" };
-static const struct kind method = { parse_method, "driver or register" };
-static const struct kind text = { parse_text, "a text of under 4096 bytes" };
+static void store_flag(void *to, const void *from)
+{
+	*(atomic_bool *)to = *(const atomic_bool *)from;
+}
+
+static void store_size(void *to, const void *from)
+{
+	const struct pin_size_setting *given = from;
+	struct pin_size_setting *setting = to;
+
+	setting->bytes = given->bytes;
+	setting->is_set = given->is_set;
+}
+
+static void store_method(void *to, const void *from)
+{
+	*(_Atomic pin_method_t *)to = *(const _Atomic pin_method_t *)from;
+}
+
+static const struct kind flag = { parse_flag, store_flag, "on or off" };
+static const struct kind size = { parse_size, store_size, "a size such as 64k, 1.5 GiB or 50%" };
+static const struct kind decay = { parse_decay, NULL, "off, or a time such as 500ms, 30s or 2min" };
+static const struct kind method = { parse_method, store_method, "driver or register" };
+static const struct kind text = { parse_text, NULL, "a text of under 4096 bytes" };
 
 #define FIELD(member) \
 	offsetof(struct pin_settings, member), sizeof(((struct pin_settings *)0)->member)
@@ -103,12 +130,13 @@ static const struct variable {
 	for (const struct variable *(variable) = variables; \
 	     (variable) < variables + PIN_COUNT_OF(variables); (variable)++)
 
-/* A record that has been published never changes, and is never freed. */
-static struct pin_settings first;
-static _Atomic(const struct pin_settings *) current;
-
 static struct pin_lock lock = { .rank = PIN_RANK_SETTINGS };
-static _Atomic(const struct pin_changes *) configured; /* before the reading */
+
+/* These are written under the lock. */
+static struct pin_settings current;
+static _Atomic uint32_t configured; /* a bit for each variable that pin_configure has set */
+static _Atomic unsigned int past;   /* PIN_PAST_ */
+
 static atomic_bool is_forked;
 static struct pin_error trace_error;
 
@@ -197,14 +225,6 @@ bool pin_settings_parse(struct pin_changes *changes, const char *list, struct pi
 	return true;
 }
 
-static void copy_fields(struct pin_settings *to, const struct pin_settings *from, uint32_t which)
-{
-	for_each_variable(variable)
-		if (which >> (variable - variables) & 1)
-			memcpy((char *)to + variable->offset, (const char *)from + variable->offset,
-			       variable->size);
-}
-
 static bool differs(const struct variable *variable, const struct pin_settings *one,
 		    const struct pin_settings *other)
 {
@@ -215,48 +235,51 @@ static bool differs(const struct variable *variable, const struct pin_settings *
 				       : memcmp(fields[0], fields[1], variable->size) != 0;
 }
 
-/* Release, paired with the acquire in pin_settings(). */
-static void publish(const struct pin_settings *settings) PIN_REQUIRES(lock)
+/* Writes only what differs, as other threads may be reading what is fixed. */
+static void adopt(const struct pin_settings *values, uint32_t which) PIN_REQUIRES(lock)
 {
-	atomic_store_explicit(&current, settings, memory_order_release);
+	for_each_variable(variable) {
+		char *to = (char *)&current + variable->offset;
+		const char *from = (const char *)values + variable->offset;
+
+		if (!(which >> (variable - variables) & 1) || !differs(variable, &current, values))
+			continue;
+		if (variable->kind->store)
+			variable->kind->store(to, from);
+		else
+			memcpy(to, from, variable->size);
+	}
+	current.has_no_plugins = pin_slice_is(pin_slice_of(current.plugins), "none");
 }
 
-bool pin_settings_change(struct pin_changes *changes, unsigned int past, struct pin_error *error)
+bool pin_settings_change(const struct pin_changes *changes, struct pin_error *error)
 {
 	PIN_GUARD(&lock);
-	const struct pin_settings *old = pin_load(&current);
-	const struct pin_changes *earlier = pin_load(&configured);
-
-	if (!old) {
-		if (earlier)
-			copy_fields(&changes->values, &earlier->values,
-				    earlier->given & ~changes->given);
-		changes->given |= earlier ? earlier->given : 0;
-		if (changes->given)
-			pin_store(&configured, changes);
-		return true;
-	}
-	copy_fields(&changes->values, old, ~changes->given);
-	memcpy(changes->values.rank, old->rank, sizeof(old->rank));
 	for_each_variable(variable)
-		if (variable->fixed_when & (past | PIN_PAST_READING) &&
-		    differs(variable, old, &changes->values))
+		if (changes->given >> (variable - variables) & 1 &&
+		    variable->fixed_when & pin_load(&past) &&
+		    differs(variable, &current, &changes->values))
 			return pin_fail(error, EBUSY,
 					"it is too late to change the setting %s; configure it "
 					"before the first use of pinalloc",
 					variable->name);
-	changes->given = 0;
-	for_each_variable(variable)
-		changes->given |= (uint32_t)differs(variable, old, &changes->values)
-				  << (variable - variables);
-	if (changes->given)
-		publish(&changes->values);
+	adopt(&changes->values, changes->given);
+	pin_store(&configured, pin_load(&configured) | changes->given);
 	return true;
+}
+
+const struct pin_settings *pin_settings_fix(unsigned int event)
+{
+	const struct pin_settings *settings = pin_settings();
+
+	PIN_GUARD(&lock);
+	pin_store(&past, pin_load(&past) | event);
+	return settings;
 }
 
 bool pin_settings_exist(void)
 {
-	return pin_load(&current) || pin_load(&configured);
+	return pin_load(&past) || pin_load(&configured);
 }
 
 static void read_environment(struct pin_settings *settings, bool complain)
@@ -296,7 +319,7 @@ static void read_rank(struct pin_settings *settings)
 bool pin_is_descendant(void)
 {
 	return pin_load(&is_forked) ||
-	       (first.main_pid.is_set && first.main_pid.bytes != (size_t)getpid());
+	       (current.main_pid.is_set && current.main_pid.bytes != (size_t)getpid());
 }
 
 void pin_settings_fork(enum pin_fork_phase phase)
@@ -306,35 +329,34 @@ void pin_settings_fork(enum pin_fork_phase phase)
 	pin_lock_over_fork(&lock, phase);
 }
 
+/* For the two readings of the environment, of which the second follows the first. */
+static struct pin_settings scratch;
+
 static void read_once(void)
 {
 	PIN_KEEP_ERRNO;
 	PIN_GUARD(&lock);
-	const struct pin_changes *changes = pin_load(&configured);
 
-	first.decay.nanoseconds = PIN_LIFE_OF_IDLE;
-	first.threads = true;
-	first.environment = !changes || !(changes->given & 1) || changes->values.environment;
-	if (first.environment) {
-		read_environment(&first, false);
-		read_rank(&first);
+	scratch.decay.nanoseconds = PIN_LIFE_OF_IDLE;
+	scratch.threads = true;
+	scratch.environment = !(pin_load(&configured) & 1) || current.environment;
+	if (scratch.environment) {
+		read_environment(&scratch, false);
+		read_rank(&current);
 	}
-	if (changes)
-		copy_fields(&first, &changes->values, changes->given);
-	pin_store(&pin_may_start_threads, first.threads);
-	if (first.stats)
+	adopt(&scratch, ~pin_load(&configured));
+	pin_store(&past, PIN_PAST_READING);
+	pin_store(&pin_may_start_threads, current.threads);
+	if (current.stats)
 		pin_stderr_remember(false);
-	if (first.trace[0])
-		pin_trace_start(first.trace, first.rank, &trace_error);
-	publish(&first);
+	if (current.trace[0])
+		pin_trace_start(current.trace, current.rank, &trace_error);
 }
 
 /* A second pass, outside pthread_once, as the user's handler may call back. */
 static void complain_once(void)
 {
-	static struct pin_settings scratch;
-
-	if (first.environment)
+	if (current.environment)
 		read_environment(&scratch, true);
 	if (trace_error.code)
 		pin_warn("%s", trace_error.text);
@@ -345,12 +367,12 @@ const struct pin_settings *pin_settings(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	static atomic_bool has_complained;
 
+	/* Acquire, paired with the exchange below: publishes what read_once() has written. */
 	if (unlikely(!atomic_load_explicit(&has_complained, memory_order_acquire)) ||
 	    PIN_MUST_TELL_TSAN) {
 		pthread_once(&once, read_once);
 		if (!atomic_exchange(&has_complained, true))
 			complain_once();
 	}
-	/* Acquire, paired with the release in publish(): publishes the record. */
-	return atomic_load_explicit(&current, memory_order_acquire);
+	return &current;
 }

@@ -10,8 +10,8 @@
 #define PIN_SETTING_TEXT 4096
 
 struct pin_size_setting {
-	bool is_set;
-	size_t bytes;
+	atomic_bool is_set; /* stored last, and never cleared */
+	_Atomic size_t bytes;
 };
 
 struct pin_decay_setting {
@@ -20,15 +20,17 @@ struct pin_decay_setting {
 	uint64_t nanoseconds;
 };
 
-/* A text that is not set is empty. */
+/* pin_configure may change the atomic members at any time, and the texts until they are fixed.  A
+ * text that is not set is empty. */
 struct pin_settings {
-	bool strict;
-	bool quiet;
-	bool debug;
-	bool stats;
-	bool environment;
-	bool threads;
-	pin_method_t method; /* PIN_METHOD_NONE leaves it to the provider */
+	atomic_bool strict;
+	atomic_bool quiet;
+	atomic_bool debug;
+	atomic_bool stats;
+	atomic_bool environment;
+	atomic_bool threads;
+	atomic_bool has_no_plugins;  /* `plugins` is "none" */
+	_Atomic pin_method_t method; /* PIN_METHOD_NONE leaves it to the provider */
 	struct pin_size_setting max;
 	struct pin_size_setting cache_max;
 	struct pin_size_setting min_size;
@@ -60,11 +62,14 @@ struct pin_changes {
 /* What the process has done that some settings must precede. */
 enum { PIN_PAST_READING = 1, PIN_PAST_LOADING = 2, PIN_PAST_DEFAULT_ALLOCATOR = 4 };
 
+/* For whoever reads a text: notes that, after which it no longer changes. */
+const struct pin_settings *pin_settings_fix(unsigned int event);
+
 /* "name=value, name=value", into a zeroed record. */
 bool pin_settings_parse(struct pin_changes *changes, const char *text, struct pin_error *error);
 
-/* Keeps the record, which must be metadata, unless it fails or leaves `given` at 0. */
-bool pin_settings_change(struct pin_changes *changes, unsigned int past, struct pin_error *error);
+/* Makes all the changes, or none. */
+bool pin_settings_change(const struct pin_changes *changes, struct pin_error *error);
 
 /* Whether this process descends from the program that the user started. */
 bool pin_is_descendant(void);

@@ -14,12 +14,14 @@
 /* Limits on waits.  Each is for a cycle that would close through the program's own locks or
  * threads, which we cannot see and so cannot rank.  Every other wait ends by an event alone. */
 
-/* A plugin's start may wait for a thread that asks us for memory, which mlock then serves.  A
- * driver that pins for a pool may load a library, while a constructor waits for that pool or for
- * the end of a shortage.  A strict malloc at a limit waits as long, since it would else fail. */
+/* A plugin's start, or a constructor that keeps the loader, may wait for a thread that asks us for
+ * memory, which mlock then serves.  A driver that pins for a pool may load a library, while a
+ * constructor waits for that pool or for the end of a shortage.  A strict malloc at a limit waits
+ * as long, since it would else fail. */
 #define PIN_WAIT_FOR_CALLING_PLUGIN (2 * PIN_SECOND)
 
-/* A driver may load a library as it starts, while the waiter is in a constructor. */
+/* The same for a request that mlock cannot serve.  And a driver may load a library as it starts,
+ * while the waiter is in a constructor. */
 #define PIN_WAIT_FOR_START (30 * PIN_SECOND)
 
 /* A process that has claimed room may have been stopped.  This counts from its last progress. */
@@ -34,8 +36,13 @@
  * capture.  After this long it is inside the driver, and cannot spoil the capture. */
 #define PIN_WAIT_BEFORE_CAPTURE PIN_SECOND
 
-/* Pauses between looks at what raises no event: a hold, another process's claim, the program's
- * start of a driver, and the end of the program's last thread. */
+/* An event that only an idle device has to pass is done within the first.  A call that must end a
+ * registration gives the device's work the second to finish; that work may be waiting for it. */
+#define PIN_WAIT_FOR_IDLE_DEVICE (100 * PIN_MICROSECOND)
+#define PIN_WAIT_FOR_BUSY_DEVICE PIN_SECOND
+
+/* Pauses between looks at what raises no event: a hold or other work of a device, another process's
+ * claim, the program's start of a driver, and the end of the program's last thread. */
 #define PIN_PAUSE_FOR_HOLD PIN_MILLISECOND
 #define PIN_PAUSE_FOR_CLAIM (20 * PIN_MILLISECOND)
 #define PIN_PAUSE_FOR_DRIVER (50 * PIN_MILLISECOND)

@@ -19,6 +19,7 @@
 #include "heap/sweep.h"
 #include "region/backlog.h"
 #include "region/caller-range.h"
+#include "region/withhold.h"
 #include "target/start.h"
 
 struct pin_lock pin_allocators_lock = { .rank = PIN_RANK_ALLOCATORS };
@@ -89,16 +90,29 @@ static void prepare(void)
 		unguarded_forks++;
 		return;
 	}
+	PIN_KEEP_ERRNO;
+
 	pin_enter();
 	lock_all();
+	pin_withhold_before_fork(__builtin_frame_address(0));
 }
 
 static void resume_parent(void)
 {
-	if (unguarded_forks > 0)
+	PIN_KEEP_ERRNO;
+
+	if (unguarded_forks > 0) {
 		unguarded_forks--;
-	else
-		unlock_all(PIN_FORK_PARENT);
+		return;
+	}
+	bool is_complete = pin_withhold_end_in_parent();
+
+	unlock_all(PIN_FORK_PARENT);
+	if (!is_complete)
+		pin_warn("a fork needed /proc and memory for a copy of the registered pages, and "
+			 "lacked "
+			 "one; the child may be without them, or a device may have lost a range of "
+			 "pin_register");
 }
 
 static void resume_child(void)
@@ -107,6 +121,7 @@ static void resume_child(void)
 		unguarded_forks--;
 		set_mark(PIN_MARK_WIPED);
 	} else if (pin_holds_rank(PIN_RANK_ALL_LOCKS)) {
+		pin_withhold_end_in_child();
 		pin_caches_orphan_others();
 		unlock_all(PIN_FORK_CHILD);
 	}

@@ -412,7 +412,7 @@ static void *grow_before_start(struct pin_pool *pool, struct pin_want *want,
 {
 	if (!pin_targets_are_starting_here()) {
 		pin_refuse(error, PIN_CAUSE_REGISTRATION,
-			   "another thread is still starting a plugin");
+			   "another thread is still starting a plugin or loading a library");
 		if (pin_settings()->strict)
 			return NULL;
 		pin_count_downgrade(error->cause);

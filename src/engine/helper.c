@@ -11,8 +11,8 @@
 #include "heap/cache.h"
 #include "region/backlog.h"
 #include "region/budget.h"
-#include "region/thread.h"
 #include "target/start.h"
+#include "target/thread.h"
 
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 /* What a round can do besides its usual work. */
-enum { COLLECT_HOLDS = 1, AWAIT_OTHERS_RELEASES = 2 };
+enum { COLLECT_HOLDS = 1, AWAIT_OTHERS_RELEASES = 2, START_TARGETS = 4 };
 
 PIN_TLS bool pin_is_helper;
 _Atomic(const struct pin_guest *) pin_guest;
@@ -54,6 +54,16 @@ static void work_off_backlog(void)
 	pin_recover();
 	pin_backlog_retry();
 	pin_backlog_settle(PIN_WORK_LEFT_BY_OTHERS, false);
+}
+
+/* It returns after each wait, so that exit and fork can pause the helper.  A conflict is left for
+ * the next request to die of. */
+static void start_targets(void)
+{
+	if (pin_targets_start(true, &(struct pin_error){ 0 }) == PIN_STILL_STARTING)
+		atomic_fetch_or(&errands, START_TARGETS);
+	else
+		pin_helper_stop_before_drivers();
 }
 
 /* Returns whether the watch has ended. */
@@ -94,13 +104,22 @@ static uint64_t see_to_decay(void)
 	return pin_min(next_call_in, pin_load(&pin_next_decay));
 }
 
+/* A front end puts releases off while the device is busy, and nothing tells when that ends. */
+static bool has_work_unasked(void)
+{
+	return atomic_load(&errands) & START_TARGETS ||
+	       (atomic_load(&pin_guest) && pin_backlog_has(PIN_WORK_RETRY));
+}
+
 /* Returns when to come again unasked. */
 static uint64_t work(uint32_t rings)
 {
 	pin_assert(pin_is_helper && pin_ranks_held == 0);
-	if (join_watched() || rings != atomic_load(&answered)) {
+	if (join_watched() || rings != atomic_load(&answered) || has_work_unasked()) {
 		unsigned int asked = atomic_exchange(&errands, 0);
 
+		if (asked & START_TARGETS)
+			start_targets();
 		if (asked & COLLECT_HOLDS)
 			pin_holds_collect(true, PIN_ENDED_HOLDS);
 		work_off_backlog();
@@ -143,10 +162,11 @@ static void *run(void *unused)
 		atomic_store(&is_working, 0);
 		pin_wake_all(&is_working);
 		pause = pin_next_pause(pause, PIN_PAUSE_FOR_DRIVER);
-		pin_wait_while(&pin_backlog_bell, rings,
-			       pin_min(due, pin_now() + (atomic_load(&watched)
-								 ? pause
-								 : PIN_PAUSE_FOR_LAST_THREAD)));
+		bool is_polling = atomic_load(&watched) || has_work_unasked();
+
+		pin_wait_while(
+			&pin_backlog_bell, rings,
+			pin_min(due, pin_now() + (is_polling ? pause : PIN_PAUSE_FOR_LAST_THREAD)));
 	}
 	return unused;
 }
@@ -190,12 +210,38 @@ void pin_helper_watch(const char *plugin)
 	pin_backlog_ring();
 }
 
+void pin_helper_start_targets(void)
+{
+	atomic_fetch_or(&errands, START_TARGETS);
+	if (pin_helper_start())
+		pin_backlog_ring();
+}
+
 void pin_helper_take_backlog(void)
 {
 	if (pin_helper_start())
 		pin_backlog_ring();
 	else
 		work_off_backlog();
+}
+
+static bool is_answered(uint32_t ring, uint32_t seen)
+{
+	return (int32_t)(seen - ring) >= 0;
+}
+
+void pin_helper_see_backlog_out(bool (*may_wait)(void))
+{
+	pin_helper_start();
+	atomic_fetch_or(&errands, AWAIT_OTHERS_RELEASES);
+	uint32_t ring = pin_backlog_ring();
+
+	for (uint32_t seen; is_at_work();)
+		if (is_answered(ring, seen = atomic_load(&answered)) ||
+		    (!pin_wait_while(&answered, seen, pin_now() + PIN_PAUSE_FOR_HOLD) &&
+		     !may_wait()))
+			return;
+	work_off_backlog();
 }
 
 /* Returns whether a round that began after this call has ended in time. */
@@ -206,7 +252,7 @@ static bool ring_and_wait(uint64_t patience)
 
 	if (pin_is_helper || !is_at_work() || pin_holds_rank(PIN_RANK_ALL_LOCKS))
 		return false;
-	for (uint32_t seen; (int32_t)((seen = atomic_load(&answered)) - ring) < 0;) {
+	for (uint32_t seen; !is_answered(ring, seen = atomic_load(&answered));) {
 		if (!pin_wait_while(&answered, seen, deadline)) {
 			atomic_store(&is_overdue, true);
 			return false;
@@ -255,6 +301,7 @@ void pin_helper_fork(enum pin_fork_phase phase)
 		if (pin_load(&watched) && !has_fresh_answer)
 			pin_targets_forbid(NULL);
 		pin_store(&watched, NULL);
+		pin_store(&errands, 0);
 		pin_store(&is_running, false);
 		pin_store(&is_working, 0);
 		pin_store(&pauses, 0);

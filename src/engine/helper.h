@@ -14,8 +14,15 @@ bool pin_helper_start(void);
  * one such plugin, and its name must last.  With NULL, this only starts the thread. */
 void pin_helper_watch(const char *plugin);
 
+/* For a request that has stopped waiting for the targets: has them started once that is possible,
+ * so that its region reaches the devices even if no other request comes. */
+void pin_helper_start_targets(void);
+
 /* Has the backlog worked off in the background, or here if there can be no helper. */
 void pin_helper_take_backlog(void);
+
+/* The same, and waits until that has been done, for as long as `may_wait` keeps saying so. */
+void pin_helper_see_backlog_out(bool (*may_wait)(void));
 
 /* Call after starting a driver, whose exit handlers would otherwise run while the helper does. */
 void pin_helper_stop_before_drivers(void);

@@ -6,7 +6,10 @@
  * Work mostly ends in order, so a poll stops at the first hold that is pending.  It goes past those
  * only when earlier calls have saved up the credit to ask them all, which keeps the polls in
  * proportion to the calls.  Holds that have been overtaken, as a graph's are, wait for such sweeps,
- * and other polls begin behind them. */
+ * and other polls begin behind them.
+ *
+ * The longer the queue, the rarer its sweeps.  So blocks of each size have a queue of their own,
+ * and what waits behind pending holds stays a small part of the bytes that those keep. */
 #include "engine/hold.h"
 
 #include "base/diag.h"
@@ -14,24 +17,31 @@
 #include "engine/idle.h"
 #include "target/call.h"
 
-enum { LEAST_BACKLOG = 256, CREDIT_PER_CALL = 8 };
+enum { LEAST_BACKLOG = 256, CREDIT_PER_CALL = 8, QUEUES = 32 };
 
 struct hold {
 	struct pin_link link;
 	struct pin_span span; /* the block's first byte; its serial is the hold's */
 	struct pin_work work;
 	struct pin_block block;
+	pin_state_word others_state; /* stands in for that of another heap's block */
 	bool is_polled PIN_GUARDED_BY(pin_holds_lock);
 };
 
 struct pin_lock pin_holds_lock = { .rank = PIN_RANK_HOLDS };
 
-static struct pin_queue holds PIN_GUARDED_BY(pin_holds_lock);
+_Atomic(const struct pin_other_heap *) pin_other_heap;
 
-/* The first hold that has not been overtaken, or NULL. */
-static struct pin_link *in_order PIN_GUARDED_BY(pin_holds_lock);
+static struct queue {
+	struct pin_queue holds PIN_GUARDED_BY(pin_holds_lock);
+
+	/* The first hold that has not been overtaken, or NULL. */
+	struct pin_link *in_order PIN_GUARDED_BY(pin_holds_lock);
+	size_t count PIN_GUARDED_BY(pin_holds_lock);
+	size_t credit PIN_GUARDED_BY(pin_holds_lock);
+} queues[QUEUES];
+
 static struct pin_ranges by_block PIN_GUARDED_BY(pin_holds_lock);
-static size_t credit PIN_GUARDED_BY(pin_holds_lock);
 
 /* Written under the lock. */
 static _Atomic size_t hold_count;
@@ -40,6 +50,17 @@ static _Atomic size_t backlog = LEAST_BACKLOG; /* the count at which a new hold 
 
 static PIN_TLS bool is_polling;
 static PIN_TLS size_t wanted; /* the bytes at which this thread's poll may stop */
+
+/* The sizes in a queue are less than four times apart. */
+static struct queue *queue_of(const struct hold *hold)
+{
+	return &queues[pin_log2(hold->block.size | 1) / 2];
+}
+
+static bool is_others(const struct hold *hold)
+{
+	return hold->block.state == &hold->others_state;
+}
 
 /* The record comes first, as a hold that a driver has begun cannot be taken back. */
 bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
@@ -53,21 +74,35 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 		return pin_refuse_metadata(error);
 	hold->work = *work;
 	hold->block = *block;
+	hold->block.state = block->state ?: &hold->others_state;
 	if (work->target &&
 	    !pin_call_hold_begin(work->target, work->token, &hold->work.token, error)) {
 		pin_meta_free(hold, sizeof(*hold));
 		return false;
 	}
+	struct queue *queue = queue_of(hold);
+
 	PIN_GUARD(&pin_holds_lock);
-	pin_store(block->state, block->owner | PIN_HELD);
+	pin_store(hold->block.state, block->owner | PIN_HELD);
 	pin_ranges_add(&by_block, &hold->span, block->base, 1);
 	if (!work->target && !work->is_done)
 		return true;
-	pin_queue_append(&holds, &hold->link);
-	in_order = in_order ?: &hold->link;
+	pin_queue_append(&queue->holds, &hold->link);
+	queue->in_order = queue->in_order ?: &hold->link;
+	queue->count++;
+	queue->credit += CREDIT_PER_CALL;
 	pin_add(&hold_count, 1);
-	credit += CREDIT_PER_CALL;
 	return true;
+}
+
+/* That heap's requests do not look for ended holds, so its frees do.  With no owner, the block's
+ * state is that of one which has been freed. */
+bool pin_hold_add_others(void *block, const struct pin_work *work, struct pin_error *error)
+{
+	size_t size = pin_load(&pin_other_heap)->size_of(block);
+
+	pin_holds_collect(true, PIN_ENDED_HOLDS);
+	return pin_hold_add(&(struct pin_block){ .base = block, .size = size }, work, error);
 }
 
 bool pin_holds_keep(const struct pin_block *block)
@@ -87,20 +122,24 @@ bool pin_holds_keep(const struct pin_block *block)
 static size_t end_hold(struct hold *hold, struct pin_list *ended) PIN_REQUIRES(pin_holds_lock)
 {
 	const struct pin_block *block = &hold->block;
+	struct queue *queue = queue_of(hold);
 
-	pin_assert(pin_load(block->state) & PIN_HELD && pin_load(&hold_count) > 0);
-	if (in_order == &hold->link)
-		in_order = in_order->next;
-	pin_queue_remove(&holds, &hold->link);
+	pin_assert(pin_load(block->state) & PIN_HELD && queue->count > 0);
+	if (queue->in_order == &hold->link)
+		queue->in_order = hold->link.next;
+	pin_queue_remove(&queue->holds, &hold->link);
+	queue->count--;
 	pin_ranges_remove(&by_block, &hold->span);
 	pin_sub(&hold_count, 1);
 	bool is_last = !pin_ranges_next(&by_block, block->base, 1, NULL);
 
 	if (is_last && pin_load(block->state) == PIN_HELD) {
-		pin_assert(pin_load(&freed_bytes) >= block->size);
-		pin_sub(&freed_bytes, block->size);
+		size_t ours = is_others(hold) ? 0 : block->size;
+
+		pin_assert(pin_load(&freed_bytes) >= ours);
+		pin_sub(&freed_bytes, ours);
 		pin_list_push(ended, &hold->link);
-		return block->size;
+		return ours;
 	}
 	/* Release, paired with pin_state_read(): whoever frees it knows that the work is over. */
 	if (is_last)
@@ -112,7 +151,10 @@ static size_t end_hold(struct hold *hold, struct pin_list *ended) PIN_REQUIRES(p
 static void recycle(struct pin_list *ended)
 {
 	pin_list_for_each(struct hold, hold, ended, link) {
-		pin_block_recycle(&hold->block);
+		if (is_others(hold))
+			pin_load(&pin_other_heap)->free(hold->block.base);
+		else
+			pin_block_recycle(&hold->block);
 		pin_meta_free(hold, sizeof(*hold));
 	}
 }
@@ -139,62 +181,93 @@ static int poll_work(const struct pin_work *work, struct pin_error *error)
 
 static bool is_in_order(const struct hold *hold) PIN_REQUIRES(pin_holds_lock)
 {
-	return in_order &&
-	       pin_list_entry(in_order, struct hold, link)->span.serial <= hold->span.serial;
+	const struct hold *first = pin_list_entry(queue_of(hold)->in_order, struct hold, link);
+
+	return first && first->span.serial <= hold->span.serial;
 }
 
-/* Polls the holds up to a serial, the oldest first, until `enough` bytes have come back.  Gives
- * EAGAIN if any is pending, or else EIO if one failed. */
+struct poll {
+	uint64_t last; /* the serial of the newest hold to ask */
+	bool may_call_drivers;
+	bool asks_every_hold;
+	bool passes_failed; /* a waiter must see all others out */
+	struct pin_error *error;
+
+	struct pin_list ended;
+	size_t returned;
+	int outcome; /* EAGAIN if any hold is pending, or else EIO if one failed */
+};
+
+/* Drops the lock over the question, as no callback or driver may run under it. */
+static int ask(struct hold *hold, const struct poll *poll) PIN_REQUIRES(pin_holds_lock)
+{
+	if (hold->is_polled || (hold->work.target && !poll->may_call_drivers))
+		return EAGAIN;
+	hold->is_polled = true;
+	pin_unlock(&pin_holds_lock);
+	int code = poll_work(&hold->work, poll->error);
+
+	pin_lock(&pin_holds_lock);
+	hold->is_polled = false;
+	return code;
+}
+
+static void poll_queue(struct queue *queue, struct poll *poll) PIN_REQUIRES(pin_holds_lock)
+{
+	queue->credit += CREDIT_PER_CALL;
+	bool sweeps = poll->asks_every_hold || queue->credit >= queue->count;
+	struct pin_link *link =
+		sweeps || poll->passes_failed ? queue->holds.list.first : queue->in_order;
+
+	while (link && poll->returned < wanted) {
+		struct hold *hold = pin_list_entry(link, struct hold, link);
+
+		if (hold->span.serial > poll->last)
+			return;
+		int code = ask(hold, poll);
+
+		link = link->next;
+		if (code == 0) {
+			if (poll->may_call_drivers && is_in_order(hold))
+				queue->in_order = &hold->link;
+			poll->returned += end_hold(hold, &poll->ended);
+			continue;
+		}
+		poll->outcome = poll->outcome == EAGAIN ? EAGAIN : code;
+		queue->credit -= queue->credit > 0;
+		if (!sweeps && (code == EAGAIN || !poll->passes_failed))
+			return;
+		/* The next poll may lack the credit to get past this hold, so this one collects all
+		 * that has ended behind it. */
+		wanted = SIZE_MAX;
+	}
+}
+
+/* Polls the holds up to a serial, the largest blocks' first, until `enough` bytes have come back.
+ */
 static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struct pin_error *error)
 {
-	struct pin_list ended = { 0 };
-	size_t returned = 0;
-	int outcome = 0;
+	struct poll poll = { .may_call_drivers = may_call_drivers,
+			     .asks_every_hold = enough == PIN_EVERY_HOLD,
+			     .passes_failed = last != UINT64_MAX,
+			     .error = error };
 	PIN_UNCANCELLABLE;
 
 	pin_assert(!is_polling);
 	is_polling = true;
 	wanted = enough;
 	pin_lock(&pin_holds_lock);
-	credit += CREDIT_PER_CALL;
-	bool sweeps = enough == PIN_EVERY_HOLD || credit >= pin_load(&hold_count);
-	bool passes_failed = last != UINT64_MAX; /* a waiter must see all others out */
-
-	last = pin_min(last, by_block.last_serial);
-	for (struct pin_link *link = sweeps || passes_failed ? holds.list.first : in_order;
-	     link && returned < wanted;) {
-		struct hold *hold = pin_list_entry(link, struct hold, link);
-		int code = EAGAIN;
-
-		if (hold->span.serial > last ||
-		    (!sweeps && (passes_failed ? outcome == EAGAIN : outcome != 0)))
-			break;
-		if (!hold->is_polled && (may_call_drivers || !hold->work.target)) {
-			hold->is_polled = true;
-			pin_unlock(&pin_holds_lock);
-			code = poll_work(&hold->work, error);
-			pin_lock(&pin_holds_lock);
-			hold->is_polled = false;
-		}
-		link = link->next;
-		if (code == 0 && may_call_drivers && is_in_order(hold))
-			in_order = &hold->link;
-		if (code == 0)
-			returned += end_hold(hold, &ended);
-		else if (outcome != EAGAIN)
-			outcome = code;
-		if (code != 0) { /* going past it is paid for once, so take all there is */
-			credit -= credit > 0;
-			wanted = SIZE_MAX;
-		}
-	}
-	if (sweeps && returned < wanted)
+	poll.last = pin_min(last, by_block.last_serial);
+	for (int i = QUEUES - 1; i >= 0 && poll.returned < wanted; i--)
+		if (queues[i].count > 0)
+			poll_queue(&queues[i], &poll);
+	if (poll.asks_every_hold)
 		pin_store(&backlog, pin_max(2 * pin_load(&hold_count), LEAST_BACKLOG));
 	pin_unlock(&pin_holds_lock);
 	is_polling = false;
-	recycle(&ended);
+	recycle(&poll.ended);
 	pin_idle_review_if_needed();
-	return outcome;
+	return poll.outcome;
 }
 
 void pin_holds_collect(bool may_call_drivers, size_t enough)
@@ -248,8 +321,10 @@ void pin_holds_end_inherited(void)
 	struct pin_list ended = { 0 };
 
 	pin_lock(&pin_holds_lock);
-	while (holds.list.first)
-		end_hold(pin_list_entry(holds.list.first, struct hold, link), &ended);
+	for (struct queue *queue = queues; queue < queues + QUEUES; queue++)
+		while (queue->count > 0)
+			end_hold(pin_list_entry(queue->holds.list.first, struct hold, link),
+				 &ended);
 	pin_unlock(&pin_holds_lock);
 	recycle(&ended);
 }

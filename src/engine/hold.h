@@ -16,12 +16,24 @@ struct pin_work {
 bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 		  struct pin_error *error);
 
+/* The heap that a malloc replacement passes requests on to, or NULL.  Set before its first block.
+ */
+struct pin_other_heap {
+	size_t (*size_of)(void *block);
+	void (*free)(void *block);
+};
+
+extern _Atomic(const struct pin_other_heap *) pin_other_heap;
+
+/* Frees a block of that heap when the work has ended. */
+bool pin_hold_add_others(void *block, const struct pin_work *work, struct pin_error *error);
+
 /* For the free of a block that was seen held.  False if its last hold has ended since. */
 bool pin_holds_keep(const struct pin_block *block);
 
-/* These poll holds, the oldest first, and recycle the freed blocks that have none left.  The first
- * stops when those make `enough` bytes, and as a rule at a hold that is pending, except with
- * PIN_EVERY_HOLD.  No lock may be held. */
+/* These poll holds, of each size the oldest first, and recycle the freed blocks that have none
+ * left.  The first stops when those make `enough` bytes, and as a rule at a hold that is pending,
+ * except with PIN_EVERY_HOLD.  No lock may be held. */
 #define PIN_ENDED_HOLDS (SIZE_MAX - 1)
 #define PIN_EVERY_HOLD SIZE_MAX
 void pin_holds_collect(bool may_call_drivers, size_t enough);

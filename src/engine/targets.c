@@ -48,6 +48,8 @@ enum pin_start_result pin_start(bool has_other_way, struct pin_error *conflict)
 	/* Whoever has the turn may be waiting for us, so a latecomer is left for the next time. */
 	if (result == PIN_STARTED && had_started)
 		pin_targets_join(NULL, false);
+	if (result == PIN_STILL_STARTING && !pin_targets_are_starting_here())
+		pin_helper_start_targets();
 	note_started_drivers(before);
 	if (pin_backlog_review_targets() || pin_active_targets() != before)
 		catch_up(false);

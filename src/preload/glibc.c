@@ -2,6 +2,7 @@
 #include "preload/glibc.h"
 
 #include "base/diag.h"
+#include "base/rank.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
@@ -54,10 +55,12 @@ static void *look_up(enum function function)
 	return address;
 }
 
-/* glibc ignores this parameter.  Unlike an allocation, the call takes no memory. */
+/* glibc ignores this parameter.  Unlike an allocation, the call takes no memory.  And glibc learns
+ * where the break is only from the first sbrk, which UCX takes for granted in testing its hooks. */
 void pin_glibc_set_up(void)
 {
 	mallopt(M_NLBLKS, 0);
+	sbrk(0);
 }
 
 void pin_glibc_look_up(void)
@@ -97,10 +100,12 @@ int pin_glibc_start_main(void *entry, int argc, char **argv, void *init, void *f
 	return start(entry, argc, argv, init, fini, loader_fini, stack_end);
 }
 
-/* Until it has been looked up, dlsym could call malloc, and malloc this. */
+/* Until it has been looked up, dlsym could call malloc, and malloc this; but malloc discards pages
+ * only under a lock.  A constructor that runs before ours may be testing its hook on libc's. */
 int pin_glibc_madvise(void *start, size_t size, int advice)
 {
-	__typeof__(madvise) *advise = pin_load(&found[MADVISE]);
+	bool may_look_up = advice == MADV_DONTNEED && pin_ranks_held == 0;
+	__typeof__(madvise) *advise = may_look_up ? look_up(MADVISE) : pin_load(&found[MADVISE]);
 
 	return advise ? advise(start, size, advice)
 		      : (int)syscall(SYS_madvise, start, size, advice);

@@ -41,7 +41,7 @@ bool pin_watch_has_begun(void)
 
 bool pin_watch_is_off(void)
 {
-	return PIN_IS_ON_USE || pin_slice_is(pin_slice_of(pin_settings()->plugins), "none");
+	return PIN_IS_ON_USE || pin_settings()->has_no_plugins;
 }
 
 /* A timed decay needs the helper, which can be started only where a watch can. */

@@ -148,6 +148,12 @@ void pin_backlog_discard(struct pin_region *region)
 	enqueue(region, false);
 }
 
+void pin_backlog_queue(struct pin_region *region)
+{
+	pin_assert(region->phase == PIN_LIVE);
+	enqueue(region, false);
+}
+
 static uint64_t reviewed_targets PIN_UNDER_REGIONS;
 
 bool pin_backlog_review_targets(void)

@@ -24,6 +24,9 @@ void pin_backlog_abandon(struct pin_region *region);
 /* Gives up a live region.  May be called under a pool's lock. */
 void pin_backlog_discard(struct pin_region *region);
 
+/* For whoever has changed what is wanted of a live region, and must not call a driver. */
+void pin_backlog_queue(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
+
 /* Queues every region if the targets that are to know them have changed, and says so. */
 bool pin_backlog_review_targets(void);
 

@@ -8,7 +8,7 @@
 #include "base/pagesize.h"
 #include "base/settings.h"
 #include "base/wait.h"
-#include "region/thread.h"
+#include "target/thread.h"
 
 /* A thread costs as much to start as 1 MiB does to clear, and a few saturate a node's memory. */
 #define BYTES_PER_THREAD (PIN_PARALLEL_FROM / 2)

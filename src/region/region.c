@@ -10,6 +10,8 @@
 
 #include <string.h>
 
+enum { MOST_DELAYS = 6 };
+
 struct pin_lock pin_regions_lock = { .rank = PIN_RANK_REGIONS };
 atomic_bool pin_is_heap_requested;
 bool pin_is_all_locked;
@@ -275,8 +277,14 @@ void pin_region_end_use(struct pin_region *region)
 	pin_assert(region->placement->kind == PIN_KIND_ON_USE && !region->held);
 	refund(region, region->charged);
 	region->is_unfaulted = true;
-	region->use = (struct pin_region_use){ .users = region->use.users,
-					       .is_left_alone = region->use.is_left_alone };
+	region->use = (struct pin_region_use){
+		.users = region->use.users,
+		.delays = pin_min(region->use.delays + (region->parked != 0), MOST_DELAYS),
+		.is_left_alone = region->use.is_left_alone,
+	};
+	region->parked = 0;
+	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
+		region->use.is_left_alone |= region->registrations[slot].state == PIN_REFUSED;
 }
 
 bool pin_region_retreat(struct pin_region *region, size_t ready)
@@ -322,15 +330,18 @@ void pin_region_lose(struct pin_region *region)
  * lost.  So are pages that the fork has left out. */
 void pin_region_inherit(struct pin_region *region)
 {
+	bool is_left_out = region->placement->omits_fork || region->is_withheld;
+
 	region->is_disowned = true;
+	region->is_withheld = false;
 	region->is_locked = false;
 	region->charged = 0;
 	region->provider = NULL;
-	if (region->placement->omits_fork && region->is_mapped && !region->is_lost) {
+	if (is_left_out && region->is_mapped && !region->is_lost) {
 		region->is_mapped = false;
 		region->lead = 0;
 	}
-	if (region->method == PIN_METHOD_DRIVER || region->placement->omits_fork)
+	if (region->method == PIN_METHOD_DRIVER || is_left_out)
 		pin_region_lose(region);
 	pin_region_update(region);
 	totals.peak_pinned = 0;

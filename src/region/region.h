@@ -58,6 +58,7 @@ struct pin_region {
 	bool is_locked PIN_UNDER_REGIONS;
 	bool is_mapped PIN_UNDER_REGIONS; /* by us, so we unmap it */
 	bool is_unfaulted PIN_UNDER_REGIONS;
+	bool is_withheld PIN_UNDER_REGIONS;     /* from forked children; see withhold.h */
 	bool may_be_unlocked PIN_UNDER_REGIONS; /* by a munlockall while it was being built */
 
 	/* By a fork, or past a limit: neither pinned nor charged any more. */
@@ -88,6 +89,7 @@ struct pin_region {
 		size_t moved; /* bytes, between the offsets `low` and `high` */
 		size_t low;
 		size_t high;
+		unsigned int delays; /* how often the target has put the registration off */
 		bool is_left_alone;
 	} use PIN_UNDER_REGIONS; /* see use.h */
 

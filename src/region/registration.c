@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "region/caller-pages.h"
 #include "region/room.h"
+#include "region/withhold.h"
 #include "target/call.h"
 #include "target/runtime.h"
 
@@ -136,7 +137,7 @@ static void add_lead(struct pin_range *range, const struct pin_region *region)
 struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target)
 {
 	const struct pin_placement *placement = region->placement;
-	bool is_passive = placement->kind == PIN_KIND_MALLOC ||
+	bool is_passive = pin_is_mallocs(placement->kind) ||
 			  (region->phase == PIN_LIVE && pin_runtime_is(is_shut_down));
 	struct pin_range range = {
 		.size = sizeof(struct pin_range),
@@ -326,6 +327,7 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 		registration->resets = resets_of(slot);
 	if (step.transition.action == OFFER) {
 		pin_region_seal(region);
+		pin_withhold_if_needed(region);
 		step.range = pin_range_for(region, step.target);
 		step.may_borrow = !meets_leftover(region, slot);
 		step.is_vital = region->phase == PIN_BUILDING &&

@@ -6,7 +6,8 @@
 
 #include "base/meta.h"
 #include "base/settings.h"
-#include "base/text.h"
+#include "base/time.h"
+#include "target/loader.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -71,8 +72,13 @@ static bool read_topology(void *library, struct pin_error *error)
 /* Whoever shuts out the environment and the plugins wants no library loaded. */
 static bool ask_libnuma(struct pin_error *error)
 {
-	bool may_load = pin_settings()->environment ||
-			!pin_slice_is(pin_slice_of(pin_settings()->plugins), "none");
+	bool may_load = pin_settings()->environment || !pin_settings()->has_no_plugins;
+
+	if (!pin_await_loader(PIN_WAIT_FOR_START))
+		return pin_fail(
+			error, ENOTSUP,
+			"placement needs libnuma, which cannot be loaded while another "
+			"thread runs a library's constructor; call pin_init_allocator there");
 	void *library =
 		dlopen("libnuma.so.1", RTLD_NOW | RTLD_LOCAL | (may_load ? 0 : RTLD_NOLOAD));
 

@@ -11,13 +11,18 @@ static bool is_in_use(const struct pin_region *region) PIN_REQUIRES(pin_regions_
 	return region->use.users > 0 || pin_backlog_is_busy(region);
 }
 
+static bool counts_as_registered(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
+{
+	return region->held || region->use.key;
+}
+
 bool pin_use_begin(struct pin_region *region)
 {
 	PIN_GUARD(&pin_regions_lock);
-	while (pin_backlog_is_busy(region))
+	while (pin_backlog_is_busy(region) && !region->use.key)
 		pin_backlog_await();
 	region->use.users++;
-	return region->held;
+	return counts_as_registered(region);
 }
 
 void pin_use_end(struct pin_region *region)
@@ -43,11 +48,12 @@ enum pin_use_state pin_use_count(struct pin_region *region, const char *start, s
 	struct pin_region_use *use = &region->use;
 	size_t offset = (size_t)(start - region->base);
 	PIN_GUARD(&pin_regions_lock);
-	if (region->held)
+	if (counts_as_registered(region))
 		return PIN_USE_REGISTERED;
 	if (bytes == 0)
 		return PIN_USE_PAGEABLE;
-	bool is_due = use->moved + pin_page_size() > region->size && is_mostly_used(region);
+	bool is_due = (use->moved >> use->delays) + pin_page_size() > region->size &&
+		      is_mostly_used(region);
 
 	use->low = use->moved ? pin_min(use->low, offset) : offset;
 	use->high = pin_max(use->high, offset + span);
@@ -55,41 +61,51 @@ enum pin_use_state pin_use_count(struct pin_region *region, const char *start, s
 	return is_due && !use->is_left_alone ? PIN_USE_DUE : PIN_USE_PAGEABLE;
 }
 
-static void try_to_register(struct pin_region *region, uintptr_t key, struct pin_error *error)
+static bool try_to_want(struct pin_region *region, uintptr_t key, struct pin_error *error)
 {
 	PIN_GUARD(&pin_regions_lock);
-	if (is_in_use(region) || region->use.is_left_alone || region->held)
-		return;
+	if (is_in_use(region) || region->use.is_left_alone || counts_as_registered(region))
+		return false;
 	pin_assert(region->charged == 0);
 	region->use.moved = region->use.low = region->use.high = 0;
 	if (!pin_budget_take(region->placement->kind, region->size, error))
-		return;
+		return false;
 	region->charged = region->size;
 	region->use.key = key;
-	pin_backlog_work_now(region);
-	if (!region->held) {
-		region->use.is_left_alone = true;
-		pin_backlog_work_now(region);
-	}
+	pin_backlog_queue(region);
+	return true;
 }
 
-void pin_use_register(struct pin_region *region, uintptr_t key)
+bool pin_use_want(struct pin_region *region, uintptr_t key)
 {
 	struct pin_error error = { 0 };
+	bool is_wanted = try_to_want(region, key, &error);
 
-	try_to_register(region, key, &error);
 	if (error.code)
 		pin_downgrade(&error, "copies of that block stay pageable");
+	return is_wanted;
 }
 
-void pin_use_leave_alone(struct pin_region *region)
+/* A registration that has not begun is called off, which takes no call of the target. */
+bool pin_use_leave_alone(struct pin_region *region)
+{
+	PIN_GUARD(&pin_regions_lock);
+	region->use.is_left_alone = true;
+	if (region->use.key && !region->held && !pin_backlog_is_busy(region)) {
+		region->use.key = 0;
+		pin_backlog_work_now(region);
+	}
+	return counts_as_registered(region);
+}
+
+void pin_use_end_registration(struct pin_region *region)
 {
 	PIN_GUARD(&pin_regions_lock);
 	region->use.is_left_alone = true;
 	region->use.key = 0;
 	while (pin_backlog_is_busy(region) || (region->held && is_in_use(region)))
 		pin_backlog_await();
-	if (region->held)
+	if (region->charged)
 		pin_backlog_work_now(region);
 }
 
@@ -110,12 +126,17 @@ static struct pin_region *find_registered(uintptr_t key, size_t limit)
 	return NULL;
 }
 
-void pin_use_end_registrations(uintptr_t key)
+void pin_use_end_registrations(uintptr_t key, bool spares_those_left_alone)
 {
 	size_t limit = SIZE_MAX;
 	PIN_GUARD(&pin_regions_lock);
 
 	for (struct pin_region *region; (region = find_registered(key, limit));) {
+		if (spares_those_left_alone && region->use.is_left_alone &&
+		    region->phase == PIN_LIVE) {
+			limit = (uintptr_t)region->base;
+			continue;
+		}
 		if (!pin_backlog_is_busy(region))
 			region->use.key = 0;
 		if (is_in_use(region)) {
@@ -132,5 +153,6 @@ enum pin_worth pin_use_worth(const struct pin_region *region)
 	PIN_GUARD(&pin_regions_lock);
 	if (region->use.is_left_alone)
 		return PIN_WORTH_NOTHING;
-	return region->held || is_mostly_used(region) ? PIN_WORTH_KEEPING : PIN_WORTH_ITS_PAGES;
+	return counts_as_registered(region) || is_mostly_used(region) ? PIN_WORTH_KEEPING
+								      : PIN_WORTH_ITS_PAGES;
 }

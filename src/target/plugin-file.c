@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "target/call.h"
+#include "target/loader.h"
 
 #include <ctype.h>
 #include <dlfcn.h>
@@ -18,7 +19,7 @@
 
 bool pin_plugins_are_named(void)
 {
-	return pin_settings()->plugins[0] != '\0';
+	return pin_settings_fix(PIN_PAST_LOADING)->plugins[0] != '\0';
 }
 
 /* The loader's record of the folder stays right when the program changes its own. */
@@ -49,7 +50,7 @@ static bool is_in_folder(struct pin_plugin_file *file, struct pin_slice folder, 
 /* Without a match, the path is the last one tried. */
 static bool find_by_name(struct pin_plugin_file *file)
 {
-	struct pin_slice folders = pin_slice_of(pin_settings()->plugin_path);
+	struct pin_slice folders = pin_slice_of(pin_settings_fix(PIN_PAST_LOADING)->plugin_path);
 	char own_folder[PATH_MAX];
 
 	for (char *letter = file->name; *letter; letter++)
@@ -102,33 +103,53 @@ static enum pin_file_state load(struct pin_plugin_file *file, struct pin_slice e
 	return PIN_FILE_BROKEN;
 }
 
-bool pin_load_plugin(int index, struct pin_plugin_file *file)
+/* Empty past the last. */
+static struct pin_slice find_entry(int index)
 {
 	struct pin_slice list = pin_slice_of(pin_plugins_are_named() ? pin_settings()->plugins
 								     : PIN_DEFAULT_PLUGINS);
-	PIN_UNCANCELLABLE;
 
-	for (int count = 0; list.length > 0;) {
+	while (list.length > 0) {
 		struct pin_slice entry = pin_slice_take(&list, ',');
 
-		if (entry.length == 0 || pin_slice_is(entry, "none") || count++ < index)
-			continue;
-		if (index == PIN_MAX_PLUGINS)
-			return pin_fail(&file->why, E2BIG,
-					"PINALLOC_PLUGINS names more than %d plugins; "
-					"ignoring \"%.*s\" and the rest",
-					PIN_MAX_PLUGINS, PIN_SLICE(entry));
-		file->state = load(file, entry);
-		return true;
+		if (entry.length > 0 && !pin_slice_is(entry, "none") && index-- == 0)
+			return entry;
 	}
-	return false;
+	return list;
 }
 
-/* dladdr is the cheapest call that takes the loader's lock. */
-void pin_await_loader(void)
+bool pin_plugin_is_listed(int index)
 {
-	Dl_info unused;
+	return find_entry(index).length > 0;
+}
 
-	pin_assert(pin_may_wait_for(PIN_RANK_LOADER));
-	dladdr(PIN_DEFAULT_PLUGINS, &unused);
+bool pin_load_plugin(int index, struct pin_plugin_file *file)
+{
+	struct pin_slice entry = find_entry(index);
+	PIN_UNCANCELLABLE;
+
+	if (entry.length == 0)
+		return false;
+	if (index == PIN_MAX_PLUGINS)
+		return pin_fail(&file->why, E2BIG,
+				"PINALLOC_PLUGINS names more than %d plugins; "
+				"ignoring \"%.*s\" and the rest",
+				PIN_MAX_PLUGINS, PIN_SLICE(entry));
+	file->state = load(file, entry);
+	return true;
+}
+
+enum pin_presence pin_driver_presence(const char *plugin)
+{
+	struct pin_slice plugins = pin_slice_of(PIN_DEFAULT_PLUGINS);
+	struct pin_slice drivers = pin_slice_of(PIN_DEFAULT_DRIVERS);
+
+	while (plugins.length > 0) {
+		struct pin_slice driver = pin_slice_take(&drivers, ',');
+
+		if (pin_slice_is(pin_slice_take(&plugins, ','), plugin))
+			return pin_is_library_loaded(driver) ? PIN_DRIVER_IS_LOADED
+							     : PIN_DRIVER_IS_ABSENT;
+	}
+	return PIN_DRIVER_IS_UNKNOWN;
 }

@@ -30,7 +30,12 @@ bool pin_plugins_are_named(void);
  * file->why if the list is too long. */
 bool pin_load_plugin(int index, struct pin_plugin_file *file);
 
-/* Returns once no other thread is loading a library or running its constructors. */
-void pin_await_loader(void);
+/* Whether the list has that entry. */
+bool pin_plugin_is_listed(int index);
+
+/* What can be told of a plugin's driver without loading the plugin. */
+enum pin_presence { PIN_DRIVER_IS_UNKNOWN, PIN_DRIVER_IS_ABSENT, PIN_DRIVER_IS_LOADED };
+
+enum pin_presence pin_driver_presence(const char *plugin);
 
 #endif

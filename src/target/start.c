@@ -4,7 +4,7 @@
  * starting the plugins.  So the start is a row of small steps, and whoever gets the turn takes the
  * next.  Files are loaded outside the turn.  Plugins load their drivers inside it, so a thread
  * lets any constructor finish before it takes the turn, and that constructor can take it instead.
- */
+ * A constructor that does not finish counts as a plugin that is still starting. */
 #include "target/start.h"
 
 #include "base/diag.h"
@@ -12,6 +12,7 @@
 #include "base/wait.h"
 #include "target/call.h"
 #include "target/conflict.h"
+#include "target/loader.h"
 #include "target/runtime.h"
 
 static struct pin_turn turn = { .rank = PIN_RANK_START };
@@ -41,11 +42,6 @@ bool pin_targets_have_started(void)
 	return atomic_load_explicit(&is_started, memory_order_acquire);
 }
 
-bool pin_targets_have_begun_to_load(void)
-{
-	return pin_load(&file_count) > 0 || pin_load(&are_files_loaded);
-}
-
 bool pin_targets_are_starting_here(void)
 {
 	return is_loading || pin_is_inside_plugin();
@@ -57,17 +53,27 @@ const struct pin_error *pin_targets_failure(void)
 					  : NULL;
 }
 
+/* With no plugin file, nothing is loaded.  A thread that may not wait goes ahead. */
+static bool await_loader(uint64_t patience)
+{
+	return !pin_plugin_is_listed(0) || !pin_may_wait_for(PIN_RANK_LOADER) ||
+	       pin_await_loader(patience);
+}
+
 static bool take_turn(uint64_t patience) PIN_ACQUIRES_IF_TRUE(turn)
 {
 	uint64_t last_chance = pin_now() + PIN_WAIT_FOR_START;
 
 	if (is_loading || patience == 0 || !pin_may_wait_for(PIN_RANK_START))
 		return !is_loading && pin_turn_take(&turn, 0);
-	for (pin_await_loader(); !pin_turn_take(&turn, 0); pin_await_loader())
+	while (await_loader(patience)) {
+		if (pin_turn_take(&turn, 0))
+			return true;
 		if (!pin_wait_while(&turn.is_taken, 1, pin_now() + patience) &&
 		    (pin_load(&may_call_back) || pin_now() >= last_chance))
-			return false;
-	return true;
+			break;
+	}
+	return false;
 }
 
 static bool is_named(const struct pin_plugin_file *file, const char *name)
@@ -127,7 +133,7 @@ static PIN_NOINLINE bool load_files(uint64_t patience)
 		struct pin_plugin_file file = { 0 };
 		int index = pin_load(&file_count);
 
-		if (is_loading || pin_holds_rank(PIN_RANK_START))
+		if (is_loading || pin_holds_rank(PIN_RANK_START) || !await_loader(patience))
 			return false;
 		is_loading = true;
 		bool exists = pin_load_plugin(index, &file);
@@ -318,6 +324,25 @@ bool pin_targets_join(const char *name, bool may_wait)
 	return is_awaited;
 }
 
+bool pin_targets_found_idle(const char *name)
+{
+	bool is_idle = false;
+
+	if (!pin_turn_take(&turn, pin_now() + PIN_WAIT_FOR_CALLING_PLUGIN))
+		return false;
+	for_each_file(file) {
+		if (!is_named(file, name))
+			continue;
+		is_idle = file->state == PIN_FILE_SKIPPED
+				  ? file->why.code == ENODEV
+				  : file->state == PIN_FILE_LOADED && file->target.ops.join &&
+					    file->why.code == EAGAIN;
+		break;
+	}
+	pin_turn_end(&turn);
+	return is_idle;
+}
+
 /* Unchecked: it is for the command, whose one thread has seen the start end. */
 const struct pin_plugin_file *pin_plugin_file(int index) PIN_UNCHECKED
 {
@@ -352,6 +377,7 @@ void pin_targets_start_fork(enum pin_fork_phase phase) PIN_UNCHECKED
 {
 	if (phase != PIN_FORK_CHILD)
 		return;
+	pin_loader_reset_in_child();
 	/* Whoever had the turn, or was between two steps, may have been half way into a driver. */
 	if (atomic_exchange(&turn.is_taken, pin_holds_rank(PIN_RANK_START)) ||
 	    (files_tried > 0 && !pin_targets_have_started()))

@@ -150,6 +150,15 @@ bool pin_target_exists(const char *name)
 	return find_named(name) != NULL;
 }
 
+bool pin_target_is_gone(const char *text)
+{
+	PIN_GUARD(&lock);
+	for (const struct name *name = names; name; name = name->next)
+		if (pin_slice_is(pin_slice_of(text), name->text))
+			return !find_named(text);
+	return false;
+}
+
 bool pin_target_is_active(int slot, uint64_t serial)
 {
 	return pin_load(&slots[slot].active_serial) == serial;

@@ -64,6 +64,9 @@ const struct pin_target *pin_target_at(int slot);
 
 /* Also of one that is reserved or closed. */
 bool pin_target_exists(const char *name);
+
+/* Whether it was in use, and has been detached or left behind by a fork. */
+bool pin_target_is_gone(const char *name);
 bool pin_target_is_active(int slot, uint64_t serial);
 
 /* Stores the active and closed slots in plugin order, and returns how many there are. */

@@ -70,6 +70,23 @@ START_TEST(some_settings_can_change_late_and_others_not)
 }
 END_TEST
 
+START_TEST(changing_settings_takes_no_memory)
+{
+	char text[64];
+	size_t before = 0;
+
+	if (_i)
+		pin_free(must_alloc(10, NULL));
+	for (int round = 0; round < 3000; round++) {
+		snprintf(text, sizeof(text), _i ? "max=%dM" : "allocator=pool_size=%dM",
+			 100 + round);
+		assert_ok(pin_configure(text));
+		before = round == 10 ? status_bytes("VmSize") : before;
+	}
+	ck_assert_uint_le(status_bytes("VmSize"), before + MIB);
+}
+END_TEST
+
 static pthread_t caller;
 
 static void expect_the_caller(void)
@@ -253,6 +270,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tests, lists_may_have_commas);
 	tcase_add_loop_test(tests, a_bad_setting_is_named_and_changes_nothing, 0, 8);
 	tcase_add_test(tests, some_settings_can_change_late_and_others_not);
+	tcase_add_loop_test(tests, changing_settings_takes_no_memory, 0, 2);
 	tcase_add_test(tests, without_threads_the_callers_do_the_work);
 	tcase_add_test(tests, a_late_runtime_provides_also_in_a_child);
 	tcase_add_loop_test(tests, a_provider_shuts_down_with_blocks_alive, 0, METHOD_COUNT);

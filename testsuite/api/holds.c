@@ -387,6 +387,77 @@ START_TEST(one_stuck_hold_does_not_keep_later_ones_from_being_collected)
 }
 END_TEST
 
+static uintptr_t clock_now;
+
+static int is_past(void *time)
+{
+	return clock_now >= (uintptr_t)time;
+}
+
+static void free_until(size_t size, uintptr_t time)
+{
+	char *block = must_alloc(size, NULL);
+
+	assert_ok(pin_hold(block, is_past, (void *)time));
+	pin_free(block);
+}
+
+/* A graph has many small blocks for good, and a slow stream 1,000 at a time.  Under 3 MiB is in
+ * flight. */
+START_TEST(ended_holds_do_not_wait_behind_a_slow_stream)
+{
+	static struct toy toy;
+
+	assert_ok(toy_attach(&toy, "counter", TOY_ALLOCATES | TOY_ONLY_COUNTS));
+	for (int i = 0; i < 5000; i++)
+		free_until(64, UINTPTR_MAX);
+	for (; clock_now < 3000; clock_now++) {
+		free_until(64, clock_now + 1000);
+		free_until(MIB, clock_now + 1);
+	}
+	ck_assert_uint_le(current_stats().peak_pinned_bytes, 12 * MIB);
+}
+END_TEST
+
+/* Past the limit, had they been kept. */
+static void free_many_after(void *plugin)
+{
+	for (int i = 0; i < 20; i++)
+		pin_free_after(must_alloc(MIB, NULL), plugin, 0);
+	ck_assert_uint_eq(current_stats().held_bytes, 0);
+	ck_assert_str_eq(captured_warnings(), "");
+}
+
+START_TEST(without_a_driver_nothing_is_kept)
+{
+	setenv("PINALLOC_MAX", "4M", 1);
+	capture_warnings();
+	free_many_after((char *[]){ "cuda", "HSA", "hip" }[_i]);
+}
+END_TEST
+
+START_TEST(a_plugin_that_has_gone_has_no_work)
+{
+	static struct toy toy;
+
+	capture_warnings();
+	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
+	in_child(free_many_after, "toy");
+	assert_ok(pin_detach_plugin("toy"));
+	free_many_after("toy");
+}
+END_TEST
+
+START_TEST(an_unknown_name_keeps_the_block)
+{
+	capture_warnings();
+	pin_free_after(must_alloc(MIB, NULL), (char *[]){ "cdua", "", NULL }[_i], 0);
+	pin_trim();
+	ck_assert_uint_ge(current_stats().held_bytes, MIB);
+	ck_assert_contains(captured_warnings(), "is not in use");
+}
+END_TEST
+
 static int is_done_at_a_cancellation_point(void *flag)
 {
 	pthread_testcancel();
@@ -434,5 +505,9 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, many_pending_holds_are_not_polled_over_and_over);
 	tcase_add_test(tcase, a_deep_queue_costs_few_polls_for_each_request);
 	tcase_add_test(tcase, one_stuck_hold_does_not_keep_later_ones_from_being_collected);
+	tcase_add_test(tcase, ended_holds_do_not_wait_behind_a_slow_stream);
+	tcase_add_loop_test(tcase, without_a_driver_nothing_is_kept, 0, 3);
+	tcase_add_test(tcase, a_plugin_that_has_gone_has_no_work);
+	tcase_add_loop_test(tcase, an_unknown_name_keeps_the_block, 0, 3);
 	tcase_add_test(tcase, a_cancelled_poller_does_not_block_later_waits);
 }

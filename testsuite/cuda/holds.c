@@ -252,6 +252,18 @@ START_TEST(without_a_hold_the_block_stays_out_of_use)
 }
 END_TEST
 
+START_TEST(a_driver_without_its_plugin_may_have_work)
+{
+	load_fake_cuda(BY_REGISTER);
+	setenv("PINALLOC_PLUGINS", "none", 1);
+	use_primary(0);
+	capture_warnings();
+	pin_free_after(must_alloc(MIB, NEW_ALLOCATOR({ PIN_ATK_PINNED, false })), "cuda", 0);
+	assert_held_bytes(MIB);
+	ck_assert_contains(captured_warnings(), "is loaded, but the plugin is not in use");
+}
+END_TEST
+
 static const int query_errors[] = { CUDA_ERROR_UNKNOWN, CUDA_ERROR_DEINITIALIZED,
 				    CUDA_ERROR_CONTEXT_IS_DESTROYED, CUDA_ERROR_INVALID_HANDLE };
 
@@ -325,6 +337,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, events_are_pooled_per_context);
 	tcase_add_test(tcase, polling_spoils_no_capture);
 	tcase_add_test(tcase, a_hold_on_a_capturing_stream_follows_the_graph);
+	tcase_add_test(tcase, a_driver_without_its_plugin_may_have_work);
 	tcase_add_loop_test(tcase, without_a_hold_the_block_stays_out_of_use, 0, 4);
 	tcase_add_loop_test(tcase, a_driver_error_is_not_completion, 0, COUNT_OF(query_errors));
 	tcase_add_test(tcase, a_device_fault_leaves_the_block_held);

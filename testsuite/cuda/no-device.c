@@ -54,6 +54,8 @@ static void allocate(void *unused)
 	assert_locked(must_alloc(100, NULL), 100);
 	ck_assert_int_eq(pin_device_count(), 0);
 	ck_assert_int_eq(pin_hold_device(must_alloc(100, NULL), "cuda", 0), ENODEV);
+	pin_free_after(must_alloc(100, NULL), "cuda", 0);
+	ck_assert_uint_eq(current_stats().held_bytes, 0);
 	ck_assert_str_eq(captured_warnings(), "");
 }
 

@@ -9,8 +9,8 @@ if [[ ${LDFLAGS:-} == *--coverage* ]]; then
 	exit 77
 fi
 
-# These cannot fail.
-infallible=(exit_group clock_gettime getpid gettid)
+# These cannot fail, or are asked in such a way that nothing depends on their failing.
+infallible=(exit_group clock_gettime getpid gettid sigaltstack uname)
 
 all_calls()
 {

@@ -380,7 +380,6 @@ static void *start_slow_plugin(void *unused)
 START_TEST(waiting_for_a_stuck_plugin_ends)
 {
 	setenv("PINALLOC_STRICT", "1", 1);
-	machine.is_impatient = true;
 	toy.start.is_blocked = true;
 	setenv("PINALLOC_PLUGINS", BLANK_PLUGIN, 1);
 	*(struct pin_plugin *)must_succeed(
@@ -389,6 +388,7 @@ START_TEST(waiting_for_a_stuck_plugin_ends)
 	pthread_t other = start_thread(start_slow_plugin, NULL);
 
 	toy_await(&toy.start, 1);
+	machine.is_impatient = true;
 	assert_error(pin_init(), EAGAIN, "still starting");
 	assert_null(pin_alloc(100, NULL), ENOMEM, "still starting");
 	toy.start.is_blocked = false;

@@ -196,6 +196,8 @@ check_loading() {
 		expect $'locked\nlocked' preloaded ./loader $scope ./module.so
 		expect $'locked\nlocked' ./loader $scope ./module.so-linked
 	done
+	"$cc" "${flags[@]}" -fPIC -shared "$sources/constructor.c" -o constructor.so -Wl,-z,now,-z,nodelete
+	PINALLOC_PLUGINS=cuda expect $'served\nserved' preloaded timeout 25 ./loader local ./constructor.so
 	"$cc" "${flags[@]}" -fPIC -shared "$sources/direct.c" -o direct.so -ldl
 	expect $'freed\nfreed' preloaded ./loader local ./direct.so
 }

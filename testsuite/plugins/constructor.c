@@ -1,15 +1,38 @@
-/* constructor.c - a runtime calls us from its constructor, while another thread starts the targets.
- */
+/* constructor.c - a library's constructor runs while another thread starts the targets.  It calls
+ * us, or waits for that thread. */
 #include "fakes/fake.h"
 #include "support/plugin-helpers.h"
 
 #include <unistd.h>
 
-enum call { ATTACH, ALLOCATE, INIT, REGISTER, PLACE, ATTACH_AND_DETACH, CALL_COUNT };
+enum call { ATTACH, ALLOCATE, INIT, REGISTER, PLACE, ATTACH_AND_DETACH, CALL_COUNT, RUN_A_TEAM };
+enum { TEAM = 4 };
 
 static struct toy runtime;
 static enum call call;
 static atomic_bool is_constructing;
+
+static char *blocks_of_team[TEAM];
+
+/* Each round makes the pool grow, and none may wait anew. */
+static void *work_in_team(void *unused)
+{
+	(void)unused;
+	for (int round = 1; round < 16; round++)
+		must_alloc((size_t)round * KIB, NULL);
+	pin_free_after(must_alloc(100, NULL), "hip", 0);
+	return must_alloc(100, NULL);
+}
+
+static void run_a_team(void)
+{
+	pthread_t threads[TEAM];
+
+	for (int i = 0; i < TEAM; i++)
+		threads[i] = start_thread(work_in_team, NULL);
+	for (int i = 0; i < TEAM; i++)
+		blocks_of_team[i] = join_thread(threads[i]);
+}
 
 PIN_EXPORT void in_constructor(void);
 
@@ -21,6 +44,8 @@ void in_constructor(void)
 		assert_ok(toy_attach(&runtime, "runtime", TOY_REGISTERS));
 	if (call == ATTACH_AND_DETACH)
 		assert_ok(pin_detach_plugin("runtime"));
+	if (call == RUN_A_TEAM)
+		run_a_team();
 	if (call == ALLOCATE)
 		ck_assert(is_known_to(must_alloc(100, NULL), "cuda"));
 	if (call == INIT)
@@ -55,10 +80,37 @@ START_TEST(neither_waits_for_the_other)
 }
 END_TEST
 
+START_TEST(with_no_plugin_a_team_does_not_meet_the_loader)
+{
+	call = RUN_A_TEAM;
+	load(NULL);
+	assert_locked(blocks_of_team[0], 100);
+	ck_assert_uint_eq(current_stats().downgrades_registration, 0);
+}
+END_TEST
+
+/* No further call is made, and still the blocks reach the device. */
+START_TEST(a_team_is_served_before_the_start)
+{
+	call = RUN_A_TEAM;
+	must_succeed(dlopen(TEST_BUILD_DIR FAKE_CUDA_FILE, RTLD_NOW));
+	setenv("PINALLOC_PLUGINS", "cuda", 1);
+	load(NULL);
+	ck_assert_uint_gt(current_stats().downgrades_registration, 0);
+	for (int i = 0; i < TEAM; i++)
+		while (!is_known_to(blocks_of_team[i], "cuda"))
+			usleep(1000);
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "constructor");
 
 	tcase_set_timeout(tests, 20); /* under the library's own last resort */
 	tcase_add_loop_test(tests, neither_waits_for_the_other, 0, CALL_COUNT);
+	if (!can_lock(4 * MIB, "the tests of a team"))
+		return;
+	tcase_add_test(tests, with_no_plugin_a_team_does_not_meet_the_loader);
+	tcase_add_test(tests, a_team_is_served_before_the_start);
 }

@@ -3,6 +3,9 @@
 #include "cuda-program.h"
 #include "scenario.h"
 
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/personality.h>
 #include <unistd.h>
 
 extern const struct fake_control fake_control;
@@ -337,6 +340,48 @@ static void a_hold_keeps_a_block_that_cuda_does_not_know(void)
 }
 
 /* Or pin_alloc would start the fake HSA runtime, which takes the heap. */
+static void *keep_allocating(void *is_over)
+{
+	while (!*(atomic_bool *)is_over)
+		exercise_heap();
+	return NULL;
+}
+
+static void use_inherited_heap(void *block)
+{
+	ck_assert(has_pattern(block, LARGE, 1));
+	heap.free(block);
+	exercise_heap();
+	ck_assert_int_eq(fflush(NULL), 0);
+}
+
+/* The personality has the kernel give an old release.  With a thread and a FILE, glibc touches the
+ * heap in the child before any handler runs. */
+static void the_device_keeps_the_heap_over_a_fork(void)
+{
+	atomic_bool is_over = false;
+
+	personality(UNAME26);
+	if (is_linux_itself("the device's view"))
+		setenv("FAKE_CUDA_FORK_MOVES", "1", 1);
+	FILE *file = must_succeed(fopen("/dev/null", "we"));
+
+	use_device(0);
+	char *block = new_registered(LARGE);
+	pthread_t thread = start_thread(keep_allocating, &is_over);
+
+	ck_assert(fake_control.covers(file, 1));
+	for (int round = 0; round < 20; round++) {
+		fill_pattern(block, LARGE, 1);
+		in_child(use_inherited_heap, block);
+		fill_pattern(block, LARGE, 2);
+		ck_assert(fake_control.sees(block, LARGE));
+	}
+	is_over = true;
+	join_thread(thread);
+	fclose(file);
+}
+
 #define CUDA_ALONE "PINALLOC_PLUGINS=cuda "
 
 void add_tests(Suite *suite)
@@ -353,6 +398,7 @@ void add_tests(Suite *suite)
 		SCENARIO(the_program_chooses_its_device_in_main),
 		SCENARIO(a_worker_forked_before_a_device_is_chosen),
 		SCENARIO(the_heap_is_registered_again_after_a_reset),
+		SCENARIO(the_device_keeps_the_heap_over_a_fork, .settings = CUDA_ALONE),
 		SCENARIO(a_reset_device_is_not_started_again),
 		SCENARIO(a_context_of_the_programs_own_serves),
 		SCENARIO(a_hold_joins_the_plugin_whatever_the_case),

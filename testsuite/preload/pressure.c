@@ -336,6 +336,28 @@ static void pinned_blocks_share_the_budget(void)
 	await(is_ours(must_malloc(2 * MIB))); /* a refusal stands for a moment */
 }
 
+/* glibc maps a block of this size by itself, and unmaps it when it is freed. */
+static void glibcs_blocks_can_be_freed_after_work(void)
+{
+	static struct toy toy;
+	atomic_bool is_done = false;
+	char *held = must_malloc(64 * MIB);
+	char *unheld = must_malloc(64 * MIB);
+
+	ck_assert(!is_ours(held) && !is_ours(unheld));
+	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
+	pin_free_after(held, "toy", (uintptr_t)&is_done);
+	pin_free_after(unheld, "cuda", 0);
+	ck_assert(!is_mapped(unheld + 32 * MIB));
+	pin_trim();
+	ck_assert(is_mapped(held + 32 * MIB));
+	is_done = true;
+	pin_free_after(must_malloc(64 * MIB), "toy", (uintptr_t)&is_done);
+	ck_assert(!is_mapped(held + 32 * MIB));
+	assert_ok(pin_wait_holds());
+	assert_ok(pin_detach_plugin("toy"));
+}
+
 #define QUIET "PINALLOC_QUIET=1 "
 #define STRICT "PINALLOC_STRICT=1 "
 
@@ -348,6 +370,7 @@ void add_tests(Suite *suite)
 		SCENARIO(a_spent_budget_costs_no_system_calls, .settings = QUIET WITH_BUDGET),
 		SCENARIO(freeing_brings_the_budget_back, .settings = QUIET WITH_BUDGET),
 		SCENARIO(pinned_blocks_share_the_budget, .settings = QUIET WITH_BUDGET),
+		SCENARIO(glibcs_blocks_can_be_freed_after_work, .settings = QUIET WITH_BUDGET),
 		SCENARIO(freed_small_blocks_are_used_again, .settings = QUIET WITH_BUDGET),
 		SCENARIO(realloc_within_the_budget_stays_pinned, .settings = WITH_BUDGET),
 		SCENARIO(the_default_budget_is_half, .settings = QUIET),

@@ -237,6 +237,13 @@ static const struct block *block_to_copy(struct worker *worker)
 	return plan.is_on_use && block->base && pin_mallocs_region(block->base) ? block : NULL;
 }
 
+/* As when another thread gives the device work, so the registration lands during a use. */
+static bool may_stand_by(void)
+{
+	return roll(2);
+}
+
+/* A region may count as registered before it is, but never the other way round. */
 static void copy(struct worker *worker)
 {
 	const struct block *block = block_to_copy(worker);
@@ -246,12 +253,14 @@ static void copy(struct worker *worker)
 
 		if (pin_core.use_count(region, block->base, block->size, block->size) ==
 		    PIN_USE_DUE)
-			pin_core.use_register(region, 1 + roll(2));
+			pin_core.use_register(region, 1 + roll(2), may_stand_by);
 		bool is_direct = pin_core.use_begin(region);
+		bool was_registered = is_registered_on_use(block->base, block->size);
 
-		expect(is_direct == is_registered_on_use(block->base, block->size));
 		sleep_for(roll(100 * PIN_MICROSECOND));
-		expect(is_direct == is_registered_on_use(block->base, block->size));
+		bool is_registered = is_registered_on_use(block->base, block->size);
+
+		expect(is_registered ? is_direct : !was_registered);
 		pin_core.use_end(region);
 	}
 }
@@ -260,10 +269,12 @@ static void end_registrations(struct worker *worker)
 {
 	const struct block *block = block_to_copy(worker);
 
-	if (block && roll(4) == 0)
+	if (block && roll(8) == 0)
 		pin_core.use_leave_alone(pin_mallocs_region(block->base));
+	else if (block && roll(8) == 0)
+		pin_core.use_end_registration(pin_mallocs_region(block->base));
 	else if (plan.is_on_use)
-		pin_core.use_end_registrations(roll(3));
+		pin_core.use_end_registrations(roll(3), roll(2));
 }
 
 /* The program's own calls on its pages */

@@ -1,5 +1,5 @@
 /* thread.c - start a thread with every signal blocked. */
-#include "region/thread.h"
+#include "target/thread.h"
 
 #include <signal.h>
 
