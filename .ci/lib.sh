@@ -28,6 +28,9 @@ if [[ -x $ci_dir/bindings/bin/python ]]; then
 	export TEST_CUDA_H=$ci_dir/bindings/targets/x86_64-linux/include/cuda.h
 fi
 
+[[ ! -d $ci_dir/ucx ]] || export TEST_UCX=$ci_dir/ucx
+[[ ! -d $ci_dir/ucx-old ]] || export TEST_OLD_UCX=$ci_dir/ucx-old
+
 # Newer compilers and libraries for the bindings.
 [[ ! -x $ci_dir/fortran/bin/gfortran ]] || export TEST_FORTRAN="$ci_dir/fortran/bin/gfortran flang-new-19"
 [[ ! -x $ci_dir/numpy2/bin/python ]] || export TEST_PYTHON=$ci_dir/numpy2/bin/python

@@ -2,6 +2,7 @@
 #include "on-use/contexts.h"
 
 #include "on-use/pool.h"
+#include "on-use/registrar.h"
 
 #include <stdlib.h>
 
@@ -10,7 +11,7 @@ struct pin_mutex contexts_lock = PIN_MUTEX_INITIALIZER;
 static pthread_cond_t has_changed = PTHREAD_COND_INITIALIZER;
 
 static struct context *contexts PIN_GUARDED_BY(contexts_lock);
-static size_t finishers PIN_GUARDED_BY(contexts_lock);
+static size_t visitors PIN_GUARDED_BY(contexts_lock);
 static _Atomic size_t captures;
 
 static struct context *find(CUcontext handle) PIN_REQUIRES(contexts_lock)
@@ -112,7 +113,7 @@ static void let_go(struct context *context, bool is_still_there) PIN_REQUIRES(co
 	await_users(context);
 	pin_mutex_unlock(&contexts_lock);
 	pool_leave(context, is_still_there);
-	pin_core.use_end_registrations((uintptr_t)context->handle);
+	end_registrations(context->handle, false);
 	pin_mutex_lock(&contexts_lock);
 	await_users(context);
 	context->life = ENDED;
@@ -196,41 +197,41 @@ CUresult on_reset(struct call *call)
 	return end_primary(call, true);
 }
 
-static bool finish_work_of(const struct context *context)
+static bool holds_in(const struct context *context, bool (*holds)(CUcontext))
 {
 	CUcontext popped;
 
 	if (cuda.cuCtxPushCurrent_v2(context->handle) != CUDA_SUCCESS)
 		return false;
-	CUresult result = cuda.cuCtxSynchronize();
+	bool is_so = holds(context->handle);
 
 	cuda.cuCtxPopCurrent_v2(&popped);
-	return result == CUDA_SUCCESS;
+	return is_so;
 }
 
-bool finish_all_work(void)
+bool holds_in_every_context(bool (*holds)(CUcontext))
 {
 	pin_mutex_lock(&contexts_lock);
-	bool is_finished = true;
+	bool is_so = true;
 
-	finishers++;
-	for (struct context *context = contexts; context && is_finished; context = context->next) {
+	visitors++;
+	for (struct context *context = contexts; context && is_so; context = context->next) {
 		if (context->life == ENDED)
 			continue;
 		if (pin_load(&captures) > 0) {
-			is_finished = false;
+			is_so = false;
 			break;
 		}
 		context->users++;
 		pin_mutex_unlock(&contexts_lock);
-		is_finished = finish_work_of(context);
+		is_so = holds_in(context, holds);
 		pin_mutex_lock(&contexts_lock);
 		context->users--;
 	}
-	finishers--;
+	visitors--;
 	pthread_cond_broadcast(&has_changed);
 	pin_mutex_unlock(&contexts_lock);
-	return is_finished;
+	return is_so;
 }
 
 bool is_any_capturing(void)
@@ -238,7 +239,7 @@ bool is_any_capturing(void)
 	return pin_load(&captures) > 0;
 }
 
-/* To wait for a context would spoil the capture, so such a wait must have begun first. */
+/* A question about a whole context would spoil the capture, so it must have been asked first. */
 CUresult on_begin_capture(struct call *call)
 {
 	uint64_t end = pin_read_clock(CLOCK_REALTIME) + PIN_WAIT_BEFORE_CAPTURE;
@@ -247,7 +248,7 @@ CUresult on_begin_capture(struct call *call)
 
 	pin_mutex_lock(&contexts_lock);
 	pin_add(&captures, 1);
-	while (finishers > 0 && pin_mutex_await(&has_changed, &contexts_lock, &deadline))
+	while (visitors > 0 && pin_mutex_await(&has_changed, &contexts_lock, &deadline))
 		;
 	pin_mutex_unlock(&contexts_lock);
 	CUresult result = forward(call);
@@ -281,7 +282,7 @@ static void forget_all(void) PIN_UNCHECKED
 	contexts_lock = (struct pin_mutex)PIN_MUTEX_INITIALIZER;
 	has_changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 	contexts = NULL;
-	finishers = 0;
+	visitors = 0;
 	pin_store(&captures, 0);
 }
 

@@ -37,9 +37,9 @@ static inline void put_context_if_any(struct context *const *context)
 
 #define UNTIL_SCOPE_ENDS __attribute__((cleanup(put_context_if_any), unused))
 
-/* Waits for the work of every context, as the driver's free does.  False if that has failed, or
- * would spoil a capture. */
-bool finish_all_work(void);
+/* Makes each context current in turn, for a question about all its work.  That would spoil a
+ * capture, so the answer is no while there is one. */
+bool holds_in_every_context(bool (*holds)(CUcontext context));
 bool is_any_capturing(void);
 
 #endif

@@ -1,17 +1,18 @@
 /* copies.c - copy registered blocks directly, and keep what programs expect of pageable ones.
  *
  * When the call returns, its source has been read and its destination written.  A download waits
- * for that, as the driver's own does.  An upload waits only on an idle stream: a busy one may be
- * waiting for this very thread, so there the source is moved to a stage.
+ * for that, as the driver's own does.  An upload waits only on a stream that is free to run: any
+ * other may be waiting for this very thread, so there the source is moved to a stage.
  *
  * Whoever ends a registration waits for its users.  So a thread sees out the stream's earlier work
  * first, and is a user only for as long as its own transfer takes. */
 #include "on-use/gains.h"
 #include "on-use/modules.h"
 #include "on-use/operands.h"
-#include "on-use/pool.h"
 #include "on-use/registrar.h"
-#include "preload/glibc.h"
+#include "on-use/stages.h"
+#include "on-use/waits.h"
+#include "preload/hooks.h"
 
 /* The driver sends a smaller pageable upload off at once, which beats any wait. */
 #define WORTH_WAITING_FOR (64 * PIN_KIB)
@@ -21,7 +22,7 @@ struct copy {
 	CUstream stream;
 	bool is_asynchronous;
 	bool is_batch;
-	enum { IDLE_STREAM, BUSY_STREAM, UNKNOWN_STREAM } stream_is;
+	bool is_stream_free;
 	bool writes;
 	bool names_registered;
 	struct pin_region *due; /* to be registered */
@@ -34,16 +35,23 @@ struct copy {
 	size_t pageable_bytes; /* of the others */
 };
 
+/* The driver refuses to treat pageable memory as a device's, in a fill say, and would accept it
+ * registered.  So there the registration ends, unless the device stays too busy for that. */
 static void leave_alone(const struct operand *operand, void *unused)
 {
 	(void)unused;
-	pin_core.use_leave_alone(operand->region);
+	if (pin_core.use_leave_alone(operand->region) && operand->access == NAMES &&
+	    await_idle_devices(PIN_WAIT_FOR_BUSY_DEVICE))
+		end_registration(operand->region);
 }
 
 CUresult on_leave_alone(struct call *call)
 {
-	if (names_our_memory(call))
+	if (names_our_memory(call)) {
+		PIN_UNCANCELLABLE;
+
 		for_each_operand(call, leave_alone, NULL);
+	}
 	return forward(call);
 }
 
@@ -63,7 +71,7 @@ static void preview(const struct operand *operand, void *arg)
 	copy->bytes += bytes;
 	copy->writes |= operand->access == WRITES;
 	copy->names_registered |= state == PIN_USE_REGISTERED;
-	if (state == PIN_USE_DUE && !has_stood_down())
+	if (state == PIN_USE_DUE && !has_stood_down() && !why_no_gain())
 		copy->due = operand->region;
 }
 
@@ -89,33 +97,6 @@ static void end_use(const struct operand *operand, void *unused)
 	pin_core.use_end(operand->region);
 }
 
-/* NULL if the stream is another context's, or the driver fails. */
-static CUevent mark(CUstream stream)
-{
-	CUevent event = NULL;
-
-	if (cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
-		return NULL;
-	if (cuda.cuEventRecord(event, stream) == CUDA_SUCCESS)
-		return event;
-	cuda.cuEventDestroy_v2(event);
-	return NULL;
-}
-
-/* By an event, so as not to wait for what other threads queue afterwards. */
-static CUresult await_stream(CUstream stream)
-{
-	RELAX_CAPTURE;
-	CUevent event = mark(stream);
-
-	if (!event)
-		return cuda.cuStreamSynchronize(stream);
-	CUresult result = cuda.cuEventSynchronize(event);
-
-	cuda.cuEventDestroy_v2(event);
-	return result;
-}
-
 static bool is_capturing(CUstream stream)
 {
 	CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -124,99 +105,67 @@ static bool is_capturing(CUstream stream)
 	       status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+/* The driver makes a copy from host to host in stream order, before it returns. */
+static bool is_to_host(struct copy *copy)
+{
+	CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+	uintptr_t destination = copy->is_batch ? 0 : destination_of(copy->call);
+	unsigned int type = 0;
+	RELAX_CAPTURE;
+
+	return destination &&
+	       cuda.cuPointerGetAttributes(1, &attribute, &(void *){ &type }, destination) ==
+		       CUDA_SUCCESS &&
+	       type != CU_MEMORYTYPE_DEVICE;
+}
+
 /* A copy that would wait for the stream anyway does so here. */
-static void read_stream(struct copy *copy)
+static bool see_to_stream(struct copy *copy)
 {
-	bool would_wait = copy->writes || !copy->is_asynchronous;
+	if (copy->writes || !copy->is_asynchronous || is_to_host(copy))
+		return await_stream(copy->stream) == CUDA_SUCCESS;
+	return (copy->is_batch || copy->bytes >= WORTH_WAITING_FOR) && is_free_to_run(copy->stream);
+}
 
-	if (!would_wait && !copy->is_batch && copy->bytes < WORTH_WAITING_FOR)
-		return;
-	RELAX_CAPTURE;
-	CUresult result = cuda.cuStreamQuery(copy->stream);
+static CUresult send_and_wait(struct copy *copy)
+{
+	size_t direct_bytes = copy->read_bytes + copy->written_bytes;
+	CUresult result = forward(copy->call);
 
-	if (result == CUDA_ERROR_NOT_READY && would_wait)
+	if (result == CUDA_SUCCESS && copy->is_asynchronous && direct_bytes > 0)
 		result = await_stream(copy->stream);
-	if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
-		copy->stream_is = result == CUDA_SUCCESS ? IDLE_STREAM : BUSY_STREAM;
-}
-
-static struct buffer *claim_stage(struct context *context, const struct copy *copy)
-{
-	CUcontext streams = NULL;
-	RELAX_CAPTURE;
-
-	if (cuda.cuStreamGetCtx(copy->stream, &streams) != CUDA_SUCCESS ||
-	    streams != context->handle)
-		return NULL;
-	return pool_claim_stage(context, copy->read_bytes);
-}
-
-/* A stage that cannot be followed stays out of use until its context ends. */
-static void follow(struct buffer *stage, CUstream stream)
-{
-	RELAX_CAPTURE;
-	CUevent event = mark(stream);
-
-	if (event)
-		pool_stage(stage, event);
-}
-
-/* For want of a pinned stage, a pageable one has the driver do what it would have done.  Returns
- * false if there is no memory for that. */
-static bool send_from_stage(struct copy *copy, CUresult *result)
-{
-	struct context *context UNTIL_SCOPE_ENDS =
-		copy->stream_is == BUSY_STREAM && copy->read_bytes >= WORTH_WAITING_FOR
-			? get_current_context()
-			: NULL;
-	struct buffer *stage = context ? claim_stage(context, copy) : NULL;
-	char *scratch = stage ? NULL : __libc_malloc(copy->read_bytes);
-	struct call staged = *copy->call;
-	union parameters room;
-
-	if (!stage && !scratch)
-		return false;
-	move_source(&staged, &copy->source, stage ? stage->base : scratch, &room);
-	*result = forward(&staged);
-	if (stage)
-		follow(stage, copy->stream);
-	if (*result == CUDA_SUCCESS)
-		count(stage ? STAGED : PAGEABLE, copy->read_bytes);
-	__libc_free(scratch);
-	copy->read_bytes = 0;
-	return true;
+	if (result == CUDA_SUCCESS && direct_bytes > 0)
+		count(DIRECT, direct_bytes);
+	return result;
 }
 
 static CUresult send(struct copy *copy)
 {
-	bool is_hasty = copy->is_asynchronous && !copy->is_batch && copy->read_bytes > 0 &&
-			(copy->stream_is != IDLE_STREAM || copy->read_bytes < WORTH_WAITING_FOR);
 	CUresult result;
 
-	if (!is_hasty || !send_from_stage(copy, &result))
-		result = forward(copy->call);
-	if (result == CUDA_SUCCESS && copy->is_asynchronous &&
-	    copy->read_bytes + copy->written_bytes > 0)
-		result = await_stream(copy->stream);
-	if (result == CUDA_SUCCESS && copy->read_bytes + copy->written_bytes > 0)
-		count(DIRECT, copy->read_bytes + copy->written_bytes);
-	if (result == CUDA_SUCCESS && copy->pageable_bytes > 0)
-		count(PAGEABLE, copy->pageable_bytes);
+	if (copy->is_stream_free || !copy->is_asynchronous || copy->writes || copy->read_bytes == 0)
+		return send_and_wait(copy);
+	if (copy->is_batch ? !send_batch_from_stages(copy->call, &result)
+			   : !send_from_stage(copy->call, &copy->source, &result))
+		return send_and_wait(copy);
+	if (result == CUDA_SUCCESS)
+		count(STAGED, copy->read_bytes);
 	return result;
 }
 
-/* A graph replays its addresses later, when a registration may have come or gone.  A batch
- * may ask for its sources to be read in stream order, so they can be neither staged nor waited for.
- */
+/* A graph replays its addresses later, and a batch may read its sources later.  Their blocks'
+ * registrations must neither come nor go meanwhile. */
 static PIN_NOINLINE CUresult copy_ours(struct call *call, bool is_batch)
 {
 	struct copy copy = { .call = call,
 			     .stream = stream_of(call),
 			     .is_asynchronous = word_for(call, 's'),
-			     .is_batch = is_batch,
-			     .stream_is = UNKNOWN_STREAM };
+			     .is_batch = is_batch };
 	PIN_UNCANCELLABLE;
 
+	if (pin_are_calls_rerouted())
+		stand_down("another library has rerouted madvise, which can part a block from its "
+			   "pages");
 	if (!cuda.cuThreadExchangeStreamCaptureMode)
 		return forward(call);
 	for_each_operand(call, preview, &copy);
@@ -224,17 +173,21 @@ static PIN_NOINLINE CUresult copy_ours(struct call *call, bool is_batch)
 
 	if ((copy.is_asynchronous || may_be_direct) && is_capturing(copy.stream))
 		return on_leave_alone(call);
-	if (may_be_direct)
-		read_stream(&copy);
-	if (is_batch && copy.stream_is != IDLE_STREAM)
-		return on_leave_alone(call);
-	if (copy.due && copy.stream_is == IDLE_STREAM) {
+	copy.is_stream_free = may_be_direct && see_to_stream(&copy);
+	if (is_batch && !copy.is_stream_free)
+		for_each_operand(call, leave_alone, NULL);
+	if (copy.due && copy.is_stream_free) {
 		survey_modules();
 		register_here(copy.due);
 	}
 	for_each_operand(call, begin_use, &copy);
+	/* Another thread may have had the block registered just now. */
+	if (!may_be_direct && copy.read_bytes > 0)
+		copy.is_stream_free = see_to_stream(&copy);
 	CUresult result = send(&copy);
 
+	if (result == CUDA_SUCCESS && copy.pageable_bytes > 0)
+		count(PAGEABLE, copy.pageable_bytes);
 	for_each_operand(call, end_use, NULL);
 	return result;
 }

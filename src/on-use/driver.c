@@ -3,6 +3,7 @@
 
 #include "on-use/loader.h"
 #include "on-use/pool.h"
+#include "on-use/registrar.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,7 +56,7 @@ void stand_down(const char *format, ...)
 	if (!atomic_load(&found_driver))
 		return;
 	warn_once();
-	pin_core.use_end_registrations(0);
+	end_registrations(NULL, false);
 	pool_close();
 }
 
@@ -99,6 +100,7 @@ const struct driver *look_for_driver(void)
 	CUDA_NEWER_FUNCTIONS(LOOK_UP)
 	CUDA_PROGRAM_FUNCTIONS(LOOK_UP)
 	CUDA_WAITING_FUNCTIONS(LOOK_UP)
+	CUDA_CONTEXT_EVENT_FUNCTION(LOOK_UP)
 	if (CUDA_FUNCTIONS(IS_MISSING) CUDA_WAITING_FUNCTIONS(IS_MISSING) !driver->cuStreamQuery ||
 	    !driver->cuStreamIsCapturing || !driver->cuStreamGetCtx ||
 	    !driver->cuThreadExchangeStreamCaptureMode)

@@ -13,6 +13,7 @@ struct driver {
 	CUDA_NEWER_FUNCTIONS(CUDA_AS_POINTER)
 	CUDA_PROGRAM_FUNCTIONS(CUDA_AS_POINTER)
 	CUDA_WAITING_FUNCTIONS(CUDA_AS_POINTER)
+	CUDA_CONTEXT_EVENT_FUNCTION(CUDA_AS_POINTER)
 };
 
 extern _Atomic(const struct driver *) found_driver;
@@ -41,8 +42,8 @@ static inline const struct driver *find_driver(void)
 /* Where there is no driver: whoever else defines the name. */
 entry_point *find_other(const char *name);
 
-/* A call may reach the driver unseen.  Ends all that we have pinned, for good, and warns once
- * there is a driver. */
+/* A call may reach the driver unseen.  Ends our registrations, for good, and warns once there is a
+ * driver.  If there are any, it waits for the device: the alternative is wrong data. */
 void stand_down(const char *format, ...) PIN_PRINTF(1, 2);
 bool has_stood_down(void);
 const char *why_stood_down(void); /* NULL if we have not */

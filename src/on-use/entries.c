@@ -22,15 +22,33 @@ static PIN_NOINLINE CUresult dispatch(struct call *call)
 	return driver && !IS_LEFT_OUT(call->entry) ? call->entry->handle(call) : forward(call);
 }
 
+#ifdef __x86_64__
+/* UCX hooks a function by moving its first 12 bytes elsewhere, and knows only a few instructions.
+ * So each wrapper begins with a plain frame, which it takes down again.  It cannot begin with
+ * endbr64, which Linux does not enforce for programs. */
+#define ENTRANCE(name)                                                                          \
+	__asm__(".pushsection .text\n .p2align 4\n .globl " #name ", wrap_" #name "\n"          \
+		".hidden wrap_" #name "\n .type " #name ", %function\n" #name ":\n wrap_" #name \
+		":\n .cfi_startproc\n push %rbp\n .cfi_def_cfa_offset 16\n"                     \
+		".cfi_offset %rbp, -16\n mov %rsp, %rbp\n .cfi_def_cfa_register %rbp\n"         \
+		"sub $256, %rsp\n leave\n .cfi_def_cfa %rsp, 8\n jmp handle_" #name "\n"        \
+		".cfi_endproc\n .size " #name ", . - " #name "\n .popsection");                 \
+	__attribute__((visibility("hidden"))) entry_point wrap_##name;
+#else
+#define ENTRANCE(name)                                                          \
+	static entry_point wrap_##name __attribute__((alias("handle_" #name))); \
+	PIN_EXPORT entry_point name __attribute__((alias("handle_" #name)));
+#endif
+
 /* The table has the local name, which nobody can interpose. */
 #define AS_WRAPPER(name, ...)                                                              \
-	static CUresult wrap_##name(WORDS)                                                 \
+	static __attribute__((used)) CUresult handle_##name(WORDS)                         \
 	{                                                                                  \
 		return dispatch(&(struct call){ &entries[INDEX_OF_##name],                 \
 						NULL,                                      \
 						{ w0, w1, w2, w3, w4, w5, w6, w7, w8 } }); \
 	}                                                                                  \
-	PIN_EXPORT entry_point name __attribute__((alias("wrap_" #name)));
+	ENTRANCE(name)
 
 ENTRIES(AS_WRAPPER)
 
@@ -54,8 +72,9 @@ static bool begins_with(const char *name, const char *prefix)
 
 bool is_of_concern(const char *name)
 {
-	static const char *const families[] = { "cuMemcpy",  "cuMemset",      "cuPointer",
-						"cuMemHost", "cuMemPrefetch", "cuMemDiscard" };
+	static const char *const families[] = { "cuMemcpy",      "cuMemset",      "cuPointer",
+						"cuMemHost",     "cuMemPrefetch", "cuMemDiscard",
+						"cuStreamBegin", "cuStreamEnd" };
 	size_t bare = strcspn(name, "_");
 
 	/* A copy between two arrays names no address. */

@@ -39,7 +39,7 @@ extern const struct entry {
 typedef CUresult call_handler(struct call *call);
 call_handler on_copy, on_batch, on_leave_alone;
 call_handler on_query, on_get_attribute, on_get_attributes, on_get_range;
-call_handler on_host_register, on_host_alloc, on_host_free;
+call_handler on_host_register, on_host_alloc, on_legacy_host_alloc, on_host_free;
 call_handler on_create, on_destroy, on_retain, on_release, on_reset, on_begin_capture,
 	on_end_capture;
 call_handler on_get_address;
@@ -72,8 +72,8 @@ static inline CUstream stream_of(struct call *call)
 /* NULL unless we wrap it. */
 const struct entry *find_entry(const char *name);
 
-/* Whether a function of that name could tell a registered block from a pageable one, or end a
- * context.  It may be a bare name, as cuGetProcAddress takes. */
+/* Whether a function of that name could tell a registered block from a pageable one, end a
+ * context, or begin or end a capture.  It may be a bare name, as cuGetProcAddress takes. */
 bool is_of_concern(const char *name);
 
 #endif

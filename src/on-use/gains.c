@@ -3,6 +3,7 @@
 
 #include "on-use/pool.h"
 #include "on-use/registrar.h"
+#include "on-use/waits.h"
 
 #include <pthread.h>
 
@@ -37,6 +38,11 @@ static void summarize(int fd)
 		pin_core.print(fd, "  stood down: %s", why_stood_down() ?: why_no_gain());
 }
 
+static void decay_while_idle(void)
+{
+	pool_decay(are_devices_idle);
+}
+
 static void start_from_zero(void)
 {
 	for (int gain = 0; gain < GAINS; gain++)
@@ -45,7 +51,7 @@ static void start_from_zero(void)
 
 static __attribute__((constructor)) void on_load(void)
 {
-	static const struct pin_guest guest = { .decay = pool_decay, .summarize = summarize };
+	static const struct pin_guest guest = { .decay = decay_while_idle, .summarize = summarize };
 
 	atomic_store(pin_core.guest, &guest);
 	pthread_atfork(NULL, NULL, start_from_zero);

@@ -2,6 +2,8 @@
 #include "on-use/gains.h"
 #include "on-use/operands.h"
 #include "on-use/pool.h"
+#include "on-use/registrar.h"
+#include "on-use/waits.h"
 
 #include <string.h>
 
@@ -12,10 +14,10 @@ static CUresult forward_giving_way(const struct call *call)
 {
 	CUresult result = forward(call);
 
-	if (result != CUDA_ERROR_OUT_OF_MEMORY || has_stood_down())
+	if (result != CUDA_ERROR_OUT_OF_MEMORY)
 		return result;
 	pool_trim();
-	pin_core.use_end_registrations(0);
+	end_registrations(NULL, true);
 	return forward(call);
 }
 
@@ -28,7 +30,7 @@ CUresult on_host_register(struct call *call)
 
 	for (size_t i = 0; i < PIN_COUNT_OF(ends); i++)
 		if (ends[i])
-			pin_core.use_leave_alone(ends[i]);
+			end_registration(ends[i]);
 	return forward_giving_way(call);
 }
 
@@ -72,10 +74,24 @@ static bool allocate_with_room(struct call call, struct context *context, unsign
 	return true;
 }
 
+static CUresult leave_to_driver(struct call *call)
+{
+	CUresult result = forward_giving_way(call);
+
+	count(FROM_DRIVER, result == CUDA_SUCCESS);
+	return result;
+}
+
+/* Whether the entry point of before CUDA 3.2 works depends on the context. */
+CUresult on_legacy_host_alloc(struct call *call)
+{
+	return leave_to_driver(call);
+}
+
 /* What the driver does during a capture depends on the modes of all threads, so it is asked. */
 CUresult on_host_alloc(struct call *call)
 {
-	size_t size = word_for(call, 'm') ? (uint32_t)call->words[1] : call->words[1];
+	size_t size = call->words[1];
 	unsigned int kind = call->entry->roles[2] ? (unsigned int)call->words[2] : 0;
 	bool may_pool = call->words[0] && size - 1 < PIN_LARGEST && !(kind & ~POOLED_FLAGS) &&
 			!is_any_capturing();
@@ -85,10 +101,7 @@ CUresult on_host_alloc(struct call *call)
 	if (context && (reuse(context, kind, size, (void **)call->words[0]) ||
 			allocate_with_room(*call, context, kind, size)))
 		return CUDA_SUCCESS;
-	CUresult result = forward_giving_way(call);
-
-	count(FROM_DRIVER, result == CUDA_SUCCESS);
-	return result;
+	return leave_to_driver(call);
 }
 
 /* Programs lean on the driver's free to wait for earlier work. */
@@ -96,13 +109,15 @@ CUresult on_host_free(struct call *call)
 {
 	struct buffer *buffer = pool_claim_lent((void *)call->words[0]);
 
+	if (!buffer && has_stood_down())
+		pool_trim();
 	if (!buffer)
 		return on_query(call);
 	struct context *owner UNTIL_SCOPE_ENDS = buffer->context;
 	struct context *current UNTIL_SCOPE_ENDS = get_current_context();
 
 	if (current && finish_all_work() && pool_keep(buffer)) {
-		pool_decay();
+		pool_decay(NULL);
 		return CUDA_SUCCESS;
 	}
 	char *base = buffer->base;

@@ -176,16 +176,50 @@ static void *give_prepared_answer(void *library, const char *name)
 	return prepared_answer;
 }
 
-/* A library that asks for the next definition is an interposer, or else goes round us. */
+static bool is_in_driver(const void *address)
+{
+	Dl_info module;
+
+	return dladdr(address, &module) && (strstr(basename(module.dli_fname), "libcuda.so") ||
+					    strstr(basename(module.dli_fname), "libnvidia-"));
+}
+
+static bool is_defined_by(const void *caller, const char *name)
+{
+	Dl_info callers;
+	Dl_info definers;
+	void *library = dladdr(caller, &callers) ? open_if_loaded(callers.dli_fname) : NULL;
+	void *address = library ? look_up_quietly(library, name) : NULL;
+
+	if (library)
+		dlclose(library);
+	return address && dladdr(address, &definers) && definers.dli_fbase == callers.dli_fbase;
+}
+
+/* A library that has a function of that name is an interposer, and our wrapper would lead back to
+ * it.  Any other, such as UCX, just wants the driver's.  Only glibc knows which libraries come next
+ * for it, so it gets the function even where it might have found none. */
+static dlsym_function *choose_for_next(const char *name, const void *caller)
+{
+	if (is_defined_by(caller, name))
+		stand_down("another library defines %s too", name);
+	void *drivers = find_driver() && !has_stood_down()
+				? look_up_quietly(open_if_loaded("libcuda.so.1"), name)
+				: NULL;
+
+	prepared_answer = wrap_answer(name, drivers);
+	return drivers ? give_prepared_answer : next(DLSYM);
+}
+
+/* Under WSL the driver's library is a shim, which looks up the real one's functions. */
 static dlsym_function *choose_for_cuda(void *library, const char *name, void *caller)
 {
+	if (is_in_driver(caller))
+		return next(DLSYM);
+	if (library == RTLD_NEXT && !is_in_executable(caller))
+		return choose_for_next(name, caller);
 	const struct entry *entry = find_entry(name);
 	const struct driver *driver = find_driver();
-
-	if (library == RTLD_NEXT && !is_in_executable(caller)) {
-		stand_down("a library has looked for the next definition of %s", name);
-		return next(DLSYM);
-	}
 	void *answer = look_up(next(DLSYM), library == RTLD_NEXT ? RTLD_DEFAULT : library, name);
 
 	if ((entry && answer == (void *)entry->wrapper) || library == RTLD_NEXT ||
@@ -230,14 +264,6 @@ void *choose_dlsym(void *library, const char *name, void *unused, void *caller)
 
 	is_looking_up = false;
 	return function;
-}
-
-static bool is_in_driver(const void *address)
-{
-	Dl_info module;
-
-	return dladdr(address, &module) && (strstr(basename(module.dli_fname), "libcuda.so") ||
-					    strstr(basename(module.dli_fname), "libnvidia-"));
 }
 
 /* A deep-bound module has the loader's own dlsym, so nothing shows whether it uses CUDA. */

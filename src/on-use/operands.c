@@ -1,8 +1,6 @@
 /* operands.c - read the roles of table.h. */
 #include "on-use/operands.h"
 
-#include <string.h>
-
 enum { BATCH_POINTER = 1 };
 
 struct walk {
@@ -54,13 +52,36 @@ static PIN_NOINLINE void report(struct walk *walk, struct operand operand, size_
 	walk->visit(&operand, walk->arg);
 }
 
-static inline void linear(struct walk *walk, enum access access, uintptr_t address, size_t size)
+static inline void row(struct walk *walk, enum access access, uintptr_t address, size_t size,
+		       uintptr_t *place_if_read_at_once)
 {
 	struct pin_region *region = pin_mallocs_region((void *)address);
 
 	if (unlikely(region))
 		report(walk,
-		       (struct operand){ region, access, (char *)address, size, 1, 1, 0, 0, 0 }, 0);
+		       (struct operand){ region, access, (char *)address, size, 1, 1,
+					 .place_if_read_at_once = place_if_read_at_once },
+		       0);
+}
+
+static inline void linear(struct walk *walk, enum access access, uintptr_t address, size_t size)
+{
+	row(walk, access, address, size, NULL);
+}
+
+/* The attributes of a batch's copy number `index` are the last that begin at or before it. */
+static bool is_read_at_once(struct call *call, size_t index)
+{
+	const uintptr_t *one = word_for(call, 't');
+	const uintptr_t *list = one ?: word_for(call, 'T');
+	size_t chosen = 0;
+
+	if (!list || !list[0] || (!one && (!list[1] || !list[2])))
+		return false;
+	while (!one && chosen + 1 < list[2] && ((const size_t *)list[1])[chosen + 1] <= index)
+		chosen++;
+	return ((const struct cuda_copy_attributes *)list[0])[chosen].access_order ==
+	       CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
 }
 
 static void end_3d(struct walk *walk, enum access access, const struct cuda_end_3d *end,
@@ -89,7 +110,7 @@ static void end_3d(struct walk *walk, enum access access, const struct cuda_end_
 		access = NAMES;
 	report(walk,
 	       (struct operand){ region, access, address, copy->width, copy->height, copy->depth,
-				 end->pitch, layer, 0 },
+				 end->pitch, .layer = layer },
 	       offset);
 }
 
@@ -123,13 +144,20 @@ static void batch_end(struct walk *walk, enum access access, const struct cuda_b
 	char *address = (char *)(uintptr_t)end->pointer;
 	struct pin_region *region = end->type == BATCH_POINTER ? pin_mallocs_region(address) : NULL;
 	size_t pitch = end->row_length ?: copy->width;
+	struct operand operand = { region,
+				   access,
+				   address,
+				   copy->width,
+				   copy->height,
+				   copy->depth,
+				   pitch,
+				   .layer = plus(0, pitch, end->layer_height ?: copy->height),
+				   .is_in_elements = copy->destination.type != BATCH_POINTER };
 
+	if (access == READS && copy->access_order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL)
+		operand.place_if_read_at_once = (uintptr_t *)&end->pointer;
 	if (region)
-		report(walk,
-		       (struct operand){ region, access, address, copy->width, copy->height,
-					 copy->depth, pitch,
-					 plus(0, pitch, end->layer_height ?: copy->height), 0 },
-		       0);
+		report(walk, operand, 0);
 }
 
 static void batch_3d(struct walk *walk, const struct cuda_batch_3d *copies, size_t count)
@@ -147,7 +175,9 @@ static void array(struct walk *walk, struct call *call, enum access access,
 	const size_t *sizes = word ? (const size_t *)*word : NULL;
 
 	for (size_t i = 0; i < *word_for(call, 'c'); i++)
-		linear(walk, access, addresses[i], sizes ? sizes[i] : 0);
+		row(walk, access, addresses[i], sizes ? sizes[i] : 0,
+		    access == READS && is_read_at_once(call, i) ? (uintptr_t *)&addresses[i]
+								: NULL);
 }
 
 static void node(struct walk *walk, const struct cuda_node *parameters)
@@ -162,9 +192,11 @@ static void read_role(struct walk *walk, struct call *call, char role, const voi
 {
 	switch (role) {
 	case 'r':
+		row(walk, READS, (uintptr_t)pointer, *word_for(call, 'n'),
+		    is_read_at_once(call, 0) ? word_for(call, 'r') : NULL);
+		break;
 	case 'w':
-		linear(walk, role == 'r' ? READS : WRITES, (uintptr_t)pointer,
-		       *word_for(call, 'n'));
+		linear(walk, WRITES, (uintptr_t)pointer, *word_for(call, 'n'));
 		break;
 	case 'a':
 		linear(walk, NAMES, (uintptr_t)pointer, 0);
@@ -220,32 +252,17 @@ bool names_our_memory(struct call *call)
 	return false;
 }
 
-void move_source(struct call *call, const struct operand *source, char *stage,
-		 union parameters *room)
+uintptr_t destination_of(struct call *call)
 {
-	uintptr_t *flat = word_for(call, '2');
-	uintptr_t *deep = word_for(call, '3');
-	char *next = stage;
+	const uintptr_t *flat = word_for(call, '2');
+	const uintptr_t *deep = word_for(call, '3');
 
-	for (size_t z = 0; z < source->depth; z++)
-		for (size_t y = 0; y < source->height; y++)
-			next = mempcpy(next, source->start + z * source->layer + y * source->pitch,
-				       source->width);
-	if (flat) {
-		room->flat = *(const struct cuda_copy_2d *)*flat;
-		room->flat.source = (struct cuda_end_2d){ .type = CU_MEMORYTYPE_HOST,
-							  .host = stage,
-							  .pitch = source->width };
-		*flat = (uintptr_t)room;
-	} else if (deep) {
-		room->deep = *(const struct cuda_copy_3d *)*deep;
-		room->deep.source = (struct cuda_end_3d){ .type = CU_MEMORYTYPE_HOST,
-							  .host = stage,
-							  .peer = room->deep.source.peer,
-							  .pitch = source->width,
-							  .height = source->height };
-		*deep = (uintptr_t)room;
-	} else {
-		*word_for(call, 'r') = (uintptr_t)stage;
-	}
+	if (!flat && !deep)
+		return *(word_for(call, 'w') ?: word_for(call, 'a') ?: &(uintptr_t){ 0 });
+	struct cuda_end_3d end = flat ? deepened(&((const struct cuda_copy_2d *)*flat)->destination)
+				      : ((const struct cuda_copy_3d *)*deep)->destination;
+
+	return end.type == CU_MEMORYTYPE_ARRAY  ? 0
+	       : end.type == CU_MEMORYTYPE_HOST ? (uintptr_t)end.host
+						: end.device;
 }

@@ -17,6 +17,11 @@ struct operand {
 	size_t pitch;
 	size_t layer;
 	size_t span; /* from the first byte to the last */
+
+	/* Only for a source in a batch that is to be read during the call: where the call has its
+	 * address.  Beside an array the sizes are in its elements, and so too small. */
+	uintptr_t *place_if_read_at_once;
+	bool is_in_elements;
 };
 
 /* Calls `visit` for each operand in a block of ours, and returns how many there are.  One that the
@@ -32,14 +37,7 @@ static inline size_t bytes_of(const struct operand *operand)
 	return operand->width * operand->height * operand->depth;
 }
 
-/* Room for a changed copy of a call's parameters. */
-union parameters {
-	struct cuda_copy_2d flat;
-	struct cuda_copy_3d deep;
-};
-
-/* Packs the source's rows into `stage`, and makes the call read from there. */
-void move_source(struct call *call, const struct operand *source, char *stage,
-		 union parameters *room);
+/* Where a copy that is no batch writes, or 0 if that is an array. */
+uintptr_t destination_of(struct call *call);
 
 #endif

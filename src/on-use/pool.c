@@ -7,20 +7,15 @@
 #define LARGEST_LOOSE_FIT (4 * PIN_MIB)
 #define ALWAYS_KEPT (64 * PIN_MIB)
 
-/* With more under way, the host is so far ahead of the device that the driver should hold it up. */
-#define MOST_STAGING (64 * PIN_MIB)
-
 /* Never held over a driver call. */
 struct pin_mutex buffers_lock = PIN_MUTEX_INITIALIZER;
 
 static struct pool {
 	struct pin_ranges buffers;
 	struct pin_queue idle;
-	struct pin_queue staging;
 	struct pin_list idle_by_order[64];
 	size_t bytes;
 	size_t idle_bytes;
-	size_t staging_bytes;
 	size_t peak_in_use;
 	uint64_t last_serial;
 } pool PIN_GUARDED_BY(buffers_lock);
@@ -37,9 +32,6 @@ static void set_state(struct buffer *buffer, enum buffer_state state) PIN_REQUIR
 		pin_queue_remove(&pool.idle, &buffer->by_age);
 		pin_list_remove(&buffer->by_size);
 		pool.idle_bytes -= buffer->capacity;
-	} else if (buffer->state == STAGING) {
-		pin_queue_remove(&pool.staging, &buffer->by_age);
-		pool.staging_bytes -= buffer->capacity;
 	}
 	buffer->state = state;
 	if (state == IDLE) {
@@ -47,9 +39,6 @@ static void set_state(struct buffer *buffer, enum buffer_state state) PIN_REQUIR
 		pin_list_push(&pool.idle_by_order[pin_log2(buffer->capacity)], &buffer->by_size);
 		pool.idle_bytes += buffer->capacity;
 		buffer->idle_since = pin_now();
-	} else if (state == STAGING) {
-		pin_queue_append(&pool.staging, &buffer->by_age);
-		pool.staging_bytes += buffer->capacity;
 	}
 	pool.peak_in_use = pin_max(pool.peak_in_use, pool.bytes - pool.idle_bytes);
 }
@@ -148,13 +137,6 @@ void pool_lend(struct buffer *buffer, size_t size)
 		remove_record(buffer);
 }
 
-void pool_stage(struct buffer *buffer, CUevent event)
-{
-	PIN_MUTEX_GUARD(&buffers_lock);
-	buffer->event = event;
-	set_state(buffer, STAGING);
-}
-
 bool pool_keep(struct buffer *buffer)
 {
 	struct pin_error ignored;
@@ -189,85 +171,6 @@ struct belief pool_describe(const void *address)
 	return (struct belief){ is_inside ? ALLOCATED : UNKNOWN, buffer->size, buffer->serial };
 }
 
-/* And gets its context. */
-static struct buffer *claim_oldest_stage(void)
-{
-	PIN_MUTEX_GUARD(&buffers_lock);
-	pin_list_for_each(struct buffer, buffer, &pool.staging.list, by_age) {
-		if (get_living_context(buffer->context->handle)) {
-			set_state(buffer, CLAIMED);
-			return buffer;
-		}
-	}
-	return NULL;
-}
-
-static bool has_ended(const struct buffer *stage)
-{
-	CUcontext popped;
-	RELAX_CAPTURE;
-
-	if (cuda.cuCtxPushCurrent_v2(stage->context->handle) != CUDA_SUCCESS)
-		return false;
-	bool is_done = cuda.cuEventQuery(stage->event) == CUDA_SUCCESS;
-
-	if (is_done)
-		cuda.cuEventDestroy_v2(stage->event);
-	cuda.cuCtxPopCurrent_v2(&popped);
-	return is_done;
-}
-
-/* Makes idle the stages whose uploads have ended, up to the first that is pending unless thorough.
- * That one goes to the back, so a stalled stream does not hide the others. */
-static void reap(bool is_thorough)
-{
-	pin_mutex_lock(&buffers_lock);
-	size_t left = pool.staging_bytes;
-
-	pin_mutex_unlock(&buffers_lock);
-	for (struct buffer *stage; left > 0 && (stage = claim_oldest_stage());) {
-		struct context *context UNTIL_SCOPE_ENDS = stage->context;
-		bool is_done = has_ended(stage);
-
-		left = is_done || is_thorough ? pin_excess(left, stage->capacity) : 0;
-		PIN_MUTEX_GUARD(&buffers_lock);
-		set_state(stage, is_done ? IDLE : STAGING);
-	}
-}
-
-/* The driver's free may wait for the device, so a stage is made only if it can be kept. */
-static bool take_room_for_stage(size_t capacity)
-{
-	struct pin_error ignored;
-	size_t cap = pin_core.idle_cap();
-
-	pin_mutex_lock(&buffers_lock);
-	bool fits = pool.staging_bytes <= pin_max(capacity, MOST_STAGING) &&
-		    pool.staging_bytes + pool.idle_bytes + capacity <= cap;
-
-	pin_mutex_unlock(&buffers_lock);
-	return fits && pin_core.budget_take(PIN_KIND_PINNED, capacity, &ignored);
-}
-
-struct buffer *pool_claim_stage(struct context *context, size_t size)
-{
-	size_t capacity = rounded(size);
-	void *base = NULL;
-
-	reap(false);
-	struct buffer *stage = pool_claim_idle(context, FOR_STAGING, size);
-
-	if (stage || is_any_capturing() || !take_room_for_stage(capacity))
-		return stage;
-	if (!TRACED(cuMemHostAlloc, (&base, capacity, 0), "%zu bytes -> %p", capacity, base))
-		stage = pool_claim_new(context, FOR_STAGING, base, capacity);
-	if (stage)
-		stage->is_charged = true;
-	else
-		pin_core.budget_refund(PIN_KIND_PINNED, capacity);
-	return stage;
-}
-
 /* The record goes first, as the driver may give the address to another thread at once. */
 static void give_back(CUcontext handle, void *base)
 {
@@ -280,14 +183,28 @@ static void give_back(CUcontext handle, void *base)
 	cuda.cuCtxPopCurrent_v2(&popped);
 }
 
-/* Frees the oldest idle buffer, unless it is newer than `since` and so many may be idle.  The lock
- * of the contexts is taken under ours, and never the other way. */
-static bool free_oldest(uint64_t since, size_t cap)
+/* The oldest idle buffer, unless it is newer than `since` and so many may be idle. */
+static struct buffer *find_due(uint64_t since, size_t cap) PIN_REQUIRES(buffers_lock)
 {
-	pin_mutex_lock(&buffers_lock);
 	struct buffer *buffer = pin_list_entry(pool.idle.list.first, struct buffer, by_age);
 	bool is_due = buffer && (buffer->idle_since <= since || pool.idle_bytes > cap ||
 				 pool.bytes > pin_max(2 * pool.peak_in_use, ALWAYS_KEPT));
+
+	return is_due ? buffer : NULL;
+}
+
+static bool is_any_due(uint64_t since, size_t cap)
+{
+	PIN_MUTEX_GUARD(&buffers_lock);
+	return find_due(since, cap) != NULL;
+}
+
+/* The lock of the contexts is taken under ours, and never the other way. */
+static bool free_oldest(uint64_t since, size_t cap)
+{
+	pin_mutex_lock(&buffers_lock);
+	struct buffer *buffer = find_due(since, cap);
+	bool is_due = buffer != NULL;
 	struct context *context UNTIL_SCOPE_ENDS =
 		is_due ? get_context(buffer->context->handle) : NULL;
 	void *base = is_due ? buffer->base : NULL;
@@ -300,21 +217,18 @@ static bool free_oldest(uint64_t since, size_t cap)
 	return is_due;
 }
 
-void pool_decay(void)
+void pool_decay(bool (*may_free)(void))
 {
 	const struct pin_decay_setting *decay = &pin_settings()->decay;
 	uint64_t since = decay->is_off ? 0 : pin_excess(pin_now(), decay->nanoseconds);
+	size_t cap = pin_core.idle_cap();
 
-	if (!pin_load(&found_driver))
-		return;
-	reap(true);
-	while (free_oldest(since, pin_core.idle_cap()))
-		;
+	while (is_any_due(since, cap) && (!may_free || may_free()))
+		free_oldest(since, cap);
 }
 
 void pool_trim(void)
 {
-	reap(true);
 	while (free_oldest(UINT64_MAX, 0))
 		;
 }
@@ -351,11 +265,9 @@ void pool_leave(struct context *context, bool is_still_there)
 			give_back(context->handle, base);
 }
 
-/* What the program has becomes an ordinary allocation of the driver's. */
 void pool_close(void)
 {
 	forget_some(NULL, SIZE_MAX);
-	pool_trim();
 }
 
 /* A child has none of the driver's memory.  Unchecked: it has no other thread. */

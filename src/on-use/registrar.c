@@ -1,12 +1,18 @@
-/* registrar.c - register regions in the context of the thread that copies them. */
+/* registrar.c - register regions in the context of the thread that copies them.
+ *
+ * The helper thread makes the driver's call, once it has seen the devices idle.  The copying thread
+ * stands by, so that it queues no work meanwhile.  If another thread does, the call may wait for
+ * that work, and the work for the copying thread; so that one then goes on. */
 #include "on-use/registrar.h"
 
 #include "on-use/contexts.h"
+#include "on-use/waits.h"
 
 #include <pthread.h>
 
 static _Atomic enum { DETACHED, ATTACHING, ATTACHED } state;
 static _Atomic(const char *) no_gain;
+static PIN_TLS bool may_wait_for_device;
 
 const char *why_no_gain(void)
 {
@@ -21,19 +27,23 @@ static int start(void *unused, const struct pin_host *host, struct pin_offer *of
 	return 0;
 }
 
-/* Only ever called from register_here().  A thread that stands down after the check finds the
- * region busy, and waits to end the registration. */
+/* A thread that stands down after the check finds the region busy, and waits to end the
+ * registration. */
 static int register_range(void *unused, struct pin_range *range)
 {
 	const unsigned int flags = CU_MEMHOSTREGISTER_PORTABLE;
+	struct context *context UNTIL_SCOPE_ENDS = get_living_context((CUcontext)range->cookie[0]);
+	CUcontext popped;
 
-	if (has_stood_down())
-		return pin_core.plugin_host->fail(ECANCELED, "the library has just stood down");
+	(void)unused;
+	if (!context || has_stood_down() || !are_devices_idle() ||
+	    cuda.cuCtxPushCurrent_v2(context->handle) != CUDA_SUCCESS)
+		return EAGAIN;
 	RELAX_CAPTURE;
 	CUresult result = TRACED(cuMemHostRegister_v2, (range->base, range->length, flags),
 				 "%p, %zu bytes, flags %u", range->base, range->length, flags);
 
-	(void)unused;
+	cuda.cuCtxPopCurrent_v2(&popped);
 	return result == CUDA_SUCCESS
 		       ? 0
 		       : pin_core.plugin_host->fail(EIO, "cuMemHostRegister: error %d", result);
@@ -52,6 +62,8 @@ static bool has_driver_forgotten(const void *address)
 /* After a failure the region still counts as registered, so copies keep their results. */
 static int unregister_range(void *unused, struct pin_range *range)
 {
+	if (!may_wait_for_device && !await_idle_devices(pin_is_helper ? PIN_PAUSE_FOR_DRIVER : 0))
+		return has_driver_forgotten(range->base) ? 0 : EBUSY;
 	struct context *context UNTIL_SCOPE_ENDS = get_context((CUcontext)range->cookie[0]);
 	CUresult result = CUDA_ERROR_INVALID_CONTEXT;
 	CUcontext popped;
@@ -83,32 +95,62 @@ static bool attach(void)
 	return atomic_load(&state) == ATTACHED;
 }
 
-static bool has_attribute(const struct context *context, CUdevice_attribute attribute)
+static int count_devices_with(CUdevice_attribute attribute, int devices)
 {
-	int value = 0;
+	int count = 0;
 
-	cuda.cuDeviceGetAttribute(&value, attribute, context->device);
-	return value > 0;
+	for (int ordinal = 0; ordinal < devices; ordinal++) {
+		CUdevice device;
+		int value = 0;
+
+		if (cuda.cuDeviceGet(&device, ordinal) == CUDA_SUCCESS)
+			cuda.cuDeviceGetAttribute(&value, attribute, device);
+		count += value > 0;
+	}
+	return count;
 }
 
-static bool gains(const struct context *context)
+/* We do not see which blocks kernels use, and a registration would keep those from migrating. */
+static const char *find_why_no_gain(void)
 {
-	if (has_attribute(context,
-			  CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES))
-		pin_store(&no_gain, "the device copies pageable memory as fast");
-	else if (!has_attribute(context, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED))
-		pin_store(&no_gain, "the device cannot register memory");
-	else
-		return true;
-	return false;
+	int devices = 0;
+
+	cuda.cuDeviceGetCount(&devices);
+	if (count_devices_with(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
+			       devices) > 0)
+		return "the device copies pageable memory as fast";
+	if (count_devices_with(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, devices) > 0)
+		return "the device's kernels can use pageable memory";
+	if (count_devices_with(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, devices) < devices)
+		return "the device cannot register memory";
+	return cuda.cuCtxRecordEvent ? NULL
+				     : "a driver before CUDA 12.5 cannot tell when it is idle";
 }
 
 void register_here(struct pin_region *region)
 {
-	struct context *context UNTIL_SCOPE_ENDS = get_current_context();
+	CUcontext context = NULL;
 
-	if (context && gains(context) && attach())
-		pin_core.use_register(region, (uintptr_t)context->handle);
+	if (why_no_gain() || has_stood_down() || cuda.cuCtxGetCurrent(&context) != CUDA_SUCCESS ||
+	    !context)
+		return;
+	pin_store(&no_gain, find_why_no_gain());
+	if (!why_no_gain() && attach())
+		pin_core.use_register(region, (uintptr_t)context, are_devices_idle);
+}
+
+void end_registration(struct pin_region *region)
+{
+	may_wait_for_device = true;
+	pin_core.use_end_registration(region);
+	may_wait_for_device = false;
+}
+
+void end_registrations(CUcontext context, bool spares_those_left_alone)
+{
+	may_wait_for_device = true;
+	pin_core.use_end_registrations((uintptr_t)context, spares_those_left_alone);
+	may_wait_for_device = false;
 }
 
 /* A child has no plugins. */

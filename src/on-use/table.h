@@ -8,7 +8,7 @@
  *   o O   a CUDA_MEMCPY3D_BATCH_OP; an array of them          F G a memset node; any node
  *   a A   any other address; an array of them                 x   a context, or where it goes
  *   d     a device                                            -   anything else
- *   m     a size of 32 bits
+ *   t T   a CUmemcpyAttributes; an array of them, then their first indices and their number
  *
  * The copies and queries of before CUDA 3.2, whose device pointers have 32 bits, count as unknown.
  */
@@ -38,11 +38,11 @@
 	PTSZ(X, cuMemcpy2DAsync_v2, copy, "2s") \
 	PTSZ(X, cuMemcpy3DAsync_v2, copy, "3s") \
 	PTSZ(X, cuMemcpy3DPeerAsync, copy, "3s") \
-	PTSZ(X, cuMemcpyBatchAsync, batch, "WRNc----s") \
-	PTSZ(X, cuMemcpyBatchAsync_v2, batch, "WRNc---s") \
+	PTSZ(X, cuMemcpyBatchAsync, batch, "WRNcT---s") \
+	PTSZ(X, cuMemcpyBatchAsync_v2, batch, "WRNcT--s") \
 	PTSZ(X, cuMemcpy3DBatchAsync, batch, "cO--s") \
 	PTSZ(X, cuMemcpy3DBatchAsync_v2, batch, "cO-s") \
-	PTSZ(X, cuMemcpyWithAttributesAsync, batch, "wrn-s") \
+	PTSZ(X, cuMemcpyWithAttributesAsync, batch, "wrnts") \
 	PTSZ(X, cuMemcpy3DWithAttributesAsync, batch, "o-s") \
 	\
 	PTDS(X, cuMemcpyDtoD_v2, leave_alone, "aa-") \
@@ -93,7 +93,7 @@
 	ONCE(X, cuMemHostRegister, host_register, "an-") \
 	ONCE(X, cuMemHostRegister_v2, host_register, "an-") \
 	ONCE(X, cuMemHostAlloc, host_alloc, "-n-") \
-	ONCE(X, cuMemAllocHost, host_alloc, "-m") \
+	ONCE(X, cuMemAllocHost, legacy_host_alloc, "--") \
 	ONCE(X, cuMemAllocHost_v2, host_alloc, "-n") \
 	ONCE(X, cuMemFreeHost, host_free, "a") \
 	\
@@ -113,6 +113,7 @@
 	PTSZ(X, cuStreamBeginCapture_v2, begin_capture, "s-") \
 	PTSZ(X, cuStreamBeginCaptureToGraph, begin_capture, "s-----") \
 	PTSZ(X, cuStreamBeginCaptureToCig, begin_capture, "s-") \
+	PTSZ(X, cuStreamBeginRecaptureToGraph, begin_capture, "s----") \
 	PTSZ(X, cuStreamEndCapture, end_capture, "s-") \
 	PTSZ(X, cuStreamEndCaptureToCig, end_capture, "s") \
 	\

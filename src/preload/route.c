@@ -3,6 +3,7 @@
 
 #include "api/frontend.h"
 #include "preload/glibc.h"
+#include "preload/hooks.h"
 #include "preload/watch.h"
 
 #include <dlfcn.h>
@@ -32,9 +33,13 @@ static size_t smallest_request(void)
  * thread-local data has its initial values. */
 static PIN_COLD bool set_up(void)
 {
+	static const struct pin_other_heap glibc = { pin_glibc_usable_size, pin_route_free };
+
 	if (!pin_own_thread || (!environ && !pin_load(&is_constructed)))
 		return false;
 	pin_glibc_set_up();
+	pin_store(&pin_first_munmap, (uintptr_t)munmap);
+	pin_store(pin_core.other_heap, &glibc);
 	pin_watch_scan();
 	pin_store(&min_size, smallest_request());
 	bool has_pool = pin_malloc_set_up(PIN_IS_ON_USE ? PIN_KIND_ON_USE : PIN_KIND_MALLOC);
@@ -180,7 +185,7 @@ static void *resize_glibcs(void *old, size_t size, const void *caller)
 		if (old_size < threshold + pin_page_size() + PIN_LEAST_ALIGNMENT)
 			return move(old, old_size, pin_route_malloc(size, caller), size);
 	}
-	void *block = __libc_realloc(old, size);
+	void *block = __libc_realloc(pin_leaving(old), size);
 
 	return likely(block) || !make_room_for_glibc(size) ? block : __libc_realloc(old, size);
 }
@@ -237,7 +242,7 @@ void pin_route_free(void *address)
 	unsigned int pool = pin_packed_pool(pin_map_area(address));
 
 	if (pool == 0)
-		__libc_free(address);
+		__libc_free(pin_leaving(address));
 	else if (pool == PIN_POOL_MALLOC)
 		free_ours(address);
 	else

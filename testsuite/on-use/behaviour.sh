@@ -12,10 +12,22 @@ for scenario in second_copy_is_direct next_block_finds_it_registered sparse_stay
 	is_quiet
 done
 FAKE_CUDA_SURVIVE_RESET=1 ends 0 "${on_use[@]}" "$client" end_is_seen_at_once
+
+echo "== a driver that waits for the device"
 for scenario in allocating_does_not_wait parked_download_holds_nobody_up \
 	parked_free_holds_no_capture_up; do
 	FAKE_CUDA_FREE_WAITS=1 ends 0 "${on_use[@]}" "$client" $scenario
 done
+waiting=(env FAKE_CUDA_{PIN,UNREGISTER,FREE}_WAITS=1 FAKE_CUDA_MAX_PINNED=50000000)
+for scenario in staging busy_device_puts_registering_off batches_keep_their_order \
+	fill_does_not_wait_for_good graph_keeps_its_registration; do
+	FAKE_CUDA_WAITS_SHUT_OUT=1 ends 0 "${waiting[@]}" "${on_use[@]}" "$client" $scenario
+	is_quiet
+done
+PINALLOC_CACHE_MAX=0 ends 0 "${waiting[@]}" "${on_use[@]}" "$client" busy_device_puts_releasing_off
+is_quiet
+ends 0 "${waiting[@]}" "${on_use[@]}" "$client" late_work_holds_no_copy_up
+is_quiet
 
 echo "== limits"
 if can_limit_memlock; then
@@ -31,8 +43,6 @@ ends 0 "${on_use[@]}" --max 5M --stats "$client" retried_unregistration_refunds
 reports "pinned 0 B"
 FAKE_CUDA_MAX_PINNED=5000000 ends 0 "${on_use[@]}" "$client" program_comes_first
 PINALLOC_DECAY=20ms ends 0 "${on_use[@]}" "$client" decays
-PINALLOC_DECAY=50ms ends 0 "${on_use[@]}" "$client" stage_decays
-FAKE_CUDA_MAX_PINNED=10000000 ends 0 "${on_use[@]}" "$client" stage_gives_way
 PINALLOC_CACHE_MAX=1M ends 0 "${on_use[@]}" "$client" decays
 
 echo "== the summary and the trace"
@@ -45,6 +55,13 @@ reports "saved 1, made by the driver 1"
 grep -q '"saved":1,"made":1' trace
 FAKE_CUDA_ATTRIBUTE_100=1 ends 0 "${on_use[@]}" --stats "$client" refused
 reports "direct 0 B" "stood down: the device copies pageable memory as fast"
+FAKE_CUDA_DEVICES=2 FAKE_CUDA_ATTRIBUTE_88_1=1 ends 0 "${on_use[@]}" --stats "$client" refused
+reports "direct 0 B" "stood down: the device's kernels can use pageable memory"
+mkdir older
+ln -s "$mocks/quirky-cuda.so" older/libcuda.so.1
+ends 0 env LD_LIBRARY_PATH="$work/older:$LD_LIBRARY_PATH" QUIRKY_FAKE="$fakes/libcuda.so.1" \
+	"${on_use[@]}" --stats "$pinalloc" bench --unmodified --time 0.002 --size 2M
+reports "direct 0 B" "stood down: a driver before CUDA 12.5"
 ends 0 "${on_use[@]}" --stats "$plain" 5000000
 reports "pinned 0 B, peak 0 B" "has not used CUDA"
 ends 2 "$pinalloc" run --on-use --omp true

@@ -16,6 +16,14 @@ CUDA_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_MORE_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUDA_VERSIONED_FUNCTIONS(CUDA_AS_PROTOTYPE)
 CUresult cuMemcpy2DAsync_v2(const struct cuda_copy_2d *copy, CUstream stream);
+CUresult cuMemcpyBatchAsync_v2(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, size_t count,
+			       struct cuda_copy_attributes *attributes, size_t *firsts, size_t sets,
+			       CUstream stream);
+CUresult cuMemcpy3DBatchAsync_v2(size_t count, struct cuda_batch_3d *copies, uint64_t flags,
+				 CUstream stream);
+CUresult cuMemcpyWithAttributesAsync(CUdeviceptr to, CUdeviceptr from, size_t size,
+				     struct cuda_copy_attributes *attributes, CUstream stream);
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream);
 
 #define MIB ((size_t)1 << 20)
 #define SIZE (4 * MIB)
@@ -148,7 +156,7 @@ static void staging(void)
 		control->pause_stream(stream, false);
 		MUST(device_has(round));
 	}
-	MUST(fake->calls("cuMemHostAlloc") == 1 && control->live_events() <= 1);
+	MUST(fake->calls("cuMemHostAlloc") == 0 && control->live_events() == 0);
 	free(block);
 }
 
@@ -199,20 +207,6 @@ static void decays(void)
 	CU(cuMemHostAlloc(&memory, SIZE, 0));
 	CU(cuMemFreeHost(memory));
 	await_no_range();
-}
-
-static void stage_decays(void)
-{
-	staging();
-	await_no_range();
-}
-
-static void stage_gives_way(void)
-{
-	void *memory;
-
-	staging();
-	CU(cuMemHostAlloc(&memory, 2 * SIZE, 0));
 }
 
 static void slack_needs_churn(void)
@@ -293,6 +287,127 @@ static void parked_free_holds_no_capture_up(void)
 	CU(cuStreamBeginCapture_v2(other, CU_STREAM_CAPTURE_MODE_RELAXED));
 	CU(cuStreamEndCapture(other, &graph));
 	unpark(thread);
+}
+
+static void upload_elsewhere(const char *block)
+{
+	static CUstream other;
+
+	if (!other)
+		CU(cuStreamCreate(&other, CU_STREAM_NON_BLOCKING));
+	CU(cuMemcpyHtoDAsync_v2(device, block, SIZE, other));
+	CU(cuStreamSynchronize(other));
+}
+
+static void busy_device_puts_registering_off(void)
+{
+	char *block = filled(SIZE, 1);
+
+	stalled();
+	for (int round = 0; round < 4; round++)
+		upload_elsewhere(block);
+	MUST(fake->calls("cuMemHostRegister_v2") == 0);
+	control->pause_stream(stream, false);
+	CU(cuCtxSynchronize());
+	for (int round = 0; round < 10; round++)
+		upload_elsewhere(block);
+	MUST(fake->covers(block, SIZE));
+}
+
+/* It runs with no room for idle regions. */
+static void busy_device_puts_releasing_off(void)
+{
+	char *block = copied(2);
+
+	stalled();
+	free(block);
+	usleep(300000);
+	MUST(fake->range_count() == 1 && fake->calls("cuMemHostUnregister") == 0);
+	control->pause_stream(stream, false);
+	await_no_range();
+}
+
+static void *stall_during_registration(void *unused)
+{
+	fake->wait_until_blocked();
+	CU(cuCtxSetCurrent(context));
+	stalled();
+	fake->unblock();
+	return unused;
+}
+
+/* The work comes after the library has seen the device idle, and waits for the copying thread. */
+static void late_work_holds_no_copy_up(void)
+{
+	char *block = copied(1);
+	pthread_t thread;
+
+	fake->block("cuMemHostRegister_v2");
+	MUST(pthread_create(&thread, NULL, stall_during_registration, NULL) == 0);
+	for (int round = 2; round < 5; round++)
+		upload_elsewhere(memset(block, round, SIZE));
+	MUST(!fake->touches(block, SIZE));
+	unpark(thread);
+	CU(cuMemcpyHtoDAsync_v2(device, memset(block, 5, SIZE), SIZE, stream));
+	memset(block, 6, SIZE);
+	MUST(device_has(5));
+	free(block);
+}
+
+/* Four quarters: one in stream order, and three that are to be read during their calls. */
+static void batches_keep_their_order(void)
+{
+	enum { IN_STREAM_ORDER = 1, AT_ONCE = CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL };
+	char *block = copied(2);
+	CUdeviceptr from = (uintptr_t)block;
+	struct cuda_copy_attributes orders[] = { { .access_order = IN_STREAM_ORDER },
+						 { .access_order = AT_ONCE } };
+	struct cuda_batch_3d deep = { { .type = 1, .pointer = from + 2 * MIB },
+				      { .type = 1, .pointer = device + 2 * MIB },
+				      MIB,
+				      1,
+				      1,
+				      .access_order = AT_ONCE };
+
+	memset(block + MIB, 3, 3 * MIB);
+	stalled();
+	CU(cuMemcpyBatchAsync_v2((CUdeviceptr[]){ device, device + MIB },
+				 (CUdeviceptr[]){ from, from + MIB }, (size_t[]){ MIB, MIB }, 2,
+				 orders, (size_t[]){ 0, 1 }, 2, stream));
+	CU(cuMemcpy3DBatchAsync_v2(1, &deep, 0, stream));
+	CU(cuMemcpyWithAttributesAsync(device + 3 * MIB, from + 3 * MIB, MIB, &orders[1], stream));
+	memset(block, 3, MIB);
+	memset(block + MIB, 4, 3 * MIB);
+	control->pause_stream(stream, false);
+	MUST(device_has(3) && deep.source.pointer == from + 2 * MIB && fake->covers(block, SIZE));
+}
+
+static void fill_does_not_wait_for_good(void)
+{
+	char *block = copied(2);
+
+	stalled();
+	cuMemsetD8Async((uintptr_t)block, 0, 1, stream);
+	control->pause_stream(stream, false);
+	CU(cuCtxSynchronize());
+	MUST(cuMemsetD8Async((uintptr_t)block, 0, 1, stream) == CUDA_ERROR_INVALID_VALUE);
+}
+
+/* Not even when the driver has no room for the program.  The fake checks it at the launch. */
+static void graph_keeps_its_registration(void)
+{
+	char *block = copied(2);
+	CUgraphExec executable;
+	CUgraph graph;
+
+	CU(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	CU(cuMemcpyHtoDAsync_v2(device, block, SIZE, stream));
+	CU(cuStreamEndCapture(stream, &graph));
+	CU(cuGraphInstantiateWithFlags(&executable, graph, 0));
+	MUST(cuMemHostAlloc(&(void *){ NULL }, 100 * MIB, 0) == CUDA_ERROR_OUT_OF_MEMORY);
+	memset(block, 3, SIZE);
+	CU(cuGraphLaunch(executable, stream));
+	MUST(device_has(3));
 }
 
 static void address_before_the_block(void)
@@ -518,8 +633,12 @@ int main(int argc, char **argv)
 			  NAMED(idle_gives_way),
 			  NAMED(program_comes_first),
 			  NAMED(decays),
-			  NAMED(stage_decays),
-			  NAMED(stage_gives_way),
+			  NAMED(busy_device_puts_registering_off),
+			  NAMED(busy_device_puts_releasing_off),
+			  NAMED(late_work_holds_no_copy_up),
+			  NAMED(batches_keep_their_order),
+			  NAMED(fill_does_not_wait_for_good),
+			  NAMED(graph_keeps_its_registration),
 			  NAMED(slack_needs_churn),
 			  NAMED(allocating_does_not_wait),
 			  NAMED(parked_download_holds_nobody_up),

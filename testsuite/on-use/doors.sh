@@ -16,17 +16,20 @@ for command in "./alone ./alone.so" "./linked ./alone.so" "./alone ./linked.so";
 	read -ra words <<<"$command"
 	ends 0 "${words[@]}"
 	expected=$output
+	# A module's RTLD_NEXT finds a driver that is loaded, wherever that is in the order.
+	[[ $command != "./linked ./alone.so" ]] || expected=${expected% 0 1 1 }" 1 1 1 "
 	ends 0 "${on_use[@]}" "${words[@]}"
+	is_quiet
 	[[ $output == "$expected" ]] || fail "without the library it prints \"$expected\""
 done
-ends 0 "${on_use[@]}" ./alone ./alone.so
-is_quiet
 ! nm -D --defined-only "$build/.libs/libpinalloc-preload.so" | grep -E ' (dl|cu)' ||
 	fail "the ordinary replacement has a hook"
 
 echo "== a call that could pass us by"
 ends 0 "${on_use[@]}" "$client" stands_down libcuda.so.1 plain cuMemcpyOfTomorrowAsync
 complains "stands down" "looked up a form of cuMemcpyOfTomorrowAsync"
+ends 0 "${on_use[@]}" "$client" stands_down libcuda.so.1 plain cuStreamBeginCaptureOfTomorrow
+complains "stands down" "looked up a form of cuStreamBeginCaptureOfTomorrow"
 ends 0 "${on_use[@]}" "$client" stands_down ./unknown.so plain look
 complains "stands down" "links to cuMemcpyOfTomorrowAsync"
 ends 0 "${on_use[@]}" --stats --trace trace "$client" stands_down ./linked.so deep look
@@ -34,6 +37,13 @@ reports "stood down: linked.so is loaded with RTLD_DEEPBIND"
 grep -q 'stand down.*RTLD_DEEPBIND' trace
 ends 0 "${on_use[@]}" "$client" stands_down ./linked.so mopen look
 complains "linked.so is loaded with RTLD_DEEPBIND"
+
+echo "== a driver whose library is a shim, as under WSL"
+mkdir shim
+ln -s "$mocks/quirky-cuda.so" shim/libcuda.so.1
+ends 0 env LD_LIBRARY_PATH="$work/shim:$LD_LIBRARY_PATH" QUIRKY_FAKE="$fakes/libcuda.so.1" \
+	"${on_use[@]}" "$pinalloc" bench --unmodified --time 0.002 --size 2M
+is_quiet
 
 echo "== a second interposer, in either order"
 "$pinalloc" selftest --play 1 >expected

@@ -13,7 +13,8 @@ TYPES = {
     "r": r"const void \*src\w*|CUdeviceptr src",
     "w": r"void \*dst\w*|CUdeviceptr dst",
     "n": r"size_t (ByteCount|size|bytesize)",
-    "m": r"unsigned int bytesize",
+    "t": r"CUmemcpyAttributes \*attr",
+    "T": r"CUmemcpyAttributes \*attrs",
     "R": r"CUdeviceptr \*srcs",
     "W": r"CUdeviceptr \*dsts",
     "A": r"CUdeviceptr \*dptrs",
@@ -30,7 +31,8 @@ TYPES = {
     "d": r"CUdevice \w+",
     "-": r"(?!CUdeviceptr \w|CUstream |float|double|(const )?void \*(src|dst)).*",
 }
-CONCERN = r"cu(Memcpy(?!AtoA)|Memset|Pointer|MemHost|MemPrefetch|MemDiscard)"
+CONCERN = r"cu(Memcpy(?!AtoA)|Memset|Pointer|MemHost|MemPrefetch|MemDiscard|StreamBegin|StreamEnd)"
+NEWER_THAN_THE_DRIVER = "cuStreamBeginRecaptureToGraph"
 
 
 def read_header(text: str) -> dict[str, list[str]]:
@@ -69,7 +71,9 @@ def main() -> int:
         if (re.match(CONCERN, name) or name.split("_")[0] in bare) and not is_legacy:
             faults += [] if name in roles else [f"{name} is exported, but not in the table"]
     faults += [
-        f"{name} is not exported" for name in roles if exports and name not in exports.split()
+        f"{name} is not exported"
+        for name in roles
+        if exports and name not in exports.split() and not name.startswith(NEWER_THAN_THE_DRIVER)
     ]
     print(*faults, f"compared {compared} of {len(roles)}", sep="\n")
     return int(bool(faults) or compared < 100)

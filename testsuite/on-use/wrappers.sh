@@ -6,7 +6,7 @@
 source "${abs_top_srcdir:?}/testsuite/on-use/lib.sh"
 
 # Not called, as a real driver could not be trusted with them.  Each has the handler of one that is.
-untried='^cuCtxCreate$|^cuStream(Begin|End)CaptureTo'
+untried='^cuCtxCreate$|^cuStream(Begin|End)(Capture|Recapture)To'
 
 play_without()
 {
