@@ -88,7 +88,7 @@ ended pass mlock -/start mlock/{blocks,pinned,hold,register,fork}
 matches '^FAIL +cuda +register +blocks +hung'
 ! has_survivors || fail "a process has survived"
 ends 1 with_quirks "${selftest[@]}" --time 0.000001 start
-matches '^FAIL +cuda +- +start +(not run|hung)'
+matches '^not judged +cuda +- +start +the time ran out'
 
 echo "== a driver at work dies with the command"
 env "$mark" LD_LIBRARY_PATH="$work/quirky:$LD_LIBRARY_PATH" QUIRKY_FAKE="$fakes/libcuda.so.1" \

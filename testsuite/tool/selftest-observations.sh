@@ -22,7 +22,8 @@ sees '' init-without-device=100 init-threads=no node-attribute=accepted node-in-
 	copy-across-allocations=skipped register-{anonymous,tmpfs}=accepted \
 	register-{hugetlb,disk-file}='accepted|skipped' registration-id=unique \
 	interior-device-pointer=offset-kept unmap-while-registered=stale \
-	{register-hsa-memory,hsa-locks-cuda-memory}=skipped {free,unregister}-waits=no \
+	{register-hsa-memory,hsa-locks-cuda-memory}=skipped {alloc,register,free,unregister}-waits=no register-over-fork=copied \
+	register-after-fork=current \
 	null-stream=legacy capture-{alloc,free,register,unregister}=unsafe second-context=accepted \
 	reset-allocation=unmapped reset-registration=unpinned reset-private-context=kept \
 	alloc-in-green-context=accepted alloc-at-exit=mapped
@@ -50,7 +51,10 @@ sees FAKE_CUDA_FAIL=cuCtxCreate_v2:1 second-context=refused reset-private-contex
 sees FAKE_CUDA_NO_REGISTRATION_IDS=1 registration-id=none
 sees QUIRK=reset-wipes reset-registration=changed
 sees QUIRK=green-refuses alloc-in-green-context=refused
-sees QUIRK=synchronous {free,unregister}-waits=yes
+sees QUIRK=synchronous {alloc,register,free,unregister}-waits=yes
+sees QUIRK=hides-from-child register-over-fork=absent
+sees QUIRK=wipes-in-child register-over-fork=wiped
+sees FAKE_CUDA_FORK_MOVES=1 register-after-fork=stale
 sees QUIRK=per-thread null-stream=per-thread
 sees QUIRK=always-relaxed capture-{alloc,free,register,unregister}=safe
 sees QUIRK=never-relaxes capture-alloc=never-safe

@@ -10,8 +10,10 @@
 /* How the forked child exits. */
 enum { ALL_WELL, LOST_DATA = 10, CLAIMS_PINNED, CLAIMS_DEVICE, NO_BLOCK };
 
-static int act_as_child(char *block, size_t size, unsigned int seed)
+static int act_as_child(char *block, const char *own, size_t size, unsigned int seed)
 {
+	if (own && first_difference(own, size, seed) < size)
+		return LOST_DATA;
 	/* The driver's own memory may be missing here, or be shared with the parent. */
 	if (plan->current->method != PIN_METHOD_DRIVER) {
 		if (first_difference(block, size, seed) < size)
@@ -43,7 +45,7 @@ static void judge_child(int status)
 	case ALL_WELL:
 		return;
 	case LOST_DATA:
-		give_up("the forked child has no private copy of a block");
+		give_up("the forked child has no private copy of pinned memory");
 	case CLAIMS_PINNED:
 		give_up("an inherited block reads as pinned in the forked child");
 	case CLAIMS_DEVICE:
@@ -64,20 +66,27 @@ void check_fork(void)
 
 	driver->open();
 	char *block = new_block(size);
+	char *own = subject->can_register ? map_private(size) : NULL;
 
 	fill(block, size, seed);
+	if (own) {
+		fill(own, size, seed);
+		EXPECT_OK(pin_register, own, size);
+	}
 	if (socketpair(AF_UNIX, SOCK_STREAM, 0, gate) != 0)
 		give_up("socketpair failed: %s", strerror(errno));
 	pid_t child = fork_child();
 
 	if (child == 0) {
 		ignore_warnings();
-		_exit(read(gate[0], &byte, 1) == 1 ? act_as_child(block, size, seed) : 1);
+		_exit(read(gate[0], &byte, 1) == 1 ? act_as_child(block, own, size, seed) : 1);
 	}
 
 	/* While the child shares the pages, a write could move the parent off the pinned ones. */
 	expect_pattern(block, size, seed, "after a fork");
 	expect_usable(block, size);
+	if (own && driver->send)
+		expect_copy_to_device(own, size);
 	seed = new_seed();
 	fill(block, size, seed);
 	send(gate[1], "", 1, MSG_NOSIGNAL);
@@ -86,6 +95,8 @@ void check_fork(void)
 	expect_usable(block, size);
 	close(gate[0]);
 	close(gate[1]);
+	if (own)
+		EXPECT_OK(pin_unregister, own, size);
 	pin_free(block);
 	pin_trim();
 }

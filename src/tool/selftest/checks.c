@@ -50,7 +50,8 @@ static const char *unless_it_captures(const struct subject *of)
 
 const struct probe start_probe = { "start", check_start, STARTS | COMES_LAST, NULL };
 const struct probe together_probe = { "together", check_together, COMES_LAST, NULL };
-const struct probe on_use_probe = { "on-use", check_on_use, TAKES_THE_REST, NULL };
+const struct probe hazards_probe = { "on-use-hazards", check_on_use_hazards, WATCHES_ITSELF, NULL };
+const struct probe on_use_probe = { "on-use", check_on_use, WATCHES_ITSELF, NULL };
 
 /* Each leaves no block behind, so that the next may share its process. */
 const struct probe checks[] = {

@@ -10,6 +10,7 @@ extern const struct driver *driver;
 
 void check_start(void);
 void check_together(void);
+void check_on_use_hazards(void);
 void check_on_use(void);
 void check_blocks(void);
 void check_pinned(void);

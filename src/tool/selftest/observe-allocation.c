@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define SMALL ((size_t)512)
@@ -100,32 +99,8 @@ static void mapping(void)
 
 static void over_fork(void)
 {
-	enum { HAS_DATA = 10, HAS_OTHER_DATA, HAS_NOTHING };
-
 	open_cuda();
-
-	volatile char *memory = memset(host_alloc(LARGE), 1, LARGE);
-	pid_t child = fork_child();
-
-	if (child == 0) {
-		if (!is_mapped((void *)memory))
-			_exit(HAS_NOTHING);
-		_exit((*memory)++ == 1 ? HAS_DATA : HAS_OTHER_DATA);
-	}
-	int status = await_child(child);
-
-	if (WIFSIGNALED(status))
-		answer("crash", "the forked child crashed: %s", strsignal(WTERMSIG(status)));
-	else if (WEXITSTATUS(status) == HAS_NOTHING)
-		answer("absent", "a forked child cannot read it");
-	else if (WEXITSTATUS(status) == HAS_OTHER_DATA)
-		answer("wiped", "a forked child finds other bytes");
-	else if (WEXITSTATUS(status) != HAS_DATA)
-		give_up("the forked child ended with status %d", WEXITSTATUS(status));
-	else if (*memory == 1)
-		answer("copied", "a forked child has a copy of its own");
-	else
-		answer("shared", "a forked child's write reaches the parent");
+	answer_with_childs_view(host_alloc(LARGE));
 }
 
 /* The lower of two allocations of this size that touch, or NULL. */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -165,6 +166,34 @@ static void unmap_while_registered(void)
 	GPU_CALL(cuMemHostUnregister, memory);
 }
 
+static void over_fork(void)
+{
+	open_cuda();
+	answer_with_childs_view(map_and_register(SIZE));
+}
+
+/* The child shares the pages until the parent has written. */
+static void after_fork(void)
+{
+	char seen = 0;
+
+	open_cuda();
+	char *memory = memset(map_and_register(SIZE), 'o', SIZE);
+	pid_t child = fork_child();
+
+	while (child == 0)
+		pause();
+	memset(memory, 'n', SIZE);
+	kill(child, SIGKILL);
+	await_child(child);
+	cuda_driver.send(memory, SIZE);
+	cuda_driver.finish();
+	cuda_driver.fetch_now(&seen, 1);
+	answer(seen == 'n' ? "current" : "stale", "a copy reads what the parent wrote %s the fork",
+	       seen == 'n' ? "after" : "before");
+	GPU_CALL(cuMemHostUnregister, memory);
+}
+
 static void hsa_memory(void)
 {
 	if (!hsa_driver.allocate)
@@ -191,6 +220,8 @@ const struct probe registration_observations[] = {
 	{ "registration-id", registration_id, OBSERVES, NULL },
 	{ "interior-device-pointer", interior_device_pointer, OBSERVES, NULL },
 	{ "unmap-while-registered", unmap_while_registered, OBSERVES, NULL },
+	{ "register-over-fork", over_fork, OBSERVES, NULL },
+	{ "register-after-fork", after_fork, OBSERVES, NULL },
 	{ "register-hsa-memory", hsa_memory, OBSERVES | INVOLVES_HSA, NULL },
 	{ "hsa-locks-cuda-memory", locked_by_hsa, OBSERVES | INVOLVES_HSA, NULL },
 	{ 0 },

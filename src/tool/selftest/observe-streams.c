@@ -74,6 +74,16 @@ static void time_behind_stall(const struct call *call)
 	       seconds);
 }
 
+static void alloc_waits(void)
+{
+	time_behind_stall(&allocating);
+}
+
+static void register_waits(void)
+{
+	time_behind_stall(&registering);
+}
+
 static void free_waits(void)
 {
 	time_behind_stall(&freeing);
@@ -168,6 +178,8 @@ static void capture_unregister(void)
 }
 
 const struct probe stream_observations[] = {
+	{ "alloc-waits", alloc_waits, OBSERVES, NULL },
+	{ "register-waits", register_waits, OBSERVES, NULL },
 	{ "free-waits", free_waits, OBSERVES, NULL },
 	{ "unregister-waits", unregister_waits, OBSERVES, NULL },
 	{ "null-stream", null_stream, OBSERVES, NULL },

@@ -1,7 +1,9 @@
 /* observe.c - what the observations of the CUDA driver share. */
 #include "tool/selftest/observe.h"
 
+#include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 const char *yes_or_no(bool is_so)
@@ -48,6 +50,34 @@ char *map_and_register(size_t size)
 	need_registering();
 	GPU_CALL(cuMemHostRegister_v2, memory, size, PORTABLE_AND_MAPPED);
 	return memory;
+}
+
+void answer_with_childs_view(volatile char *memory)
+{
+	enum { HAS_DATA = 10, HAS_OTHER_DATA, HAS_NOTHING };
+
+	*memory = 1;
+	pid_t child = fork_child();
+
+	if (child == 0) {
+		if (!is_mapped((void *)memory))
+			_exit(HAS_NOTHING);
+		_exit((*memory)++ == 1 ? HAS_DATA : HAS_OTHER_DATA);
+	}
+	int status = await_child(child);
+
+	if (WIFSIGNALED(status))
+		answer("crash", "the forked child crashed: %s", strsignal(WTERMSIG(status)));
+	else if (WEXITSTATUS(status) == HAS_NOTHING)
+		answer("absent", "a forked child cannot read it");
+	else if (WEXITSTATUS(status) == HAS_OTHER_DATA)
+		answer("wiped", "a forked child finds other bytes");
+	else if (WEXITSTATUS(status) != HAS_DATA)
+		give_up("the forked child ended with status %d", WEXITSTATUS(status));
+	else if (*memory == 1)
+		answer("copied", "a forked child has a copy of its own");
+	else
+		answer("shared", "a forked child's write reaches the parent");
 }
 
 void answer_with_result(const char *function, CUresult result)

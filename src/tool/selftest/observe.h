@@ -25,6 +25,9 @@ char *host_alloc(size_t size);
 char *map_and_register(size_t size); /* skips the observation if the device cannot */
 void need_registering(void);
 
+/* What a forked child finds there: "shared", "copied", "wiped" or "absent". */
+void answer_with_childs_view(volatile char *memory);
+
 /* "accepted" or "refused", with the call's result. */
 void answer_with_result(const char *function, CUresult result);
 

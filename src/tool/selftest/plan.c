@@ -28,7 +28,8 @@ bool is_trial_name(const char *name)
 			return true;
 	}
 	return is_listed(name, checks) || strcmp(name, start_probe.name) == 0 ||
-	       strcmp(name, together_probe.name) == 0 || strcmp(name, on_use_probe.name) == 0;
+	       strcmp(name, together_probe.name) == 0 || strcmp(name, on_use_probe.name) == 0 ||
+	       strcmp(name, hazards_probe.name) == 0;
 }
 
 static bool is_chosen(const struct probe *probe)
@@ -239,6 +240,9 @@ void run_selftest(double seconds, char **names)
 				start(&plan->subjects[i]);
 		}
 	}
+	if (find_started("cuda") && (is_chosen(&hazards_probe) || is_chosen(&on_use_probe)))
+		add_trial(&hazards_probe, find_started("cuda"), PIN_METHOD_NONE);
+	run_pending();
 	for (int i = 1; i < plan->subject_count; i++) {
 		if (plan->subjects[i].has_started)
 			add_methods(&plan->subjects[i]);

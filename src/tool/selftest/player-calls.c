@@ -36,7 +36,7 @@ void observe(struct lane *lane, const char *format, ...)
 	va_end(args);
 	lane->digest = mix(lane->digest, line, strlen(line));
 	if (!lane->is_quiet)
-		puts(line);
+		printf("%s%s%s\n", lane->heading ?: "", lane->heading ? ": " : "", line);
 }
 
 void observe_memory(struct lane *lane, const char *what, const void *memory, size_t size)

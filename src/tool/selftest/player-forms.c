@@ -204,13 +204,12 @@ static void make_graph(struct stock *stock, struct lane *lane, const char *argum
 		GPU_CALL(cuGraphInstantiateWithFlags, &stock->executable, stock->graph, 0);
 }
 
-/* The fill would end a registration that the graph has come to rest on. */
+/* The copies would register a block that the graph knows as pageable. */
 static void run_graph(struct stock *stock, struct lane *lane)
 {
 	if (!stock->executable)
 		GPU_CALL(cuGraphInstantiateWithFlags, &stock->executable, stock->graph, 0);
-	CALL(lane, "cuMemsetD8_v2", AT(lane->block + lane->size - 1), 0, 1);
-	GPU_CALL(cuCtxSynchronize);
+	warm(lane);
 	GPU_CALL(cuGraphLaunch, stock->executable, lane->stream);
 	GPU_CALL(cuStreamSynchronize, lane->stream);
 	GPU_CALL(cuGraphExecDestroy, stock->executable);
@@ -222,6 +221,11 @@ static bool is_plain_copy(const char *name)
 {
 	return strncmp(name, "cuMemcpy", strlen("cuMemcpy")) == 0 && !strstr(name, "DtoD") &&
 	       !strstr(name, "DtoA") && !strstr(name, "AtoD") && !strstr(name, "MemcpyPeer");
+}
+
+bool is_graph_form(size_t form)
+{
+	return strpbrk(forms[form].arguments, "vV");
 }
 
 void use_form(struct lane *lane, size_t index, bool is_per_thread, bool is_upload, bool is_busy)
@@ -245,7 +249,7 @@ void use_form(struct lane *lane, size_t index, bool is_per_thread, bool is_uploa
 	stock.from = is_upload ? AT(stock.host) : lane->device;
 	lay_out_copies(&stock, lane, is_upload);
 	snprintf(name, sizeof(name), "%s%s", form->name, is_per_thread ? form->suffix : "");
-	if (strpbrk(form->arguments, "vV"))
+	if (is_graph_form(index))
 		make_graph(&stock, lane, form->arguments, is_upload);
 	for (size_t i = 0; form->arguments[i]; i++)
 		words[i] = argument(form->arguments[i], &stock, lane, is_upload);

@@ -10,22 +10,30 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { THREADS = 2, STALL_SECONDS = 2 };
+enum { THREADS = 2, MOST_CHANGES_OF_CONTEXT = 2 };
 
 static bool is_primary;
 
-static void new_block(struct lane *lane)
+void new_block_of(struct lane *lane, size_t size)
 {
 	free(lane->block);
-	lane->size = BLOCK_SIZE;
+	lane->block = NULL;
+	lane->size = size;
+	if (size == 0)
+		return;
 	lane->block = pick(lane, 4) ? malloc(lane->size) : calloc(1, lane->size);
 	if (!lane->block)
 		give_up("out of memory");
 	scribble(lane, lane->block, lane->size);
 }
 
+static void new_block(struct lane *lane)
+{
+	new_block_of(lane, BLOCK_SIZE);
+}
+
 /* Copies it often enough to have it registered. */
-static void warm(struct lane *lane)
+void warm(struct lane *lane)
 {
 	for (size_t done = 0; done < 2 * lane->size; done += BLOCK_SIZE)
 		GPU_CALL(cuMemcpyHtoD_v2, lane->device, lane->block, BLOCK_SIZE);
@@ -53,14 +61,14 @@ static void open_lane(struct lane *lane)
 	warm(lane);
 }
 
-static void observe_device(struct lane *lane)
+void observe_device(struct lane *lane)
 {
 	GPU_CALL(cuCtxSynchronize);
 	GPU_CALL(cuMemcpyDtoH_v2, lane->pinned, lane->device, COPY_SIZE);
 	observe_memory(lane, "device", lane->pinned, COPY_SIZE);
 }
 
-static void upload_and_overwrite(struct lane *lane, size_t size)
+void upload_and_overwrite(struct lane *lane, size_t size)
 {
 	CALL(lane, "cuMemcpyHtoDAsync_v2", lane->device, AT(lane->block), size, AT(lane->stream));
 	scribble(lane, lane->block, size);
@@ -103,14 +111,24 @@ static void resize(struct lane *lane)
 	observe_memory(lane, "resized", lane->block, size);
 }
 
-/* The stream waits for this very thread. */
-static void upload_behind_a_stall(struct lane *lane)
+void stall(CUstream stream)
 {
 	close_gate(STALL_SECONDS);
-	GPU_CALL(cuLaunchHostFunc, lane->stream, wait_at_gate, NULL);
-	upload_and_overwrite(lane, pick(lane, 2) ? COPY_SIZE : 1 + pick(lane, COPY_SIZE));
-	observe(lane, "%s", open_gate() ? "stall: held" : STALL_GAVE_WAY);
+	GPU_CALL(cuLaunchHostFunc, stream, wait_at_gate, NULL);
+}
+
+void resume(struct lane *lane)
+{
+	observe(lane, "%s",
+		open_gate() ? "no call waited" : "a call waited for the stall" ANYTHING_GOES);
 	observe_device(lane);
+}
+
+static void upload_behind_a_stall(struct lane *lane)
+{
+	stall(lane->stream);
+	upload_and_overwrite(lane, pick(lane, 2) ? COPY_SIZE : 1 + pick(lane, COPY_SIZE));
+	resume(lane);
 }
 
 static void free_block(void *lane)
@@ -267,11 +285,14 @@ static void change_context_by(struct lane *lane, size_t end, size_t start)
 	start_context(lane, starts[start]);
 }
 
+/* A context can take a second to make. */
 static void change_context(struct lane *lane)
 {
+	static int changes;
 	size_t end = pick(lane, 12);
 
-	change_context_by(lane, end, pick(lane, 2) ? 0 : pick(lane, PIN_COUNT_OF(starts)));
+	if (changes++ < MOST_CHANGES_OF_CONTEXT)
+		change_context_by(lane, end, pick(lane, 2) ? 0 : pick(lane, PIN_COUNT_OF(starts)));
 }
 
 /* A child may not use the driver. */
@@ -333,7 +354,7 @@ static void use_some_form(struct lane *lane)
 		 choices & 2, choices & 4);
 }
 
-static void start_afresh(struct lane *lane)
+void start_afresh(struct lane *lane)
 {
 	new_block(lane);
 	warm(lane);
@@ -350,7 +371,10 @@ static void try_everything(struct lane *lane)
 
 	for (size_t form = 0; form < form_count; form++) {
 		for (int choices = 0; choices < 4; choices++) {
-			start_afresh(lane);
+			if (is_graph_form(form))
+				new_block(lane);
+			else
+				start_afresh(lane);
 			use_form(lane, form, choices & 1, choices & 2, pick(lane, 2));
 		}
 	}
@@ -371,6 +395,17 @@ static void try_everything(struct lane *lane)
 		change_context_by(lane, end, 0);
 	for (size_t start = 1; start <= PIN_COUNT_OF(starts); start++)
 		change_context_by(lane, start, start % PIN_COUNT_OF(starts));
+}
+
+void begin_play(struct lane *lane)
+{
+	gpu_find(0);
+	if (!gpu.cuGraphInstantiateWithFlags || !find_function(lane, "cuArrayCreate_v2")) {
+		puts("the driver is older than CUDA 11.4");
+		exit(STATUS_CANNOT_PLAY);
+	}
+	new_block(lane);
+	start_context(lane, NULL);
 }
 
 void play(unsigned int seed, int steps)
@@ -402,13 +437,7 @@ void play(unsigned int seed, int steps)
 	};
 	struct lane lane = { .seed = seed };
 
-	gpu_find(0);
-	if (!gpu.cuGraphInstantiateWithFlags || !find_function(&lane, "cuArrayCreate_v2")) {
-		puts("the driver is older than CUDA 11.4");
-		exit(STATUS_CANNOT_PLAY);
-	}
-	new_block(&lane);
-	start_context(&lane, NULL);
+	begin_play(&lane);
 	if (seed == 0)
 		try_everything(&lane);
 	for (int step = 0; seed != 0 && step < steps; step++)

@@ -12,10 +12,14 @@
 #define BLOCK_SIZE PIN_MIB
 #define COPY_SIZE (64 * PIN_KIB)
 
-enum { STATUS_CANNOT_PLAY = 77 };
+enum { STATUS_CANNOT_PLAY = 77, STALL_SECONDS = 2 };
 
-/* What a stall prints if some call has waited for it. */
-#define STALL_GAVE_WAY "stall: gave way"
+/* Ends a line where the driver by itself does what no program can rely on, such as to wait for a
+ * stalled stream.  The library may then do either. */
+#define ANYTHING_GOES " (unreliable)"
+
+#define KERNELS_USE_PAGEABLE "kernels can use pageable memory"
+#define HAZARDS "hazards" /* in place of a seed */
 
 /* A thread's part of the device. */
 struct lane {
@@ -29,10 +33,28 @@ struct lane {
 	size_t size;
 	uint64_t digest; /* of what a thread that may not print has observed */
 	bool is_quiet;
+	const char *heading; /* of each line, or NULL */
 };
 
 /* Takes random steps.  Seed 0 tries every entry point instead. */
 void play(unsigned int seed, int steps);
+
+/* player-hazards.c */
+void play_hazards(void);
+
+/* The steps that both have.  The first opens the primary context, and the third makes a new block
+ * and has it registered. */
+void begin_play(struct lane *lane);
+void new_block_of(struct lane *lane, size_t size); /* 0 only frees the old one */
+void start_afresh(struct lane *lane);
+void warm(struct lane *lane);
+void observe_device(struct lane *lane);
+void upload_and_overwrite(struct lane *lane, size_t size);
+
+/* The stream waits for this very thread, which then observes whether some call has waited for it.
+ */
+void stall(CUstream stream);
+void resume(struct lane *lane);
 
 /* player-calls.c */
 typedef CUresult any_function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t,
@@ -53,6 +75,7 @@ CUresult call_with(struct lane *lane, const char *name, const uintptr_t words[9]
 
 /* player-forms.c: the calls that name a block.  Each has two variants and two directions. */
 extern const size_t form_count;
+bool is_graph_form(size_t form);
 void use_form(struct lane *lane, size_t form, bool is_per_thread, bool is_upload, bool is_busy);
 
 #endif

@@ -8,9 +8,11 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-static const char *const results[OUTCOMES] = {
-	[PASSED] = "pass", [FAILED] = "fail", [SKIPPED] = "skip", [OBSERVED] = "observed"
-};
+static const char *const results[OUTCOMES] = { [PASSED] = "pass",
+					       [FAILED] = "fail",
+					       [UNJUDGED] = "not judged",
+					       [SKIPPED] = "skip",
+					       [OBSERVED] = "observed" };
 
 const char *method_name(pin_method_t method)
 {
@@ -80,7 +82,7 @@ static PIN_PRINTF(1, 2) void print_line(const char *format, ...)
 
 static void print_check_line(const struct trial *trial)
 {
-	print_line("%s  %-6s %-9s %-13s %s",
+	print_line("%s  %-6s %-9s %-14s %s",
 		   trial->outcome == FAILED ? "FAIL" : results[trial->outcome],
 		   trial->subject->name, method_name(trial->method) ?: "-", trial->probe->name,
 		   trial->probe->flags & STARTS && !trial->detail[0] ? trial->subject->device
@@ -127,9 +129,11 @@ void print_report_text(void)
 	print_observations();
 	for (int i = 1; i < plan->subject_count; i++)
 		has_device |= plan->subjects[i].has_started;
-	printf("\nChecks: %d passed, %d failed, %d skipped.%s\n", count_outcomes(PASSED),
-	       count_outcomes(FAILED), count_outcomes(SKIPPED),
-	       has_device ? "" : "  No device was checked.");
+	printf("\nChecks: %d passed, %d failed, %d skipped", count_outcomes(PASSED),
+	       count_outcomes(FAILED), count_outcomes(SKIPPED));
+	if (count_outcomes(UNJUDGED))
+		printf(", %d not judged", count_outcomes(UNJUDGED));
+	puts(has_device ? "." : ".  No device was checked.");
 }
 
 static void close_trial(const struct trial *trial)
@@ -173,7 +177,8 @@ void print_report_json(void)
 	json_text("version", pin_version());
 	json_text("kernel", kernel_name());
 	json_index("passed", count_outcomes(PASSED));
-	json_index("failed", count_outcomes(FAILED));
+	json_index("failed", count_outcomes(FAILED) + count_outcomes(UNJUDGED));
+	json_index("not_judged", count_outcomes(UNJUDGED));
 	json_index("skipped", count_outcomes(SKIPPED));
 	json_open("plugins", '[');
 	for (int i = 1; i < plan->subject_count; i++) {

@@ -14,7 +14,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A driver's start is all that tells how fast it is. */
+#define PATIENCE_FOR_START 15.0
+#define LEAST_PATIENCE 3.0
+
 static bool shares_processes;
+
+/* A reset is like another start, and no two starts take the same time. */
+double patience_for(const struct trial *trial)
+{
+	return trial->probe->flags & STARTS ? PATIENCE_FOR_START
+					    : LEAST_PATIENCE + 4 * trial->subject->start_seconds;
+}
 
 static struct trial *next_pending(struct trial *from)
 {
@@ -33,14 +44,13 @@ static bool begin(struct trial *trial, bool starts_driver)
 	double left = plan->end - now;
 	double start = trial->subject->start_seconds;
 	double work = plan->seconds / 50;
-	double share = left / (trial->probe->flags & TAKES_THE_REST ? 1
+	double share = left / (trial->probe->flags & WATCHES_ITSELF ? 1
 			       : trial->probe->flags & STARTS       ? 3
 								    : 6);
 
 	if (left < work + (starts_driver ? start : 0))
 		return false;
-	/* A reset is like another start, and no two starts take the same time. */
-	plan->deadline = now + fmin(left, fmax(share, work + 3 * start));
+	plan->deadline = now + fmin(left, fmax(share, patience_for(trial) + work));
 	plan->began = now;
 	plan->current = trial;
 	return true;
@@ -100,11 +110,23 @@ static void record_mishap(struct trial *trial, const char *word, const char *det
 	conclude(trial, observes ? OBSERVED : FAILED, "%s", detail);
 }
 
+/* A machine whose checks have not run must not look sound. */
+static void lack_time(struct trial *trial)
+{
+	conclude(trial, trial->probe->flags & OBSERVES ? SKIPPED : UNJUDGED,
+		 "the time ran out; name it alone, or raise --time");
+}
+
 static void explain(struct trial *trial, struct ending ending)
 {
 	char detail[sizeof(trial->detail)];
 
-	if (ending.is_late) {
+	if (ending.is_late && trial->probe->flags & WATCHES_ITSELF) {
+		if (trial->outcome == PENDING)
+			lack_time(trial);
+	} else if (ending.is_late && plan->deadline - plan->began < patience_for(trial)) {
+		lack_time(trial);
+	} else if (ending.is_late) {
 		snprintf(detail, sizeof(detail), "hung: killed after %.1f s",
 			 plan->deadline - plan->began);
 		record_mishap(trial, "hang", detail);
@@ -122,9 +144,7 @@ static void explain(struct trial *trial, struct ending ending)
 static void run_from(struct trial *trial)
 {
 	if (!begin(trial, true)) {
-		/* A machine whose checks have not run must not look sound. */
-		conclude(trial, trial->probe->flags & OBSERVES ? SKIPPED : FAILED,
-			 "not run: no time was left; see --time");
+		lack_time(trial);
 		return;
 	}
 	show_progress("trying %s", trial->probe->name);

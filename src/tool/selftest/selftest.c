@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static int selftest_main(int argc, char **argv)
 {
@@ -23,7 +24,11 @@ static int selftest_main(int argc, char **argv)
 	while ((option = next_option(&selftest_command, argc, argv, options)) != -1) {
 		if (option == PLAY) {
 			setlinebuf(stdout); /* so that no warning lands inside a line */
-			play((unsigned int)number_option("--play", optarg, 0, INT_MAX), STEPS);
+			if (strcmp(optarg, HAZARDS) == 0)
+				play_hazards();
+			else
+				play((unsigned int)number_option("--play", optarg, 0, INT_MAX),
+				     STEPS);
 			return EXIT_SUCCESS;
 		}
 		if (option == JSON)
@@ -40,7 +45,7 @@ static int selftest_main(int argc, char **argv)
 	}
 	run_selftest(seconds, argv + optind);
 	print();
-	return count_outcomes(FAILED) ? EXIT_FAILURE : EXIT_SUCCESS;
+	return count_outcomes(FAILED) || count_outcomes(UNJUDGED) ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command selftest_command = {
@@ -51,10 +56,11 @@ const struct command selftest_command = {
 		"For each plugin and method, ask the driver whether blocks are pinned, copy\n"
 		"through them, and try holds, pin_register, fork, reset and graph capture.  Then\n"
 		"report what the CUDA driver does where its documentation is silent.  The status\n"
-		"is 1 if a check failed.  With names from the report, only those are tried.\n"
+		"is 1 if a check failed or was not judged.  With names from the report, only\n"
+		"those are tried.\n"
 		"\n"
 		"  --json          print one JSON object\n"
-		"  --play SEED     only run the CUDA program of the check on-use, once\n"
+		"  --play SEED     only run one CUDA program of on-use: a number, or hazards\n"
 		"  --time SECONDS  the most that all of it may take (55)\n",
 	.main = selftest_main,
 };

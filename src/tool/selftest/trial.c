@@ -38,6 +38,16 @@ void skip(const char *format, ...)
 	_exit(0);
 }
 
+void leave_unjudged(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	record(plan->current, UNJUDGED, format, args);
+	va_end(args);
+	_exit(0);
+}
+
 void answer(const char *word, const char *format, ...)
 {
 	va_list args;

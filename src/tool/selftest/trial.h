@@ -33,7 +33,7 @@ enum probe_flag {
 	STARTS = 2,          /* the driver's speed is still unknown */
 	COMES_FIRST = 4,     /* in its process */
 	COMES_LAST = 8,      /* the process is of no use afterwards */
-	TAKES_THE_REST = 32, /* of the time */
+	WATCHES_ITSELF = 32, /* for a hang, so it may have all the time that is left */
 	INVOLVES_HSA = 16    /* it needs both vendors, and runs with the plugin hsa */
 };
 
@@ -45,7 +45,7 @@ struct probe {
 	const char *(*excuse)(const struct subject *subject); /* why it cannot run, or NULL */
 };
 
-enum outcome { PENDING, PASSED, FAILED, SKIPPED, OBSERVED, OUTCOMES };
+enum outcome { PENDING, PASSED, FAILED, UNJUDGED, SKIPPED, OBSERVED, OUTCOMES };
 
 struct trial {
 	const struct probe *probe;
@@ -82,6 +82,7 @@ extern struct plan *plan;
 
 extern const struct probe start_probe;
 extern const struct probe together_probe;
+extern const struct probe hazards_probe;
 extern const struct probe on_use_probe;
 
 /* Each list ends with a null name. */
@@ -103,6 +104,9 @@ bool sees_pageable_blocks(const struct subject *subject);
 /* runner.c: runs the pending trials, in order. */
 void run_pending(void);
 
+/* How long a trial must have made no progress to be called hung. */
+double patience_for(const struct trial *trial);
+
 /* report.c */
 const char *method_name(pin_method_t method); /* NULL for none */
 int count_outcomes(enum outcome outcome);
@@ -112,7 +116,8 @@ void print_report_json(void);
 /* trial.c */
 PIN_PRINTF(3, 4) void conclude(struct trial *trial, enum outcome outcome, const char *format, ...);
 
-/* For the trial that is running.  skip() ends the process. */
+/* For the trial that is running.  The first two end the process. */
+__attribute__((noreturn)) PIN_PRINTF(1, 2) void leave_unjudged(const char *format, ...);
 __attribute__((noreturn)) PIN_PRINTF(1, 2) void skip(const char *format, ...);
 PIN_PRINTF(2, 3) void answer(const char *word, const char *format, ...);
 double seconds_left(void);
