@@ -174,7 +174,7 @@ static void catch_faults(struct fork_state *state)
 
 static void stop_catching(const struct fork_state *state)
 {
-	struct sigaction latest;
+	struct sigaction latest = { 0 };
 
 	sigaction(SIGSEGV, NULL, &latest);
 	if (latest.sa_sigaction == on_fault)

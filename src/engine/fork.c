@@ -109,9 +109,8 @@ static void resume_parent(void)
 
 	unlock_all(PIN_FORK_PARENT);
 	if (!is_complete)
-		pin_warn("a fork needed /proc and memory for a copy of the registered pages, and "
-			 "lacked "
-			 "one; the child may be without them, or a device may have lost a range of "
+		pin_warn("a fork could not copy the registered pages, for lack of /proc or memory; "
+			 "the child may be without them, or a device may have lost a range of "
 			 "pin_register");
 }
 

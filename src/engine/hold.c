@@ -243,8 +243,7 @@ static void poll_queue(struct queue *queue, struct poll *poll) PIN_REQUIRES(pin_
 	}
 }
 
-/* Polls the holds up to a serial, the largest blocks' first, until `enough` bytes have come back.
- */
+/* Polls the holds up to a serial, large blocks first, until `enough` bytes have come back. */
 static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struct pin_error *error)
 {
 	struct poll poll = { .may_call_drivers = may_call_drivers,

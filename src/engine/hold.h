@@ -16,8 +16,8 @@ struct pin_work {
 bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 		  struct pin_error *error);
 
-/* The heap that a malloc replacement passes requests on to, or NULL.  Set before its first block.
- */
+/* The heap that a malloc replacement passes requests on to, or NULL.  It is set before that heap
+ * gives its first block. */
 struct pin_other_heap {
 	size_t (*size_of)(void *block);
 	void (*free)(void *block);

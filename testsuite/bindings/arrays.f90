@@ -16,6 +16,7 @@ program arrays
   call try_traits
   call try_registering
   if (argument == 'device') call try_holds
+  if (argument == 'no-device') call try_stream_without_device
   print '(a)', 'good'
 
 contains
@@ -146,6 +147,18 @@ contains
     call pin_deallocate(array, stream=0_c_intptr_t)
     call pin_wait_holds
     call must(pin_trim() >= 400000, 'after the holds')
+  end subroutine
+
+  ! No work can be pending, so each array is free at once.
+  subroutine try_stream_without_device
+    real, pointer :: array(:)
+    integer :: round
+
+    do round = 1, 32
+      call pin_allocate(array, 2**18)
+      call pin_deallocate(array, stream=0)
+    end do
+    call must(pin_trim() >= 2**20, 'without a device')
   end subroutine
 
   subroutine fail_without_stat

@@ -18,6 +18,8 @@ tries()
 	expect good
 	run env PINALLOC_PLUGINS=cuda ./arrays device
 	[[ $output == good ]] || fail "something has warned"
+	run env PINALLOC_PLUGINS=cuda FAKE_CUDA_DEVICES=0 PINALLOC_MAX=4M ./arrays no-device
+	[[ $output == good ]] || fail "something has warned without a device"
 	! output=$(./arrays fail 2>&1) || fail "a failure without stat did not stop the program"
 	expect "pinalloc: cannot pin 16 TiB"
 }

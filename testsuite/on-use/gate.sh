@@ -32,7 +32,8 @@ ends 1 env FAKE_CUDA_{BLIND_EVENTS,UNREGISTER_WAITS,WAITS_SHUT_OUT}=1 "${selftes
 matches '^FAIL .*beside a stalled stream: a call waited'
 
 echo "== a driver that is slow to start"
-if [[ $(uname -r) > 5.12 && $(uname -r) != *icrosoft* ]]; then
+# Only where the library trusts the kernel with a fork can the fake catch it out.
+if printf '%s\n' 5.12 "$(uname -r)" | sort -CV && [[ $(uname -r) != *icrosoft* ]]; then
 	ends 1 env "${slow[@]}" FAKE_CUDA_FORK_MOVES=1 "${selftest[@]}" on-use
 	matches '^FAIL .* on-use-hazards .*a fork: device'
 fi

@@ -41,8 +41,8 @@ finds QUIRK=never-relaxes 'hold capture' CAPTURE {register,driver}/capture
 finds QUIRK=hides-capture 'hold capture' 'cuEventQuery' {register,driver}/capture
 
 echo "== fork, reset and the end of a context"
-finds QUIRK=hides-from-child 'fork register' 'child crashed' register/fork
-finds QUIRK=wipes-in-child fork 'no private copy' register/fork
+finds QUIRK=hides-from-child 'fork register' 'child crashed' {register,driver}/fork
+finds QUIRK=wipes-in-child fork 'no private copy' {register,driver}/fork
 finds QUIRK=stale-after-fork 'fork register' 'is wrong' {register,driver}/fork
 finds QUIRK=reset-wipes 'reset context' 'should have survived' register/reset
 finds QUIRK=destroy-wipes 'reset context' 'should have survived' register/context
