@@ -161,7 +161,8 @@ struct pin_plugin {
 
 	/* Page-locked memory of range->length bytes, with any alignment and
 	 * contents, that all the plugin's devices can use.  A release that fails
-	 * is asked for again later. */
+	 * is asked for again later.  A forked child makes no use of the memory,
+	 * so it is best mapped shared or with MADV_DONTFORK. */
 	int (*allocate)(void *user_data, struct pin_range *range);
 	int (*release)(void *user_data, struct pin_range *range);
 

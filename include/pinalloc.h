@@ -198,6 +198,9 @@ PIN_EXPORT void pin_destroy_allocator(pin_allocator_t *allocator);
  * and lies inside one driver registration.  The first request for pinned memory starts the
  * targets.  A request that cannot be met follows the allocator's fallback trait.
  *
+ * Do not call munlock() on a block, or munlockall() while pinalloc has any memory.  The kernel does
+ * not count locks, so that would unlock other blocks too, and pinalloc would not know.
+ *
  * Return: the block, or NULL.  A size of 0 gives NULL and is not an error.
  *
  * Errors:
@@ -422,9 +425,13 @@ PIN_EXPORT int pin_hold_device(const void *address, const char *plugin, uintptr_
 /**
  * pin_free_after - free a block once device work has ended
  *
- * As pin_hold_device() and then pin_free(), but it cannot fail.  Where no hold can be made, the
- * block stays out of use for good, and the first such case prints a warning with the cause.  It
- * does nothing for NULL.  Unlike pin_free() it calls the driver, so a stream's callback may not.
+ * As pin_hold_device() and then pin_free(), but it cannot fail.  Where the plugin's driver can
+ * have no work, as on a machine without it or in a forked child, the block is freed at once.  If
+ * work may be pending and no hold can be made, or the plugin's name is unknown, the block stays
+ * out of use for good, and the first such case prints a warning with the cause.
+ *
+ * Under a malloc replacement it takes any block from malloc().  It does nothing for NULL.  Unlike
+ * pin_free() it calls the driver, so a stream's callback may not.
  */
 PIN_EXPORT void pin_free_after(void *block, const char *plugin, uintptr_t work);
 
@@ -450,6 +457,8 @@ PIN_EXPORT int pin_wait_holds(void);
  * only counts a reference.  What someone else has locked or registered is used, and is left that
  * way by pin_unregister().  Unregister a range before unmapping it: a driver keeps the old pages,
  * and nothing can tell that new ones are at their addresses.  A failure changes nothing.
+ *
+ * After fork() the devices keep the parent's pages, and the child has a copy.
  *
  * Return: 0 or an error number.
  *
@@ -510,7 +519,7 @@ PIN_EXPORT int pin_configure(const char *settings);
  *
  * Errors:
  * EINVAL: the plugins conflict.
- * EAGAIN: another thread is starting them, and has not finished after 30 seconds.
+ * EAGAIN: after 30 seconds, another thread is still starting them, or is loading a library.
  */
 PIN_EXPORT int pin_init(void);
 
