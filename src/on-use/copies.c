@@ -7,6 +7,7 @@
  * Whoever ends a registration waits for its users.  So a thread sees out the stream's earlier work
  * first, and is a user only for as long as its own transfer takes. */
 #include "on-use/gains.h"
+#include "on-use/lull.h"
 #include "on-use/modules.h"
 #include "on-use/operands.h"
 #include "on-use/registrar.h"
@@ -40,9 +41,11 @@ struct copy {
 static void leave_alone(const struct operand *operand, void *unused)
 {
 	(void)unused;
-	if (pin_core.use_leave_alone(operand->region) && operand->access == NAMES &&
-	    await_idle_devices(PIN_WAIT_FOR_BUSY_DEVICE))
-		end_registration(operand->region);
+	if (!pin_core.use_leave_alone(operand->region) || operand->access != NAMES ||
+	    !await_idle_devices(PIN_WAIT_FOR_BUSY_DEVICE) || !begin_lull())
+		return;
+	end_registration(operand->region);
+	end_lull();
 }
 
 CUresult on_leave_alone(struct call *call)

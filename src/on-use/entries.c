@@ -41,13 +41,14 @@ static PIN_NOINLINE CUresult dispatch(struct call *call)
 #endif
 
 /* The table has the local name, which nobody can interpose. */
-#define AS_WRAPPER(name, ...)                                                              \
-	static __attribute__((used)) CUresult handle_##name(WORDS)                         \
-	{                                                                                  \
-		return dispatch(&(struct call){ &entries[INDEX_OF_##name],                 \
-						NULL,                                      \
-						{ w0, w1, w2, w3, w4, w5, w6, w7, w8 } }); \
-	}                                                                                  \
+#define AS_WRAPPER(name, ...)                                                               \
+	static __attribute__((used)) CUresult handle_##name(WORDS)                          \
+	{                                                                                   \
+		return dispatch(                                                            \
+			&(struct call){ &entries[INDEX_OF_##name],                          \
+					NULL,                                               \
+					{ w0, w1, w2, w3, w4, w5, w6, w7, w8, w9, w10 } }); \
+	}                                                                                   \
 	ENTRANCE(name)
 
 ENTRIES(AS_WRAPPER)
@@ -74,7 +75,8 @@ bool is_of_concern(const char *name)
 {
 	static const char *const families[] = { "cuMemcpy",      "cuMemset",      "cuPointer",
 						"cuMemHost",     "cuMemPrefetch", "cuMemDiscard",
-						"cuStreamBegin", "cuStreamEnd" };
+						"cuStreamBegin", "cuStreamEnd",   "cuStreamWait",
+						"cuLaunch" };
 	size_t bare = strcspn(name, "_");
 
 	/* A copy between two arrays names no address. */

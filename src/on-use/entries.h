@@ -10,11 +10,11 @@
 #include "api/frontend.h"
 #include "on-use/table.h"
 
-enum { MOST_WORDS = 9 };
+enum { MOST_WORDS = 11 };
 
 #define WORDS                                                                               \
 	uintptr_t w0, uintptr_t w1, uintptr_t w2, uintptr_t w3, uintptr_t w4, uintptr_t w5, \
-		uintptr_t w6, uintptr_t w7, uintptr_t w8
+		uintptr_t w6, uintptr_t w7, uintptr_t w8, uintptr_t w9, uintptr_t w10
 
 typedef CUresult entry_point(WORDS);
 
@@ -42,13 +42,13 @@ call_handler on_query, on_get_attribute, on_get_attributes, on_get_range;
 call_handler on_host_register, on_host_alloc, on_legacy_host_alloc, on_host_free;
 call_handler on_create, on_destroy, on_retain, on_release, on_reset, on_begin_capture,
 	on_end_capture;
-call_handler on_get_address;
+call_handler on_launch, on_get_address;
 
 static inline CUresult forward(const struct call *call)
 {
 	const uintptr_t *w = call->words;
 
-	return call->next(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8]);
+	return call->next(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]);
 }
 
 /* The first parameter with that role, or NULL. */
@@ -73,7 +73,8 @@ static inline CUstream stream_of(struct call *call)
 const struct entry *find_entry(const char *name);
 
 /* Whether a function of that name could tell a registered block from a pageable one, end a
- * context, or begin or end a capture.  It may be a bare name, as cuGetProcAddress takes. */
+ * context, begin or end a capture, or launch work.  It may be a bare name, as cuGetProcAddress
+ * takes. */
 bool is_of_concern(const char *name);
 
 #endif

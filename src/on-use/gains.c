@@ -3,7 +3,6 @@
 
 #include "on-use/pool.h"
 #include "on-use/registrar.h"
-#include "on-use/waits.h"
 
 #include <pthread.h>
 
@@ -40,7 +39,7 @@ static void summarize(int fd)
 
 static void decay_while_idle(void)
 {
-	pool_decay(are_devices_idle);
+	pool_decay(true);
 }
 
 static void start_from_zero(void)

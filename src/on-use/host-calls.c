@@ -117,7 +117,7 @@ CUresult on_host_free(struct call *call)
 	struct context *current UNTIL_SCOPE_ENDS = get_current_context();
 
 	if (current && finish_all_work() && pool_keep(buffer)) {
-		pool_decay(NULL);
+		pool_decay(false);
 		return CUDA_SUCCESS;
 	}
 	char *base = buffer->base;

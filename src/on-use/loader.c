@@ -208,7 +208,7 @@ static dlsym_function *choose_for_next(const char *name, const void *caller)
 				: NULL;
 
 	prepared_answer = wrap_answer(name, drivers);
-	return drivers ? give_prepared_answer : next(DLSYM);
+	return drivers ? give_prepared_answer : (dlsym_function *)next(DLSYM);
 }
 
 /* Under WSL the driver's library is a shim, which looks up the real one's functions. */

@@ -1,6 +1,8 @@
 /* pool.c - the records of the buffers, and which of them to keep. */
 #include "on-use/pool.h"
 
+#include "on-use/lull.h"
+
 #include <stdlib.h>
 
 #define LEAST_CAPACITY ((size_t)512)
@@ -217,14 +219,17 @@ static bool free_oldest(uint64_t since, size_t cap)
 	return is_due;
 }
 
-void pool_decay(bool (*may_free)(void))
+void pool_decay(bool needs_lull)
 {
 	const struct pin_decay_setting *decay = &pin_settings()->decay;
 	uint64_t since = decay->is_off ? 0 : pin_excess(pin_now(), decay->nanoseconds);
 	size_t cap = pin_core.idle_cap();
 
-	while (is_any_due(since, cap) && (!may_free || may_free()))
+	while (is_any_due(since, cap) && (!needs_lull || begin_lull())) {
 		free_oldest(since, cap);
+		if (needs_lull)
+			end_lull();
+	}
 }
 
 void pool_trim(void)

@@ -57,9 +57,9 @@ struct belief {
 
 struct belief pool_describe(const void *address);
 
-/* These may wait for the device.  They free the idle buffers that are too old or too many, each
- * only if `may_free` is null or agrees; all that are idle; and those of a context. */
-void pool_decay(bool (*may_free)(void));
+/* These may wait for the device.  They free the idle buffers that are too old or too many, with
+ * `needs_lull` only during one; all that are idle; and those of a context. */
+void pool_decay(bool needs_lull);
 void pool_trim(void);
 void pool_leave(struct context *context, bool is_still_there);
 

@@ -1,11 +1,11 @@
 /* registrar.c - register regions in the context of the thread that copies them.
  *
- * The helper thread makes the driver's call, once it has seen the devices idle.  The copying thread
- * stands by, so that it queues no work meanwhile.  If another thread does, the call may wait for
- * that work, and the work for the copying thread; so that one then goes on. */
+ * The helper thread makes the driver's call, during a lull.  The copying thread stands by for as
+ * long as the devices stay idle. */
 #include "on-use/registrar.h"
 
 #include "on-use/contexts.h"
+#include "on-use/lull.h"
 #include "on-use/waits.h"
 
 #include <pthread.h>
@@ -27,17 +27,12 @@ static int start(void *unused, const struct pin_host *host, struct pin_offer *of
 	return 0;
 }
 
-/* A thread that stands down after the check finds the region busy, and waits to end the
- * registration. */
-static int register_range(void *unused, struct pin_range *range)
+static int register_in(const struct context *context, const struct pin_range *range)
 {
 	const unsigned int flags = CU_MEMHOSTREGISTER_PORTABLE;
-	struct context *context UNTIL_SCOPE_ENDS = get_living_context((CUcontext)range->cookie[0]);
 	CUcontext popped;
 
-	(void)unused;
-	if (!context || has_stood_down() || !are_devices_idle() ||
-	    cuda.cuCtxPushCurrent_v2(context->handle) != CUDA_SUCCESS)
+	if (cuda.cuCtxPushCurrent_v2(context->handle) != CUDA_SUCCESS)
 		return EAGAIN;
 	RELAX_CAPTURE;
 	CUresult result = TRACED(cuMemHostRegister_v2, (range->base, range->length, flags),
@@ -49,27 +44,39 @@ static int register_range(void *unused, struct pin_range *range)
 		       : pin_core.plugin_host->fail(EIO, "cuMemHostRegister: error %d", result);
 }
 
+/* A thread that stands down after the check finds the region busy, and waits to end the
+ * registration. */
+static int register_range(void *unused, struct pin_range *range)
+{
+	struct context *context UNTIL_SCOPE_ENDS = get_living_context((CUcontext)range->cookie[0]);
+
+	(void)unused;
+	if (!context || has_stood_down() || !begin_lull())
+		return EAGAIN;
+	int code = register_in(context, range);
+
+	end_lull();
+	return code;
+}
+
 static bool has_driver_forgotten(const void *address)
 {
 	CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
 	unsigned int type = 0;
+	RELAX_CAPTURE;
 	CUresult result =
 		cuda.cuPointerGetAttributes(1, &attribute, &(void *){ &type }, (uintptr_t)address);
 
 	return result == CUDA_ERROR_DEINITIALIZED || (result == CUDA_SUCCESS && type == 0);
 }
 
-/* After a failure the region still counts as registered, so copies keep their results. */
-static int unregister_range(void *unused, struct pin_range *range)
+static int unregister_now(const struct pin_range *range)
 {
-	if (!may_wait_for_device && !await_idle_devices(pin_is_helper ? PIN_PAUSE_FOR_DRIVER : 0))
-		return has_driver_forgotten(range->base) ? 0 : EBUSY;
 	struct context *context UNTIL_SCOPE_ENDS = get_context((CUcontext)range->cookie[0]);
 	CUresult result = CUDA_ERROR_INVALID_CONTEXT;
 	CUcontext popped;
 	RELAX_CAPTURE;
 
-	(void)unused;
 	if (context && cuda.cuCtxPushCurrent_v2(context->handle) == CUDA_SUCCESS) {
 		result = TRACED(cuMemHostUnregister, (range->base), "%p", range->base);
 		cuda.cuCtxPopCurrent_v2(&popped);
@@ -77,6 +84,20 @@ static int unregister_range(void *unused, struct pin_range *range)
 	return result == CUDA_SUCCESS || has_driver_forgotten(range->base)
 		       ? 0
 		       : pin_core.plugin_host->fail(EIO, "cuMemHostUnregister: error %d", result);
+}
+
+/* After a failure the region still counts as registered, so copies keep their results. */
+static int unregister_range(void *unused, struct pin_range *range)
+{
+	(void)unused;
+	if (may_wait_for_device)
+		return unregister_now(range);
+	if (!await_idle_devices(pin_is_helper ? PIN_PAUSE_FOR_DRIVER : 0) || !begin_lull())
+		return has_driver_forgotten(range->base) ? 0 : EBUSY;
+	int code = unregister_now(range);
+
+	end_lull();
+	return code;
 }
 
 static bool attach(void)

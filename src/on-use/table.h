@@ -117,6 +117,26 @@
 	PTSZ(X, cuStreamEndCapture, end_capture, "s-") \
 	PTSZ(X, cuStreamEndCaptureToCig, end_capture, "s") \
 	\
+	PTSZ(X, cuLaunchKernel, launch, "--------s--") \
+	PTSZ(X, cuLaunchKernelEx, launch, "----") \
+	PTSZ(X, cuLaunchCooperativeKernel, launch, "--------s-") \
+	ONCE(X, cuLaunchCooperativeKernelMultiDevice, launch, "---") \
+	ONCE(X, cuLaunch, launch, "-") \
+	ONCE(X, cuLaunchGrid, launch, "---") \
+	ONCE(X, cuLaunchGridAsync, launch, "---s") \
+	PTSZ(X, cuLaunchHostFunc, launch, "s--") \
+	PTSZ(X, cuLaunchHostFunc_v2, launch, "s---") \
+	PTSZ(X, cuGraphLaunch, launch, "-s") \
+	PTSZ(X, cuStreamAddCallback, launch, "s---") \
+	PTSZ(X, cuStreamWaitEvent, launch, "s--") \
+	PTSZ(X, cuStreamWaitValue32, launch, "sa--") \
+	PTSZ(X, cuStreamWaitValue32_v2, launch, "sa--") \
+	PTSZ(X, cuStreamWaitValue64, launch, "sa--") \
+	PTSZ(X, cuStreamWaitValue64_v2, launch, "sa--") \
+	PTSZ(X, cuStreamBatchMemOp, launch, "s---") \
+	PTSZ(X, cuStreamBatchMemOp_v2, launch, "s---") \
+	PTSZ(X, cuWaitExternalSemaphoresAsync, launch, "---s") \
+	\
 	ONCE(X, cuGetProcAddress, get_address, "----") \
 	ONCE(X, cuGetProcAddress_v2, get_address, "-----")
 /* clang-format on */

@@ -28,6 +28,10 @@ PINALLOC_CACHE_MAX=0 ends 0 "${waiting[@]}" "${on_use[@]}" "$client" busy_device
 is_quiet
 ends 0 "${waiting[@]}" "${on_use[@]}" "$client" late_work_holds_no_copy_up
 is_quiet
+for scenario in launches_wait_for_a_lull_to_end release_during_a_capture; do
+	PINALLOC_CACHE_MAX=0 ends 0 "${waiting[@]}" "${on_use[@]}" "$client" $scenario
+	is_quiet
+done
 
 echo "== limits"
 if can_limit_memlock; then

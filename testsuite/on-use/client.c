@@ -5,6 +5,7 @@
 
 #include <link.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -354,6 +355,53 @@ static void late_work_holds_no_copy_up(void)
 	free(block);
 }
 
+static atomic_bool has_launched;
+
+static void do_nothing(void *unused)
+{
+	(void)unused;
+}
+
+static void *launch(void *unused)
+{
+	CU(cuCtxSetCurrent(context));
+	CU(cuLaunchHostFunc(stream, do_nothing, NULL));
+	has_launched = true;
+	return unused;
+}
+
+/* The helper has seen the device idle, and the driver has yet to look. */
+static void *launch_during_the_call(void *unused)
+{
+	pthread_t thread;
+
+	fake->wait_until_blocked();
+	has_launched = false;
+	MUST(pthread_create(&thread, NULL, launch, NULL) == 0);
+	usleep(200 * 1000);
+	MUST(!has_launched);
+	fake->unblock();
+	MUST(pthread_join(thread, NULL) == 0 && has_launched);
+	return unused;
+}
+
+/* Work that is launched then could keep the driver's call from ever returning. */
+static void launches_wait_for_a_lull_to_end(void)
+{
+	char *block = copied(1);
+	pthread_t thread;
+
+	fake->block("cuMemHostRegister_v2");
+	MUST(pthread_create(&thread, NULL, launch_during_the_call, NULL) == 0);
+	while (!fake->touches(block, SIZE))
+		CU(cuMemcpyHtoD_v2(device, block, SIZE));
+	MUST(pthread_join(thread, NULL) == 0);
+	CU(cuCtxSynchronize());
+	fake->block("cuMemHostUnregister");
+	free(block);
+	launch_during_the_call(NULL);
+}
+
 /* Four quarters: one in stream order, and three that are to be read during their calls. */
 static void batches_keep_their_order(void)
 {
@@ -393,6 +441,20 @@ static void fill_does_not_wait_for_good(void)
 	MUST(cuMemsetD8Async((uintptr_t)block, 0, 1, stream) == CUDA_ERROR_INVALID_VALUE);
 }
 
+/* The helper keeps asking the driver about the freed block, as it cannot release it. */
+static void release_during_a_capture(void)
+{
+	char *block = copied(2);
+	uint64_t questions = fake->calls("cuPointerGetAttributes");
+	CUgraph graph;
+
+	CU(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	free(block);
+	while (fake->calls("cuPointerGetAttributes") < questions + 2)
+		usleep(1000);
+	CU(cuStreamEndCapture(stream, &graph));
+}
+
 /* Not even when the driver has no room for the program.  The fake checks it at the launch. */
 static void graph_keeps_its_registration(void)
 {
@@ -408,6 +470,7 @@ static void graph_keeps_its_registration(void)
 	memset(block, 3, SIZE);
 	CU(cuGraphLaunch(executable, stream));
 	MUST(device_has(3));
+	free(block);
 }
 
 static void address_before_the_block(void)
@@ -636,6 +699,8 @@ int main(int argc, char **argv)
 			  NAMED(busy_device_puts_registering_off),
 			  NAMED(busy_device_puts_releasing_off),
 			  NAMED(late_work_holds_no_copy_up),
+			  NAMED(launches_wait_for_a_lull_to_end),
+			  NAMED(release_during_a_capture),
 			  NAMED(batches_keep_their_order),
 			  NAMED(fill_does_not_wait_for_good),
 			  NAMED(graph_keeps_its_registration),

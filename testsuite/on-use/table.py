@@ -31,7 +31,7 @@ TYPES = {
     "d": r"CUdevice \w+",
     "-": r"(?!CUdeviceptr \w|CUstream |float|double|(const )?void \*(src|dst)).*",
 }
-CONCERN = r"cu(Memcpy(?!AtoA)|Memset|Pointer|MemHost|MemPrefetch|MemDiscard|StreamBegin|StreamEnd)"
+CONCERN = r"cu(Memcpy(?!AtoA)|Mem(set|Host|Prefetch|Discard)|Pointer|Stream(Begin|End|Wait)|Launch)"
 NEWER_THAN_THE_DRIVER = "cuStreamBeginRecaptureToGraph"
 
 

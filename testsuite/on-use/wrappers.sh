@@ -7,6 +7,8 @@ source "${abs_top_srcdir:?}/testsuite/on-use/lib.sh"
 
 # Not called, as a real driver could not be trusted with them.  Each has the handler of one that is.
 untried='^cuCtxCreate$|^cuStream(Begin|End)(Capture|Recapture)To'
+# These share a handler that matters only in a race, which behaviour.sh sets up.
+untried+='|Launch|Wait|AddCallback|BatchMemOp'
 
 play_without()
 {
