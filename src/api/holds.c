@@ -104,7 +104,7 @@ void pin_free_after(void *address, const char *plugin, uintptr_t work)
 
 	if (protection == CANNOT_BE_HELD && !atomic_exchange(&has_warned, true))
 		pin_warn("pin_free_after: %s; such blocks stay out of use", error.text);
-	if (!block.state && protection == NEEDS_NO_HOLD)
+	if (other && !block.state && protection == NEEDS_NO_HOLD)
 		other->free(address);
 	if (block.state &&
 	    (protection != CANNOT_BE_HELD || pin_hold_add(&block, &(struct pin_work){ 0 }, &error)))

@@ -9,7 +9,8 @@
  * and other polls begin behind them.
  *
  * The longer the queue, the rarer its sweeps.  So blocks of each size have a queue of their own,
- * and what waits behind pending holds stays a small part of the bytes that those keep. */
+ * and what waits behind pending holds stays a small part of the bytes that those keep.  A block
+ * with many holds is kept only once, so its nth hold counts for an nth of its size. */
 #include "engine/hold.h"
 
 #include "base/diag.h"
@@ -25,6 +26,7 @@ struct hold {
 	struct pin_work work;
 	struct pin_block block;
 	pin_state_word others_state; /* stands in for that of another heap's block */
+	size_t ordinal;              /* 1, or one more than that of the block's hold before it */
 	bool is_polled PIN_GUARDED_BY(pin_holds_lock);
 };
 
@@ -54,7 +56,7 @@ static PIN_TLS size_t wanted; /* the bytes at which this thread's poll may stop 
 /* The sizes in a queue are less than four times apart. */
 static struct queue *queue_of(const struct hold *hold)
 {
-	return &queues[pin_log2(hold->block.size | 1) / 2];
+	return &queues[pin_log2(hold->block.size / hold->ordinal | 1) / 2];
 }
 
 static bool is_others(const struct hold *hold)
@@ -80,9 +82,13 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 		pin_meta_free(hold, sizeof(*hold));
 		return false;
 	}
+	PIN_GUARD(&pin_holds_lock);
+	const struct hold *before =
+		pin_list_entry(pin_ranges_next(&by_block, block->base, 1, NULL), struct hold, span);
+
+	hold->ordinal = before ? before->ordinal + 1 : 1;
 	struct queue *queue = queue_of(hold);
 
-	PIN_GUARD(&pin_holds_lock);
 	pin_store(hold->block.state, block->owner | PIN_HELD);
 	pin_ranges_add(&by_block, &hold->span, block->base, 1);
 	if (!work->target && !work->is_done)

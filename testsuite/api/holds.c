@@ -419,6 +419,24 @@ START_TEST(ended_holds_do_not_wait_behind_a_slow_stream)
 }
 END_TEST
 
+/* The same, with the graph's and the slow stream's holds on the rows of one large block. */
+START_TEST(nor_behind_many_holds_on_one_block)
+{
+	static struct toy toy;
+
+	assert_ok(toy_attach(&toy, "counter", TOY_ALLOCATES | TOY_ONLY_COUNTS));
+	char *table = must_alloc(MIB, NULL);
+
+	for (int i = 0; i < 5000; i++)
+		assert_ok(pin_hold(table, is_past, (void *)UINTPTR_MAX));
+	for (; clock_now < 3000; clock_now++) {
+		assert_ok(pin_hold(table, is_past, (void *)(clock_now + 1000)));
+		free_until(MIB, clock_now + 1);
+	}
+	ck_assert_uint_le(current_stats().peak_pinned_bytes, 12 * MIB);
+}
+END_TEST
+
 /* Past the limit, had they been kept. */
 static void free_many_after(void *plugin)
 {
@@ -506,6 +524,7 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, a_deep_queue_costs_few_polls_for_each_request);
 	tcase_add_test(tcase, one_stuck_hold_does_not_keep_later_ones_from_being_collected);
 	tcase_add_test(tcase, ended_holds_do_not_wait_behind_a_slow_stream);
+	tcase_add_test(tcase, nor_behind_many_holds_on_one_block);
 	tcase_add_loop_test(tcase, without_a_driver_nothing_is_kept, 0, 3);
 	tcase_add_test(tcase, a_plugin_that_has_gone_has_no_work);
 	tcase_add_loop_test(tcase, an_unknown_name_keeps_the_block, 0, 3);
