@@ -5,6 +5,7 @@
  * So for the length of the fork a handler of SIGSEGV installs the copies at the first touch. */
 #include "base/stand-in.h"
 
+#include "base/file.h"
 #include "base/kernel.h"
 #include "base/pagesize.h"
 
@@ -94,35 +95,48 @@ static PIN_NOINLINE void run_below(void (*swap)(const struct pin_stand_in *),
 	(void)gap[0]; /* so that the call is no jump */
 }
 
-static void make_copy(struct pin_stand_in *stand_in)
+static bool read_memory(int memory, char *to, const char *from, size_t size)
 {
-	bool is_shut = !(stand_in->protection & PROT_READ);
+	if (syscall(SYS_lseek, memory, from, SEEK_SET) == -1)
+		return false;
+	for (long count; size > 0; to += count, size -= (size_t)count)
+		if ((count = syscall(SYS_read, memory, to, size)) <= 0)
+			return false;
+	return true;
+}
 
+/* `memory` is the process's memory as a file.  That shows a page whatever its protection, which
+ * another thread may be changing.  A process that has changed its user cannot open it. */
+static void copy_part(int memory, const struct pin_stand_in *stand_in, size_t offset, size_t size)
+{
+	char *to = stand_in->copy + offset;
+	const char *from = stand_in->start + offset;
+
+	if (!read_memory(memory, to, from, size) && stand_in->protection & PROT_READ)
+		copy_pages(to, from, size);
+}
+
+static void make_copy(int memory, struct pin_stand_in *stand_in)
+{
 	if (pin_sys_map(&stand_in->copy, 0, mapped_size(stand_in), pin_page_size(), 0, 0) != 0)
 		stand_in->copy = NULL;
 	if (!stand_in->copy || stand_in->has_frames || stand_in->is_wiped)
 		return;
 	if (stand_in->size >= pin_huge_page_size())
 		pin_sys_advise(stand_in->copy, stand_in->size, MADV_HUGEPAGE);
-	if (is_shut && pin_sys_protect(stand_in->start, stand_in->size, PROT_READ) != 0)
-		return;
-	copy_pages(stand_in->copy, stand_in->start, stand_in->size);
-	if (is_shut)
-		pin_sys_protect(stand_in->start, stand_in->size, stand_in->protection);
+	copy_part(memory, stand_in, 0, stand_in->size);
 }
 
 /* Other data may lie in the first and the last page, so those are copied again at the end. */
-static void finish_copy(const struct pin_stand_in *stand_in)
+static void finish_copy(int memory, const struct pin_stand_in *stand_in)
 {
-	size_t last = stand_in->size - pin_page_size();
-
 	if (stand_in->has_frames) {
 		run_below(swap_out, stand_in);
 	} else if (stand_in->protection != (PROT_READ | PROT_WRITE)) {
 		pin_sys_protect(stand_in->copy, stand_in->size, stand_in->protection);
 	} else if (!stand_in->is_wiped) {
-		copy_pages(stand_in->copy, stand_in->start, pin_page_size());
-		copy_pages(stand_in->copy + last, stand_in->start + last, pin_page_size());
+		copy_part(memory, stand_in, 0, pin_page_size());
+		copy_part(memory, stand_in, stand_in->size - pin_page_size(), pin_page_size());
 	}
 }
 
@@ -191,17 +205,19 @@ bool pin_stand_ins_prepare(struct pin_stand_in *list)
 				  pin_page_size(), 0, 0) != 0)
 		return false;
 	struct fork_state *state = mapped_state = (struct fork_state *)pages;
+	int memory = pin_open("/proc/thread-self/mem", O_RDONLY);
 
 	state->syscall = syscall;
 	state->list = list;
 	state->parent = getpid();
 	state->are_installed = false;
 	for (struct pin_stand_in *stand_in = list; stand_in; stand_in = stand_in->next)
-		make_copy(stand_in);
+		make_copy(memory, stand_in);
 	catch_faults(state);
 	for (const struct pin_stand_in *stand_in = list; stand_in; stand_in = stand_in->next)
 		if (stand_in->copy)
-			finish_copy(stand_in);
+			finish_copy(memory, stand_in);
+	pin_close(memory);
 	return true;
 }
 

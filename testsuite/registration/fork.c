@@ -245,6 +245,33 @@ static void *keep_faulting(void *unused)
 	return unused;
 }
 
+static void *keep_protecting(void *block)
+{
+	while (!is_over) {
+		ck_require(mprotect(block, page_size(), PROT_NONE) == 0, "mprotect failed");
+		ck_require(mprotect(block, page_size(), PROT_READ | PROT_WRITE) == 0, "it failed");
+		++*(volatile char *)block;
+	}
+	return NULL;
+}
+
+static void do_nothing(void *unused)
+{
+	(void)unused;
+}
+
+START_TEST(another_thread_may_protect_its_block_meanwhile)
+{
+	use_driver(CUDA);
+	pthread_t thread = start_thread(keep_protecting, must_alloc(SIZE, NULL));
+
+	for (int round = 0; round < 30; round++)
+		in_child(do_nothing, NULL);
+	is_over = true;
+	join_thread(thread);
+}
+END_TEST
+
 static void expect_signals_as_they_were(void *unused)
 {
 	struct sigaction action;
@@ -263,7 +290,7 @@ START_TEST(the_programs_faults_reach_its_handler)
 	use_driver(CUDA);
 	must_alloc(SIZE, NULL);
 	guard_page = map_pages(1);
-	signal(SIGSEGV, lift_guard);
+	sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = lift_guard }, NULL);
 	pthread_t thread = start_thread(keep_faulting, NULL);
 
 	for (int round = 0; round < 30; round++)
@@ -337,6 +364,7 @@ void add_tests(Suite *suite)
 		    "no sanitizer")) {
 		tcase_add_test(tests, a_range_in_glibcs_heap);
 		tcase_add_test(tests, without_memory_for_a_copy_the_child_goes_without);
+		tcase_add_test(tests, another_thread_may_protect_its_block_meanwhile);
 		tcase_add_test(tests, the_programs_faults_reach_its_handler);
 	}
 	if (!is_linux_itself("the tests of advice and of pipes"))
