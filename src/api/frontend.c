@@ -13,6 +13,7 @@
 #include "region/backlog.h"
 #include "region/obtain.h"
 #include "target/call.h"
+#include "target/loader.h"
 #include "target/start.h"
 
 #include <stdlib.h>
@@ -165,6 +166,7 @@ const struct pin_core pin_core = {
 	.allocator_use = pin_allocator_use,
 	.runtime = &pin_runtime,
 	.other_heap = &pin_other_heap,
+	.await_loader = pin_await_loader,
 	.join = pin_join,
 	.budget = pin_budget,
 	.idle_cap = pin_idle_cap,

@@ -88,6 +88,7 @@ extern PIN_PRIVATE const struct pin_core {
 	__typeof__(pin_allocator_use) *allocator_use;
 	__typeof__(pin_runtime) *runtime;
 	__typeof__(pin_other_heap) *other_heap;
+	bool (*await_loader)(uint64_t patience);
 	void (*join)(const char *plugin);
 	size_t (*budget)(enum pin_kind kind);
 	size_t (*idle_cap)(void);

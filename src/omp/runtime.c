@@ -5,6 +5,7 @@
 #include "omp/runtime.h"
 
 #include "api/frontend.h"
+#include "base/symbols.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -51,14 +52,18 @@ static bool in_one_library(const void *first, const void *second)
 	return dladdr(first, &one) && dladdr(second, &other) && one.dli_fbase == other.dli_fbase;
 }
 
-static void take_if_missing(void *library, int routine)
+static void set_if_missing(int routine, void *address)
 {
 	void *missing = NULL;
 
 	/* Release, paired with the acquire in pin_omp_found_routine(). */
-	atomic_compare_exchange_strong_explicit(&pin_omp_routines[routine], &missing,
-						find_symbol(library, routine_names[routine]),
+	atomic_compare_exchange_strong_explicit(&pin_omp_routines[routine], &missing, address,
 						memory_order_release, memory_order_relaxed);
+}
+
+static void take_if_missing(void *library, int routine)
+{
+	set_if_missing(routine, find_symbol(library, routine_names[routine]));
 }
 
 /* Takes the routines that are still missing from `library`.  A runtime is never closed. */
@@ -146,8 +151,40 @@ static void adopt_installed(enum pin_omp_routine routine)
 		adopt(open_library(names[i], RTLD_LOCAL));
 }
 
+static int adopt_from_tables(struct dl_phdr_info *object, size_t size, void *unused)
+{
+	struct pin_library library = { .base = object->dlpi_addr };
+	enum family unknown = UNKNOWN;
+
+	(void)size;
+	(void)unused;
+	for (int i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
+			library.dynamic = (void *)(library.base + object->dlpi_phdr[i].p_vaddr);
+	if (!pin_find_function(library, allocator_routine) ||
+	    !pin_find_function(library, runtime_routine))
+		return 0;
+	atomic_compare_exchange_strong(&family, &unknown,
+				       pin_find_function(library, "__kmpc_alloc") ? LLVM : GNU);
+	for (int routine = 0; routine < PIN_OMP_ROUTINE_COUNT; routine++)
+		set_if_missing(routine, pin_find_function(library, routine_names[routine]));
+	return 0;
+}
+
+/* A constructor may be keeping the loader while it waits for this thread of its team.  The runtime
+ * then has threads, and so cannot be unloaded, although we have no handle on it. */
+static bool adopt_without_loader(enum pin_omp_routine routine)
+{
+	if (pin_core.await_loader(PIN_WAIT_FOR_CALLING_PLUGIN))
+		return false;
+	dl_iterate_phdr(adopt_from_tables, NULL);
+	return pin_omp_found_routine(routine);
+}
+
 void *pin_omp_find_routine(enum pin_omp_routine routine)
 {
+	if (adopt_without_loader(routine))
+		return pin_omp_found_routine(routine);
 	adopt_next(routine_names[routine]);
 	adopt_loaded(routine);
 	take_if_missing(RTLD_NEXT, routine); /* from another maker's OpenACC, say */

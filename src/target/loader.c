@@ -12,10 +12,9 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <unwind.h>
-
-extern char __libc_single_threaded __attribute__((weak)); /* from glibc 2.32 */
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* How many libraries had been loaded when the lock was last seen free.  Their constructors have
  * ended.  These publish no other data. */
@@ -39,32 +38,59 @@ static uint64_t count_loads(void)
 	return loads;
 }
 
-static int is_loader_around(struct dl_phdr_info *module, size_t size, void *address)
+#ifdef __GLIBC__
+struct bytes {
+	const char *start;
+	size_t size;
+};
+
+static int find_loaders_data(struct dl_phdr_info *module, size_t size, void *data)
 {
 	(void)size;
-	for (int i = 0; module->dlpi_addr == getauxval(AT_BASE) && i < module->dlpi_phnum; i++) {
+	for (int i = 0; module->dlpi_addr == _r_debug.r_ldbase && i < module->dlpi_phnum; i++) {
 		const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
 
-		if (segment->p_type == PT_LOAD &&
-		    (uintptr_t)address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz)
-			return 1;
+		if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
+			*(struct bytes *)data = (struct bytes){ (const char *)(module->dlpi_addr +
+									       segment->p_vaddr),
+								segment->p_memsz };
 	}
 	return 0;
 }
 
-static _Unwind_Reason_Code look_at_frame(struct _Unwind_Context *frame, void *is_found)
+/* Then this thread may take the lock again, and the scout would wait for it in vain.  glibc does
+ * not export the lock, but it is a recursive mutex in the loader's data, and names its owner. */
+static bool has_loaders_lock(void)
 {
-	*(bool *)is_found = dl_iterate_phdr(is_loader_around, (void *)_Unwind_GetIP(frame));
-	return *(bool *)is_found ? _URC_END_OF_STACK : _URC_NO_REASON;
+	struct bytes data = { 0 };
+	int self = (int)syscall(SYS_gettid);
+
+	dl_iterate_phdr(find_loaders_data, &data);
+	for (const char *place = pin_align_up(data.start, _Alignof(pthread_mutex_t));
+	     data.start && place + sizeof(pthread_mutex_t) <= data.start + data.size;
+	     place += _Alignof(pthread_mutex_t)) {
+		const volatile pthread_mutex_t *lock = (const void *)place;
+
+		if (lock->__data.__owner == self && lock->__data.__kind == PTHREAD_MUTEX_RECURSIVE)
+			return true;
+	}
+	return false;
 }
-
-/* Then the lock is this thread's own, and it may take it again. */
-static bool is_called_by_loader(void)
+#else
+/* musl runs constructors without it. */
+static bool has_loaders_lock(void)
 {
-	bool is_found = false;
+	return false;
+}
+#endif
 
-	_Unwind_Backtrace(look_at_frame, &is_found);
-	return is_found;
+/* That folder has two links, and one more for each thread. */
+static bool is_only_thread(void)
+{
+	struct stat tasks;
+	PIN_KEEP_ERRNO;
+
+	return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3;
 }
 
 static void *scout(void *unused)
@@ -102,8 +128,7 @@ bool pin_await_loader(uint64_t patience)
 {
 	uint32_t ended = atomic_load(&scouts_ended);
 
-	if ((&__libc_single_threaded && __libc_single_threaded) ||
-	    count_loads() == atomic_load(&settled_loads) || is_called_by_loader())
+	if (count_loads() == atomic_load(&settled_loads) || is_only_thread() || has_loaders_lock())
 		return true;
 	return pin_wait_while(&scouts_ended, ended, send_scout() + patience);
 }

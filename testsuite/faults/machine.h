@@ -11,7 +11,7 @@ extern struct machine {
 	bool is_setuid;
 	int bind_error; /* what mbind and set_mempolicy give; they never have an effect */
 	unsigned long bound_nodes; /* a bit for each that mbind has been given */
-	bool is_impatient;         /* every wait with a deadline runs out at once */
+	_Atomic bool is_impatient; /* every wait with a deadline runs out at once */
 } machine;
 
 /* From now on the library reads `text` in place of that file. */

@@ -181,8 +181,8 @@ static void after_fork(void)
 	char *memory = memset(map_and_register(SIZE), 'o', SIZE);
 	pid_t child = fork_child();
 
-	while (child == 0)
-		pause();
+	if (child == 0)
+		_exit(pause());
 	memset(memory, 'n', SIZE);
 	kill(child, SIGKILL);
 	await_child(child);
