@@ -79,6 +79,9 @@ static uint32_t search_all(const struct tables *tables, const char *name)
 ElfW(Sym) * pin_find_symbol(struct pin_library library, const char *name)
 {
 	struct tables tables = read_tables(library);
+
+	if (!tables.symbols || !tables.names)
+		return NULL;
 	uint32_t index =
 		tables.gnu_hash ? search_gnu_hash(&tables, name) : search_all(&tables, name);
 
