@@ -70,7 +70,7 @@ static __attribute__((constructor)) void check_preload(void)
 	const char *preload = getenv("LD_PRELOAD");
 	void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
 
-	if (preload && *preload && dlsym(RTLD_DEFAULT, "malloc") == dlsym(libc, "malloc"))
+	if (preload && *preload && dlsym(RTLD_DEFAULT, "malloc") == dlsym(libc, "__libc_malloc"))
 		give_up("%s does not replace malloc", preload);
 }
 

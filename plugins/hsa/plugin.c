@@ -24,7 +24,7 @@ static int begin(struct rocr *rocr, const struct pin_host *host, struct pin_offe
 		return error;
 	}
 	offer->flags = PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER | PIN_OFFER_PREFER_REGISTER |
-		       PIN_OFFER_NEEDS_LEAD;
+		       PIN_OFFER_NEEDS_LEAD | PIN_OFFER_HEAP_ON_REQUEST;
 	offer->device_count = rocr->gpus.count;
 	return 0;
 }

@@ -4,8 +4,8 @@
 #include "api/charge.h"
 #include "api/fail.h"
 #include "base/diag.h"
-#include "engine/pages.h"
 #include "engine/request.h"
+#include "engine/zero.h"
 #include "heap/checker.h"
 
 #include <string.h>
@@ -34,7 +34,8 @@ static PIN_NOINLINE void *take_with_room(const struct pin_request *request,
 
 	ample.size = call->room;
 	ample.is_lenient = false;
-	void *address = request->pool->has_whole_blocks ? NULL : pin_block_alloc(&ample, &ignored);
+	void *address =
+		request->pool->policy.has_whole_blocks ? NULL : pin_block_alloc(&ample, &ignored);
 
 	if (address) {
 		pin_block_vet(address, &block, call->function);
@@ -58,7 +59,7 @@ static void *take(struct pin_allocator *allocator, struct pin_pool *pool,
 		       !annotate(block, call, is_charged, error)))
 		return NULL;
 	pin_allocator_note_block(allocator, block);
-	return call->wants_zero && !request.is_zero ? pin_pages_zero(block, call->size) : block;
+	return call->wants_zero && !request.is_zero ? pin_zero_block(block, call->size) : block;
 }
 
 static void *take_own(struct pin_allocator *allocator, const struct pin_alloc_call *call,
@@ -84,7 +85,7 @@ static void *take_pageable(struct pin_allocator *allocator, const struct pin_all
 	struct pin_pool *pool = pin_pageable_pool(&ignored);
 	void *block = pool ? take(allocator, pool, call, false, &ignored) : NULL;
 
-	if (block && allocator->sources.pool->placement.kind == PIN_KIND_PINNED)
+	if (block && allocator->sources.pool->placement.kind == &pin_pinned_kind)
 		pin_count_fallback(cause);
 	return block;
 }

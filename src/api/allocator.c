@@ -52,8 +52,8 @@ struct pin_allocator *pin_allocator_of(uint16_t owner) PIN_UNCHECKED
 {
 	if (owner == PIN_OWNER_FIRST || owner == PIN_OWNER_COUNTED)
 		return &pin_default_allocator;
-	pin_assert(owner == PIN_OWNER_MALLOC || (owner < PIN_OWNER_LIMIT && by_owner[owner]));
-	return owner == PIN_OWNER_MALLOC ? NULL : by_owner[owner];
+	pin_assert(owner < PIN_OWNER_FIRST || (owner < PIN_OWNER_LIMIT && by_owner[owner]));
+	return owner < PIN_OWNER_FIRST ? NULL : by_owner[owner];
 }
 
 static struct pin_allocator *take_from(struct range *range) PIN_REQUIRES(pin_allocators_lock)
@@ -114,7 +114,7 @@ static bool is_searched(const struct pin_allocator *allocator, const struct pin_
 {
 	return pin_sources_include(&allocator->sources, pool) ||
 	       (allocator->fallback == PIN_ATV_DEFAULT_MEM_FB &&
-		pool->placement.kind == PIN_KIND_PAGEABLE);
+		pool->placement.kind == &pin_pageable_kind);
 }
 
 static bool lengthen_list(struct pin_allocator *allocator) PIN_REQUIRES(pin_allocators_lock)

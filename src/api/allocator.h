@@ -49,7 +49,7 @@ static inline void pin_allocator_note_block(struct pin_allocator *allocator, voi
 		pin_allocator_list_block(allocator, block);
 }
 
-/* NULL for malloc. */
+/* NULL for an owner that is no allocator. */
 struct pin_allocator *pin_allocator_of(uint16_t owner);
 
 /* May decline, with nothing changed, in favour of pin_alloc.  The allocator is not NULL. */

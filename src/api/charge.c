@@ -6,8 +6,9 @@
 
 static bool has_note(const struct pin_block *block)
 {
-	return block->owner != PIN_OWNER_MALLOC &&
-	       (pin_allocator_of(block->owner)->pool_size || pin_checker_is_present());
+	const struct pin_allocator *allocator = pin_allocator_of(block->owner);
+
+	return allocator && (allocator->pool_size || pin_checker_is_present());
 }
 
 /* A note is the size, with whether it was charged in the lowest bit. */

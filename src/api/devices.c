@@ -75,16 +75,13 @@ int pin_detach_plugin(const char *name)
 int pin_wait_registered(void)
 {
 	struct pin_error error;
-	const struct pin_pool *heap = pin_pool_at(PIN_POOL_MALLOC);
 
-	if (heap && heap->placement.kind == PIN_KIND_ON_USE)
-		return pin_reject(ENOTSUP, "under --on-use, malloc's heap stays pageable in the "
-					   "program's eyes; run without that option");
-	pin_store(&pin_is_heap_requested, true);
+	if (pin_client() && !pin_client()->offer_heap(&error))
+		return pin_report(&error);
 	pin_join(NULL);
 	if (!pin_registrations_are_refused(pin_active_targets(), &error))
 		return 0;
-	return pin_reject(EIO,
+	return pin_reject(error.cause == PIN_CAUSE_BUDGET ? ENOMEM : EIO,
 			  "a plugin failed to register a region, and pin_query tells which: %s",
 			  error.text);
 }

@@ -24,7 +24,7 @@ int pin_hold(const void *address, int (*is_done)(void *arg), void *arg)
 	return hold(address, &(struct pin_work){ .is_done = is_done, .arg = arg });
 }
 
-/* A block of malloc's, or a pageable one, can be older than the plugin's start.  A program that
+/* A client's block, or a pageable one, can be older than the plugin's start.  A program that
  * has work for a driver has started that driver, so joining is enough. */
 static const struct pin_target *find_target(const char *plugin)
 {
@@ -90,7 +90,7 @@ static enum protection protect(const struct pin_block *block, const char *plugin
 void pin_free_after(void *address, const char *plugin, uintptr_t work)
 {
 	static atomic_bool has_warned;
-	const struct pin_other_heap *other = pin_load(&pin_other_heap);
+	const struct pin_client *client = pin_client();
 	struct pin_block block = { .base = address };
 	struct pin_error error;
 	PIN_KEEP_ERRNO;
@@ -98,14 +98,14 @@ void pin_free_after(void *address, const char *plugin, uintptr_t work)
 	if (!address)
 		return;
 	pin_enter();
-	if (!other || pin_map_area(address))
+	if (!client || pin_map_area(address))
 		pin_block_vet(address, &block, "pin_free_after");
 	enum protection protection = protect(&block, plugin, work, &error);
 
 	if (protection == CANNOT_BE_HELD && !atomic_exchange(&has_warned, true))
 		pin_warn("pin_free_after: %s; such blocks stay out of use", error.text);
-	if (other && !block.state && protection == NEEDS_NO_HOLD)
-		other->free(address);
+	if (client && !block.state && protection == NEEDS_NO_HOLD)
+		client->free_foreign(address);
 	if (block.state &&
 	    (protection != CANNOT_BE_HELD || pin_hold_add(&block, &(struct pin_work){ 0 }, &error)))
 		pin_free(address);

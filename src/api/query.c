@@ -4,7 +4,7 @@
 #include "api/frontend.h"
 #include "engine/fork.h"
 #include "engine/hold.h"
-#include "heap/alteration.h"
+#include "heap/block.h"
 #include "region/caller-range.h"
 #include "region/describe.h"
 
@@ -17,22 +17,26 @@ static inline const struct pin_region *region_of(uint64_t word)
 	return area ? &area->region : NULL;
 }
 
-/* pin_register may do more for a pageable block, and for one of malloc's, which some drivers are
- * not given. */
-PIN_INLINE bool may_be_registered(uint64_t area, pin_state_t state)
+/* pin_register may do more for a block that is pageable, or that some target lacks. */
+PIN_INLINE bool may_be_registered(const struct pin_region *region)
 {
-	return state < PIN_STATE_LOCKED || pin_packed_pool(area) == PIN_POOL_MALLOC;
+	return !region || pin_load(&region->has_inner_ranges);
 }
 
-static bool is_locked_by_program(const void *address)
+/* The program may have locked a page itself, or have mapped another in its place. */
+static pin_state_t state_of_page(const void *address, pin_state_t regions)
 {
-	return pin_map_area(address) & PIN_ALTERED_LOCK && pin_read_mark() == PIN_MARK_OWN;
+	uint64_t marks = pin_map_area(address);
+	pin_state_t state = marks & PIN_PAGE_REPLACED ? PIN_STATE_PAGEABLE : regions;
+
+	return marks & PIN_PAGE_LOCKED && pin_read_mark() == PIN_MARK_OWN
+		       ? (pin_state_t)pin_max(state, PIN_STATE_LOCKED)
+		       : state;
 }
 
 static PIN_NOINLINE pin_state_t registered_state(const void *address, pin_state_t state)
 {
-	if (is_locked_by_program(address))
-		state = (pin_state_t)pin_max(state, PIN_STATE_LOCKED);
+	state = state_of_page(address, state);
 	if (!pin_caller_ranges_exist())
 		return state;
 	PIN_GUARD(&pin_regions_lock);
@@ -53,7 +57,7 @@ pin_state_t pin_state(const void *address)
 	/* The region has been released meanwhile, and its record may be another's. */
 	if (unlikely((atomic_load(word) ^ area) & ~PIN_AREA_MARKS))
 		return PIN_STATE_UNKNOWN;
-	if (unlikely(may_be_registered(area, state)))
+	if (unlikely(may_be_registered(region) || area & (PIN_PAGE_LOCKED | PIN_PAGE_REPLACED)))
 		state = registered_state(address, state);
 	/* No child inherits a lock or a registration. */
 	return likely(pin_read_mark() != PIN_MARK_WIPED)
@@ -76,16 +80,16 @@ int pin_query(const void *address, pin_info_t *theirs)
 		info.holds = (int)pin_holds_on(&block);
 	}
 	pin_lock(&pin_regions_lock);
-	if (!region || may_be_registered(pin_map_area(address), pin_load(&region->state)))
+	if (may_be_registered(region))
 		region = pin_caller_range_at(address) ?: region;
 	if (region)
 		pin_region_describe(region, &info);
 	pin_unlock(&pin_regions_lock);
 	if (!region)
 		return pin_reject(ENOENT, "no live block or registered range contains %p", address);
-	if (info.state == PIN_STATE_PAGEABLE && is_locked_by_program(address)) {
-		info.state = PIN_STATE_LOCKED;
-		info.method = PIN_METHOD_MLOCK;
+	if (state_of_page(address, info.state) != info.state) {
+		info.state = state_of_page(address, info.state);
+		info.method = info.state == PIN_STATE_LOCKED ? PIN_METHOD_MLOCK : PIN_METHOD_NONE;
 	}
 	if (!info.block) {
 		info.block = info.region;

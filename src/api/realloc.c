@@ -3,7 +3,7 @@
 #include "api/charge.h"
 #include "api/fail.h"
 #include "engine/fork.h"
-#include "engine/resize.h"
+#include "engine/request.h"
 #include "heap/checker.h"
 
 #include <string.h>

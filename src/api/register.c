@@ -10,6 +10,16 @@
 #include "region/backlog.h"
 #include "region/caller-range.h"
 
+/* Whether its pages are all in memory, and every target has them. */
+static bool is_pinned_in_full(const struct pin_region *region)
+{
+	const struct pin_kind *kind = region->placement->kind;
+	pin_state_t least = kind->timing == PIN_WHEN_MADE ? PIN_STATE_LOCKED : PIN_STATE_DEVICE;
+
+	return kind->timing != PIN_WHEN_WANTED && pin_load(&region->state) >= least &&
+	       pin_targets_for(kind) == pin_targets_for(&pin_pinned_kind);
+}
+
 /* Whether a block of ours that is pinned already, and for every target, holds the range. */
 static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error *error)
 {
@@ -19,11 +29,11 @@ static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error
 	*is_pinned = false;
 	if (pin_block_containing(start, &block) == PIN_BLOCK_LIVE &&
 	    size <= (size_t)(block.base + block.size - start)) {
-		const struct pin_region *region = &pin_block_area(&block)->region;
+		struct pin_region *region = &pin_block_area(&block)->region;
 
-		*is_pinned = pin_load(&region->state) != PIN_STATE_PAGEABLE &&
-			     pin_targets_for(region->placement->kind) ==
-				     pin_targets_for(PIN_KIND_PINNED);
+		*is_pinned = is_pinned_in_full(region);
+		if (!*is_pinned)
+			pin_store(&region->has_inner_ranges, true);
 		return true;
 	}
 	if (!pin_sys_is_mapped(pin_align_down(start, pin_page_size()),
@@ -56,7 +66,9 @@ static bool add(char *start, size_t size, struct pin_error *error)
 
 	pin_reclaim_all_begin(true);
 	pin_reclaim_all_end(true);
-	is_added = pin_caller_range_add(start, size, is_pinned, error);
+	do
+		is_added = pin_caller_range_add(start, size, is_pinned, error);
+	while (!is_added && pin_client_yields(size, error));
 	pin_shortage_end(shortage);
 	return is_added;
 }

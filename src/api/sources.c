@@ -157,8 +157,8 @@ bool pin_sources_find(struct pin_sources *sources, const struct pin_traits *trai
 		      struct pin_error *error)
 {
 	struct pin_placement placement = { .kind = traits->pinned == PIN_ATV_FALSE
-							   ? PIN_KIND_PAGEABLE
-							   : PIN_KIND_PINNED,
+							   ? &pin_pageable_kind
+							   : &pin_pinned_kind,
 					   .omits_fork = traits->fork == PIN_ATV_FORK_OMIT };
 	int device_node;
 
@@ -206,7 +206,7 @@ bool pin_pool_has_its_device(const struct pin_pool *pool, struct pin_error *erro
 
 struct pin_pool *pin_pageable_pool(struct pin_error *error)
 {
-	static const struct pin_placement pageable = { .kind = PIN_KIND_PAGEABLE };
+	static const struct pin_placement pageable = { .kind = &pin_pageable_kind };
 
 	return pin_pool_for(&pageable, error);
 }

@@ -8,7 +8,6 @@
 #include "base/stderr.h"
 #include "base/text.h"
 #include "engine/fork.h"
-#include "engine/helper.h"
 #include "engine/usage.h"
 #include "heap/pool.h"
 #include "region/budget.h"
@@ -39,7 +38,7 @@ static pin_stats_t gather(void)
 		.idle_bytes = usage.idle,
 		.pageable_bytes = totals.pageable,
 		.metadata_bytes = pin_load(&pin_meta_bytes),
-		.budget_bytes = pin_budget(PIN_KIND_PINNED),
+		.budget_bytes = pin_budget(&pin_pinned_kind),
 		.regions = totals.count,
 		.kernel_calls = pin_load(&pin_kernel_calls.count),
 		.kernel_ns = pin_load(&pin_kernel_calls.nanoseconds),
@@ -94,8 +93,8 @@ static void print_summary(void)
 		  stats.downgrades_memlock, stats.downgrades_budget, stats.downgrades_pool_size,
 		  stats.downgrades_driver, stats.downgrades_registration,
 		  stats.downgrades_placement);
-	if (atomic_load(&pin_guest))
-		atomic_load(&pin_guest)->summarize(fd);
+	if (pin_client() && pin_client()->summarize)
+		pin_client()->summarize(fd);
 }
 
 /* Nothing is torn down at exit: other threads and later destructors may still be calling.  The

@@ -27,7 +27,7 @@ static struct {
 /* Returns the length. */
 static PIN_PRINTF(3, 0) size_t compose(char *text, size_t size, const char *format, va_list args)
 {
-	const char *rank = pin_settings()->rank;
+	const char *rank = pin_settings_quietly()->rank;
 	size_t length = *rank ? (size_t)snprintf(text, size, "rank %s: ", rank) : 0;
 
 	return pin_min(length + (size_t)vsnprintf(text + length, size - length, format, args),
@@ -84,7 +84,7 @@ void pin_debug(const char *format, ...)
 	va_list args;
 	PIN_KEEP_ERRNO;
 
-	if (!pin_settings()->debug)
+	if (!pin_settings_quietly()->debug)
 		return;
 	va_start(args, format);
 	print_line(pin_stderr(), format, args);
@@ -95,7 +95,7 @@ void pin_warn(const char *format, ...)
 {
 	va_list args;
 
-	if (pin_settings()->quiet)
+	if (pin_settings_quietly()->quiet)
 		return;
 	va_start(args, format);
 	deliver(PIN_SEVERITY_WARNING, format, args);

@@ -19,6 +19,8 @@
 /* The kernel takes one more than the number of bits. */
 #define MASK_BITS (PIN_MAX_NODES + 1UL)
 
+enum { ON_FAULT = 1 }; /* MLOCK_ONFAULT, which not every C library has */
+
 /* Records a call that returned `result`, and turns that into an errno value. */
 static PIN_PRINTF(4, 5) int finish(uint64_t begin, long result, const char *function,
 				   const char *format, ...)
@@ -130,6 +132,15 @@ int pin_sys_advise(void *base, size_t size, int advice)
 int pin_sys_lock(const void *base, size_t size)
 {
 	return TRACED(syscall(SYS_mlock, base, size), "mlock", "address=%p size=%zu", base, size);
+}
+
+/* Some sandboxes and emulators have only mlock, which locks the same pages sooner. */
+int pin_sys_lock_on_fault(const void *base, size_t size)
+{
+	int code = TRACED(syscall(SYS_mlock2, base, size, ON_FAULT), "mlock2",
+			  "address=%p size=%zu", base, size);
+
+	return code == ENOSYS || code == EPERM ? pin_sys_lock(base, size) : code;
 }
 
 int pin_sys_unlock(const void *base, size_t size)

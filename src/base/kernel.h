@@ -46,8 +46,10 @@ int pin_sys_protect(void *base, size_t size, int protection);
 
 int pin_sys_advise(void *base, size_t size, int advice);
 
-/* After a failure, part of the range may be locked. */
+/* After a failure, part of the range may be locked.  The second brings no page in, but locks each
+ * when it is first touched; all of them count against the memlock limit at once. */
 int pin_sys_lock(const void *base, size_t size);
+int pin_sys_lock_on_fault(const void *base, size_t size);
 int pin_sys_unlock(const void *base, size_t size);
 
 /* Whether every page of the range is mapped, and whether any is locked. */

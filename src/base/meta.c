@@ -41,6 +41,13 @@ void pin_meta_unmap(void *table, size_t size)
 	munmap(table, size);
 }
 
+void pin_meta_discard(void *zeroes, size_t size)
+{
+	PIN_KEEP_ERRNO;
+
+	madvise(zeroes, size, MADV_DONTNEED);
+}
+
 static void *carve(size_t size) PIN_REQUIRES(pin_meta_lock)
 {
 	if (chunk_left < size) {

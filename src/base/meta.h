@@ -13,6 +13,9 @@ void pin_meta_free(void *record, size_t size);
 void *pin_meta_map(size_t size);
 void pin_meta_unmap(void *table, size_t size);
 
+/* Gives back whole pages of such a table that have only zeroes.  They still read the same. */
+void pin_meta_discard(void *zeroes, size_t size);
+
 extern _Atomic size_t pin_meta_bytes;
 
 extern struct pin_lock pin_meta_lock;

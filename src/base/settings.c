@@ -1,11 +1,9 @@
-/* settings.c - read the PINALLOC_ variables, and open the files that they ask for. */
+/* settings.c - read the PINALLOC_ variables, and apply what pin_configure changes. */
 #include "base/settings.h"
 
-#include "base/diag.h"
 #include "base/file.h"
-#include "base/stderr.h"
 #include "base/text.h"
-#include "base/trace.h"
+#include "base/time.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -138,7 +136,6 @@ static _Atomic uint32_t configured; /* a bit for each variable that pin_configur
 static _Atomic unsigned int past;   /* PIN_PAST_ */
 
 static atomic_bool is_forked;
-static struct pin_error trace_error;
 
 static const struct variable *find_variable(struct pin_slice name)
 {
@@ -268,13 +265,10 @@ bool pin_settings_change(const struct pin_changes *changes, struct pin_error *er
 	return true;
 }
 
-const struct pin_settings *pin_settings_fix(unsigned int event)
+void pin_settings_note_past(unsigned int event)
 {
-	const struct pin_settings *settings = pin_settings();
-
 	PIN_GUARD(&lock);
 	pin_store(&past, pin_load(&past) | event);
-	return settings;
 }
 
 bool pin_settings_exist(void)
@@ -282,7 +276,7 @@ bool pin_settings_exist(void)
 	return pin_load(&past) || pin_load(&configured);
 }
 
-static void read_environment(struct pin_settings *settings, bool complain)
+static void read_environment(struct pin_settings *settings, pin_complaint *complain)
 {
 	/* A setuid program must not obey, nor print, what its caller has set. */
 	if (getauxval(AT_SECURE))
@@ -301,7 +295,7 @@ static void read_environment(struct pin_settings *settings, bool complain)
 		const char *value = length < sizeof(name) ? getenv(name) : "";
 
 		if (value && !pin_settings_apply(settings, name, value, &error) && complain)
-			pin_warn("%s", error.text);
+			complain(&error);
 	}
 }
 
@@ -341,38 +335,24 @@ static void read_once(void)
 	scratch.threads = true;
 	scratch.environment = !(pin_load(&configured) & 1) || current.environment;
 	if (scratch.environment) {
-		read_environment(&scratch, false);
+		read_environment(&scratch, NULL);
 		read_rank(&current);
 	}
 	adopt(&scratch, ~pin_load(&configured));
 	pin_store(&past, PIN_PAST_READING);
 	pin_store(&pin_may_start_threads, current.threads);
-	if (current.stats)
-		pin_stderr_remember(false);
-	if (current.trace[0])
-		pin_trace_start(current.trace, current.rank, &trace_error);
 }
 
-/* A second pass, outside pthread_once, as the user's handler may call back. */
-static void complain_once(void)
-{
-	if (current.environment)
-		read_environment(&scratch, true);
-	if (trace_error.code)
-		pin_warn("%s", trace_error.text);
-}
-
-const struct pin_settings *pin_settings(void)
+const struct pin_settings *pin_settings_quietly(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	static atomic_bool has_complained;
 
-	/* Acquire, paired with the exchange below: publishes what read_once() has written. */
-	if (unlikely(!atomic_load_explicit(&has_complained, memory_order_acquire)) ||
-	    PIN_MUST_TELL_TSAN) {
-		pthread_once(&once, read_once);
-		if (!atomic_exchange(&has_complained, true))
-			complain_once();
-	}
+	pthread_once(&once, read_once);
 	return &current;
+}
+
+void pin_settings_find_faults(pin_complaint *complain)
+{
+	if (current.environment)
+		read_environment(&scratch, complain);
 }

@@ -46,11 +46,18 @@ struct pin_settings {
 /* The first call may warn, so each entry point makes one before it takes a lock. */
 PIN_PRIVATE const struct pin_settings *pin_settings(void);
 
+/* The same with no warning and no file opened, for the code that writes warnings and the trace. */
+const struct pin_settings *pin_settings_quietly(void);
+
+/* Calls `complain` for each variable that is wrong.  For one thread, after the reading. */
+typedef void pin_complaint(const struct pin_error *error);
+void pin_settings_find_faults(pin_complaint *complain);
+
 /* Applies one variable, or leaves `settings` as it is and says what is wrong. */
 bool pin_settings_apply(struct pin_settings *settings, const char *name, const char *value,
 			struct pin_error *error);
 
-/* Whether that has been called, or the program has configured anything. */
+/* Whether the variables have been read, or the program has configured anything. */
 bool pin_settings_exist(void);
 
 /* Some settings, and a bit for each that has been given. */
@@ -62,7 +69,9 @@ struct pin_changes {
 /* What the process has done that some settings must precede. */
 enum { PIN_PAST_READING = 1, PIN_PAST_LOADING = 2, PIN_PAST_DEFAULT_ALLOCATOR = 4 };
 
-/* For whoever reads a text: notes that, after which it no longer changes. */
+/* After this, pin_configure refuses to change the settings that must precede the event.  The second
+ * is for whoever is about to read one of those texts. */
+void pin_settings_note_past(unsigned int event);
 const struct pin_settings *pin_settings_fix(unsigned int event);
 
 /* "name=value, name=value", into a zeroed record. */

@@ -28,9 +28,9 @@
 #define PIN_WAIT_FOR_CLAIM (2 * PIN_SECOND)
 
 /* The helper, or a thread that pins or has a shortage, may need a lock of a driver that is calling
- * malloc, fork or exit. */
+ * malloc or exit. */
 #define PIN_WAIT_IN_MALLOC (100 * PIN_MILLISECOND)
-#define PIN_WAIT_IN_FORK_OR_EXIT (500 * PIN_MILLISECOND)
+#define PIN_WAIT_IN_EXIT (500 * PIN_MILLISECOND)
 
 /* A free of a driver's memory may be waiting for work that needs the thread which begins a
  * capture.  After this long it is inside the driver, and cannot spoil the capture. */

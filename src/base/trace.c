@@ -206,7 +206,7 @@ static void record(const char *event)
 	PIN_GUARD(&lock);
 	const char *failure = pin_load(&pin_tracing) ? try_to_record(event) : NULL;
 
-	if (failure && !pin_settings()->quiet)
+	if (failure && !pin_settings_quietly()->quiet)
 		pin_print(pin_stderr(), "PINALLOC_TRACE: cannot write %s: %s; the trace ends here",
 			  path, failure);
 }

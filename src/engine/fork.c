@@ -14,9 +14,8 @@
 #include "engine/idle.h"
 #include "engine/reclaim.h"
 #include "engine/shortage.h"
-#include "heap/alteration.h"
-#include "heap/cache.h"
 #include "heap/sweep.h"
+#include "heap/threads.h"
 #include "region/backlog.h"
 #include "region/caller-range.h"
 #include "region/withhold.h"
@@ -42,7 +41,7 @@ static const struct module {
 	{ NULL, pin_sweep_fork },
 	{ NULL, pin_caches_fork },
 	{ NULL, pin_pools_fork },
-	{ &pin_holds_lock, pin_alterations_fork },
+	{ &pin_holds_lock, NULL },
 	{ &pin_regions_lock, pin_backlog_fork },
 	{ NULL, pin_shortage_fork },
 	{ NULL, pin_target_fork },
@@ -132,7 +131,6 @@ static void end_inheritance(void) PIN_REQUIRES(pin_allocators_lock)
 {
 	if (pin_read_mark() != PIN_MARK_INHERITED)
 		return;
-	pin_forget_program_locks();
 	pin_holds_end_inherited();
 	pin_retire_spoiled();
 	set_mark(PIN_MARK_OWN);

@@ -6,7 +6,6 @@
 #include "base/settings.h"
 #include "engine/helper.h"
 #include "engine/idle.h"
-#include "engine/policy.h"
 #include "engine/reclaim.h"
 #include "engine/shortage.h"
 #include "engine/targets.h"
@@ -14,24 +13,29 @@
 #include "heap/cache.h"
 #include "region/backlog.h"
 #include "region/budget.h"
-#include "region/memlock.h"
 #include "region/obtain.h"
 
 enum { MOST_FLUSHES = 16, MOST_COLLISIONS = 4, THOROUGH_LOOKS = 256 };
 
+/* A request of such a pool starts the targets, and has its region registered before it returns. */
+static bool pins_at_once(const struct pin_pool *pool)
+{
+	return pool->placement.kind->timing == PIN_WHEN_MADE;
+}
+
+/* Whether mlock alone pins the pool, and so can pin more of a region page by page. */
 static bool can_advance(const struct pin_pool *pool, const struct pin_want *want)
 {
-	return pin_policy_of(pool)->is_pinned && !pool->has_whole_blocks &&
+	return pool->placement.kind->timing != PIN_WHEN_WANTED && !pool->policy.has_whole_blocks &&
 	       want->alignment < PIN_OWN_REGION_FROM && !pin_targets_for(pool->placement.kind) &&
 	       pin_placement_unit(&pool->placement) == pin_page_size();
 }
 
-static struct pin_pool_figures figures_for(struct pin_pool *pool, const struct pin_want *want)
+struct pin_pool_figures pin_pool_figures_for(struct pin_pool *pool, const struct pin_want *want)
 {
 	struct pin_pool_figures figures = { .was_barred = want->was_barred,
-					    .has_whole_blocks = pool->has_whole_blocks,
-					    .is_pinned_on_use =
-						    pin_policy_of(pool)->is_pinned_on_use,
+					    .has_whole_blocks = pool->policy.has_whole_blocks,
+					    .least_spare = pool->policy.least_spare,
 					    .can_advance = can_advance(pool, want) };
 
 	PIN_GUARD(pin_pool_lock(pool));
@@ -63,7 +67,8 @@ static void *search(struct pin_pool *pool, struct pin_want *want)
 
 	if (block || !want->was_barred)
 		return block;
-	size_t largest_area = pin_largest_area_with_kin(want->size, figures_for(pool, want).kin);
+	size_t largest_area =
+		pin_largest_area_with_kin(want->size, pin_pool_figures_for(pool, want).kin);
 
 	return search_up_to(pool, want, largest_area, THOROUGH_LOOKS);
 }
@@ -104,7 +109,7 @@ static struct pin_area *obtain_area(const struct pin_region_order *order, int tr
 	else
 		pin_fail(error, ENOMEM, "new regions keep landing on those lost in a reset");
 	pin_backlog_discard(region);
-	if (pin_pool_policies[order->placement->kind].may_call_drivers)
+	if (order->placement->kind->timing == PIN_WHEN_MADE)
 		pin_backlog_settle(PIN_WORK_RELEASE, true);
 	return other;
 }
@@ -114,7 +119,7 @@ static struct pin_extent *add_region(struct pin_pool *pool, struct pin_want *wan
 				     struct pin_region_order order, struct pin_error *error)
 {
 	order.placement = &pool->placement;
-	order.record_size = sizeof(struct pin_area);
+	order.record_size = pool->policy.record_size ?: sizeof(struct pin_area);
 	struct pin_area *area = obtain_area(&order, MOST_COLLISIONS, error);
 	struct pin_extent *extent = area ? pin_pool_add(pool, area, want, order.reserve > 0) : NULL;
 
@@ -130,17 +135,14 @@ static struct pin_extent *add_region(struct pin_pool *pool, struct pin_want *wan
 
 static uint64_t patience_of(const struct pin_pool *pool)
 {
-	return pin_policy_of(pool)->may_call_drivers ? PIN_WAIT_FOR_CALLING_PLUGIN
-						     : pin_patience_of_malloc();
+	return pool->policy.patience ? pool->policy.patience() : PIN_WAIT_FOR_CALLING_PLUGIN;
 }
 
-/* A pageable region, or one that is pinned only on use, takes no room from a shortage. */
+/* A region that begins pageable takes no room from a shortage. */
 static struct pin_pinning begin_pinning(const struct pin_pool *pool)
 {
-	const struct pin_pool_policy *policy = pin_policy_of(pool);
-
-	return pin_pinning_begin(policy->is_pinned && !policy->is_pinned_on_use ? patience_of(pool)
-										: 0);
+	return pin_pinning_begin(
+		pool->placement.kind->timing == PIN_WHEN_WANTED ? 0 : patience_of(pool));
 }
 
 /* Makes the request's block of the extent, if there is one. */
@@ -156,20 +158,25 @@ static void *block_in(struct pin_extent *extent, const struct pin_want *want,
 	return block;
 }
 
-static void *pin_more(struct pin_pool *pool, struct pin_want *want, struct pin_growth growth,
-		      struct pin_error *error)
+void *pin_pool_pin_more(struct pin_pool *pool, struct pin_want *want, struct pin_growth growth,
+			bool stay_unlocked, struct pin_error *error)
 {
 	struct pin_pinning pinning = begin_pinning(pool);
 	struct pin_region_order order = { .size = growth.size,
 					  .alignment = want->alignment,
-					  .reserve = growth.reserve };
+					  .reserve = growth.reserve,
+					  .stay_unlocked = stay_unlocked,
+					  .is_dense =
+						  want->slab_of && want->slab_of <= PIN_GRANULE };
+	size_t step = growth.size > want->size ? growth.size : 0;
 	struct pin_extent *extent = NULL;
 
 	pin_assert(growth.size >= want->size);
 	error->code = 0;
-	if (growth.reserve)
-		extent = pin_pool_advance(pool, want, growth.size > want->size ? growth.size : 0,
-					  error);
+	if (!stay_unlocked && can_advance(pool, want))
+		extent = pin_pool_refill(pool, want, step, error);
+	if (!extent && error->code == 0 && growth.reserve)
+		extent = pin_pool_advance(pool, want, step, error);
 	if (!extent && error->code == 0)
 		extent = add_region(pool, want, order, error);
 	void *block = block_in(extent, want, error);
@@ -178,11 +185,15 @@ static void *pin_more(struct pin_pool *pool, struct pin_want *want, struct pin_g
 	return block;
 }
 
+static void *pin_more(struct pin_pool *pool, struct pin_want *want, struct pin_growth growth,
+		      struct pin_error *error)
+{
+	return pin_pool_pin_more(pool, want, growth, false, error);
+}
+
 static void await_releases(const struct pin_pool *pool)
 {
-	pin_backlog_settle(pin_policy_of(pool)->starts_targets ? PIN_WORK_LEFT_BY_OTHERS
-							       : PIN_WORK_UNMAP,
-			   true);
+	pin_backlog_settle(pins_at_once(pool) ? PIN_WORK_LEFT_BY_OTHERS : PIN_WORK_UNMAP, true);
 }
 
 /* Whether its release is queued, under way or to be tried again. */
@@ -194,28 +205,12 @@ static bool is_any_region_leaving(void)
 	return totals.discarded > 0;
 }
 
-/* malloc must go on at speed when it has run into a limit, so it only reclaims what is known to be
- * there, unless the alternative is to fail. */
-static bool is_worth_reclaiming(const struct pin_pool *pool, const struct pin_error *error)
-{
-	return !pin_policy_of(pool)->may_go_unlocked || pin_settings()->strict ||
-	       pin_caches_close_stashes() ||
-	       (error->cause == PIN_CAUSE_BUDGET && pin_idle_bytes() > 0);
-}
-
-/* malloc may call no driver, so it has the helper release what a driver has. */
 static void await_all_releases(const struct pin_pool *pool, bool is_last_try,
 			       const struct pin_error *error)
 {
 	await_releases(pool);
-	if (!pin_policy_of(pool)->may_call_drivers && error->cause == PIN_CAUSE_BUDGET &&
-	    is_any_region_leaving())
-		pin_helper_await_releases(is_last_try && pin_settings()->strict);
-}
-
-static void *search_everywhere(struct pin_pool *pool, struct pin_want *want)
-{
-	return search_up_to(pool, want, SIZE_MAX, SIZE_MAX);
+	if (pool->policy.delegate && error->cause == PIN_CAUSE_BUDGET && is_any_region_leaving())
+		pool->policy.delegate(is_last_try ? PIN_ERRAND_LAST_RELEASES : PIN_ERRAND_RELEASES);
 }
 
 /* The smallest size that serves, once the releases under way have made room. */
@@ -223,7 +218,7 @@ static void *pin_least(struct pin_pool *pool, struct pin_want *want, bool is_las
 		       struct pin_error *error)
 {
 	struct pin_want least = *want;
-	struct pin_pool_figures young = { .has_whole_blocks = pool->has_whole_blocks,
+	struct pin_pool_figures young = { .has_whole_blocks = pool->policy.has_whole_blocks,
 					  .can_advance = can_advance(pool, want) };
 
 	least.largest_area = SIZE_MAX;
@@ -241,63 +236,31 @@ static void *pin_least(struct pin_pool *pool, struct pin_want *want, bool is_las
  * rest is being released. */
 static void *try_last(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
-	bool may_call_drivers = pin_policy_of(pool)->starts_targets;
+	bool may_call_drivers = pins_at_once(pool);
 	struct pin_shortage shortage = pin_shortage_begin(patience_of(pool));
 
 	pin_reclaim_all_begin(may_call_drivers);
-	void *block = search_everywhere(pool, want);
+	void *block = search_up_to(pool, want, SIZE_MAX, SIZE_MAX);
 
 	pin_reclaim_all_end(may_call_drivers);
 	block = block ?: pin_least(pool, want, true, error);
+	while (!block && pins_at_once(pool) && pin_client_yields(pin_want_least(want), error))
+		block = pin_least(pool, want, true, error);
 	pin_shortage_end(shortage);
 	return block;
 }
 
-/* A shortage slows every other thread, and as a rule the request is served without one. */
-static void *make_do(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
+void *pin_pool_scrape(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
-	bool reclaims = is_worth_reclaiming(pool, error);
-
-	if (reclaims)
-		pin_reclaim(false, pin_policy_of(pool)->starts_targets);
-	void *block = search_everywhere(pool, want) ?: pin_least(pool, want, false, error);
-
-	if (block || !reclaims)
-		return block;
-	return try_last(pool, want, error);
+	return search_up_to(pool, want, SIZE_MAX, THOROUGH_LOOKS)
+		       ?: pin_least(pool, want, false, error);
 }
 
-/* A running driver pins past the memlock limit, and one may yet be started. */
-static void *go_unlocked(struct pin_pool *pool, struct pin_want *want,
-			 struct pin_pool_figures figures, struct pin_error *error)
+/* A shortage slows every other thread, and as a rule the request is served without one. */
+void *pin_pool_make_do(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
-	enum pin_kind kind = pool->placement.kind;
-	bool is_strict = pin_settings()->strict;
-
-	/* Before we fail or warn: the helper may not have noticed yet that a driver runs. */
-	if (!pin_targets_for(kind) && (is_strict || pin_downgrades(PIN_CAUSE_MEMLOCK) == 0))
-		pin_helper_await_round(false);
-	if (!(pin_targets_for(kind) & ~pin_targets_offering(PIN_OFFER_NEEDS_LOCK))) {
-		if (is_strict)
-			return NULL;
-		pin_downgrade(error, PIN_HEAP_IS_PAGEABLE);
-	}
-	figures.can_advance = false;
-	struct pin_region_order order = { .size = pin_plan_growth(want->size, &figures).size,
-					  .alignment = want->alignment,
-					  .stay_unlocked = true };
-	struct pin_pinning pinning = begin_pinning(pool);
-	struct pin_extent *extent = add_region(pool, want, order, error);
-
-	/* The budget may have room for the request, though not for the planned step. */
-	if (!extent && order.size > want->size) {
-		order.size = want->size;
-		extent = add_region(pool, want, order, error);
-	}
-	void *block = block_in(extent, want, error);
-
-	pin_pinning_end(pinning);
-	return block;
+	pin_reclaim(false, pins_at_once(pool));
+	return pin_pool_scrape(pool, want, error) ?: try_last(pool, want, error);
 }
 
 static void pass_on_work(const struct pin_pool *pool)
@@ -305,7 +268,7 @@ static void pass_on_work(const struct pin_pool *pool)
 	pin_idle_review();
 	if (!pin_backlog_has(PIN_WORK_LIVE | PIN_WORK_RELEASE | PIN_WORK_RETRY))
 		return;
-	if (pin_policy_of(pool)->may_call_drivers)
+	if (pin_may_call_drivers(pool))
 		pin_helper_take_backlog();
 	else
 		pin_backlog_ring();
@@ -314,7 +277,7 @@ static void pass_on_work(const struct pin_pool *pool)
 /* A driver's release can wait for a running kernel, so a request waits for one only if it must. */
 static void *pin_or_reclaim(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
-	struct pin_pool_figures figures = figures_for(pool, want);
+	struct pin_pool_figures figures = pin_pool_figures_for(pool, want);
 	struct pin_growth growth = pin_plan_growth(want->size, &figures);
 
 	pin_idle_make_way(pool, growth.keep);
@@ -331,29 +294,20 @@ static void *pin_or_reclaim(struct pin_pool *pool, struct pin_want *want, struct
 		if (pin_budget_taken() < taken)
 			block = pin_more(pool, want, growth, error);
 	}
-	if (!block)
-		block = make_do(pool, want, error);
-	if (!block && pin_policy_of(pool)->may_go_unlocked && error->cause == PIN_CAUSE_MEMLOCK)
-		block = go_unlocked(pool, want, figures, error);
-	return block;
-}
-
-static bool is_cramped(const struct pin_pool *pool)
-{
-	return pin_policy_of(pool)->starts_targets &&
-	       ((pin_settings()->max.is_set && pin_settings()->max.bytes < PIN_CRAMPED_LIMIT) ||
-		(!pin_targets_for(pool->placement.kind) &&
-		 pin_memlock_limit() < PIN_CRAMPED_LIMIT));
+	return block ?: (pool->policy.at_limit ?: pin_pool_make_do)(pool, want, error);
 }
 
 static void follow_growth(struct pin_pool *pool)
 {
+	const uint8_t *classes = pin_load(&pool->bytes) < PIN_FINE_CLASSES_FROM ? pin_coarse_classes
+										: pin_fine_classes;
+
 	pin_store(&pool->flushes_since_growth, 0);
-	if (pin_load(&pool->is_cramped) || pin_load(&pool->bytes) < PIN_YOUNG_POOL)
-		pin_store(&pool->is_cramped, is_cramped(pool));
+	if (pin_load(&pool->classes) != classes)
+		pin_store(&pool->classes, classes);
 	pin_idle_keep_slabs_to_cap();
 	pass_on_work(pool);
-	if (pin_policy_of(pool)->may_call_drivers)
+	if (pin_may_call_drivers(pool))
 		pin_provide_helper();
 }
 
@@ -386,7 +340,7 @@ static void *pin_in_turn(struct pin_pool *pool, struct pin_want *want, struct pi
 
 static void *grow(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
-	void *block = want->size < PIN_OWN_REGION_FROM && !pool->has_whole_blocks
+	void *block = want->size < PIN_OWN_REGION_FROM && !pool->policy.has_whole_blocks
 			      ? pin_in_turn(pool, want, error)
 			      : search(pool, want) ?: pin_or_reclaim(pool, want, error);
 
@@ -397,7 +351,7 @@ static void *grow(struct pin_pool *pool, struct pin_want *want, struct pin_error
 /* Returns false while there is no provider only because a plugin is still starting. */
 static bool prepare_to_pin(const struct pin_pool *pool, bool has_other_way)
 {
-	if (!pin_policy_of(pool)->starts_targets)
+	if (!pins_at_once(pool))
 		return true;
 	bool has_started = pin_start_or_die(has_other_way);
 
@@ -429,6 +383,8 @@ void *pin_pool_grow(struct pin_pool *pool, struct pin_want *want, struct pin_err
 		return NULL;
 	void *block = reuse(pool, want);
 
+	if (!block && pool->policy.adapt)
+		block = pool->policy.adapt(pool, want);
 	if (block)
 		return block;
 	if (prepare_to_pin(pool, true))
@@ -440,13 +396,15 @@ void *pin_pool_grow(struct pin_pool *pool, struct pin_want *want, struct pin_err
 static bool try_last_to_reserve(struct pin_pool *pool, struct pin_region_order order,
 				struct pin_error *error)
 {
-	bool may_call_drivers = pin_policy_of(pool)->starts_targets;
+	bool may_call_drivers = pins_at_once(pool);
 	struct pin_shortage shortage = pin_shortage_begin(patience_of(pool));
 
 	pin_reclaim_all_begin(may_call_drivers);
 	pin_reclaim_all_end(may_call_drivers);
 	bool is_added = add_region(pool, NULL, order, error);
 
+	while (!is_added && pins_at_once(pool) && pin_client_yields(order.size, error))
+		is_added = add_region(pool, NULL, order, error);
 	pin_shortage_end(shortage);
 	return is_added;
 }

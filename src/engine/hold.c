@@ -32,8 +32,6 @@ struct hold {
 
 struct pin_lock pin_holds_lock = { .rank = PIN_RANK_HOLDS };
 
-_Atomic(const struct pin_other_heap *) pin_other_heap;
-
 static struct queue {
 	struct pin_queue holds PIN_GUARDED_BY(pin_holds_lock);
 
@@ -105,7 +103,7 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
  * state is that of one which has been freed. */
 bool pin_hold_add_others(void *block, const struct pin_work *work, struct pin_error *error)
 {
-	size_t size = pin_load(&pin_other_heap)->size_of(block);
+	size_t size = pin_client()->size_of_foreign(block);
 
 	pin_holds_collect(true, PIN_ENDED_HOLDS);
 	return pin_hold_add(&(struct pin_block){ .base = block, .size = size }, work, error);
@@ -158,7 +156,7 @@ static void recycle(struct pin_list *ended)
 {
 	pin_list_for_each(struct hold, hold, ended, link) {
 		if (is_others(hold))
-			pin_load(&pin_other_heap)->free(hold->block.base);
+			pin_client()->free_foreign(hold->block.base);
 		else
 			pin_block_recycle(&hold->block);
 		pin_meta_free(hold, sizeof(*hold));

@@ -16,16 +16,7 @@ struct pin_work {
 bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 		  struct pin_error *error);
 
-/* The heap that a malloc replacement passes requests on to, or NULL.  It is set before that heap
- * gives its first block. */
-struct pin_other_heap {
-	size_t (*size_of)(void *block);
-	void (*free)(void *block);
-};
-
-extern _Atomic(const struct pin_other_heap *) pin_other_heap;
-
-/* Frees a block of that heap when the work has ended. */
+/* Frees a block that the client has from another heap, when the work has ended. */
 bool pin_hold_add_others(void *block, const struct pin_work *work, struct pin_error *error);
 
 /* For the free of a block that was seen held.  False if its last hold has ended since. */

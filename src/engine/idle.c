@@ -3,11 +3,10 @@
 
 #include "base/settings.h"
 #include "engine/policy.h"
-#include "heap/cache.h"
 #include "heap/slab.h"
+#include "heap/threads.h"
 #include "region/backlog.h"
 #include "region/budget.h"
-#include "region/use.h"
 
 enum { IDLE_SHARE = 4 };
 
@@ -15,9 +14,16 @@ _Atomic uint64_t pin_next_decay = PIN_FOREVER;
 
 size_t pin_idle_cap(void)
 {
+	PIN_KEEP_ERRNO;
+
 	if (pin_settings()->cache_max.is_set)
 		return pin_settings()->cache_max.bytes;
-	return pin_budget(PIN_KIND_PINNED) / IDLE_SHARE;
+	return pin_budget(&pin_pinned_kind) / IDLE_SHARE;
+}
+
+static bool may_be_pinned(const struct pin_pool *pool)
+{
+	return pool->placement.kind != &pin_pageable_kind;
 }
 
 static size_t idle_in(bool is_pinned)
@@ -25,7 +31,7 @@ static size_t idle_in(bool is_pinned)
 	size_t bytes = 0;
 
 	pin_for_each_pool(pool)
-		if (pin_policy_of(pool)->is_pinned == is_pinned)
+		if (may_be_pinned(pool) == is_pinned)
 			bytes += pin_load(&pool->idle_bytes);
 	return bytes;
 }
@@ -69,7 +75,7 @@ static PIN_COLD void discard_one(bool is_pinned, size_t cap)
 
 	pin_for_each_pool(pool) {
 		PIN_GUARD(pin_pool_lock(pool));
-		if (pin_policy_of(pool)->is_pinned == is_pinned && first_to_go(pool, cap, &since) &&
+		if (may_be_pinned(pool) == is_pinned && first_to_go(pool, cap, &since) &&
 		    since < oldest) {
 			oldest = since;
 			chosen = pool;
@@ -120,23 +126,6 @@ void pin_idle_review(void)
 	pin_area_emptied_at = 0;
 	if (pin_backlog_has(PIN_WORK_UNMAP | PIN_WORK_RELEASE))
 		pass_on_discarded();
-}
-
-/* As with glibc, the first block of a size goes back to the kernel, and only later ones stay. */
-void pin_idle_judge_use(struct pin_area *area)
-{
-	static _Atomic size_t largest_freed;
-	enum pin_worth worth = pin_use_worth(&area->region);
-	size_t size = area->region.ready;
-
-	if (worth == PIN_WORTH_ITS_PAGES &&
-	    (size > pin_load(&largest_freed) ||
-	     pin_load(&area->pool->idle_bytes) + size > 2 * PIN_MOST_IDLE_PAGEABLE))
-		worth = PIN_WORTH_NOTHING;
-	if (size <= PIN_MOST_IDLE_PAGEABLE && size > pin_load(&largest_freed))
-		pin_store(&largest_freed, size);
-	if (worth == PIN_WORTH_NOTHING)
-		pin_area_retire(area);
 }
 
 void pin_empty_caches(void)
@@ -196,7 +185,7 @@ void pin_idle_trim(bool ends_reservations)
 		pin_list_for_each(struct pin_area, area, &pool->areas, link) {
 			if (ends_reservations)
 				pin_area_end_reservation(area);
-			pin_area_unlock_free_tail(area);
+			pin_area_trim(area);
 		}
 		pin_unlock(pin_pool_lock(pool));
 		pin_idle_make_way(pool, 0);

@@ -29,15 +29,12 @@ static inline void pin_idle_review_if_needed(void)
 void pin_idle_keep_slabs_to_cap(void);
 
 /* These give up idle areas: the smallest of a pool until it has at most `keep` bytes; those that
- * have been idle for too long; and all, with the free ends of others where mlock allows. */
+ * have been idle for too long; and all, with the free pages of the others. */
 void pin_idle_make_way(struct pin_pool *pool, size_t keep);
 void pin_idle_decay(void);
 void pin_idle_trim(bool ends_reservations);
 
 /* Returns every cached block to its slab.  Takes only locks that rank below the allocators'. */
 void pin_empty_caches(void);
-
-/* For an area that is pinned on use, whose block is about to be freed. */
-void pin_idle_judge_use(struct pin_area *area);
 
 #endif

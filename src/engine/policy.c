@@ -1,17 +1,10 @@
-/* policy.c - the policies of the pools, and the rule by which they grow.
+/* policy.c - the rule by which pools grow.
  *
  * docs/benchmarks.md has what the rule achieves on the workloads that it was tuned on. */
 #include "engine/policy.h"
 
 #define SHARED_REGION (2 * PIN_MIB) /* a huge page, and worth a driver's call */
 enum { EARLY_STEP_SHARE = 4, STEP_SHARE = 16, KIN_FACTOR = 64, IDLE_SHARE = 5 };
-
-const struct pin_pool_policy pin_pool_policies[] = {
-	[PIN_KIND_PINNED] = { .is_pinned = true, .may_call_drivers = true, .starts_targets = true },
-	[PIN_KIND_PAGEABLE] = { .may_call_drivers = true },
-	[PIN_KIND_MALLOC] = { .is_pinned = true, .may_go_unlocked = true },
-	[PIN_KIND_ON_USE] = { .is_pinned = true, .is_pinned_on_use = true },
-};
 
 /* Small requests share regions that grow with their kin.  Past its first mapping a pool takes
  * whole huge pages, which spare the TLB. */
@@ -42,8 +35,7 @@ struct pin_growth pin_plan_growth(size_t size, const struct pin_pool_figures *fi
 	bool is_shared = size < PIN_OWN_REGION_FROM && !figures->has_whole_blocks;
 	size_t step = is_shared ? shared_step(figures) : own_region(size, figures);
 	size_t peak = pin_max(figures->peak, figures->taken + size);
-	size_t spare =
-		pin_max(peak / IDLE_SHARE, figures->is_pinned_on_use ? PIN_MOST_IDLE_PAGEABLE : 0);
+	size_t spare = pin_max(peak / IDLE_SHARE, figures->least_spare);
 
 	return (struct pin_growth){
 		.size = pin_max(size, step),

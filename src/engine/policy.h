@@ -1,25 +1,10 @@
-/* policy.h - how each kind of pool behaves, and how pools grow.
+/* policy.h - how pools grow.
  *
  * The functions are pure: they see figures and touch no memory. */
 #ifndef PIN_POLICY_H
 #define PIN_POLICY_H
 
 #include "heap/pool.h"
-
-struct pin_pool_policy {
-	bool is_pinned;        /* its idle memory counts toward PINALLOC_CACHE_MAX */
-	bool may_call_drivers; /* a request may; or else it leaves that to the helper */
-	bool starts_targets;   /* and has its regions registered before it returns */
-	bool may_go_unlocked;  /* past the memlock limit, rather than fail or reclaim */
-	bool is_pinned_on_use; /* so a freed region is kept only as far as its use has earned it */
-};
-
-extern const struct pin_pool_policy pin_pool_policies[];
-
-static inline const struct pin_pool_policy *pin_policy_of(const struct pin_pool *pool)
-{
-	return &pin_pool_policies[pool->placement.kind];
-}
 
 /* From this size, a request that finds no room gets a region of its own.  Smaller ones share
  * regions of at most PIN_MOST_STEP. */
@@ -32,8 +17,9 @@ static inline const struct pin_pool_policy *pin_policy_of(const struct pin_pool 
 /* A pool this small locks only the pages that its blocks occupy. */
 #define PIN_YOUNG_POOL (64 * PIN_KIB)
 
-/* Under a limit this low, small sizes share a few classes. */
-#define PIN_CRAMPED_LIMIT (512 * PIN_KIB)
+/* Until a pool has this much, small sizes share a few classes.  A page for each of the fine ones
+ * would not fit under a low limit. */
+#define PIN_FINE_CLASSES_FROM (512 * PIN_KIB)
 
 struct pin_pool_figures {
 	size_t bytes;
@@ -43,7 +29,7 @@ struct pin_pool_figures {
 	size_t kin;            /* the part of `taken` in extents below pin_kin_limit() */
 	bool was_barred;       /* there is room for the request, in a region too large for it */
 	bool has_whole_blocks; /* each block must be a region */
-	bool is_pinned_on_use; /* and cannot be cut, so varied sizes need more of them idle */
+	size_t least_spare;    /* see struct pin_pool_policy */
 	bool can_advance;      /* mlock alone pins the pool, a page at a time */
 };
 

@@ -27,6 +27,13 @@ void pin_retire_spoiled(void)
 	atomic_store(&spoiled_and_retired, spoiled);
 }
 
+void pin_retire_newly_spoiled(void)
+{
+	if (pin_regions_spoiled() != atomic_load(&spoiled_and_retired))
+		pin_retire_spoiled();
+	pin_idle_review_if_needed();
+}
+
 void pin_recover(void)
 {
 	static _Atomic uint64_t settled_resets;
@@ -37,9 +44,7 @@ void pin_recover(void)
 		pin_backlog_settle(PIN_WORK_LIVE, true);
 		atomic_store(&settled_resets, resets);
 	}
-	if (pin_regions_spoiled() != atomic_load(&spoiled_and_retired))
-		pin_retire_spoiled();
-	pin_idle_review_if_needed();
+	pin_retire_newly_spoiled();
 }
 
 static void ask_drivers(void)

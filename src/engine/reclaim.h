@@ -6,8 +6,10 @@
 
 #include "base/lock.h"
 
-/* Stops handing out the memory of spoiled regions.  Calls no driver. */
+/* Stops handing out the memory of spoiled regions.  Calls no driver.  The second does so only if
+ * a region has been spoiled since the last time. */
 void pin_retire_spoiled(void);
+void pin_retire_newly_spoiled(void);
 
 /* Notices device resets, registers again what survived them, and retires the rest. */
 void pin_recover(void);

@@ -8,7 +8,7 @@
 #include "engine/idle.h"
 #include "engine/policy.h"
 #include "engine/usage.h"
-#include "heap/cache.h"
+#include "heap/threads.h"
 #include "region/backlog.h"
 #include "region/budget.h"
 
@@ -43,16 +43,14 @@ static PIN_COLD void enrol_thread(void)
 static inline bool is_small(const struct pin_request *request)
 {
 	return request->size <= PIN_SMALL_MOST && request->alignment <= PIN_GRANULE &&
-	       !request->pool->has_whole_blocks;
+	       !request->pool->policy.has_whole_blocks;
 }
 
 static inline unsigned int class_for(const struct pin_request *request)
 {
 	size_t size = pin_round_up(pin_max(request->size, 1), request->alignment);
 
-	if (unlikely(pin_load(&request->pool->is_cramped)) && size > 1 && size < PIN_GRANULE / 2)
-		size = (size_t)2 << pin_log2(size - 1);
-	return pin_class_of(size);
+	return pin_load(&request->pool->classes)[pin_size_step(size)];
 }
 
 /* With `error`, the pool may grow. */
@@ -87,7 +85,7 @@ static void *take_small(const struct pin_request *request, struct pin_error *err
 
 static inline void *take_stashed(struct pin_pool *pool, const struct pin_want *want)
 {
-	if (pool->has_whole_blocks || want->alignment > PIN_GRANULE ||
+	if (pool->policy.has_whole_blocks || want->alignment > PIN_GRANULE ||
 	    want->size > PIN_STASHED_MOST)
 		return NULL;
 	void *block = pin_cache_alloc_large(pool, want->size, want->owner);
@@ -108,17 +106,17 @@ PIN_INLINE void *take(struct pin_request *request, struct pin_error *error)
 	request->is_zero = false;
 	if (is_small(request))
 		return take_small(request, error);
-	size_t unit = pool->has_whole_blocks ? pin_placement_unit(&pool->placement) : PIN_GRANULE;
+	size_t unit =
+		pool->policy.has_whole_blocks ? pin_placement_unit(&pool->placement) : PIN_GRANULE;
 	struct pin_want want = { .size = pin_round_up(pin_max(request->size, 1), unit),
 				 .alignment = pin_max(request->alignment, PIN_GRANULE),
+				 .slack = request->slack,
 				 .owner = request->owner };
 
 	void *block = take_stashed(pool, &want);
 
 	if (block)
 		return block;
-	if (unlikely(pin_policy_of(pool)->is_pinned_on_use))
-		want.slack = want.size / 2;
 	block = find_block(pool, &want, error);
 	request->is_zero = want.is_zero;
 	return block;
@@ -126,10 +124,8 @@ PIN_INLINE void *take(struct pin_request *request, struct pin_error *error)
 
 static void collect_holds(const struct pin_pool *pool, size_t enough)
 {
-	bool may_call_drivers = pin_policy_of(pool)->may_call_drivers;
-
-	if (may_call_drivers || !pin_helper_await_round(true))
-		pin_holds_collect(may_call_drivers, enough);
+	if (pin_may_call_drivers(pool) || !pool->policy.delegate(PIN_ERRAND_HOLDS))
+		pin_holds_collect(pin_may_call_drivers(pool), enough);
 }
 
 static void *take_with_growth(struct pin_request *request, struct pin_error *error)
@@ -232,8 +228,6 @@ void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
 	}
 	pin_assert(pin_is_power_of_two(request->alignment));
 	pin_assert(request->owner > 0 && request->owner < PIN_OWNER_LIMIT);
-	pin_assert((request->owner == PIN_OWNER_MALLOC) ==
-		   (request->pool->index == PIN_POOL_MALLOC));
 	pin_enter();
 	/* For a small block, even to look at the pool would be most of the cost. */
 	if (is_small(request) && is_hopeless(request, error))
@@ -246,8 +240,7 @@ void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
 	pin_idle_review_if_needed();
 	if (is_decay_due())
 		pin_idle_decay();
-	if (unlikely(pin_backlog_has(PIN_WORK_RELEASE)) &&
-	    pin_policy_of(request->pool)->may_call_drivers)
+	if (unlikely(pin_backlog_has(PIN_WORK_RELEASE)) && pin_may_call_drivers(request->pool))
 		hand_over_releases();
 	pin_usage_sample();
 	return block;
@@ -262,8 +255,6 @@ void pin_block_free(const struct pin_block *block)
 	pin_enter();
 	if (block->slab && unlikely(pin_thread_is_new()))
 		enrol_thread();
-	if (!block->slab && unlikely(pin_policy_of(block->extent->area->pool)->is_pinned_on_use))
-		pin_idle_judge_use(block->extent->area);
 	if (likely(!block->is_held) || !pin_holds_keep(block))
 		pin_block_recycle(block);
 	/* A region that a driver has would only wait for a helper, which a free cannot start. */
@@ -271,4 +262,14 @@ void pin_block_free(const struct pin_block *block)
 		pin_idle_decay();
 	pin_idle_review_if_needed();
 	pin_usage_sample();
+}
+
+bool pin_block_should_move(const struct pin_block *block, size_t size)
+{
+	if (block->slab || size >= block->size)
+		return false;
+	struct pin_area *area = block->extent->area;
+	PIN_GUARD(pin_pool_lock(area->pool));
+
+	return !area->is_reserved && pin_shrinking_strands(area->region.ready, block->size, size);
 }

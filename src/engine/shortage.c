@@ -5,7 +5,6 @@
  * delays one of them.  A shortage that is stuck loses its place to the next. */
 #include "engine/shortage.h"
 
-#include "base/settings.h"
 #include "base/wait.h"
 #include "region/budget.h"
 #include "region/region.h"
@@ -25,11 +24,6 @@ static _Atomic uint32_t pinnings_before; /* those that it waits for */
 static uint32_t number_after(uint32_t number)
 {
 	return (number + 1) | 1;
-}
-
-uint64_t pin_patience_of_malloc(void)
-{
-	return pin_settings()->strict ? PIN_WAIT_FOR_CALLING_PLUGIN : PIN_WAIT_IN_MALLOC;
 }
 
 static void note_progress(void) PIN_REQUIRES(pin_regions_lock)

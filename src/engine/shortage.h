@@ -22,9 +22,6 @@ struct pin_shortage {
 	uint32_t ranks_before;
 };
 
-/* Short, unless malloc is strict: it otherwise has unpinned memory to turn to. */
-uint64_t pin_patience_of_malloc(void);
-
 /* These enclose a thread's pinning, until its block is live or the room is given back. */
 struct pin_pinning pin_pinning_begin(uint64_t patience);
 void pin_pinning_end(struct pin_pinning pinning);

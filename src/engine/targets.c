@@ -17,9 +17,8 @@ void pin_provide_helper(void)
 	struct pin_region_totals totals;
 
 	pin_regions_get_totals(&totals);
-	if (pin_settings()->decay.is_timed ||
-	    (pin_pool_at(PIN_POOL_MALLOC) && pin_active_targets()) ||
-	    (pin_targets_for(PIN_KIND_PINNED) && totals.pinned > pin_idle_cap() / 2))
+	if (pin_settings()->decay.is_timed || (pin_client() && pin_active_targets()) ||
+	    (pin_targets_for(&pin_pinned_kind) && totals.pinned > pin_idle_cap() / 2))
 		pin_helper_start();
 }
 
@@ -72,7 +71,7 @@ void pin_join(const char *plugin)
 	pin_enter();
 	uint32_t before = pin_active_targets();
 
-	if (plugin || pin_pool_at(PIN_POOL_MALLOC) || pin_targets_have_started())
+	if (plugin || pin_client() || pin_targets_have_started())
 		pin_targets_join(plugin, true);
 	note_started_drivers(before);
 	pin_backlog_review_targets();

@@ -17,7 +17,8 @@ void pin_join(const char *plugin);
 bool pin_attach(const struct pin_plugin *descriptor, void *user_data, struct pin_error *error);
 bool pin_detach(const char *name, struct pin_error *error);
 
-/* A free and malloc cannot start the helper, so this does, before they can need it. */
+/* Neither a free nor a client's request can start the helper, so this does, before they can need
+ * it. */
 void pin_provide_helper(void);
 
 #endif

@@ -2,25 +2,17 @@
 #include "heap/area.h"
 
 #include "base/pagesize.h"
-#include "heap/alteration.h"
 #include "heap/checker.h"
+#include "heap/holes.h"
 #include "heap/sweep.h"
 #include "region/backlog.h"
-#include "region/remap.h"
 
-#define LARGEST_STASHED_FROM (32 * PIN_MIB)
 #define BASIC_QUOTAS (32 * PIN_MIB) /* two full stashes */
 
 PIN_TLS uint64_t pin_area_emptied_at;
 _Atomic size_t pin_slab_area_bytes;
 
 static PIN_TLS size_t released_here;
-
-/* All writers have the lock, so this needs no atomic addition. */
-static inline void adjust(_Atomic size_t *figure, size_t change) PIN_REQUIRES(pin_any_pool_lock)
-{
-	pin_store(figure, pin_load(figure) + change);
-}
 
 /* Distinct times order areas that turn idle within one tick.  A lost update does no harm. */
 static inline uint64_t note_emptied(void)
@@ -42,7 +34,7 @@ static inline void begin_idle(struct pin_area *area) PIN_REQUIRES(pin_any_pool_l
 {
 	area->idle_since = note_emptied();
 	pin_queue_append(idle_queue(area), &area->idle_link);
-	adjust(&area->pool->idle_bytes, area->region.ready);
+	pin_adjust(&area->pool->idle_bytes, area->region.ready);
 }
 
 static inline bool end_idle(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
@@ -50,7 +42,7 @@ static inline bool end_idle(struct pin_area *area) PIN_REQUIRES(pin_any_pool_loc
 	if (!pin_is_linked(&area->idle_link))
 		return false;
 	pin_queue_remove(idle_queue(area), &area->idle_link);
-	adjust(&area->pool->idle_bytes, -area->region.ready);
+	pin_adjust(&area->pool->idle_bytes, -area->region.ready);
 	return true;
 }
 
@@ -72,7 +64,7 @@ struct pin_area *pin_pool_idle_area(struct pin_pool *pool, enum pin_idle_choice 
 
 static void recount_slabs(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 {
-	bool counts = area->slabs > 0 && area->pool->placement.kind != PIN_KIND_PAGEABLE &&
+	bool counts = area->slabs > 0 && area->pool->placement.kind != &pin_pageable_kind &&
 		      !area->is_reserved && !pin_load(&area->is_retired);
 	size_t charge = counts ? area->region.ready : 0;
 
@@ -110,7 +102,7 @@ static inline void count_taken(struct pin_pool *pool, struct pin_extent *extent)
 {
 	struct pin_area *area = extent->area;
 
-	adjust(&pool->taken, extent->size);
+	pin_adjust(&pool->taken, extent->size);
 	pool->taken_by_order[pin_log2(extent->size)] += extent->size;
 	pool->peak_taken = pin_max(pool->peak_taken, pin_load(&pool->taken));
 	area->untouched =
@@ -119,7 +111,7 @@ static inline void count_taken(struct pin_pool *pool, struct pin_extent *extent)
 
 static inline void count_given(struct pin_pool *pool, size_t size) PIN_REQUIRES(pin_any_pool_lock)
 {
-	adjust(&pool->taken, -size);
+	pin_adjust(&pool->taken, -size);
 	pool->taken_by_order[pin_log2(size)] -= size;
 	if (unlikely(pin_pool_has_excess_quotas(pool)))
 		note_emptied();
@@ -145,7 +137,7 @@ static inline struct pin_extent *carve(struct pin_pool *pool, struct pin_extent 
 		extent->note = 0;
 		pin_store(&extent->state, want->owner);
 		pin_map_set_entry(extent->base, pin_pack(extent, NULL, 0, PIN_ENTRY_LARGE));
-		adjust(&pool->blocks, 1);
+		pin_adjust(&pool->blocks, 1);
 	}
 	return extent;
 }
@@ -157,7 +149,7 @@ struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, s
 	struct pin_extent *extent;
 
 	want->was_barred = false;
-	if (unlikely(pool->has_whole_blocks))
+	if (unlikely(pool->policy.has_whole_blocks))
 		extent = pin_extents_find_whole(extents, want);
 	else
 		extent = pin_extents_find(extents, want->size, want, looks);
@@ -175,7 +167,7 @@ static void extend(struct pin_pool *pool, struct pin_area *area, size_t size)
 	pin_extents_append(&pool->extents, area, base, size);
 	pin_map_set_areas(base, size, pin_pack(area, NULL, pool->index, 0));
 	pin_checker_close(pool, base, size);
-	adjust(&pool->bytes, size);
+	pin_adjust(&pool->bytes, size);
 	recount_slabs(area);
 }
 
@@ -188,8 +180,18 @@ static void curtail(struct pin_pool *pool, struct pin_area *area, char *base, si
 	pin_checker_forget(pool, base, size);
 	released_here += size;
 	if (!pin_load(&area->is_retired))
-		adjust(&pool->bytes, -size);
+		pin_adjust(&pool->bytes, -size);
 	recount_slabs(area);
+}
+
+struct pin_extent *pin_pool_refill(struct pin_pool *pool, struct pin_want *want, size_t step,
+				   struct pin_error *error)
+{
+	PIN_GUARD(pin_pool_lock(pool));
+	struct pin_extent *extent =
+		pin_extents_stock(&pool->extents) ? pin_holes_fill(pool, want, step, error) : NULL;
+
+	return extent ? carve(pool, extent, want) : NULL;
 }
 
 struct pin_extent *pin_pool_advance(struct pin_pool *pool, struct pin_want *want, size_t step,
@@ -224,10 +226,11 @@ struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, st
 {
 	PIN_GUARD(pin_pool_lock(pool));
 	area->pool = pool;
-	area->untouched = area->region.method == PIN_METHOD_DRIVER ? area->region.ready : 0;
+	if (area->region.method == PIN_METHOD_DRIVER)
+		area->untouched = area->region.ready;
 	area->smallest = SIZE_MAX;
 	area->is_reserved = !want;
-	area->is_vast = want && area->region.ready > LARGEST_STASHED_FROM;
+	area->is_vast = want && area->region.ready > PIN_LARGEST_STASHED_FROM;
 	if (!pin_extents_stock(&pool->extents))
 		return NULL;
 	pin_list_push(&pool->areas, &area->link);
@@ -247,7 +250,7 @@ void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, siz
 	extent->slab = slab;
 	pin_map_set_entries(extent->base, extent->size,
 			    pin_load(&area->is_retired) ? entry : entry | PIN_ENTRY_CACHEABLE);
-	adjust(&area->pool->blocks, count);
+	pin_adjust(&area->pool->blocks, count);
 	area->slabs++;
 	recount_slabs(area);
 }
@@ -257,7 +260,9 @@ void pin_area_discard(struct pin_area *area)
 	struct pin_pool *pool = area->pool;
 
 	pin_assert_locked(pin_pool_lock(pool));
+	pin_holes_merge(area);
 	pin_assert(area->users == 0 && area->first == area->last);
+	released_here -= area->region.hollow; /* counted when they were made */
 	end_idle(area);
 	curtail(pool, area, area->region.base, area->region.ready);
 	pin_list_remove(&area->link);
@@ -271,6 +276,22 @@ void pin_area_discard(struct pin_area *area)
 size_t pin_pools_released(void)
 {
 	return released_here;
+}
+
+/* For bytes that an area's user is giving up.  With `discards`, their pages go back too, unless
+ * they are pinned. */
+static void vacate(struct pin_area *area, char *start, size_t size, bool discards)
+	PIN_REQUIRES(pin_any_pool_lock)
+{
+	size_t unit = pin_placement_unit(area->region.placement);
+	char *first = pin_align_up(start, unit);
+	PIN_KEEP_ERRNO;
+
+	size = pin_round_down(pin_excess((uintptr_t)start + size, (uintptr_t)first), unit);
+	if (size > 0 && pin_load(&area->is_altered))
+		pin_client()->vacate(area, first, size);
+	if (size > 0 && discards)
+		pin_discard_unless_pinned(first, size, MADV_DONTNEED);
 }
 
 void pin_pool_give(struct pin_extent *extent, size_t count)
@@ -289,14 +310,14 @@ void pin_pool_give(struct pin_extent *extent, size_t count)
 	}
 	/* Nothing will use a retired area's pages again, and it may have a block for long. */
 	if (unlikely(pin_load(&area->is_altered) || pin_load(&area->is_retired)))
-		pin_area_vacate(area, extent->base, extent->size,
-				pin_load(&area->is_retired) && area->users > 1);
+		vacate(area, extent->base, extent->size,
+		       pin_load(&area->is_retired) && area->users > 1);
 	count_given(pool, extent->size);
-	adjust(&pool->blocks, -count);
+	pin_adjust(&pool->blocks, -count);
 	pin_extent_give(&pool->extents, extent);
 	if (--area->users == 0) {
 		area->smallest = SIZE_MAX;
-		if (unlikely(pin_load(&area->is_retired) ||
+		if (unlikely(pin_load(&area->is_retired) || area->region.hollow > 0 ||
 			     (pin_is_any_sweeping() && !area->is_reserved)))
 			pin_area_discard(area);
 		else if (!area->is_reserved)
@@ -308,7 +329,7 @@ bool pin_pool_resize(struct pin_extent *extent, size_t size)
 {
 	struct pin_pool *pool = extent->area->pool;
 
-	if (pool->has_whole_blocks)
+	if (pool->policy.has_whole_blocks)
 		return false;
 	PIN_GUARD(pin_pool_lock(pool));
 	size_t old_size = extent->size;
@@ -317,50 +338,22 @@ bool pin_pool_resize(struct pin_extent *extent, size_t size)
 	bool is_resized = pin_extent_resize(&pool->extents, extent, size);
 
 	if (is_resized && size < old_size)
-		pin_area_vacate(extent->area, extent->base + size, old_size - size,
-				old_size - size >= PIN_MIB);
+		vacate(extent->area, extent->base + size, old_size - size,
+		       old_size - size >= PIN_MIB);
 	count_taken(pool, extent);
 	return is_resized;
 }
 
-bool pin_area_lift(struct pin_extent *extent)
+void pin_pool_count_block(struct pin_extent *extent)
 {
-	struct pin_area *area = extent->area;
-	struct pin_pool *pool = area->pool;
-	PIN_GUARD(pin_pool_lock(pool));
-
-	if (area->users > 1 || extent != area->first ||
-	    pin_area_marks(area, extent->base, extent->size) ||
-	    !pin_extents_stock(&pool->extents) || !pin_region_reopen(&area->region))
-		return false;
-	count_given(pool, extent->size);
-	pin_extent_resize(&pool->extents, extent, area->region.ready);
-	pin_map_set_entry(extent->base, 0);
-	pin_map_set_areas(extent->base, extent->size, 0);
-	adjust(&pool->bytes, pin_load(&area->is_retired) ? 0 : -extent->size);
-	adjust(&pool->blocks, -(size_t)1);
-	pin_list_remove(&area->link);
-	if (pool->open == area)
-		pool->open = NULL;
-	return true;
+	count_taken(extent->area->pool, extent);
+	pin_adjust(&extent->area->pool->blocks, 1);
 }
 
-void pin_area_lower(struct pin_area *area)
+void pin_pool_uncount_block(const struct pin_extent *extent)
 {
-	struct pin_pool *pool = area->pool;
-	PIN_GUARD(pin_pool_lock(pool));
-	struct pin_extent *extent = area->first;
-
-	extent->base = area->region.base;
-	extent->size = area->smallest = area->untouched = area->region.ready;
-	area->is_vast = area->region.ready > LARGEST_STASHED_FROM;
-	count_taken(pool, extent);
-	pin_map_set_areas(extent->base, extent->size, pin_pack(area, NULL, pool->index, 0));
-	pin_map_set_entry(extent->base, pin_pack(extent, NULL, 0, PIN_ENTRY_LARGE));
-	pin_store(&area->is_retired, pin_load(&area->region.is_spoiled));
-	adjust(&pool->bytes, pin_load(&area->is_retired) ? 0 : extent->size);
-	adjust(&pool->blocks, 1);
-	pin_list_push(&pool->areas, &area->link);
+	count_given(extent->area->pool, extent->size);
+	pin_adjust(&extent->area->pool->blocks, -(size_t)1);
 }
 
 void pin_area_end_reservation(struct pin_area *area)
@@ -374,38 +367,38 @@ void pin_area_end_reservation(struct pin_area *area)
 		begin_idle(area);
 }
 
-void pin_pool_seal(struct pin_pool *pool)
-{
-	PIN_GUARD(pin_pool_lock(pool));
-	PIN_GUARD(&pin_regions_lock);
-	pin_list_for_each(struct pin_area, area, &pool->areas, link)
-		if (!area->region.queue)
-			pin_region_seal(&area->region);
-}
-
-void pin_area_unlock_free_tail(struct pin_area *area)
+static void unlock_free_tail(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 {
 	char *start = pin_align_up(area->last->base, pin_page_size());
 	size_t ready = (size_t)(start - area->region.base);
 	size_t size = area->region.ready - ready;
 
-	pin_assert_locked(pin_pool_lock(area->pool));
-	if (area->last->kind == PIN_EXTENT_FREE && !area->is_reserved && ready > 0 && size > 0 &&
+	if (area->last->kind == PIN_EXTENT_FREE && ready > 0 && size > 0 &&
 	    pin_region_retreat(&area->region, ready))
 		curtail(area->pool, area, start, size);
+}
+
+void pin_area_trim(struct pin_area *area)
+{
+	pin_assert_locked(pin_pool_lock(area->pool));
+	if (area->users == 0 || area->is_reserved || pin_load(&area->is_retired))
+		return;
+	unlock_free_tail(area);
+	released_here += pin_holes_make(area);
 }
 
 static void retire(struct pin_pool *pool, struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 {
 	pin_store(&area->is_retired, true);
-	adjust(&pool->bytes, -area->region.ready);
+	pin_adjust(&pool->bytes, area->region.hollow - area->region.ready);
+	pin_holes_withdraw(area);
 	recount_slabs(area);
 	pin_extents_withdraw(&pool->extents, area);
 	if (pool->open == area)
 		pool->open = NULL;
 	for (const struct pin_extent *extent = area->first; extent; extent = extent->after)
 		if (extent->kind == PIN_EXTENT_FREE && area->users > 0)
-			pin_area_vacate(area, extent->base, extent->size, true);
+			vacate(area, extent->base, extent->size, true);
 		else if (extent->kind == PIN_EXTENT_SLAB)
 			pin_map_set_entries(extent->base, extent->size,
 					    pin_map_entry(extent->base) &

@@ -1,11 +1,14 @@
 /* area.h - add areas to a pool, hand out and take back their extents, and give them up.
  *
  * None of it calls a driver, and none of it decides that memory should go back, except that an
- * area goes as soon as it is empty if it is retired, or during a sweep. */
+ * area goes as soon as it is empty if it is retired or has holes, or during a sweep. */
 #ifndef PIN_AREA_H
 #define PIN_AREA_H
 
 #include "heap/pool.h"
+
+/* A block from a larger area is not stashed, as it would keep all of that from being idle. */
+#define PIN_LARGEST_STASHED_FROM (32 * PIN_MIB)
 
 /* Set when this thread has emptied an area or the slabs of one, or has left a pool with too little
  * in use for its stashes: the time, never 0.  The engine looks after each call, and clears it. */
@@ -14,12 +17,17 @@ extern PIN_TLS uint64_t pin_area_emptied_at;
 /* Of the pinned areas that have slabs, whose cached blocks may hide that they are idle. */
 extern _Atomic size_t pin_slab_area_bytes;
 
-/* These serve a request from free extents, from the open area after locking up to `step` more
- * bytes of it, or from a new region.  The second sets no error code if there is no room.  The
- * third, without a request, adds an area that stays until reservations end. */
+/* Serves a request from the free extents. */
 struct pin_extent *pin_pool_take(struct pin_pool *pool, struct pin_want *want, size_t looks);
+
+/* These serve it after locking up to `step` more bytes: of a hole, or at the end of the open area.
+ * They set no error code if there is no room there. */
+struct pin_extent *pin_pool_refill(struct pin_pool *pool, struct pin_want *want, size_t step,
+				   struct pin_error *error);
 struct pin_extent *pin_pool_advance(struct pin_pool *pool, struct pin_want *want, size_t step,
 				    struct pin_error *error);
+
+/* Serves it from a new region.  Without a request, the area stays until reservations end. */
 struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, struct pin_want *want,
 				bool is_open);
 
@@ -36,19 +44,15 @@ bool pin_pool_resize(struct pin_extent *extent, size_t size);
 bool pin_pool_grant_quota(struct pin_pool *pool, size_t bytes);
 bool pin_pool_has_excess_quotas(const struct pin_pool *pool);
 
-/* If a large block is alone in an area whose region can be remapped, takes that out of its pool.
- * The second puts it back, with the block now as large as the region. */
-bool pin_area_lift(struct pin_extent *extent);
-void pin_area_lower(struct pin_area *area);
+/* Add a large block to its pool's figures, and take it out of them. */
+void pin_pool_count_block(struct pin_extent *extent) PIN_REQUIRES(pin_any_pool_lock);
+void pin_pool_uncount_block(const struct pin_extent *extent) PIN_REQUIRES(pin_any_pool_lock);
 
 /* Stops handing out the spoiled areas' extents, and keeps their blocks from thread caches. */
 void pin_pool_retire_spoiled(struct pin_pool *pool);
 
 /* It will be released as soon as it is empty. */
 void pin_area_retire(struct pin_area *area);
-
-/* Unmaps what mlock has yet to reach. */
-void pin_pool_seal(struct pin_pool *pool);
 
 /* The bytes that this thread has taken out of pools so far. */
 size_t pin_pools_released(void);
@@ -63,7 +67,7 @@ void pin_area_discard(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock);
 
 void pin_area_end_reservation(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock);
 
-/* mlock alone can let go of part of a region. */
-void pin_area_unlock_free_tail(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock);
+/* Gives back the free pages of an area that is in use.  A driver cannot let go of a part. */
+void pin_area_trim(struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock);
 
 #endif

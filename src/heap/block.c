@@ -117,6 +117,8 @@ void pin_block_recycle(const struct pin_block *block)
 			       (struct pin_slot){ block->base, block->state });
 	} else {
 		pin_store(block->state, 0);
+		if (pool->policy.recycle)
+			pool->policy.recycle(block->extent);
 		if (!pin_cache_free_large(block->extent))
 			pin_pool_give(block->extent, 1);
 	}
@@ -128,7 +130,8 @@ bool pin_block_resize(struct pin_block *block, size_t size)
 	if (size >= PIN_LARGEST || block->is_held || pin_load(&pin_block_area(block)->is_retired))
 		return false;
 	if (block->slab)
-		return size <= block->size && (2 * size > block->size || block->size_class == 0);
+		return size <= block->size &&
+		       (2 * size > block->size || block->size <= PIN_LEAST_COARSE);
 	size = pin_round_up(size, PIN_GRANULE);
 	if (size != block->size && !pin_pool_resize(block->extent, size))
 		return false;

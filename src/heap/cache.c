@@ -1,41 +1,24 @@
-/* cache.c - make, refill, flush, rob and retire thread caches. */
+/* cache.c - make, refill, flush and empty the caches of one thread. */
 #include "heap/cache.h"
 
 #include "base/meta.h"
 #include "base/settings.h"
+#include "heap/cache-owner.h"
 #include "heap/slab.h"
 #include "heap/sweep.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #define MOST_STACKED_BYTES (256 * PIN_KIB)
-enum { MOST_STACKED = 2047, SWINGS_TO_GROW = 4, LOOKS_FOR_ENDED = 2 };
+enum { MOST_STACKED = 2047, SWINGS_TO_GROW = 4 };
 
-static struct pin_thread not_yet; /* for a thread that has not needed one */
-static struct pin_thread no_more; /* for one that is exiting */
-static struct pin_cache no_cache;
+struct pin_thread pin_thread_not_yet;
+struct pin_thread pin_thread_no_more;
 
-PIN_TLS struct pin_thread *pin_own_thread = &not_yet;
-PIN_TLS struct pin_shortcut pin_malloc_shortcut = { .cache = &no_cache };
+PIN_TLS struct pin_thread *pin_own_thread = &pin_thread_not_yet;
 
-struct pin_lock pin_threads_lock = { .rank = PIN_RANK_THREAD_LIST };
-static struct pin_queue threads PIN_GUARDED_BY(pin_threads_lock);
-
-/* Their caches are closed. */
-static struct pin_list spare_threads PIN_GUARDED_BY(pin_threads_lock);
-static atomic_bool has_opened;
-static atomic_bool has_stashed;
-
-static struct pin_lock *lock_of(struct pin_thread *thread) PIN_KNOWN_AS(pin_any_thread_lock)
-{
-	return &thread->lock;
-}
-
-void pin_close_shortcut(void)
-{
-	pin_malloc_shortcut = (struct pin_shortcut){ .cache = &no_cache };
-}
+atomic_bool pin_any_cache_opened;
+atomic_bool pin_any_block_stashed;
 
 static struct pin_slot *end_of(const struct pin_cache *cache, unsigned int size_class)
 	PIN_REQUIRES(pin_any_thread_lock)
@@ -119,78 +102,24 @@ static bool is_bypassed(void)
 	return pin_is_any_sweeping() || pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
 }
 
-static void empty_all(struct pin_thread *thread, bool may_share)
+void pin_thread_empty_caches(struct pin_thread *thread, bool may_share)
 {
-	PIN_GUARD(lock_of(thread));
+	PIN_GUARD(pin_thread_lock(thread));
 	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
 		empty(cache, may_share && cache->state == PIN_CACHE_OPEN && !is_bypassed()
 				     ? pin_central_give
 				     : pin_slabs_give);
 }
 
-static void keep_as_spare(struct pin_thread *thread) PIN_REQUIRES(pin_threads_lock)
+/* Only the owner reads its copy, so it changes over by itself, at its next refill. */
+static void follow_classes(struct pin_cache *cache)
 {
-	pin_queue_remove(&threads, &thread->link);
-	pin_list_push(&spare_threads, &thread->link);
-	thread->is_orphan = false;
-}
+	const uint8_t *classes = pin_load(&cache->pool->classes);
 
-void pin_thread_leave(void)
-{
-	struct pin_thread *thread = pin_own_thread;
-
-	pin_own_thread = &no_more;
-	pin_close_shortcut();
-	/* A reused stack may bring the key of a thread that set it too late. */
-	if (thread == &not_yet || thread == &no_more)
+	if (likely(cache->classes == classes))
 		return;
-	empty_all(thread, true);
-	PIN_GUARD(&pin_threads_lock);
-	keep_as_spare(thread);
-}
-
-bool pin_thread_is_new(void)
-{
-	return pin_own_thread == &not_yet;
-}
-
-/* A thread that first calls us after its destructors, as a detached one does when glibc frees old
- * stacks from it, never leaves.  So look for such a one before making a record, each time further
- * along the list. */
-static void collect_ended(void) PIN_REQUIRES(pin_threads_lock)
-{
-	for (int look = 0; look < LOOKS_FOR_ENDED && threads.list.first && !spare_threads.first;
-	     look++) {
-		struct pin_thread *thread =
-			pin_list_entry(threads.list.first, struct pin_thread, link);
-
-		pin_queue_remove(&threads, &thread->link);
-		pin_queue_append(&threads, &thread->link);
-		if (pin_sys_thread_has_ended(thread->process, thread->id)) {
-			empty_all(thread, false);
-			keep_as_spare(thread);
-		}
-	}
-}
-
-bool pin_thread_enrol(void)
-{
-	PIN_GUARD(&pin_threads_lock);
-	if (!PIN_BUILT_WITH_TSAN) /* which cannot see that a thread's end orders its writes */
-		collect_ended();
-	struct pin_thread *thread = pin_list_entry(spare_threads.first, struct pin_thread, link);
-
-	if (thread)
-		pin_list_remove(&thread->link);
-	else if ((thread = pin_meta_alloc(sizeof(*thread))))
-		pin_lock_init(&thread->lock, PIN_RANK_THREAD);
-	if (thread) {
-		thread->process = getpid();
-		thread->id = pin_thread_id();
-		pin_queue_append(&threads, &thread->link);
-		pin_own_thread = thread;
-	}
-	return thread != NULL;
+	cache->classes = classes;
+	memcpy(cache->classes_by_size, classes, sizeof(cache->classes_by_size));
 }
 
 static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pin_pool *pool)
@@ -199,7 +128,7 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 
 	if (!cache)
 		return NULL;
-	PIN_GUARD(lock_of(thread));
+	PIN_GUARD(pin_thread_lock(thread));
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
 		cache->reciprocals[PIN_ENTRY_CACHEABLE | size_class] =
 			(uint32_t)(UINT32_MAX / pin_class_size(size_class) + 1);
@@ -207,8 +136,8 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 		pin_store(&cache->bins[size_class + PIN_TOP], cache->no_slots + 1);
 	}
 	set_state(cache, PIN_CACHE_CLOSED);
-	memcpy(cache->classes_by_size, pin_classes_by_size, sizeof(pin_classes_by_size));
 	cache->pool = pool;
+	follow_classes(cache);
 	cache->next = thread->caches;
 	thread->caches = cache;
 	if (!pool->is_checked)
@@ -228,7 +157,7 @@ static struct pin_cache *find_cache(const struct pin_pool *pool) PIN_UNCHECKED
 
 static struct pin_cache *own_cache(struct pin_pool *pool)
 {
-	if (unlikely(pin_own_thread == &not_yet || pin_own_thread == &no_more))
+	if (unlikely(!pin_is_enrolled(pin_own_thread)))
 		return NULL;
 	return find_cache(pool) ?: add_cache(pin_own_thread, pool);
 }
@@ -236,14 +165,14 @@ static struct pin_cache *own_cache(struct pin_pool *pool)
 /* Returns whether the owner may use its cache. */
 static bool open_cache(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
-	pin_assert_locked(lock_of(pin_own_thread));
+	pin_assert_locked(pin_thread_lock(pin_own_thread));
 	if (unlikely(cache->state == PIN_CACHE_ROBBED))
 		empty(cache, pin_slabs_give);
 	if (unlikely(is_bypassed()))
 		return false;
 	if (unlikely(cache->state == PIN_CACHE_CLOSED)) {
 		set_state(cache, PIN_CACHE_OPEN);
-		pin_store(&has_opened, true);
+		pin_store(&pin_any_cache_opened, true);
 	}
 	return true;
 }
@@ -279,7 +208,7 @@ static bool enlarge(struct pin_cache *cache, unsigned int size_class)
 static bool refill_and_pop(struct pin_cache *cache, unsigned int size_class, uint16_t owner,
 			   void **block)
 {
-	PIN_GUARD(lock_of(pin_own_thread));
+	PIN_GUARD(pin_thread_lock(pin_own_thread));
 	struct pin_stack *stack = &cache->stacks[size_class];
 
 	if (!open_cache(cache) || (stack->capacity == 0 && !enlarge(cache, size_class)))
@@ -299,6 +228,8 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 	void *block = cache ? pin_bin_pop(&cache->bins[size_class], owner) : NULL;
 	struct pin_slot slot;
 
+	if (cache)
+		follow_classes(cache);
 	if (block || (cache && refill_and_pop(cache, size_class, owner, &block)))
 		return block;
 	if (pin_central_take(pool, size_class, &slot, 1) == 0)
@@ -339,7 +270,7 @@ static bool is_cacheable(const void *block)
 static bool make_room_and_push(struct pin_cache *cache, unsigned int size_class,
 			       struct pin_slot slot)
 {
-	PIN_GUARD(lock_of(pin_own_thread));
+	PIN_GUARD(pin_thread_lock(pin_own_thread));
 	/* Looked at again: the area may have been retired before we had the lock. */
 	if (!open_cache(cache) || !is_cacheable(slot.block))
 		return false;
@@ -380,7 +311,7 @@ void *pin_cache_alloc_large(struct pin_pool *pool, size_t size, uint16_t owner)
 
 	if (!cache)
 		return NULL;
-	PIN_GUARD(lock_of(pin_own_thread));
+	PIN_GUARD(pin_thread_lock(pin_own_thread));
 	struct pin_extent *extent = open_cache(cache) ? pin_stash_take(&cache->stash, size) : NULL;
 
 	if (!extent)
@@ -397,32 +328,14 @@ bool pin_cache_free_large(struct pin_extent *extent)
 
 	if (!cache)
 		return false;
-	PIN_GUARD(lock_of(pin_own_thread));
+	PIN_GUARD(pin_thread_lock(pin_own_thread));
 	/* Under the lock, so that a retirement either shows here or finds the block. */
 	if (!open_cache(cache) || pin_load(&area->is_retired) || pin_load(&area->is_altered) ||
 	    area->is_vast)
 		return false;
-	if (!pin_load(&has_stashed))
-		pin_store(&has_stashed, true);
+	if (!pin_load(&pin_any_block_stashed))
+		pin_store(&pin_any_block_stashed, true);
 	return pin_stash_put(&cache->stash, extent);
-}
-
-bool pin_caches_close_stashes(void)
-{
-	bool had_blocks = false;
-
-	if (!pin_load(&has_stashed))
-		return false;
-	PIN_GUARD(&pin_threads_lock);
-	pin_store(&has_stashed, false);
-	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-		PIN_GUARD(lock_of(thread));
-		for (struct pin_cache *cache = thread->caches; cache; cache = cache->next) {
-			had_blocks |= cache->stash.bytes > 0;
-			close_stash(cache);
-		}
-	}
-	return had_blocks;
 }
 
 void pin_cache_flush(struct pin_pool *pool)
@@ -431,12 +344,11 @@ void pin_cache_flush(struct pin_pool *pool)
 
 	if (!cache)
 		return;
-	PIN_GUARD(lock_of(pin_own_thread));
+	PIN_GUARD(pin_thread_lock(pin_own_thread));
 	empty(cache, pin_slabs_give);
 }
 
-/* Returns whether the thread has caches that are not known to be empty. */
-static bool close_all(struct pin_thread *thread) PIN_REQUIRES(pin_any_thread_lock)
+bool pin_thread_close_caches(struct pin_thread *thread)
 {
 	bool has_blocks = false;
 
@@ -448,39 +360,24 @@ static bool close_all(struct pin_thread *thread) PIN_REQUIRES(pin_any_thread_loc
 	return has_blocks;
 }
 
-static void empty_own_and_orphans(void) PIN_REQUIRES(pin_threads_lock)
+void pin_thread_take_robbed(struct pin_thread *thread)
 {
-	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-		if (thread == pin_own_thread || thread->is_orphan)
-			empty_all(thread, false);
-		if (thread->is_orphan)
-			keep_as_spare(thread);
-	}
+	PIN_GUARD(pin_thread_lock(thread));
+	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
+		if (cache->state == PIN_CACHE_ROBBED)
+			hand_over(cache, pin_slabs_give);
 }
 
-/* Where the kernel offers no barrier, each owner returns the blocks on its next call. */
-void pin_caches_rob(void)
+bool pin_thread_close_stashes(struct pin_thread *thread)
 {
-	bool has_victims = false;
-	PIN_KEEP_ERRNO;
+	bool had_blocks = false;
 
-	PIN_GUARD(&pin_threads_lock);
-	pin_store(&has_opened, false);
-	empty_own_and_orphans();
-	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-		PIN_GUARD(lock_of(thread));
-		has_victims |= close_all(thread);
+	PIN_GUARD(pin_thread_lock(thread));
+	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next) {
+		had_blocks |= cache->stash.bytes > 0;
+		close_stash(cache);
 	}
-	if (has_victims && pin_sys_fence_all_threads()) {
-		/* Only we close the caches of others, so one that is robbed now was before the
-		 * barrier. */
-		pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-			PIN_GUARD(lock_of(thread));
-			for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
-				if (cache->state == PIN_CACHE_ROBBED)
-					hand_over(cache, pin_slabs_give);
-		}
-	}
+	return had_blocks;
 }
 
 static size_t bytes_in(const struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
@@ -492,54 +389,13 @@ static size_t bytes_in(const struct pin_cache *cache) PIN_REQUIRES(pin_any_threa
 	return bytes;
 }
 
-size_t pin_cached_bytes(const struct pin_pool *only)
+size_t pin_thread_cached_bytes(struct pin_thread *thread, const struct pin_pool *only)
 {
 	size_t bytes = 0;
 
-	PIN_GUARD(&pin_threads_lock);
-	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-		PIN_GUARD(lock_of(thread));
-		for (const struct pin_cache *cache = thread->caches; cache; cache = cache->next)
-			if (!only || cache->pool == only)
-				bytes += bytes_in(cache);
-	}
+	PIN_GUARD(pin_thread_lock(thread));
+	for (const struct pin_cache *cache = thread->caches; cache; cache = cache->next)
+		if (!only || cache->pool == only)
+			bytes += bytes_in(cache);
 	return bytes;
-}
-
-bool pin_caches_may_have_blocks(void)
-{
-	return pin_load(&has_opened);
-}
-
-void pin_caches_orphan_others(void)
-{
-	pin_vouch_for(&pin_threads_lock);
-	pin_list_for_each(struct pin_thread, thread, &threads.list, link)
-		thread->is_orphan = thread != pin_own_thread;
-}
-
-static void inherit(struct pin_thread *thread) PIN_REQUIRES(pin_threads_lock)
-{
-	pin_vouch_for(lock_of(thread));
-	thread->process = 0;
-	if (thread == pin_own_thread)
-		close_all(thread);
-}
-
-/* The spare records are locked too, as an older fork handler that allocates can move a record from
- * either list to the other. */
-void pin_caches_fork(enum pin_fork_phase phase)
-{
-	if (phase == PIN_FORK_PREPARE)
-		pin_lock_over_fork(&pin_threads_lock, phase);
-	pin_vouch_for(&pin_threads_lock);
-	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
-		if (phase == PIN_FORK_CHILD)
-			inherit(thread);
-		pin_lock_over_fork(lock_of(thread), phase);
-	}
-	pin_list_for_each(struct pin_thread, thread, &spare_threads, link)
-		pin_lock_over_fork(lock_of(thread), phase);
-	if (phase != PIN_FORK_PREPARE)
-		pin_lock_over_fork(&pin_threads_lock, phase);
 }

@@ -47,6 +47,7 @@ struct pin_cache {
 
 	struct pin_pool *pool;
 	struct pin_cache *next;
+	const uint8_t *classes;  /* the table that the owner last copied */
 	atomic_bool wants_stash; /* since the owner found the pool's lock taken */
 
 	enum pin_cache_state state PIN_UNDER_THREAD;
@@ -74,18 +75,8 @@ struct pin_thread {
 	bool is_orphan PIN_GUARDED_BY(pin_threads_lock); /* its thread did not survive a fork */
 };
 
-/* A thread without one points to a shared one that has no caches.  NULL only while the loader is
- * relocating the program: thread-local data is all zeroes then, and a resolver may call malloc. */
+/* A thread without one points to a shared one that has no caches. */
 extern PIN_PRIVATE PIN_TLS struct pin_thread *pin_own_thread;
-
-/* For the malloc replacement: a shortcut to its cache, which it opens when it likes. */
-struct pin_shortcut {
-	size_t size_limit;       /* above the largest size that it serves; 0 while closed */
-	struct pin_cache *cache; /* while closed, one that declines every pointer */
-};
-
-extern PIN_PRIVATE PIN_TLS struct pin_shortcut pin_malloc_shortcut;
-PIN_PRIVATE void pin_close_shortcut(void);
 
 PIN_INLINE void *pin_bin_pop(pin_bin *bin, uint16_t owner)
 {
@@ -132,10 +123,10 @@ PIN_INLINE void *pin_cache_try_alloc(size_t pool, size_t size, uint16_t owner)
 }
 
 /* `entry` is the pointer's.  Whatever is not a live small block with nothing special about it,
- * and so every misuse, is left to the slow way.  The cache is that of the entry's pool, or with
- * `is_mallocs` malloc's: only that pool's blocks can have that owner. */
+ * and so every misuse, is left to the slow way.  The cache is that of the entry's pool.  A caller
+ * whose blocks all lie in one pool can name their owner instead, and pass that pool's cache. */
 PIN_INLINE bool pin_cache_try_push(struct pin_cache *cache, uint64_t entry, void *block,
-				   bool is_mallocs)
+				   uint16_t only_owner)
 {
 	size_t kind = (uint8_t)entry;
 	uint32_t reciprocal = cache->reciprocals[kind];
@@ -148,7 +139,7 @@ PIN_INLINE bool pin_cache_try_push(struct pin_cache *cache, uint64_t entry, void
 	pin_state_word *state = (pin_state_word *)pin_packed_record(entry) + (product >> 32);
 	uint16_t found = pin_state_read(state);
 
-	if (unlikely(is_mallocs ? found != PIN_OWNER_MALLOC : !pin_state_is_plain(found)))
+	if (unlikely(only_owner ? found != only_owner : !pin_state_is_plain(found)))
 		return false;
 	return pin_bin_push(&cache->bins[kind - PIN_ENTRY_CACHEABLE], block, state);
 }
@@ -159,46 +150,26 @@ PIN_INLINE bool pin_cache_try_free(void *block)
 	uint64_t entry = pin_map_entry(block);
 	struct pin_cache *cache = pin_own_thread->fast[pin_packed_pool(entry)];
 
-	return likely(cache) && pin_cache_try_push(cache, entry, block, false);
+	return likely(cache) && pin_cache_try_push(cache, entry, block, 0);
 }
-
-/* A thread has no cache until it is enrolled, and none again once it has left. */
-bool pin_thread_is_new(void);
-bool pin_thread_enrol(void);
-void pin_thread_leave(void);
 
 /* The slow ways.  The first gives NULL when the central has no block either. */
 void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t owner);
 void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_slot slot);
 
 /* Large blocks pass through a cache only while threads meet at the pool's lock, so a pool with one
- * user stays as compact as it can be.  These say whether the stash was closed before, and whether
- * any thread's had a block. */
+ * user stays as compact as it can be.  Returns whether the stash was closed before. */
 bool pin_cache_open_stash(struct pin_pool *pool);
-bool pin_caches_close_stashes(void);
 
 /* These give NULL and false where the pool must be asked. */
 void *pin_cache_alloc_large(struct pin_pool *pool, size_t size, uint16_t owner);
 bool pin_cache_free_large(struct pin_extent *extent);
 
-/* Return cached blocks to their slabs: this thread's in one pool, or everybody's in all. */
+/* Returns this thread's cached blocks of one pool to their slabs. */
 void pin_cache_flush(struct pin_pool *pool);
-void pin_caches_rob(void);
 
 /* Cached blocks can keep a whole area from being seen to be idle.  So caches are bypassed
  * while such areas alone could break a PINALLOC_CACHE_MAX that the user has set. */
 bool pin_caches_endanger_cap(void);
-
-/* Of one pool, or with NULL of all. */
-size_t pin_cached_bytes(const struct pin_pool *only);
-
-/* False if no cache has been opened since the last robbery. */
-bool pin_caches_may_have_blocks(void);
-
-/* In the child, every cache is robbed, so the next call of any kind takes the slow way. */
-void pin_caches_fork(enum pin_fork_phase phase);
-
-/* For a child that is known to have one thread. */
-void pin_caches_orphan_others(void);
 
 #endif

@@ -1,7 +1,7 @@
 /* checker.h - tell AddressSanitizer and Valgrind which bytes the program may touch.
  *
- * Both are found at run time, so the library need not be built for them.  They
- * replace malloc themselves, so malloc's pool is left out. */
+ * Both are found at run time, so the library need not be built for them.  A client's pool is
+ * left out: they replace its caller. */
 #ifndef PIN_CHECKER_H
 #define PIN_CHECKER_H
 

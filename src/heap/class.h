@@ -17,7 +17,12 @@
 
 #define PIN_SIZE_STEPS (PIN_SMALL_MOST / PIN_LEAST_ALIGNMENT + 1)
 
-extern const uint8_t pin_classes_by_size[PIN_SIZE_STEPS];
+/* From a size's step to its class.  Each class takes pages of its own, so a small pool uses the
+ * second table, which up to 2 KiB has only the powers of two from 32. */
+extern const uint8_t pin_fine_classes[PIN_SIZE_STEPS];
+extern const uint8_t pin_coarse_classes[PIN_SIZE_STEPS];
+
+#define PIN_LEAST_COARSE ((size_t)32)
 
 PIN_INLINE size_t pin_size_step(size_t size)
 {
@@ -26,7 +31,7 @@ PIN_INLINE size_t pin_size_step(size_t size)
 
 static inline unsigned int pin_class_of(size_t size)
 {
-	return pin_classes_by_size[pin_size_step(size)];
+	return pin_fine_classes[pin_size_step(size)];
 }
 
 static inline size_t pin_class_size(unsigned int size_class)

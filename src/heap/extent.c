@@ -201,6 +201,12 @@ void pin_extent_give(struct pin_extents *extents, struct pin_extent *extent)
 	file(extents, extent);
 }
 
+void pin_extent_swallow_next(struct pin_extents *extents, struct pin_extent *extent)
+{
+	pin_assert(extent->after->kind == extent->kind && !pin_is_linked(&extent->after->link));
+	extent->size += remove_free(extents, extent->after);
+}
+
 bool pin_extent_resize(struct pin_extents *extents, struct pin_extent *extent, size_t size)
 {
 	size_t room = extent->size + (is_free(extent->after) ? extent->after->size : 0);

@@ -16,7 +16,8 @@ enum __attribute__((packed)) pin_extent_kind {
 	PIN_EXTENT_FREE,
 	PIN_EXTENT_TAKEN, /* for a slab that is being set up */
 	PIN_EXTENT_SLAB,
-	PIN_EXTENT_LARGE
+	PIN_EXTENT_LARGE,
+	PIN_EXTENT_HOLE /* free, but not locked; see holes.h */
 };
 
 /* Invariant: no two free extents are neighbours. */
@@ -30,7 +31,7 @@ struct pin_extent {
 	struct pin_extent *before PIN_UNDER_POOL; /* neighbours in the area */
 	struct pin_extent *after PIN_UNDER_POOL;
 	union {
-		/* Free: in its bin, unless the area is retired. */
+		/* Free: in its bin, unless the area is retired.  A hole: in its pool's list. */
 		struct pin_link link PIN_UNDER_POOL;
 		struct pin_slab *slab PIN_UNDER_POOL;
 		size_t note; /* large: see pin_block_note() */
@@ -54,7 +55,7 @@ struct pin_area {
 	size_t slabs PIN_UNDER_POOL;
 	size_t slab_charge PIN_UNDER_POOL; /* what it adds to the bytes of areas with slabs */
 	atomic_bool is_retired;            /* nothing more is handed out from it */
-	atomic_bool is_altered;            /* a granule of it has had marks; see alteration.h */
+	atomic_bool is_altered;            /* a page of it has had marks */
 	bool is_reserved PIN_UNDER_POOL;
 	bool is_vast; /* too large for a stashed block to keep it from being idle */
 	struct pin_link link PIN_UNDER_POOL;
@@ -111,6 +112,10 @@ void pin_extent_take(struct pin_extents *extents, struct pin_extent *extent, siz
 void pin_extent_give(struct pin_extents *extents, struct pin_extent *extent)
 	PIN_REQUIRES(pin_any_pool_lock);
 bool pin_extent_resize(struct pin_extents *extents, struct pin_extent *extent, size_t size)
+	PIN_REQUIRES(pin_any_pool_lock);
+
+/* Joins two holes, of which the second is in no list. */
+void pin_extent_swallow_next(struct pin_extents *extents, struct pin_extent *extent)
 	PIN_REQUIRES(pin_any_pool_lock);
 
 /* Adds free bytes to the end of an area, or takes them off. */

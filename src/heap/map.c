@@ -6,6 +6,8 @@
 
 #define LEAF_STRIDE pin_round_up(sizeof(struct pin_map_leaf), pin_page_size())
 
+#define WORTH_RELEASING (8 * PIN_MIB) /* whose words fill four pages of each table */
+
 struct pin_map_slot pin_map_root[PIN_ROOT_SLOTS];
 
 static struct pin_map_leaf *new_leaf(struct pin_map_stock *stock)
@@ -73,6 +75,27 @@ void pin_map_set_entries(const char *base, size_t size, uint64_t entry)
 		pin_map_set_entry(base + offset, entry);
 }
 
+/* Leaves are never freed, but pages of them that have only zeroes can go back to the kernel. */
+static void release_zeroes(_Atomic uint64_t *words, size_t count)
+{
+	char *start = pin_align_up(words, pin_page_size());
+	char *end = pin_align_down(words + count, pin_page_size());
+
+	if (start < end)
+		pin_meta_discard(start, (size_t)(end - start));
+}
+
+static void release_words(const char *base, size_t size)
+{
+	for (size_t count; size > 0; base += count * PIN_GRANULE, size -= count * PIN_GRANULE) {
+		size_t first = pin_map_index(base);
+
+		count = pin_min(size / PIN_GRANULE, PIN_LEAF_GRANULES - first);
+		release_zeroes(&pin_map_leaf(base)->entries[first], count);
+		release_zeroes(&pin_map_leaf(base)->areas[first], count);
+	}
+}
+
 void pin_map_set_areas(const char *base, size_t size, uint64_t area)
 {
 	size_t bytes = size / PIN_GRANULE * 2 * sizeof(uint64_t);
@@ -84,4 +107,6 @@ void pin_map_set_areas(const char *base, size_t size, uint64_t area)
 		pin_add(&pin_meta_bytes, bytes);
 	else
 		pin_sub(&pin_meta_bytes, bytes);
+	if (!area && size >= WORTH_RELEASING)
+		release_words(base, size);
 }

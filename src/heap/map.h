@@ -31,8 +31,8 @@ extern PIN_PRIVATE struct pin_map_slot {
 	_Atomic(struct pin_map_leaf *) leaf;
 } pin_map_root[PIN_ROOT_SLOTS];
 
-/* Indexes of pools.  0 is none. */
-enum { PIN_POOL_MALLOC = 1, PIN_POOL_FIRST, PIN_POOL_LIMIT = 256 };
+/* Indexes of pools.  0 is none, and 1 is kept for a client. */
+enum { PIN_POOL_CLIENT = 1, PIN_POOL_FIRST, PIN_POOL_LIMIT = 256 };
 
 /* Either word is 0, or packs all that a free needs:
  *   bits 0 to 6    a slab's size class, or PIN_ENTRY_LARGE
@@ -42,8 +42,12 @@ enum { PIN_POOL_MALLOC = 1, PIN_POOL_FIRST, PIN_POOL_LIMIT = 256 };
  *   bits 21 to 63  a record's address, without its five low bits, which are 0 */
 #define PIN_ENTRY_LARGE 0x7f
 #define PIN_ENTRY_CACHEABLE 0x80
-#define PIN_AREA_MARKS 0x1f00ff /* an area's word has no class or granule; see alteration.h */
 #define PIN_SLAB_MOST (32 * PIN_GRANULE)
+
+/* An area's word has no class or granule.  A client may use those bits to mark what the program has
+ * done to a page.  Two marks change the answer of pin_state. */
+#define PIN_AREA_MARKS 0x1f00ff
+enum { PIN_PAGE_LOCKED = 1, PIN_PAGE_REPLACED = 2 };
 
 static inline uint64_t pin_pack(const void *record, const void *start, unsigned int pool,
 				unsigned int size_class)

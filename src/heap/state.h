@@ -17,7 +17,7 @@ struct pin_slot {
 };
 
 enum {
-	PIN_OWNER_MALLOC = 1,
+	PIN_OWNER_CLIENT = 1,
 	PIN_OWNER_FIRST = 2,        /* of the allocators */
 	PIN_OWNER_COUNTED = 0x4000, /* from here up, a free must tell the allocator */
 	PIN_OWNER_LIMIT = 0x8000,

@@ -9,6 +9,7 @@ struct recount {
 	size_t idle_areas;
 	size_t blocks;
 	size_t filed_extents;
+	size_t holes;
 	size_t taken_by_order[PIN_ADDRESS_BITS];
 };
 
@@ -33,6 +34,12 @@ static void check_extent(const struct pin_extent *extent, struct recount *recoun
 	uint64_t entry = pin_map_entry(extent->base);
 
 	pin_assert(area && extent->size > 0 && extent->size % PIN_GRANULE == 0);
+	if (extent->kind == PIN_EXTENT_HOLE) {
+		pin_assert(!entry && !pin_map_area(extent->base) && area->users > 0);
+		pin_assert(pin_is_linked(&extent->link) != pin_load(&area->is_retired));
+		recount->holes += pin_is_linked(&extent->link);
+		return;
+	}
 	pin_assert(pin_packed_record(pin_map_area(extent->base)) == area);
 	pin_assert(pin_packed_record(pin_map_area(extent->base + extent->size - 1)) == area);
 	if (extent->kind == PIN_EXTENT_FREE) {
@@ -60,21 +67,23 @@ static void check_area(const struct pin_area *area, struct recount *recount)
 	bool is_retired = pin_load(&area->is_retired);
 	size_t users = 0;
 	size_t slabs = 0;
+	size_t hollow = 0;
 
 	for (const struct pin_extent *extent = area->first; extent; extent = extent->after) {
 		pin_assert(extent->area == area && extent->before == before && extent->base == end);
 		check_extent(extent, recount);
-		users += extent->kind != PIN_EXTENT_FREE;
+		users += extent->kind != PIN_EXTENT_FREE && extent->kind != PIN_EXTENT_HOLE;
+		hollow += extent->kind == PIN_EXTENT_HOLE ? extent->size : 0;
 		slabs += extent->kind == PIN_EXTENT_SLAB;
 		end += extent->size;
 		before = extent;
 	}
 	pin_assert(area->last == before && end == area->region.base + area->region.ready);
-	pin_assert(area->users == users && area->slabs == slabs);
+	pin_assert(area->users == users && area->slabs == slabs && area->region.hollow == hollow);
 	pin_assert(area->users > 0 || !is_retired);
 	pin_assert(pin_is_linked(&area->idle_link) == (area->users == 0 && !area->is_reserved));
 	pin_assert(area->region.placement == &area->pool->placement);
-	recount->bytes += is_retired ? 0 : area->region.ready;
+	recount->bytes += is_retired ? 0 : area->region.ready - hollow;
 	recount->idle_areas += pin_is_linked(&area->idle_link);
 	recount->idle_bytes += pin_is_linked(&area->idle_link) ? area->region.ready : 0;
 }
@@ -121,7 +130,7 @@ static void check_pool(struct pin_pool *pool)
 	pin_assert(pin_load(&pool->bytes) == recount.bytes);
 	pin_assert(pin_load(&pool->blocks) == recount.blocks);
 	pin_assert(pin_load(&pool->idle_bytes) == recount.idle_bytes);
-	pin_assert(idle_areas == recount.idle_areas);
+	pin_assert(idle_areas == recount.idle_areas && pool->hole_count == recount.holes);
 	pin_assert(check_bins(&pool->extents) == recount.filed_extents);
 	pin_assert(!pool->open || !pin_load(&pool->open->is_retired));
 }

@@ -41,7 +41,7 @@ struct copy {
 static void leave_alone(const struct operand *operand, void *unused)
 {
 	(void)unused;
-	if (!pin_core.use_leave_alone(operand->region) || operand->access != NAMES ||
+	if (!pin_use.leave_alone(operand->region) || operand->access != NAMES ||
 	    !await_idle_devices(PIN_WAIT_FOR_BUSY_DEVICE) || !begin_lull())
 		return;
 	end_registration(operand->region);
@@ -67,9 +67,8 @@ static void preview(const struct operand *operand, void *arg)
 		return;
 	}
 	size_t bytes = bytes_of(operand);
-	enum pin_use_state state =
-		pin_core.use_count(operand->region, operand->start, operand->span,
-				   bytes >= WORTH_WAITING_FOR ? bytes : 0);
+	enum pin_use_state state = pin_use.count(operand->region, operand->start, operand->span,
+						 bytes >= WORTH_WAITING_FOR ? bytes : 0);
 
 	copy->bytes += bytes;
 	copy->writes |= operand->access == WRITES;
@@ -81,7 +80,7 @@ static void preview(const struct operand *operand, void *arg)
 static void begin_use(const struct operand *operand, void *arg)
 {
 	struct copy *copy = arg;
-	bool is_registered = pin_core.use_begin(operand->region);
+	bool is_registered = pin_use.begin(operand->region);
 	size_t bytes = operand->access == NAMES ? 0 : bytes_of(operand);
 
 	if (!is_registered) {
@@ -97,7 +96,7 @@ static void begin_use(const struct operand *operand, void *arg)
 static void end_use(const struct operand *operand, void *unused)
 {
 	(void)unused;
-	pin_core.use_end(operand->region);
+	pin_use.end(operand->region);
 }
 
 static bool is_capturing(CUstream stream)

@@ -32,8 +32,7 @@ static void warn_once(void)
 
 	if (!why_stood_down() || !atomic_load(&found_driver) || atomic_exchange(&has_warned, true))
 		return;
-	pin_core.plugin_host->call_end(pin_now(), "on-use", "stand down", 0, "%s",
-				       why_stood_down());
+	pin_use.host->call_end(pin_now(), "on-use", "stand down", 0, "%s", why_stood_down());
 	pin_warn("--on-use stands down, as %s; copies stay pageable, and host allocations go to "
 		 "the driver",
 		 why_stood_down());

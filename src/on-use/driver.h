@@ -22,12 +22,12 @@ extern _Atomic(const struct driver *) found_driver;
 #define cuda (*pin_load(&found_driver))
 
 /* Counts and traces a call.  The format and values are evaluated after it. */
-#define TRACED(function, arguments, ...)                                                         \
-	({                                                                                       \
-		uint64_t began = pin_now();                                                      \
-		CUresult traced = cuda.function arguments;                                       \
-		pin_core.plugin_host->call_end(began, "on-use", #function, traced, __VA_ARGS__); \
-		traced;                                                                          \
+#define TRACED(function, arguments, ...)                                                 \
+	({                                                                               \
+		uint64_t began = pin_now();                                              \
+		CUresult traced = cuda.function arguments;                               \
+		pin_use.host->call_end(began, "on-use", #function, traced, __VA_ARGS__); \
+		traced;                                                                  \
 	})
 
 PIN_COLD const struct driver *look_for_driver(void);

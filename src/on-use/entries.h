@@ -7,7 +7,11 @@
 #define PIN_ON_USE_ENTRIES_H
 
 #include "../../plugins/cuda/abi.h"
-#include "api/frontend.h"
+#include "base/pagesize.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "base/wait.h"
+#include "malloc/use.h"
 #include "on-use/table.h"
 
 enum { MOST_WORDS = 11 };

@@ -6,7 +6,7 @@
 
 #include "on-use/driver.h"
 #include "on-use/modules.h"
-#include "preload/watch.h"
+#include "preload/drivers.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -135,7 +135,7 @@ static void *wrap_answer(const char *name, void *answer)
 		return answer;
 	for (int i = 0; i < ENTRY_COUNT; i++) {
 		if (answer == (void *)cuda.exported[i]) {
-			pin_core.plugin_host->debug("on use: wrapping %s", entries[i].name);
+			pin_use.host->debug("on use: wrapping %s", entries[i].name);
 			return (void *)entries[i].wrapper;
 		}
 	}
@@ -251,8 +251,8 @@ void *choose_dlsym(void *library, const char *name, void *unused, void *caller)
 	if (is_looking_up) /* another interposer's dlsym has come back to ours */
 		return glibcs_dlsym();
 	/* A survey takes the lock on the loader's list, so it follows only a call that did too. */
-	if (pin_watch_has_loaded) {
-		pin_watch_has_loaded = false;
+	if (pin_has_loaded_a_library) {
+		pin_has_loaded_a_library = false;
 		survey_modules();
 	}
 	if (!name)
@@ -294,7 +294,7 @@ void *choose_dlmopen(Lmid_t space, const char *name, int flags, void *caller)
 /* In a child, the lock on the loader's list may belong to a thread that is gone. */
 static void put_off_survey(void)
 {
-	pin_watch_has_loaded = false;
+	pin_has_loaded_a_library = false;
 }
 
 static __attribute__((constructor)) void on_load(void)

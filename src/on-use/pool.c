@@ -48,7 +48,7 @@ static void set_state(struct buffer *buffer, enum buffer_state state) PIN_REQUIR
 static void refund(struct buffer *buffer)
 {
 	if (buffer->is_charged)
-		pin_core.budget_refund(PIN_KIND_PINNED, buffer->capacity);
+		pin_use.charge(-(ptrdiff_t)buffer->capacity);
 	buffer->is_charged = false;
 }
 
@@ -141,12 +141,10 @@ void pool_lend(struct buffer *buffer, size_t size)
 
 bool pool_keep(struct buffer *buffer)
 {
-	struct pin_error ignored;
 
-	if (buffer->capacity > pin_core.idle_cap())
+	if (buffer->capacity > pin_use.idle_cap())
 		return false;
-	buffer->is_charged = buffer->is_charged ||
-			     pin_core.budget_take(PIN_KIND_PINNED, buffer->capacity, &ignored);
+	buffer->is_charged = buffer->is_charged || pin_use.charge((ptrdiff_t)buffer->capacity);
 	PIN_MUTEX_GUARD(&buffers_lock);
 	if (!buffer->is_charged || has_stood_down())
 		return false;
@@ -223,7 +221,7 @@ void pool_decay(bool needs_lull)
 {
 	const struct pin_decay_setting *decay = &pin_settings()->decay;
 	uint64_t since = decay->is_off ? 0 : pin_excess(pin_now(), decay->nanoseconds);
-	size_t cap = pin_core.idle_cap();
+	size_t cap = pin_use.idle_cap();
 
 	while (is_any_due(since, cap) && (!needs_lull || begin_lull())) {
 		free_oldest(since, cap);

@@ -21,13 +21,13 @@ static struct answer ask(struct call *call)
 
 	if (!region)
 		answer.belief = pool_describe((void *)*word);
-	else if (pin_core.use_begin(region))
+	else if (pin_use.begin(region))
 		answer.belief.verdict = UNKNOWN;
 	if (answer.belief.verdict == UNKNOWN)
 		*word = (uintptr_t)&decoy;
 	answer.result = forward(call);
 	if (region)
-		pin_core.use_end(region);
+		pin_use.end(region);
 	return answer;
 }
 

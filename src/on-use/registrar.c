@@ -23,7 +23,7 @@ static int start(void *unused, const struct pin_host *host, struct pin_offer *of
 {
 	(void)unused;
 	(void)host;
-	offer->flags |= PIN_OFFER_ON_USE | PIN_OFFER_NO_DEVICES;
+	offer->flags |= PIN_OFFER_PRIVATE | PIN_OFFER_NO_DEVICES;
 	return 0;
 }
 
@@ -41,7 +41,7 @@ static int register_in(const struct context *context, const struct pin_range *ra
 	cuda.cuCtxPopCurrent_v2(&popped);
 	return result == CUDA_SUCCESS
 		       ? 0
-		       : pin_core.plugin_host->fail(EIO, "cuMemHostRegister: error %d", result);
+		       : pin_use.host->fail(EIO, "cuMemHostRegister: error %d", result);
 }
 
 /* A thread that stands down after the check finds the region busy, and waits to end the
@@ -83,7 +83,7 @@ static int unregister_now(const struct pin_range *range)
 	}
 	return result == CUDA_SUCCESS || has_driver_forgotten(range->base)
 		       ? 0
-		       : pin_core.plugin_host->fail(EIO, "cuMemHostUnregister: error %d", result);
+		       : pin_use.host->fail(EIO, "cuMemHostUnregister: error %d", result);
 }
 
 /* After a failure the region still counts as registered, so copies keep their results. */
@@ -92,7 +92,7 @@ static int unregister_range(void *unused, struct pin_range *range)
 	(void)unused;
 	if (may_wait_for_device)
 		return unregister_now(range);
-	if (!await_idle_devices(pin_is_helper ? PIN_PAUSE_FOR_DRIVER : 0) || !begin_lull())
+	if (!await_idle_devices(pin_use.is_helper() ? PIN_PAUSE_FOR_DRIVER : 0) || !begin_lull())
 		return has_driver_forgotten(range->base) ? 0 : EBUSY;
 	int code = unregister_now(range);
 
@@ -157,20 +157,20 @@ void register_here(struct pin_region *region)
 		return;
 	pin_store(&no_gain, find_why_no_gain());
 	if (!why_no_gain() && attach())
-		pin_core.use_register(region, (uintptr_t)context, are_devices_idle);
+		pin_use.want(region, (uintptr_t)context, are_devices_idle);
 }
 
 void end_registration(struct pin_region *region)
 {
 	may_wait_for_device = true;
-	pin_core.use_end_registration(region);
+	pin_use.end_registration(region);
 	may_wait_for_device = false;
 }
 
 void end_registrations(CUcontext context, bool spares_those_left_alone)
 {
 	may_wait_for_device = true;
-	pin_core.use_end_registrations((uintptr_t)context, spares_those_left_alone);
+	pin_use.end_registrations((uintptr_t)context, spares_those_left_alone);
 	may_wait_for_device = false;
 }
 

@@ -2,14 +2,11 @@
 #include "preload/glibc.h"
 
 #include "base/diag.h"
-#include "base/rank.h"
+#include "preload/libc-table.h"
 
-#include <dlfcn.h>
-#include <gnu/lib-names.h>
 #include <gnu/libc-version.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum function {
@@ -19,34 +16,24 @@ enum function {
 	REGISTER_ATFORK,
 	START_MAIN,
 	MADVISE,
+	MMAP,
 	MALLINFO,
 	FUNCTION_COUNT
 };
 
 static _Atomic(void *) found[FUNCTION_COUNT];
-
-/* Another library's hook on dlsym can take RTLD_NEXT to mean after itself, which is us. */
-static void *find_next(const char *name)
-{
-	void *address = dlsym(RTLD_NEXT, name);
-	Dl_info ours;
-	Dl_info its;
-
-	if (address && dladdr(address, &its) && dladdr(found, &ours) &&
-	    its.dli_fbase == ours.dli_fbase)
-		return dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), name);
-	return address;
-}
+static _Atomic int redirection_error;
 
 static void *look_up(enum function function)
 {
-	static const char *const names[] = { "malloc_usable_size", "malloc_trim",       "fork",
-					     "__register_atfork",  "__libc_start_main", "madvise",
-					     PIN_MALLINFO_NAME };
+	static const char *const names[] = {
+		"malloc_usable_size", "malloc_trim", "fork", "__register_atfork",
+		"__libc_start_main",  "madvise",     "mmap", PIN_MALLINFO_NAME
+	};
 
 	_Static_assert(PIN_COUNT_OF(names) == FUNCTION_COUNT, "each has a name");
 	if (!pin_load(&found[function]))
-		pin_store(&found[function], find_next(names[function]));
+		pin_store(&found[function], pin_find_next(names[function]));
 	void *address = pin_load(&found[function]);
 
 	if (!address)
@@ -55,18 +42,26 @@ static void *look_up(enum function function)
 	return address;
 }
 
-/* glibc ignores this parameter.  Unlike an allocation, the call takes no memory.  And glibc learns
- * where the break is only from the first sbrk, which UCX takes for granted in testing its hooks. */
 void pin_glibc_set_up(void)
 {
-	mallopt(M_NLBLKS, 0);
-	sbrk(0);
-}
+	static atomic_bool has_redirected;
 
-void pin_glibc_look_up(void)
-{
+	/* glibc sets its heap up on first use and under no lock.  It ignores this parameter, and
+	 * unlike an allocation the call takes no memory. */
+	mallopt(M_NLBLKS, 0);
+	/* It learns where the break is only now, which UCX takes for granted in testing its hooks.
+	 */
+	sbrk(0);
+	/* First, while the table still leads to glibc's. */
 	for (enum function function = 0; function < FUNCTION_COUNT; function++)
 		look_up(function);
+	if (!atomic_exchange(&has_redirected, true))
+		pin_store(&redirection_error, pin_redirect_family());
+}
+
+int pin_glibc_redirection_error(void)
+{
+	return pin_load(&redirection_error);
 }
 
 size_t pin_glibc_usable_size(void *block)
@@ -100,15 +95,14 @@ int pin_glibc_start_main(void *entry, int argc, char **argv, void *init, void *f
 	return start(entry, argc, argv, init, fini, loader_fini, stack_end);
 }
 
-/* Until it has been looked up, dlsym could call malloc, and malloc this; but malloc discards pages
- * only under a lock.  A constructor that runs before ours may be testing its hook on libc's. */
 int pin_glibc_madvise(void *start, size_t size, int advice)
 {
-	bool may_look_up = advice == MADV_DONTNEED && pin_ranks_held == 0;
-	__typeof__(madvise) *advise = may_look_up ? look_up(MADVISE) : pin_load(&found[MADVISE]);
+	return ((__typeof__(madvise) *)look_up(MADVISE))(start, size, advice);
+}
 
-	return advise ? advise(start, size, advice)
-		      : (int)syscall(SYS_madvise, start, size, advice);
+void *pin_glibc_mmap(void *start, size_t size, int protection, int flags, int fd, off_t offset)
+{
+	return ((__typeof__(mmap) *)look_up(MMAP))(start, size, protection, flags, fd, offset);
 }
 
 pin_mallinfo_t pin_glibc_mallinfo(void)

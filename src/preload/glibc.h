@@ -20,15 +20,16 @@ void *__libc_realloc(void *block, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
 void __libc_free(void *block);
 
-/* glibc sets its heap up on first use and under no lock, so that must precede any thread. */
+/* Must precede any thread.  It also has libc's own symbols for the malloc family lead to ours. */
 void pin_glibc_set_up(void);
 
-/* dlsym takes the loader's lock and clears dlerror(), so it is best done at start-up. */
-void pin_glibc_look_up(void);
+/* Why they do not, or 0. */
+int pin_glibc_redirection_error(void);
 
 size_t pin_glibc_usable_size(void *block);
 int pin_glibc_trim(size_t pad);
 int pin_glibc_madvise(void *start, size_t size, int advice);
+void *pin_glibc_mmap(void *start, size_t size, int protection, int flags, int fd, off_t offset);
 pin_mallinfo_t pin_glibc_mallinfo(void);
 pid_t pin_glibc_fork(void);
 int pin_glibc_register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),

@@ -1,7 +1,9 @@
 /* mallinfo.c - glibc's reports on the heap, with ours counted in as a second arena. */
-#include "api/frontend.h"
+#include "base/wait.h"
+#include "malloc/malloc.h"
 #include "preload/glibc.h"
 
+#include <pinalloc.h>
 #include <stdio.h>
 
 struct arena {
@@ -11,10 +13,9 @@ struct arena {
 
 static struct arena own_arena(void)
 {
-	struct pin_usage usage;
+	struct pin_malloc_usage usage = pin_malloc_usage();
 
-	pin_core.get_malloc_usage(&usage);
-	return (struct arena){ usage.total, pin_min(usage.live, usage.total) };
+	return (struct arena){ usage.total, usage.live };
 }
 
 /* The older form has the same members, which wrap around. */
@@ -57,6 +58,7 @@ PIN_EXPORT void malloc_stats(void)
 	pin_mallinfo_t glibcs = pin_glibc_mallinfo();
 	struct arena ours = own_arena();
 	size_t mapped = glibcs.hblkhd;
+	PIN_UNCANCELLABLE; /* as glibc's is */
 
 	print_arena("Arena 0", glibcs.arena, glibcs.uordblks);
 	print_arena("Arena 1", ours.system, ours.in_use);

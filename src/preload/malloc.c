@@ -1,15 +1,14 @@
 /* malloc.c - the malloc family: the fast paths, and glibc's rules for odd arguments. */
-#include "api/frontend.h"
+#include "base/pagesize.h"
+#include "preload/drivers.h"
 #include "preload/glibc.h"
-#include "preload/route.h"
-#include "preload/watch.h"
+#include "preload/hooks.h"
 
 #include <errno.h>
 #include <malloc.h>
+#include <pinalloc.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define CALLER __builtin_return_address(0)
 
 /* Too new, or too old, for the headers. */
 PIN_EXPORT void free_sized(void *block, size_t size);
@@ -25,7 +24,7 @@ PIN_INLINE void *try_malloc(size_t size)
 {
 	if (unlikely(size >= pin_malloc_shortcut.size_limit))
 		return NULL;
-	return pin_cache_try_pop(pin_malloc_shortcut.cache, size, PIN_OWNER_MALLOC);
+	return pin_cache_try_pop(pin_malloc_shortcut.cache, size, PIN_OWNER_CLIENT);
 }
 
 /* There is no leaf before thread-local data has its values, so the shortcut has a cache. */
@@ -33,14 +32,42 @@ PIN_INLINE bool try_free(void *block)
 {
 	struct pin_map_leaf *leaf = pin_map_leaf(block);
 
-	return likely(leaf) && pin_cache_try_push(pin_malloc_shortcut.cache,
-						  pin_leaf_entry(leaf, block), block, true);
+	return likely(leaf) &&
+	       pin_cache_try_push(pin_malloc_shortcut.cache, pin_leaf_entry(leaf, block), block,
+				  PIN_OWNER_CLIENT);
+}
+
+PIN_INLINE void *allocate(size_t alignment, size_t size, bool wants_zero)
+{
+	return pin_is_open() ? pin_malloc_allocate(alignment, size, wants_zero)
+			     : pin_ask_glibc(alignment, size, wants_zero);
+}
+
+/* What is known to be glibc's goes there with as little in the way as can be. */
+static PIN_NOINLINE void *malloc_slowly(size_t size)
+{
+	void *block = size < pin_load(&pin_least_size) ? __libc_malloc(size) : NULL;
+
+	return block ?: allocate(PIN_LEAST_ALIGNMENT, size, false);
+}
+
+static PIN_NOINLINE void *allocate_slowly(size_t alignment, size_t size, bool wants_zero)
+{
+	return allocate(alignment, size, wants_zero);
+}
+
+static PIN_NOINLINE void free_slowly(void *block)
+{
+	if (pin_map_area(block))
+		pin_malloc_free(block);
+	else
+		__libc_free(pin_leaving(block));
 }
 
 PIN_INLINE void release(void *block)
 {
 	if (unlikely(!try_free(block)) && block)
-		pin_route_free(block);
+		free_slowly(block);
 }
 
 static void *fail(int code)
@@ -53,7 +80,7 @@ PIN_EXPORT PIN_HOT void *malloc(size_t size)
 {
 	void *block = try_malloc(size);
 
-	return likely(block) ? block : pin_route_malloc(size, CALLER);
+	return likely(block) ? block : malloc_slowly(size);
 }
 
 PIN_EXPORT PIN_HOT void free(void *block)
@@ -81,20 +108,22 @@ void cfree(void *block)
 
 PIN_EXPORT void *calloc(size_t count, size_t size)
 {
-	pin_watch_on_calloc(size, CALLER);
+	pin_drivers_on_calloc(size, __builtin_return_address(0));
 	if (unlikely(__builtin_mul_overflow(count, size, &size)))
 		return fail(ENOMEM);
 	void *block = try_malloc(size);
 
-	return likely(block) ? memset(block, 0, size) : pin_route_calloc(size, CALLER);
+	return likely(block) ? memset(block, 0, size)
+			     : allocate_slowly(PIN_LEAST_ALIGNMENT, size, true);
 }
 
 PIN_EXPORT void *realloc(void *block, size_t size)
 {
 	if (!block)
-		return try_malloc(size) ?: pin_route_malloc(size, CALLER);
+		return try_malloc(size) ?: malloc_slowly(size);
 	if (size > 0)
-		return pin_route_realloc(block, size, CALLER);
+		return pin_is_open() || pin_map_area(block) ? pin_malloc_reallocate(block, size)
+							    : __libc_realloc(block, size);
 	release(block);
 	return NULL;
 }
@@ -106,7 +135,7 @@ PIN_EXPORT void *reallocarray(void *block, size_t count, size_t size)
 }
 
 /* glibc takes any alignment, as the next power of two. */
-static void *allocate_aligned(size_t alignment, size_t size, const void *caller)
+static void *allocate_aligned(size_t alignment, size_t size)
 {
 	if (alignment > SIZE_MAX / 2 + 1)
 		return fail(EINVAL);
@@ -115,26 +144,26 @@ static void *allocate_aligned(size_t alignment, size_t size, const void *caller)
 			      ? try_malloc(pin_round_up(pin_max(size, 1), alignment))
 			      : NULL;
 
-	return block ?: pin_route_memalign(alignment, size, caller);
+	return block ?: allocate_slowly(alignment, size, false);
 }
 
 PIN_EXPORT void *memalign(size_t alignment, size_t size)
 {
-	return allocate_aligned(alignment, size, CALLER);
+	return allocate_aligned(alignment, size);
 }
 
 PIN_EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
 	if (!pin_is_power_of_two(alignment) && pin_glibc_checks_alignment())
 		return fail(EINVAL);
-	return allocate_aligned(alignment, size, CALLER);
+	return allocate_aligned(alignment, size);
 }
 
 PIN_EXPORT int posix_memalign(void **result, size_t alignment, size_t size)
 {
 	if (!pin_is_power_of_two(alignment) || alignment < sizeof(void *))
 		return EINVAL;
-	void *block = allocate_aligned(alignment, size, CALLER);
+	void *block = allocate_aligned(alignment, size);
 
 	if (!block)
 		return ENOMEM;
@@ -144,7 +173,7 @@ PIN_EXPORT int posix_memalign(void **result, size_t alignment, size_t size)
 
 PIN_EXPORT void *valloc(size_t size)
 {
-	return allocate_aligned(pin_page_size(), size, CALLER);
+	return allocate_aligned(pin_page_size(), size);
 }
 
 PIN_EXPORT void *pvalloc(size_t size)
@@ -152,12 +181,14 @@ PIN_EXPORT void *pvalloc(size_t size)
 	size_t page = pin_page_size();
 
 	return size > SIZE_MAX - page ? fail(ENOMEM)
-				      : allocate_aligned(page, pin_round_up(size, page), CALLER);
+				      : allocate_aligned(page, pin_round_up(size, page));
 }
 
 PIN_EXPORT size_t malloc_usable_size(void *block)
 {
-	return block ? pin_route_usable_size(block) : 0;
+	if (!block)
+		return 0;
+	return pin_map_area(block) ? pin_usable_size(block) : pin_glibc_usable_size(block);
 }
 
 PIN_EXPORT int malloc_trim(size_t pad)

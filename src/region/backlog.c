@@ -99,8 +99,8 @@ static bool work_on(struct pin_region *region, struct pin_error *error)
 		region->phase = PIN_LIVE;
 	bool is_live = region->phase == PIN_LIVE;
 
-	if (is_live && region->placement->kind == PIN_KIND_ON_USE && !region->held)
-		pin_region_end_use(region);
+	if (is_live && !region->held && region->placement->kind->unregistered)
+		region->placement->kind->unregistered(region);
 	move(region, region->parked && !is_done_with ? &parked : NULL, false);
 	if (is_done_with)
 		pin_region_free(region);
@@ -126,8 +126,9 @@ bool pin_backlog_admit(struct pin_region *region, size_t ready, struct pin_error
 	PIN_GUARD(&pin_regions_lock);
 	pin_region_set_bounds(region, ready);
 	if (region->may_be_unlocked)
-		pin_region_lock_again(region);
-	if (region->placement->kind != PIN_KIND_MALLOC)
+		pin_region_lock_again(region, region->base, ready);
+	region->may_be_unlocked = false;
+	if (region->placement->kind->timing == PIN_WHEN_MADE)
 		return end_building(region, error);
 	region->phase = PIN_LIVE;
 	enqueue(region, false);
@@ -154,13 +155,12 @@ void pin_backlog_queue(struct pin_region *region)
 	enqueue(region, false);
 }
 
-static uint64_t reviewed_targets PIN_UNDER_REGIONS;
+static uint32_t reviewed_targets PIN_UNDER_REGIONS;
 
 bool pin_backlog_review_targets(void)
 {
 	PIN_GUARD(&pin_regions_lock);
-	uint64_t targets =
-		(uint64_t)pin_targets_for(PIN_KIND_PINNED) << 32 | pin_targets_for(PIN_KIND_MALLOC);
+	uint32_t targets = pin_targets_for(&pin_pinned_kind);
 	bool is_news = targets != reviewed_targets;
 
 	reviewed_targets = targets;
@@ -204,7 +204,7 @@ void pin_backlog_retry(void)
 }
 
 /* A region can be discarded during its first registration.  No plugin has a record of it then, but
- * to wait for it is to wait for a driver, which malloc must not. */
+ * to wait for it is to wait for a driver, which some requests must not. */
 static unsigned int sort_of(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
 	if (region->phase == PIN_DISCARDED)
@@ -320,11 +320,11 @@ void pin_backlog_fork(enum pin_fork_phase phase)
 	pin_vouch_for(&pin_regions_lock);
 	pin_for_each_region(region) {
 		pin_registrations_clear(region);
-		region->use = (struct pin_region_use){ .is_left_alone = true };
 		pin_region_inherit(region);
 		move(region, NULL, false);
 		enqueue(region, false);
 	}
+	pin_is_all_locked = false;
 	pin_budget_reset();
 	pin_room_reset();
 	reviewed_targets = 0;

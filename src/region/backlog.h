@@ -16,8 +16,9 @@ enum {
 	PIN_WORK_LEFT_BY_OTHERS = PIN_WORK_LIVE | PIN_WORK_RELEASE | PIN_WORK_UNMAP
 };
 
-/* These end the building of a region.  The first registers it here and now, or for malloc leaves
- * that to others; if it fails, the region is gone.  The second rolls back what there is of it. */
+/* These end the building of a region.  The first registers it here and now, if its kind is pinned
+ * when made, and else queues it; if it fails, the region is gone.  The second rolls back what there
+ * is of it. */
 bool pin_backlog_admit(struct pin_region *region, size_t ready, struct pin_error *error);
 void pin_backlog_abandon(struct pin_region *region);
 

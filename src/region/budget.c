@@ -5,17 +5,15 @@
 #include "base/settings.h"
 #include "base/text.h"
 
-enum { DEFAULT_PERCENT = 90, DEFAULT_MALLOC_PERCENT = 50 };
+enum { DEFAULT_PERCENT = 90 };
 
 static _Atomic size_t taken;
-static _Atomic size_t taken_by_malloc; /* part of `taken` */
 
-size_t pin_budget(enum pin_kind kind)
+size_t pin_budget(const struct pin_kind *kind)
 {
 	if (pin_settings()->max.is_set)
 		return pin_settings()->max.bytes;
-	return pin_usable_memory() / 100 *
-	       (pin_is_mallocs(kind) ? DEFAULT_MALLOC_PERCENT : DEFAULT_PERCENT);
+	return pin_usable_memory() / 100 * (kind->budget_percent ?: DEFAULT_PERCENT);
 }
 
 size_t pin_budget_taken(void)
@@ -23,18 +21,14 @@ size_t pin_budget_taken(void)
 	return pin_load(&taken);
 }
 
-bool pin_exceeds_memory(size_t size)
-{
-	return size > PIN_SURELY_FITS && size > pin_usable_memory();
-}
-
-static bool fits(enum pin_kind kind, size_t total)
+static bool fits(const struct pin_kind *kind, size_t total)
 {
 	return (!pin_settings()->max.is_set && total <= PIN_SURELY_FITS) ||
 	       total <= pin_budget(kind);
 }
 
-static bool refuse(enum pin_kind kind, size_t bytes, size_t in_use, struct pin_error *error)
+static bool refuse(const struct pin_kind *kind, size_t bytes, size_t in_use,
+		   struct pin_error *error)
 {
 	return pin_refuse(
 		error, PIN_CAUSE_BUDGET,
@@ -45,13 +39,13 @@ static bool refuse(enum pin_kind kind, size_t bytes, size_t in_use, struct pin_e
 			: " (by default a share of the machine's or the cgroup's memory)");
 }
 
-bool pin_budget_could_fit(enum pin_kind kind, size_t bytes, struct pin_error *error)
+bool pin_budget_could_fit(const struct pin_kind *kind, size_t bytes, struct pin_error *error)
 {
-	return !pin_is_charged_when_made(kind) || fits(kind, bytes) ||
+	return kind->timing == PIN_WHEN_WANTED || fits(kind, bytes) ||
 	       refuse(kind, bytes, pin_load(&taken), error);
 }
 
-static bool take_from(_Atomic size_t *account, enum pin_kind kind, size_t bytes,
+static bool take_from(_Atomic size_t *account, const struct pin_kind *kind, size_t bytes,
 		      struct pin_error *error)
 {
 	size_t before = pin_load(account);
@@ -63,27 +57,26 @@ static bool take_from(_Atomic size_t *account, enum pin_kind kind, size_t bytes,
 	return true;
 }
 
-bool pin_budget_take(enum pin_kind kind, size_t bytes, struct pin_error *error)
+bool pin_budget_take(struct pin_kind *kind, size_t bytes, struct pin_error *error)
 {
-	if (pin_is_mallocs(kind) && !take_from(&taken_by_malloc, kind, bytes, error))
+	if (kind->budget_percent && !take_from(&kind->charged, kind, bytes, error))
 		return false;
-	if (take_from(&taken, PIN_KIND_PINNED, bytes, error))
+	if (take_from(&taken, &pin_pinned_kind, bytes, error))
 		return true;
-	if (pin_is_mallocs(kind))
-		pin_sub(&taken_by_malloc, bytes);
+	if (kind->budget_percent)
+		pin_sub(&kind->charged, bytes);
 	return false;
 }
 
 /* Not below zero: a signal handler may have forked, and this be the child. */
-void pin_budget_refund(enum pin_kind kind, size_t bytes)
+void pin_budget_refund(struct pin_kind *kind, size_t bytes)
 {
-	if (pin_is_mallocs(kind))
-		pin_sub_to_zero(&taken_by_malloc, bytes);
+	if (kind->budget_percent)
+		pin_sub_to_zero(&kind->charged, bytes);
 	pin_sub_to_zero(&taken, bytes);
 }
 
 void pin_budget_reset(void)
 {
 	pin_store(&taken, 0);
-	pin_store(&taken_by_malloc, 0);
 }

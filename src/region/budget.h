@@ -5,7 +5,7 @@
 #include "region/placement.h"
 
 /* PINALLOC_MAX, or the default for that kind of memory. */
-size_t pin_budget(enum pin_kind kind);
+size_t pin_budget(const struct pin_kind *kind);
 
 size_t pin_budget_taken(void);
 
@@ -14,21 +14,12 @@ size_t pin_budget_taken(void);
 #define PIN_SURELY_FITS (256 * PIN_KIB)
 
 /* Whether `bytes` would fit if nothing else were pinned. */
-bool pin_budget_could_fit(enum pin_kind kind, size_t bytes, struct pin_error *error);
+bool pin_budget_could_fit(const struct pin_kind *kind, size_t bytes, struct pin_error *error);
 
-bool pin_budget_take(enum pin_kind kind, size_t bytes, struct pin_error *error);
-void pin_budget_refund(enum pin_kind kind, size_t bytes);
+bool pin_budget_take(struct pin_kind *kind, size_t bytes, struct pin_error *error);
+void pin_budget_refund(struct pin_kind *kind, size_t bytes);
 
 /* For a forked child, which inherits no pinned memory. */
 void pin_budget_reset(void);
-
-static inline bool pin_is_charged_when_made(enum pin_kind kind)
-{
-	return kind != PIN_KIND_PAGEABLE && kind != PIN_KIND_ON_USE;
-}
-
-/* Such a block of malloc's can only be sparse, and is better left to glibc than entered in the map.
- */
-bool pin_exceeds_memory(size_t size);
 
 #endif

@@ -32,7 +32,7 @@ static char *page_at(const struct pin_pages *pages, size_t index)
  * every mapping below the range, and each mlock makes one; so it comes last. */
 static bool mappings_allow(const void *address, size_t size, bool is_writing)
 {
-	pin_for_each_line(line, "/proc/self/maps") {
+	pin_for_each_line(line, "/proc/thread-self/maps") {
 		char *rest;
 		uintptr_t start = strtoull(line.text, &rest, 16);
 		uintptr_t end = strtoull(rest + 1, &rest, 16);
@@ -93,7 +93,7 @@ static size_t absent_by_mappings(const struct pin_pages *pages)
 	size_t overlap = 0;
 	size_t resident = 0;
 
-	pin_for_each_line(line, "/proc/self/smaps") {
+	pin_for_each_line(line, "/proc/thread-self/smaps") {
 		char *rest;
 		uintptr_t start = pin_max(strtoull(line.text, &rest, 16), (uintptr_t)pages->start);
 
@@ -106,13 +106,13 @@ static size_t absent_by_mappings(const struct pin_pages *pages)
 	return pin_excess(pin_pages_bytes(pages), resident);
 }
 
-size_t pin_pages_absent(const struct pin_pages *pages)
+size_t pin_pages_maybe_absent(const struct pin_pages *pages)
 {
 	unsigned char is_resident[2048];
 	size_t absent = pages->count;
 
 	if (!is_mincore_truthful())
-		return absent_by_mappings(pages);
+		return pin_pages_bytes(pages);
 	for (size_t first = 0; first < pages->count; first += sizeof(is_resident)) {
 		size_t count = pin_min(pages->count - first, sizeof(is_resident));
 
@@ -122,6 +122,11 @@ size_t pin_pages_absent(const struct pin_pages *pages)
 			absent -= is_resident[i] & 1;
 	}
 	return absent * pin_page_size();
+}
+
+size_t pin_pages_absent(const struct pin_pages *pages)
+{
+	return is_mincore_truthful() ? pin_pages_maybe_absent(pages) : absent_by_mappings(pages);
 }
 
 static size_t bitmap_size(const struct pin_pages *pages)

@@ -18,8 +18,10 @@ size_t pin_pages_bytes(const struct pin_pages *pages);
 bool pin_pages_are_readable(const void *address, size_t size);
 bool pin_pages_are_writable(const void *address, size_t size);
 
-/* The bytes that pinning them would fault in. */
+/* The bytes that pinning them would fault in.  The second is always quick, and gives all the bytes
+ * where the kernel does not readily say. */
 size_t pin_pages_absent(const struct pin_pages *pages);
+size_t pin_pages_maybe_absent(const struct pin_pages *pages);
 
 /* Finds another range of ours that has `page` locked, or NULL. */
 typedef const struct pin_pages *pin_find_locker(const char *page, const struct pin_pages *except);

@@ -30,7 +30,7 @@ struct entry {
 	struct pin_pages pages;
 };
 
-static const struct pin_placement placement = { .kind = PIN_KIND_CALLERS };
+static const struct pin_placement placement = { .kind = &pin_callers_kind };
 
 static struct pin_ranges entries PIN_GUARDED_BY(turn, pin_regions_lock);
 static _Atomic size_t owner_count;

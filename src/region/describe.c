@@ -14,7 +14,8 @@ void pin_region_describe(const struct pin_region *region, pin_info_t *info)
 	info->method = region->method;
 	if (info->state == PIN_STATE_PAGEABLE)
 		info->method = PIN_METHOD_NONE;
-	else if (info->state == PIN_STATE_DEVICE && pin_is_mallocs(region->placement->kind))
+	else if (info->state == PIN_STATE_DEVICE &&
+		 region->placement->kind->timing != PIN_WHEN_MADE)
 		info->method = PIN_METHOD_REGISTER;
 	if (region->provider && info->state == PIN_STATE_DEVICE)
 		info->provider = region->provider->ops.name;

@@ -13,11 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define REMEDY "raise it with `ulimit -l` (`pinalloc info` shows how for systemd, Docker and Slurm)"
-
-enum { PROGRAMS_SHARE = 4 };
-
-static size_t resource_limit(void)
+size_t pin_memlock_soft_limit(void)
 {
 	struct rlimit limit;
 
@@ -47,7 +43,7 @@ static void read_locked(void *kib)
 		pin_read_sum("/proc/self/smaps", PIN_KEYS("Locked:"), kib);
 }
 
-static size_t locked_bytes(void)
+size_t pin_memlock_in_use(void)
 {
 	size_t kib = 0;
 
@@ -57,20 +53,21 @@ static size_t locked_bytes(void)
 
 bool pin_memlock_refuse(int code, size_t bytes, struct pin_error *error)
 {
-	size_t limit = resource_limit();
-	size_t in_use = locked_bytes();
+	size_t limit = pin_memlock_soft_limit();
+	size_t in_use = pin_memlock_in_use();
 
 	if (code == EAGAIN || bytes <= pin_excess(limit, in_use))
 		return pin_refuse(error, PIN_CAUSE_MEMLOCK, "cannot lock %s: mlock: %s",
 				  PIN_SIZE(bytes), pin_strerror(code));
-	return pin_refuse(error, PIN_CAUSE_MEMLOCK,
-			  "cannot lock %s: the memlock limit is %s and %s is in use; " REMEDY,
-			  PIN_SIZE(bytes), PIN_SIZE(limit), PIN_SIZE(in_use));
+	return pin_refuse(
+		error, PIN_CAUSE_MEMLOCK,
+		"cannot lock %s: the memlock limit is %s and %s is in use; " PIN_MEMLOCK_REMEDY,
+		PIN_SIZE(bytes), PIN_SIZE(limit), PIN_SIZE(in_use));
 }
 
 size_t pin_memlock_limit(void)
 {
-	size_t limit = resource_limit();
+	size_t limit = pin_memlock_soft_limit();
 
 	return limit == SIZE_MAX || may_be_exempt() ? SIZE_MAX : limit;
 }
@@ -79,24 +76,13 @@ bool pin_memlock_may_fit(size_t bytes, struct pin_error *error)
 {
 	size_t limit = pin_memlock_limit();
 
-	return limit == SIZE_MAX || bytes <= pin_excess(limit, locked_bytes()) ||
+	return limit == SIZE_MAX || bytes <= pin_excess(limit, pin_memlock_in_use()) ||
 	       pin_memlock_refuse(ENOMEM, bytes, error);
 }
 
-bool pin_memlock_leaves_room(size_t locked, size_t bytes, struct pin_error *error)
+bool pin_memlock(char *base, size_t size, bool on_fault, struct pin_error *error)
 {
-	size_t limit = resource_limit();
-
-	return locked + bytes <= limit - limit / PROGRAMS_SHARE || may_be_exempt() ||
-	       pin_refuse(error, PIN_CAUSE_MEMLOCK,
-			  "cannot lock %s: the memlock limit is %s, and malloc has %s and leaves a "
-			  "quarter to the program; " REMEDY,
-			  PIN_SIZE(bytes), PIN_SIZE(limit), PIN_SIZE(locked));
-}
-
-bool pin_memlock(char *base, size_t size, struct pin_error *error)
-{
-	int code = pin_sys_lock(base, size);
+	int code = (on_fault ? pin_sys_lock_on_fault : pin_sys_lock)(base, size);
 
 	if (code == 0)
 		return true;

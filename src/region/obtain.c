@@ -40,18 +40,10 @@ pin_method_t pin_effective_method(pin_method_t wanted)
 	return method_of(provider.serial ? &provider : NULL, wanted ?: pin_settings()->method);
 }
 
-static atomic_bool is_lead_expected;
-
-void pin_regions_expect_lead(void)
-{
-	pin_store(&is_lead_expected, true);
-}
-
 /* Not for all: it would keep the kernel from merging the mappings of neighbours. */
-static bool needs_lead(enum pin_kind kind)
+static bool needs_lead(const struct pin_kind *kind)
 {
-	return pin_is_charged_when_made(kind) &&
-	       (pin_load(&is_lead_expected) || pin_targets_offering(PIN_OFFER_NEEDS_LEAD));
+	return pin_targets_for(kind) & pin_targets_offering(PIN_OFFER_NEEDS_LEAD);
 }
 
 static void choose_method(struct pin_region *region)
@@ -108,7 +100,8 @@ static bool map_and_place(struct pin_region *region, const struct pin_region_ord
 {
 	pin_region_vouch_as_maker(region);
 	const struct pin_placement *placement = region->placement;
-	bool is_huge = !advances && region->method != PIN_METHOD_NONE && size >= LARGE_REGION / 2;
+	bool is_huge = !advances && size >= LARGE_REGION / 2 &&
+		       (placement->kind->timing == PIN_WHEN_MADE || order->is_dense);
 	size_t alignment = pin_max(order->alignment, pin_placement_unit(placement));
 	size_t lead = needs_lead(placement->kind) ? pin_page_size() : 0;
 	char *base;
@@ -132,10 +125,26 @@ static bool map_and_place(struct pin_region *region, const struct pin_region_ord
 			  PIN_SIZE(size));
 }
 
-static bool malloc_may_lock(size_t size, struct pin_error *error)
+static bool may_lock(const struct pin_region *region, size_t size, struct pin_error *error)
 {
 	PIN_GUARD(&pin_regions_lock);
-	return pin_malloc_may_lock(size, error);
+	return pin_region_may_lock(region, size, error);
+}
+
+/* No page comes in, so there is no need to look for room. */
+static bool map_untouched(struct pin_region *region, const struct pin_region_order *order,
+			  size_t size, struct pin_error *error)
+{
+	pin_region_vouch_as_maker(region);
+	bool locks = region->method == PIN_METHOD_MLOCK;
+	bool advances = locks && order->reserve > size;
+
+	if ((locks && !may_lock(region, size, error)) ||
+	    !map_and_place(region, order, advances ? order->reserve : size, advances, error) ||
+	    (locks && !pin_region_lock(region, region->base, size, error)))
+		return false;
+	region->is_locked = locks;
+	return true;
 }
 
 static bool pin_own_pages(struct pin_region *region, const struct pin_region_order *order,
@@ -154,10 +163,9 @@ static bool pin_own_pages(struct pin_region *region, const struct pin_region_ord
 		return false;
 	/* For speed alone: whoever pins the pages reports any that are missing.  Pages that come in
 	 * before mlock keep their mapping from merging with its neighbours. */
-	if (locks ? size >= PIN_PARALLEL_FROM && placement->kind != PIN_KIND_MALLOC
-		  : placement->huge != PIN_HUGE_HUGETLB)
+	if (locks ? size >= PIN_PARALLEL_FROM : placement->huge != PIN_HUGE_HUGETLB)
 		pin_prefault(region->base, size, true);
-	if (locks && !pin_memlock(region->base, size, error))
+	if (locks && !pin_region_lock(region, region->base, size, error))
 		return false;
 	region->is_locked = region->method == PIN_METHOD_MLOCK;
 	return true;
@@ -196,7 +204,7 @@ static bool take_from_driver(struct pin_region *region, size_t size, size_t leng
 {
 	pin_region_vouch_as_maker(region);
 	struct pin_range range = pin_range_for(region, region->provider);
-	bool has_lead = needs_lead(PIN_KIND_PINNED);
+	bool has_lead = needs_lead(region->placement->kind);
 
 	range.length = length;
 	if (!call_allocate(region, &range, error))
@@ -213,7 +221,7 @@ static bool lock_for_provider(struct pin_region *region, struct pin_error *error
 	if (!region->provider || !pin_target_offers(region->provider, PIN_OFFER_NEEDS_LOCK) ||
 	    (region->is_mapped && region->placement->huge == PIN_HUGE_HUGETLB))
 		return true;
-	region->is_locked = pin_memlock(region->base, region->size, error);
+	region->is_locked = pin_region_lock(region, region->base, region->size, error);
 	return region->is_locked || pin_memlock_accept_unlocked(error);
 }
 
@@ -227,17 +235,14 @@ static bool fill(struct pin_region *region, const struct pin_region_order *order
 	size_t bytes = is_drivers ? size + alignment : size;
 	struct pin_claim claim;
 
-	if (pin_is_charged_when_made(placement->kind)) {
+	if (placement->kind->timing != PIN_WHEN_WANTED) {
 		if (!pin_budget_take(placement->kind, bytes, error))
 			return false;
 		region->charged = bytes;
 	}
-	if (region->method == PIN_METHOD_NONE) {
-		region->is_unfaulted = true;
-		return map_and_place(region, order, size, false, error);
-	}
-	if ((placement->kind == PIN_KIND_MALLOC && !malloc_may_lock(size, error)) ||
-	    !pin_room_claim(&claim, placement, bytes, error))
+	if (placement->kind->timing != PIN_WHEN_MADE)
+		return map_untouched(region, order, size, error);
+	if (!pin_room_claim(&claim, placement, bytes, error))
 		return false;
 	uint32_t ranks = pin_enter_rank(PIN_RANK_REGION);
 	bool is_filled = is_drivers ? take_from_driver(region, size, bytes, alignment, error)
@@ -257,9 +262,9 @@ static bool build(struct pin_region *region, const struct pin_region_order *orde
 	const struct pin_placement *placement = region->placement;
 	size_t size = pin_round_up(order->size, pin_placement_unit(placement));
 
-	if (placement->kind == PIN_KIND_PINNED)
+	if (placement->kind->timing == PIN_WHEN_MADE)
 		choose_method(region);
-	else if (placement->kind == PIN_KIND_MALLOC && !order->stay_unlocked)
+	else if (placement->kind->timing == PIN_WHEN_TOUCHED && !order->stay_unlocked)
 		region->method = PIN_METHOD_MLOCK;
 	if (fill(region, order, size, error))
 		return pin_backlog_admit(region, size, error);
@@ -275,7 +280,7 @@ struct pin_region *pin_region_obtain(const struct pin_region_order *order, struc
 					   [PIN_METHOD_DRIVER] = "pinned by method driver" };
 	struct pin_region *region = NULL;
 
-	if (order->placement->kind == PIN_KIND_PINNED && pin_settings()->strict &&
+	if (order->placement->kind->timing == PIN_WHEN_MADE && pin_settings()->strict &&
 	    pin_targets_failure()) {
 		*error = *pin_targets_failure();
 	} else if ((region = pin_region_new(order->placement, order->record_size, error)) &&

@@ -28,7 +28,7 @@ bool pin_placement_needs_own_pages(const struct pin_placement *placement)
 
 bool pin_placement_leaves_method_open(const struct pin_placement *placement)
 {
-	return placement->kind == PIN_KIND_PINNED && !placement->method &&
+	return placement->kind == &pin_pinned_kind && !placement->method &&
 	       !pin_settings()->method && !pin_placement_needs_own_pages(placement);
 }
 

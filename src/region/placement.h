@@ -2,23 +2,10 @@
 #ifndef PIN_PLACEMENT_H
 #define PIN_PLACEMENT_H
 
-#include "base/error.h"
 #include "base/kernel.h"
+#include "region/kind.h"
 
 #include <pinalloc.h>
-
-enum pin_kind {
-	PIN_KIND_PINNED,
-	PIN_KIND_PAGEABLE,
-	PIN_KIND_MALLOC,  /* private pages; whoever makes one must not call a driver or malloc */
-	PIN_KIND_ON_USE,  /* malloc's too, but pageable until a front end asks; see use.h */
-	PIN_KIND_CALLERS, /* the caller's own memory */
-};
-
-static inline bool pin_is_mallocs(enum pin_kind kind)
-{
-	return kind == PIN_KIND_MALLOC || kind == PIN_KIND_ON_USE;
-}
 
 enum pin_huge { PIN_HUGE_AUTO, PIN_HUGE_OFF, PIN_HUGE_TRANSPARENT, PIN_HUGE_HUGETLB };
 
@@ -28,9 +15,9 @@ enum pin_spread {
 	PIN_SPREAD_STRIPES      /* parts go round the nodes of `policy`, from the region's start */
 };
 
-/* All zeroes is plain pinned memory. */
+/* Apart from the kind, all zeroes is plain memory. */
 struct pin_placement {
-	enum pin_kind kind;
+	struct pin_kind *kind;
 	pin_method_t method; /* PIN_METHOD_NONE leaves it to the settings and the provider */
 	enum pin_huge huge;
 	enum pin_spread spread;

@@ -10,10 +10,6 @@
 
 #include <string.h>
 
-enum { MOST_DELAYS = 6 };
-
-struct pin_lock pin_regions_lock = { .rank = PIN_RANK_REGIONS };
-atomic_bool pin_is_heap_requested;
 bool pin_is_all_locked;
 
 struct pin_ranges pin_regions;
@@ -21,35 +17,11 @@ static struct pin_region_totals totals PIN_UNDER_REGIONS;
 static uint64_t last_stamp PIN_UNDER_REGIONS;
 static _Atomic uint64_t spoiled_count;
 
-uint32_t pin_targets_for(enum pin_kind kind)
-{
-	if (kind == PIN_KIND_PAGEABLE)
-		return 0;
-	uint32_t on_use = pin_targets_offering(PIN_OFFER_ON_USE);
-	uint32_t takers = pin_targets_offering(PIN_OFFER_ALLOCATE | PIN_OFFER_REGISTER) & ~on_use;
-
-	if (kind == PIN_KIND_ON_USE)
-		return on_use;
-	return kind == PIN_KIND_MALLOC && !pin_load(&pin_is_heap_requested)
-		       ? takers & ~pin_targets_offering(PIN_OFFER_HEAP_ON_REQUEST)
-		       : takers;
-}
-
 uint32_t pin_region_takers(const struct pin_region *region)
 {
-	uint32_t takers = pin_targets_for(region->placement->kind);
+	const struct pin_kind *kind = region->placement->kind;
 
-	if (region->placement->kind != PIN_KIND_ON_USE || region->use.key)
-		return takers;
-	return region->use.users > 0 ? takers & region->held : 0;
-}
-
-static struct pin_list *spares_for(const struct pin_placement *placement)
-	PIN_REQUIRES(pin_regions_lock)
-{
-	static struct pin_list spares[2] PIN_UNDER_REGIONS;
-
-	return &spares[placement->kind == PIN_KIND_CALLERS];
+	return kind->takers ? kind->takers(region) : 0;
 }
 
 struct pin_region *pin_region_new(const struct pin_placement *placement, size_t record_size,
@@ -59,12 +31,13 @@ struct pin_region *pin_region_new(const struct pin_placement *placement, size_t 
 
 	pin_lock(&pin_regions_lock);
 	struct pin_region *region =
-		pin_list_entry(spares_for(placement)->first, struct pin_region, link);
+		pin_list_entry(placement->kind->spare_records.first, struct pin_region, link);
 
 	if (region)
 		pin_list_remove(&region->link);
 	if (region || (region = pin_meta_alloc(record_size))) {
 		memset((char *)region + atomics, 0, record_size - atomics);
+		pin_store(&region->has_inner_ranges, false);
 		region->placement = placement;
 		region->stamp = ++last_stamp;
 		pin_ranges_add(&pin_regions, &region->span, NULL, 1);
@@ -83,25 +56,35 @@ static size_t whole_pages(const struct pin_region *region, size_t size)
 	return pin_round_up((uintptr_t)region->base % pin_page_size() + size, pin_page_size());
 }
 
-static void count(struct pin_region *region, ptrdiff_t sign) PIN_REQUIRES(pin_regions_lock)
+static size_t *total_for(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
-	size_t bytes = region->ready ? whole_pages(region, region->ready) : 0;
+	return pin_load(&region->state) == PIN_STATE_PAGEABLE ? &totals.pageable : &totals.pinned;
+}
 
-	*(pin_load(&region->state) == PIN_STATE_PAGEABLE ? &totals.pageable : &totals.pinned) +=
-		(size_t)sign * bytes;
-	totals.locked_by_malloc -= region->locked_share;
-	region->locked_share =
-		region->is_locked && region->placement->kind == PIN_KIND_MALLOC ? bytes : 0;
-	totals.locked_by_malloc += region->locked_share;
+/* Brings the totals up to date with the region's new state and size.  A driver pins holes too. */
+static void recount(struct pin_region *region, pin_state_t state) PIN_REQUIRES(pin_regions_lock)
+{
+	struct pin_kind *kind = region->placement->kind;
+	size_t whole = region->ready ? whole_pages(region, region->ready) : 0;
+	size_t solid = pin_excess(whole, region->hollow);
+
+	*total_for(region) -= region->counted;
+	kind->locked -= region->counted_as_locked;
+	pin_store(&region->state, state);
+	region->counted = state == PIN_STATE_DEVICE ? whole : solid;
+	region->counted_as_locked = region->is_locked ? solid : 0;
+	*total_for(region) += region->counted;
+	kind->locked += region->counted_as_locked;
 	totals.peak_pinned = pin_max(totals.peak_pinned, totals.pinned);
 }
 
-static void set_ready(struct pin_region *region, size_t ready) PIN_REQUIRES(pin_regions_lock)
+static void set_sizes(struct pin_region *region, size_t ready, size_t hollow)
+	PIN_REQUIRES(pin_regions_lock)
 {
-	pin_assert(ready <= region->size);
-	count(region, -1);
+	pin_assert(hollow <= ready && ready <= region->size);
 	region->ready = ready;
-	count(region, 1);
+	region->hollow = hollow;
+	recount(region, pin_load(&region->state));
 }
 
 static void file(struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
@@ -115,7 +98,7 @@ void pin_region_set_bounds(struct pin_region *region, size_t ready)
 {
 	file(region);
 	pin_region_update(region);
-	set_ready(region, ready);
+	set_sizes(region, ready, 0);
 }
 
 void pin_region_set_discarded(struct pin_region *region)
@@ -133,7 +116,7 @@ bool pin_region_needs(const struct pin_region *region, int slot)
 
 	return target == region->provider ||
 	       (device->is_required && device->serial == target->serial) ||
-	       (region->placement->kind == PIN_KIND_PINNED && pin_target_only_allocates(target));
+	       (region->placement->kind == &pin_pinned_kind && pin_target_only_allocates(target));
 }
 
 /* Release, paired with the acquires in pin_region_handle(): who sees a name sees its handle, and
@@ -152,8 +135,8 @@ static void publish(struct pin_registration *registration, const char *name)
 void pin_region_update(struct pin_region *region)
 {
 	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
-	bool is_spoiled = region->is_lost || region->is_orphaned ||
-			  (region->is_disowned && region->placement->kind != PIN_KIND_PAGEABLE);
+	bool is_spoiled = region->is_lost || region->is_unfit ||
+			  (region->is_disowned && region->placement->kind != &pin_pageable_kind);
 
 	pin_assert_locked(&pin_regions_lock);
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
@@ -166,9 +149,7 @@ void pin_region_update(struct pin_region *region)
 			state = PIN_STATE_DEVICE;
 		is_spoiled |= registration->state == PIN_REFUSED && pin_region_needs(region, slot);
 	}
-	count(region, -1);
-	pin_store(&region->state, state);
-	count(region, 1);
+	recount(region, state);
 	/* Release, paired with pin_regions_spoiled(): who sees the count sees the flag. */
 	if (!atomic_exchange(&region->is_spoiled, is_spoiled) && is_spoiled &&
 	    region->phase == PIN_LIVE)
@@ -181,7 +162,7 @@ void pin_regions_forget_provider(const struct pin_target *target)
 	pin_for_each_region(region) {
 		if (region->phase != PIN_BUILDING && region->provider == target) {
 			region->provider = NULL;
-			region->is_orphaned = true;
+			region->is_unfit = true;
 			pin_region_update(region);
 		}
 	}
@@ -198,27 +179,59 @@ void pin_regions_get_totals(struct pin_region_totals *copy)
 	*copy = totals;
 }
 
-bool pin_is_any_pinned(const char *start, size_t size)
+static bool is_locked_on_fault(const struct pin_region *region)
+{
+	return region->placement->kind->timing == PIN_WHEN_TOUCHED;
+}
+
+bool pin_must_keep_pages(const char *start, size_t size)
 {
 	pin_assert_locked(&pin_regions_lock);
 	pin_for_each_region_in(region, start, size)
 		if (region->phase == PIN_BUILDING || region->queue || region->held ||
-		    region->is_locked || region->is_lost)
+		    region->is_lost ||
+		    (region->is_locked && (pin_is_all_locked || !is_locked_on_fault(region))))
 			return true;
 	return false;
+}
+
+/* The kernel discards no locked page.  MADV_DONTNEED_LOCKED would, but it is as new as Linux 5.18,
+ * and MPI libraries do not know that it ends their registrations. */
+static int discard_locked(struct pin_region *region, char *start, size_t size)
+	PIN_REQUIRES(pin_regions_lock)
+{
+	int code = pin_sys_unlock(start, size) ? EBUSY : pin_sys_advise(start, size, MADV_DONTNEED);
+
+	pin_region_lock_again(region, start, size);
+	return code;
 }
 
 /* A driver keeps the pages that it has pinned, and would no longer see what the program does. */
 int pin_discard_unless_pinned(char *start, size_t size, int advice)
 {
 	PIN_GUARD(&pin_regions_lock);
-	return pin_is_any_pinned(start, size) ? EBUSY : pin_sys_advise(start, size, advice);
+	if (pin_must_keep_pages(start, size))
+		return EBUSY;
+	pin_for_each_region_in(region, start, size)
+		if (region->is_locked)
+			return advice == MADV_DONTNEED || advice == PIN_MADV_DONTNEED_LOCKED
+				       ? discard_locked(region, start, size)
+				       : EBUSY;
+	return pin_sys_advise(start, size, advice);
 }
 
-bool pin_malloc_may_lock(size_t bytes, struct pin_error *error)
+bool pin_region_may_lock(const struct pin_region *region, size_t bytes, struct pin_error *error)
 {
+	const struct pin_kind *kind = region->placement->kind;
+
 	pin_assert_locked(&pin_regions_lock);
-	return pin_memlock_leaves_room(totals.locked_by_malloc, bytes, error);
+	return !kind->may_lock || kind->may_lock(bytes, error);
+}
+
+bool pin_region_lock(const struct pin_region *region, char *start, size_t size,
+		     struct pin_error *error)
+{
+	return pin_memlock(start, size, is_locked_on_fault(region), error);
 }
 
 void pin_region_seal(struct pin_region *region)
@@ -231,27 +244,25 @@ void pin_region_seal(struct pin_region *region)
 	file(region);
 }
 
-static bool lock_more(struct pin_region *region, size_t bytes, struct pin_error *error)
-	PIN_REQUIRES(pin_regions_lock)
+/* `charge` is the part of `size` that the budget has yet to hear of. */
+static bool lock_more(struct pin_region *region, char *start, size_t size, size_t charge,
+		      struct pin_error *error) PIN_REQUIRES(pin_regions_lock)
 {
-	enum pin_kind kind = region->placement->kind;
+	struct pin_kind *kind = region->placement->kind;
 	struct pin_claim claim;
 	bool is_locked = false;
 
-	if ((kind == PIN_KIND_MALLOC && !pin_malloc_may_lock(bytes, error)) ||
-	    !pin_budget_take(kind, bytes, error))
+	if (!pin_region_may_lock(region, size, error) || !pin_budget_take(kind, charge, error))
 		return false;
-	if (pin_room_claim(&claim, region->placement, bytes, error)) {
-		is_locked = pin_memlock(region->base + region->ready, bytes, error);
+	region->charged += charge;
+	if (pin_room_claim(&claim, region->placement, is_locked_on_fault(region) ? 0 : size,
+			   error)) {
+		is_locked = pin_region_lock(region, start, size, error);
 		pin_room_release(&claim);
 	}
-	if (!is_locked) {
-		pin_budget_refund(kind, bytes);
-		return false;
-	}
-	region->charged += bytes;
-	set_ready(region, region->ready + bytes);
-	return true;
+	if (!is_locked)
+		pin_region_refund(region, charge);
+	return is_locked;
 }
 
 size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
@@ -261,55 +272,69 @@ size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
 	size_t room = region->is_locked ? region->size - region->ready : 0;
 	size_t bytes = pin_min(pin_round_up(most, pin_page_size()), room);
 
-	if (bytes < least || !lock_more(region, bytes, error))
-		bytes = 0;
+	if (bytes < least || !lock_more(region, region->base + region->ready, bytes, bytes, error))
+		return 0;
+	set_sizes(region, region->ready + bytes, region->hollow);
 	return bytes;
 }
 
-static void refund(struct pin_region *region, size_t bytes) PIN_REQUIRES(pin_regions_lock)
+/* A driver that has had the region has had it charged whole. */
+bool pin_region_fill_hole(struct pin_region *region, char *start, size_t size,
+			  struct pin_error *error)
 {
+	PIN_GUARD(&pin_regions_lock);
+	size_t charge = pin_excess(region->ready - region->hollow + size, region->charged);
+
+	if (!region->is_locked || region->queue || !lock_more(region, start, size, charge, error))
+		return false;
+	set_sizes(region, region->ready, region->hollow - size);
+	return true;
+}
+
+void pin_region_refund(struct pin_region *region, size_t bytes)
+{
+	pin_assert(bytes <= region->charged);
 	pin_budget_refund(region->placement->kind, bytes);
 	region->charged -= bytes;
 }
 
-void pin_region_end_use(struct pin_region *region)
+static bool unlock_some(struct pin_region *region, char *start, size_t size)
+	PIN_REQUIRES(pin_regions_lock)
 {
-	pin_assert(region->placement->kind == PIN_KIND_ON_USE && !region->held);
-	refund(region, region->charged);
-	region->is_unfaulted = true;
-	region->use = (struct pin_region_use){
-		.users = region->use.users,
-		.delays = pin_min(region->use.delays + (region->parked != 0), MOST_DELAYS),
-		.is_left_alone = region->use.is_left_alone,
-	};
-	region->parked = 0;
-	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++)
-		region->use.is_left_alone |= region->registrations[slot].state == PIN_REFUSED;
+	if (region->method != PIN_METHOD_MLOCK || !region->is_locked || region->held ||
+	    pin_is_all_locked || region->queue || pin_targets_for(region->placement->kind) ||
+	    pin_placement_unit(region->placement) != pin_page_size() ||
+	    pin_sys_unlock(start, size) != 0)
+		return false;
+	pin_sys_advise(start, size, MADV_DONTNEED);
+	pin_region_refund(region, size);
+	return true;
 }
 
 bool pin_region_retreat(struct pin_region *region, size_t ready)
 {
 	PIN_GUARD(&pin_regions_lock);
-	size_t bytes = region->ready - ready;
-	bool retreats = region->method == PIN_METHOD_MLOCK && region->is_locked && !region->held &&
-			!pin_is_all_locked && !region->queue &&
-			!pin_targets_for(region->placement->kind) &&
-			pin_placement_unit(region->placement) == pin_page_size() &&
-			pin_sys_unlock(region->base + ready, bytes) == 0;
-
-	if (retreats) {
-		pin_sys_advise(region->base + ready, bytes, MADV_DONTNEED);
-		refund(region, bytes);
-		set_ready(region, ready);
-	}
-	return retreats;
+	if (!unlock_some(region, region->base + ready, region->ready - ready))
+		return false;
+	set_sizes(region, ready, region->hollow);
+	return true;
 }
 
-void pin_region_lock_again(struct pin_region *region)
+bool pin_region_make_hole(struct pin_region *region, char *start, size_t size)
 {
-	region->may_be_unlocked = false;
-	if (region->is_locked && pin_sys_lock(region->base, region->ready) != 0 &&
-	    !pin_sys_has_locked(pin_align_down(region->base, pin_page_size()), 1)) {
+	PIN_GUARD(&pin_regions_lock);
+	if (!unlock_some(region, start, size))
+		return false;
+	set_sizes(region, region->ready, region->hollow + size);
+	return true;
+}
+
+/* mlock also fails on pages that the program has protected, and yet locks them. */
+void pin_region_lock_again(struct pin_region *region, char *start, size_t size)
+{
+	if (region->is_locked &&
+	    (is_locked_on_fault(region) ? pin_sys_lock_on_fault : pin_sys_lock)(start, size) != 0 &&
+	    !pin_sys_has_locked(pin_align_down(start, pin_page_size()), 1)) {
 		region->is_locked = false;
 		pin_region_update(region);
 		pin_count_downgrade(PIN_CAUSE_MEMLOCK);
@@ -323,7 +348,7 @@ void pin_region_lose(struct pin_region *region)
 	region->is_locked = false;
 	if (!region->is_mapped && region->phase != PIN_DISCARDED && region->ready)
 		region->is_mapped = pin_sys_occupy(region->base, region->size, PROT_NONE) == 0;
-	refund(region, region->charged);
+	pin_region_refund(region, region->charged);
 }
 
 /* A driver's own allocation may be shared with the parent or missing here, so it is as good as
@@ -336,6 +361,7 @@ void pin_region_inherit(struct pin_region *region)
 	region->is_withheld = false;
 	region->is_locked = false;
 	region->charged = 0;
+	pin_store(&region->placement->kind->charged, 0);
 	region->provider = NULL;
 	if (is_left_out && region->is_mapped && !region->is_lost) {
 		region->is_mapped = false;
@@ -364,11 +390,11 @@ void pin_region_unmap(struct pin_region *region)
 void pin_region_free(struct pin_region *region)
 {
 	pin_assert(region->phase == PIN_DISCARDED && !region->is_mapped && !region->queue);
-	refund(region, region->charged);
-	set_ready(region, 0);
+	pin_region_refund(region, region->charged);
+	set_sizes(region, 0, 0);
 	pin_store(&region->state, PIN_STATE_UNKNOWN);
 	pin_ranges_remove(&pin_regions, &region->span);
 	totals.count--;
 	totals.discarded--;
-	pin_list_push(spares_for(region->placement), &region->link);
+	pin_list_push(&region->placement->kind->spare_records, &region->link);
 }

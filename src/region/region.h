@@ -9,9 +9,6 @@
 #include "region/placement.h"
 #include "target/target.h"
 
-extern struct pin_lock pin_regions_lock;
-#define PIN_UNDER_REGIONS PIN_GUARDED_BY(pin_regions_lock)
-
 /* From PIN_OWN on, the plugin has a record that it must be asked to end. */
 enum pin_registration_state {
 	PIN_ABSENT,
@@ -40,8 +37,9 @@ enum pin_region_phase { PIN_BUILDING, PIN_LIVE, PIN_DISCARDED };
 /* While it is being built, its maker needs no lock: see pin_region_vouch_as_maker().  A record is
  * only ever reused for another region, so a stale pointer to one finds a valid `state`. */
 struct pin_region {
-	_Atomic pin_state_t state; /* may be read without the lock */
-	atomic_bool is_spoiled;    /* likewise: nothing more may be handed out from it */
+	_Atomic pin_state_t state;    /* may be read without the lock */
+	atomic_bool is_spoiled;       /* likewise: nothing more may be handed out from it */
+	atomic_bool has_inner_ranges; /* likewise: pin_register has pinned a part of it further */
 
 	/* Constant once it is built. */
 	char *base;
@@ -49,15 +47,16 @@ struct pin_region {
 	const struct pin_placement *placement;
 	pin_method_t method;
 
-	/* Bytes from the base that may be used.  It changes under the lock, but only at the request
-	 * of the region's pool, which so can read it without. */
+	/* The bytes from the base that the heap has, and how many of those lie in holes, which are
+	 * neither locked nor in memory.  They change under the lock, but only at the request of the
+	 * region's pool, which so can read them without. */
 	size_t ready;
+	size_t hollow;
 
 	size_t size PIN_UNDER_REGIONS; /* above `ready` while mlock can advance through it */
 	enum pin_region_phase phase PIN_UNDER_REGIONS;
 	bool is_locked PIN_UNDER_REGIONS;
-	bool is_mapped PIN_UNDER_REGIONS; /* by us, so we unmap it */
-	bool is_unfaulted PIN_UNDER_REGIONS;
+	bool is_mapped PIN_UNDER_REGIONS;       /* by us, so we unmap it */
 	bool is_withheld PIN_UNDER_REGIONS;     /* from forked children; see withhold.h */
 	bool may_be_unlocked PIN_UNDER_REGIONS; /* by a munlockall while it was being built */
 
@@ -66,9 +65,12 @@ struct pin_region {
 
 	/* The provider's memory, and gone or not ours to touch. */
 	bool is_lost PIN_UNDER_REGIONS;
-	size_t locked_share PIN_UNDER_REGIONS; /* of totals.locked_by_malloc */
-	size_t charged PIN_UNDER_REGIONS;      /* against the budget */
-	bool is_orphaned PIN_UNDER_REGIONS;    /* its provider has been detached */
+	size_t counted PIN_UNDER_REGIONS;           /* in the totals */
+	size_t counted_as_locked PIN_UNDER_REGIONS; /* by its kind */
+	size_t charged PIN_UNDER_REGIONS;           /* against the budget */
+
+	/* Its provider has been detached, or the program has mapped other pages over some. */
+	bool is_unfit PIN_UNDER_REGIONS;
 
 	/* As a PIN_USE_CALL user, while it is being built. */
 	const struct pin_target *provider PIN_UNDER_REGIONS;
@@ -83,16 +85,6 @@ struct pin_region {
 	uint64_t ticket PIN_UNDER_REGIONS;
 	bool is_in_call PIN_UNDER_REGIONS; /* a plugin is being called about it */
 
-	struct pin_region_use {
-		uintptr_t key; /* not 0 while it is to be registered */
-		size_t users;
-		size_t moved; /* bytes, between the offsets `low` and `high` */
-		size_t low;
-		size_t high;
-		unsigned int delays; /* how often the target has put the registration off */
-		bool is_left_alone;
-	} use PIN_UNDER_REGIONS; /* see use.h */
-
 	/* A bit for each slot. */
 	uint32_t held PIN_UNDER_REGIONS; /* its plugin has a record */
 
@@ -106,21 +98,14 @@ struct pin_region_totals {
 	size_t pinned;
 	size_t peak_pinned;
 	size_t pageable;
-	size_t locked_by_malloc;
 	size_t count;
 	size_t discarded; /* of those: their room is about to come back */
 };
 
-/* Whether the program has asked for malloc's heap to be registered. */
-extern atomic_bool pin_is_heap_requested;
-
 /* The program has called mlockall, so what is locked is not ours to unlock. */
 extern bool pin_is_all_locked PIN_UNDER_REGIONS;
 
-/* The slots of the active targets that are to know regions of this kind. */
-uint32_t pin_targets_for(enum pin_kind kind);
-
-/* A zeroed record that begins with a region.  Those of the heap all have one size. */
+/* A zeroed record that begins with a region.  Those of one kind all have one size. */
 struct pin_region *pin_region_new(const struct pin_placement *placement, size_t record_size,
 				  struct pin_error *error);
 
@@ -137,13 +122,19 @@ static inline void pin_region_vouch_as_maker(const struct pin_region *region)
 size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
 			  struct pin_error *error);
 
-/* Unlocks what lies past `ready`, if only mlock has the region. */
+/* If only mlock has the region, these unlock pages and give them back: all that lie past `ready`,
+ * or some inside it, which become a hole. */
 bool pin_region_retreat(struct pin_region *region, size_t ready);
+bool pin_region_make_hole(struct pin_region *region, char *start, size_t size);
+
+/* Locks a part of a hole again.  A failure with no error code means that the region is unlocked. */
+bool pin_region_fill_hole(struct pin_region *region, char *start, size_t size,
+			  struct pin_error *error);
 
 void pin_regions_get_totals(struct pin_region_totals *totals);
 
-/* Discards whole pages with that advice, unless anything of ours pins one.  Gives 0, the kernel's
- * error, or EBUSY.  May be called under a pool's lock. */
+/* Discards whole pages with that advice, unless a driver has one or we have promised that it stays
+ * in memory.  Gives 0, the kernel's error, or EBUSY.  May be called under a pool's lock. */
 int pin_discard_unless_pinned(char *start, size_t size, int advice);
 
 /* For a target that has let go of every region, and is about to be removed. */
@@ -158,18 +149,24 @@ extern struct pin_ranges pin_regions PIN_UNDER_REGIONS;
 	pin_for_each_overlap(struct pin_region, region, &pin_regions, start, size)
 #define pin_for_each_region(region) pin_for_each_region_in(region, NULL, SIZE_MAX)
 
-/* Whether any page of a range is locked or registered by us, or is just being. */
-bool pin_is_any_pinned(const char *start, size_t size) PIN_REQUIRES(pin_regions_lock);
+/* Whether a range must keep the very pages that it has.  Those that are only locked when touched
+ * need not. */
+bool pin_must_keep_pages(const char *start, size_t size) PIN_REQUIRES(pin_regions_lock);
 
-/* Whether malloc may lock so many more bytes, and still leave the program room for its own. */
-bool pin_malloc_may_lock(size_t bytes, struct pin_error *error) PIN_REQUIRES(pin_regions_lock);
+/* Locks pages of a region in the way of its kind.  A failure leaves none of them locked. */
+bool pin_region_lock(const struct pin_region *region, char *start, size_t size,
+		     struct pin_error *error);
+
+/* Whether the region's kind lets it lock so many more bytes. */
+bool pin_region_may_lock(const struct pin_region *region, size_t bytes, struct pin_error *error)
+	PIN_REQUIRES(pin_regions_lock);
+
+/* Gives the budget back so much of the region's charge. */
+void pin_region_refund(struct pin_region *region, size_t bytes) PIN_REQUIRES(pin_regions_lock);
 
 /* Files the region under its base and size, with `ready` bytes to use. */
 void pin_region_set_bounds(struct pin_region *region, size_t ready) PIN_REQUIRES(pin_regions_lock);
 void pin_region_set_discarded(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
-
-/* For a live region that is pinned on use and has no registration any more, whoever ended it. */
-void pin_region_end_use(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 /* Sets the state that the registrations and the locking now imply. */
 void pin_region_update(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
@@ -183,8 +180,9 @@ bool pin_region_needs(const struct pin_region *region, int slot) PIN_REQUIRES(pi
 /* Stops mlock's advance, and unmaps what it had not reached. */
 void pin_region_seal(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
-/* After a munlockall. */
-void pin_region_lock_again(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
+/* For pages that have lost their lock, as by munlockall.  A failure is a downgrade. */
+void pin_region_lock_again(struct pin_region *region, char *start, size_t size)
+	PIN_REQUIRES(pin_regions_lock);
 
 /* The provider's allocation has gone from under it. */
 void pin_region_lose(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);

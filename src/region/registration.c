@@ -3,6 +3,7 @@
 
 #include "base/diag.h"
 #include "base/settings.h"
+#include "region/budget.h"
 #include "region/caller-pages.h"
 #include "region/room.h"
 #include "region/withhold.h"
@@ -137,8 +138,7 @@ static void add_lead(struct pin_range *range, const struct pin_region *region)
 struct pin_range pin_range_for(const struct pin_region *region, const struct pin_target *target)
 {
 	const struct pin_placement *placement = region->placement;
-	bool is_passive = pin_is_mallocs(placement->kind) ||
-			  (region->phase == PIN_LIVE && pin_runtime_is(is_shut_down));
+	bool is_passive = region->phase == PIN_LIVE && pin_runtime_is(is_shut_down);
 	struct pin_range range = {
 		.size = sizeof(struct pin_range),
 		.flags = is_passive ? PIN_RANGE_PASSIVE : 0,
@@ -147,12 +147,13 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 		.device =
 			placement->device.serial == target->serial ? placement->device.ordinal : -1,
 		.node = pin_placement_node(placement),
-		.cookie = { region->use.key },
 	};
 
 	if (pin_target_offers(target, PIN_OFFER_NEEDS_LEAD) &&
-	    placement->kind != PIN_KIND_CALLERS && region->base)
+	    placement->kind != &pin_callers_kind && region->base)
 		add_lead(&range, region);
+	if (placement->kind->complete_range)
+		placement->kind->complete_range(region, &range);
 	return range;
 }
 
@@ -203,7 +204,9 @@ struct step {
 	bool is_release; /* of a region that is done with */
 	bool is_allocation;
 	bool is_locked;
-	bool is_unfaulted;
+	bool may_lack_pages;
+	size_t uncharged; /* the holes that the budget has yet to hear of */
+	size_t charged;
 	bool was_borrowed;
 	bool may_borrow;
 	bool is_to_repeat; /* at the next retry */
@@ -216,7 +219,7 @@ static bool meets_leftover(const struct pin_region *region, int slot) PIN_REQUIR
 {
 	pin_for_each_region_in(other, region->base, region->size)
 		if (other->phase == PIN_DISCARDED && other->held >> slot & 1 &&
-		    (region->placement->kind != PIN_KIND_CALLERS || region->stamp > other->stamp))
+		    (region->placement->kind != &pin_callers_kind || region->stamp > other->stamp))
 			return true;
 	return false;
 }
@@ -231,24 +234,28 @@ static void report_unregistered(struct step *step)
 				      "lists them; PINALLOC_STRICT makes this an error)");
 }
 
-/* The driver will fault in what malloc left untouched. */
+/* The driver will bring in the pages that nobody has touched, so the machine must have room. */
 static bool call_register(struct step *step)
 {
 	const struct pin_region *region = step->region;
 	struct pin_claim claim;
 
-	if (region->placement->kind == PIN_KIND_CALLERS &&
+	if (region->placement->kind == &pin_callers_kind &&
 	    !pin_pages_are_writable(region->base, step->size))
 		step->range.flags |= PIN_RANGE_READ_ONLY;
-	if (!step->is_unfaulted)
+	if (!step->may_lack_pages)
 		return pin_call_range(step->target, PIN_REGISTER, &step->range, &step->error);
-	if (!pin_room_claim(&claim, region->placement, step->size, &step->error))
+	struct pin_pages pages = pin_pages_under(region->base, step->size);
+
+	if (!pin_budget_take(region->placement->kind, step->uncharged, &step->error))
+		return false;
+	step->charged = step->uncharged;
+	if (!pin_room_claim(&claim, region->placement, pin_pages_absent(&pages), &step->error))
 		return false;
 	pin_sys_advise(region->base, step->size, MADV_HUGEPAGE);
 	bool is_done = pin_call_range(step->target, PIN_REGISTER, &step->range, &step->error);
 
 	pin_room_release(&claim);
-	step->is_unfaulted = !is_done;
 	return is_done;
 }
 
@@ -317,7 +324,6 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 			     .is_release = region->phase == PIN_DISCARDED,
 			     .is_allocation = is_allocation(region, slot),
 			     .is_locked = region->is_locked,
-			     .is_unfaulted = region->is_unfaulted,
 			     .was_borrowed = registration->state == PIN_BORROWED };
 
 	/* Before the call, so that what happens during it is news afterwards. */
@@ -329,10 +335,14 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 		pin_region_seal(region);
 		pin_withhold_if_needed(region);
 		step.range = pin_range_for(region, step.target);
+		step.may_lack_pages =
+			!region->held &&
+			(region->hollow > 0 || region->placement->kind->timing != PIN_WHEN_MADE);
+		step.uncharged = region->hollow > 0 ? region->ready - region->charged : 0;
 		step.may_borrow = !meets_leftover(region, slot);
 		step.is_vital = region->phase == PIN_BUILDING &&
 				(pin_settings()->strict || pin_region_needs(region, slot) ||
-				 (region->placement->kind == PIN_KIND_CALLERS &&
+				 (region->placement->kind == &pin_callers_kind &&
 				  pin_target_registers(step.target)));
 	}
 	if ((step.transition.action == END || step.transition.action == DROP) && step.is_release &&
@@ -360,7 +370,7 @@ bool pin_registration_step(struct pin_region *region, int slot, struct pin_error
 		region->is_in_call = false;
 	}
 	registration->range = step.range;
-	region->is_unfaulted = step.is_unfaulted;
+	region->charged += region->is_disowned ? 0 : step.charged;
 	set_state(region, slot, region->is_disowned ? PIN_ABSENT : state);
 	if (step.is_to_repeat) {
 		region->parked |= 1U << slot;
@@ -380,7 +390,7 @@ bool pin_registration_step(struct pin_region *region, int slot, struct pin_error
 		pin_region_lose(region);
 	pin_region_update(region);
 	/* Only a caller's range can have a page in common with another region. */
-	return may_have_lent && state == PIN_ABSENT && region->placement->kind == PIN_KIND_CALLERS;
+	return may_have_lent && state == PIN_ABSENT && region->placement->kind == &pin_callers_kind;
 }
 
 bool pin_target_registers(const struct pin_target *target)

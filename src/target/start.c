@@ -349,7 +349,7 @@ const struct pin_plugin_file *pin_plugin_file(int index) PIN_UNCHECKED
 	return pin_targets_have_started() && index < pin_load(&file_count) ? &files[index] : NULL;
 }
 
-/* These three are unchecked, as they run in a forked child, which has no other thread. */
+/* These two are unchecked, as they run in a forked child, which has no other thread. */
 void pin_targets_forbid(const char *name) PIN_UNCHECKED
 {
 	int index = 0;
@@ -363,14 +363,6 @@ void pin_targets_forbid(const char *name) PIN_UNCHECKED
 		pin_store(&are_files_loaded, true);
 		pin_store(&file_count, files_tried = 0);
 	}
-}
-
-bool pin_targets_may_join(const char *name) PIN_UNCHECKED
-{
-	for_each_file(file)
-		if (file->state == PIN_FILE_LOADED && is_named(file, name))
-			return may_any_join();
-	return !pin_load(&are_files_loaded);
 }
 
 void pin_targets_start_fork(enum pin_fork_phase phase) PIN_UNCHECKED

@@ -34,9 +34,6 @@ bool pin_targets_found_idle(const char *name);
  * The name must last; NULL stands for all. */
 void pin_targets_forbid(const char *name);
 
-/* For a forked child: whether that plugin could ever join, unless it is forbidden. */
-bool pin_targets_may_join(const char *name);
-
 /* What became of each plugin file, or NULL past the last and before the start. */
 const struct pin_plugin_file *pin_plugin_file(int index);
 

@@ -13,8 +13,8 @@
 
 #define PIN_NAME_SIZE 32
 
-/* A front end's own offer: it takes the regions of region/use.h, and no others. */
-#define PIN_OFFER_ON_USE 0x80000000U
+/* An offer that only a client's own target makes: it gets no region of the core's kinds. */
+#define PIN_OFFER_PRIVATE 0x80000000U
 
 /* Constant from activation until the slot is free again. */
 struct pin_target {

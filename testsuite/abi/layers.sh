@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# layers.sh - in the core, no file calls or includes upward, and none names a vendor.
+# layers.sh - no file calls or includes upward, and the core knows no vendor and no client.
 set -euo pipefail
 export LC_ALL=C
-layers=(base target region heap engine api)
+core=(base target region heap engine api)
+layers=("${core[@]}" malloc)
 status=0
 
 complain()
@@ -11,7 +12,7 @@ complain()
 	status=1
 }
 
-# "caller callee" for each pair of the core's objects.
+# "caller callee" for each pair of the library's objects.
 calls()
 {
 	cd "${abs_top_builddir:?}/src"
@@ -29,10 +30,7 @@ calls()
 
 pairs=$(calls)
 grep -qx 'api/alloc engine/request' <<<"$pairs" || complain "the calls could not be read"
-# Messages ask the settings whether to be quiet, and the settings complain and start the trace.
-# Each side does so only after the settings have been read.
-grep -v '^base/settings base/\(diag\|trace\)$' <<<"$pairs" | tsort >/dev/null ||
-	complain "those files call each other in a cycle"
+tsort <<<"$pairs" >/dev/null || complain "those files call each other in a cycle"
 
 cd "$abs_top_srcdir/src"
 for ((i = 0; i < ${#layers[@]}; i++)); do
@@ -41,7 +39,24 @@ for ((i = 0; i < ${#layers[@]}; i++)); do
 		! grep -rn "#include \"$above/" "${layers[i]}" || complain "that is an include upward"
 	done
 done
-! grep -rniE 'cuda|nvidia|rocr|rocm|\<(hsa|hip|amd)\>' "${layers[@]}" || complain "that is a vendor"
-! grep -rnE '#include "(target|region|heap|engine|api)/' omp on-use preload tool | grep -v api/frontend.h ||
-	complain "a front end goes past api/frontend.h"
+! grep -rniE 'cuda|nvidia|rocr|rocm|\<(hsa|hip|amd)\>' "${core[@]}" || complain "that is a vendor"
+! grep -rnE '#include "(target|region|heap|engine|api|malloc)/' omp on-use preload tool |
+	grep -vE '"(api/frontend|malloc/malloc|malloc/use)\.h"' ||
+	complain "a front end goes past the headers that are meant for it"
+
+# The core reserves a pool's index and an owner's number for the client, and only counts past them.
+! grep -rnE 'PIN_(POOL|OWNER)_CLIENT' "${core[@]}" |
+	grep -vE '^heap/(map\.h|state\.h|client\.h|pool\.[ch]):' ||
+	complain "the core asks whether that is the client's"
+! grep -rnE '[=!]= *PIN_(POOL|OWNER)_CLIENT' "${core[@]}" || complain "that asks whose pool it is"
+! grep -rnE '\<(\w+_mallocs?|mallocs?_\w+|\w+_mallocs?_\w+|\w*on_use\w*)\>' -i "${core[@]}" |
+	grep -vE 'VALGRIND_|SANITIZER_|PIN_WAIT_' || complain "that name belongs in malloc/"
+
+archive=$abs_top_builddir/libpinalloc.a
+[[ -e $archive ]] || archive=$abs_top_builddir/.libs/libpinalloc.a
+if [[ -e $archive ]]; then
+	defined() { nm -gP --defined-only "$@" 2>/dev/null | awk 'NF > 2 { print $1 }' | sort -u; }
+	! comm -12 <(defined "$archive") <(defined "$abs_top_builddir"/src/malloc/.libs/*.o) | grep . ||
+		complain "the static library has those names of malloc/"
+fi
 exit "$status"

@@ -18,6 +18,10 @@ START_TEST(every_size_gets_a_snug_block_of_its_own)
 {
 	char *previous = must_alloc(1, NULL);
 
+	/* A small pool has coarser classes, and a thread follows the change at its next refill. */
+	char *ballast = must_alloc(MIB, NULL);
+
+	pin_free(must_alloc(4 * KIB, NULL));
 	for (size_t size = 1; size <= 72 * KIB; size++) {
 		char *block = must_alloc(size, NULL);
 		size_t usable = pin_usable_size(block);
@@ -32,6 +36,7 @@ START_TEST(every_size_gets_a_snug_block_of_its_own)
 		previous = block;
 	}
 	pin_free(previous);
+	pin_free(ballast);
 	assert_nothing_left();
 }
 END_TEST

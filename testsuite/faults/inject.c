@@ -58,6 +58,7 @@ const struct fault faults[] = {
 	{ "mprotect", ENOMEM, false },
 	{ "pkey_mprotect", ENOSYS, false },
 	{ "mlock2", ENOSYS, false },
+	{ "mlock2", ENOMEM, false },
 	{ "mlockall", EPERM, false },
 	{ "munlockall", EPERM, false },
 	{ "tgkill", EPERM, false },

@@ -1,7 +1,6 @@
 /* other-libcs.c - the malloc replacement, which is linked in, over other C libraries. */
 #include "inject.h"
 
-#include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <unistd.h>
 
@@ -14,11 +13,11 @@ WRAPPER(const char *, gnu_get_libc_version, (void))
 	return version ?: __real_gnu_get_libc_version();
 }
 
-WRAPPER(void *, dlsym, (void *library, const char *name))
+WRAPPER(void *, pin_find_next, (const char *name))
 {
 	const char *hidden = getenv(HIDDEN_FUNCTION);
 
-	return hidden && strcmp(name, hidden) == 0 ? NULL : __real_dlsym(library, name);
+	return hidden && strcmp(name, hidden) == 0 ? NULL : __real_pin_find_next(name);
 }
 
 START_TEST(odd_alignment_is_refused_from_glibc_2_38)

@@ -86,7 +86,7 @@ START_TEST(each_use_fails_in_turn)
 	if (uses > 0)
 		printf("%s failed with error %d at each of %d uses\n", fault->call, fault->error,
 		       uses);
-	ck_assert(uses > 0 || (!is_failing("mmap") && !is_failing("mlock")));
+	ck_assert(uses > 0 || (!is_failing("mmap") && !is_failing("mlock2")));
 }
 END_TEST
 

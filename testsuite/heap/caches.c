@@ -1,9 +1,9 @@
 /* caches.c - a thread's stacks grow with its swings, and its stash serves large blocks safely. */
-#include "api/frontend.h"
 #include "engine/idle.h"
 #include "heap/block.h"
-#include "heap/cache.h"
+#include "heap/threads.h"
 #include "support/helpers.h"
+#include "support/malloc-client.h"
 #include "support/toy-plugin.h"
 
 #include <sched.h>
@@ -171,7 +171,7 @@ END_TEST
 
 static void *take_as_malloc(size_t size)
 {
-	return must_succeed(pin_malloc_take(size, 0, PIN_LEAST_ALIGNMENT, 0));
+	return must_succeed(take_from_mallocs_pool(size));
 }
 
 static void fill_mallocs_stash(void)
@@ -181,7 +181,7 @@ static void fill_mallocs_stash(void)
 	pin_malloc_free(take_as_malloc(16));
 	for (int i = 0; i < COUNT_OF(blocks); i++)
 		blocks[i] = take_as_malloc(MIB);
-	pin_cache_open_stash(pin_pool_at(PIN_POOL_MALLOC));
+	pin_cache_open_stash(pin_pool_at(PIN_POOL_CLIENT));
 	for (int i = 0; i < COUNT_OF(blocks); i++)
 		pin_malloc_free(blocks[i]);
 	ck_assert_uint_eq(pin_cached_bytes(NULL), 5 * MIB);
@@ -192,7 +192,7 @@ START_TEST(malloc_calls_in_a_stash_before_it_gives_up)
 	struct idle_thread idle;
 
 	setenv("PINALLOC_MAX", "8M", 1);
-	ck_assert(pin_malloc_set_up(PIN_KIND_MALLOC));
+	ck_assert(set_up_mallocs_pool());
 	start_idle_thread(&idle, fill_mallocs_stash);
 	void *block = take_as_malloc(4 * MIB);
 

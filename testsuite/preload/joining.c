@@ -1,7 +1,6 @@
 /* joining.c - the replacement must join a driver that the program starts, and never start one.
  *
- * This is built once for each fake driver.  HSA is joined by the helper thread, and CUDA when the
- * program asks. */
+ * This is built once for each fake driver.  Either gets the heap only when the program asks. */
 #include "fakes/fake.h"
 #include "scenario.h"
 
@@ -32,10 +31,6 @@ static void start_driver(void)
 	ck_require(DRIVER(hsa_init)() == HSA_STATUS_SUCCESS, "hsa_init failed");
 }
 
-static void ask_if_needed(void)
-{
-}
-
 static void call_driver(void)
 {
 	uint16_t major;
@@ -56,11 +51,6 @@ static void start_driver(void)
 
 	assert_cuda(DRIVER(cuInit)(0));
 	assert_cuda(DRIVER(cuDevicePrimaryCtxRetain)(&context, 0));
-}
-
-static void ask_if_needed(void)
-{
-	assert_ok(pin_wait_registered());
 }
 
 static void call_driver(void)
@@ -89,7 +79,7 @@ static void join_driver(void)
 {
 	load_driver();
 	start_driver();
-	ask_if_needed();
+	assert_ok(pin_wait_registered());
 	await_registered(must_malloc(LARGE), LARGE);
 }
 
@@ -119,7 +109,7 @@ static void allocating_everything_first(void)
 	fill_pattern(large, 3 * MIB, 1);
 	load_driver();
 	start_driver();
-	ask_if_needed();
+	assert_ok(pin_wait_registered());
 	await_registered(small, 100);
 	await_registered(large, 3 * MIB);
 	ck_assert(has_pattern(large, 3 * MIB, 1));
@@ -188,7 +178,6 @@ static void replacing_buffers_stays_within_the_budget(void)
 static void a_refusal_leaves_the_program_running(void)
 {
 	join_driver();
-	assert_ok(pin_wait_registered());
 	capture_warnings();
 	fake->fail_from(REGISTER, 1, 0);
 	char *block = must_malloc(4 * MIB);
@@ -203,7 +192,7 @@ static void a_refusal_leaves_the_program_running(void)
 static void work_with_own_driver(void *inherited)
 {
 	start_driver();
-	ask_if_needed();
+	assert_ok(pin_wait_registered());
 	await_registered(must_malloc(LARGE), LARGE);
 	await_registered(must_malloc(100), 100);
 	ck_assert(has_pattern(inherited, LARGE, 1));
@@ -268,7 +257,7 @@ static void workers_forked_after_the_start(void)
 	load_driver();
 	start_driver();
 	in_child(work_without_driver, block);
-	ask_if_needed();
+	assert_ok(pin_wait_registered());
 	await_registered(block, LARGE);
 	in_child(work_without_driver, block);
 	await_registered(must_malloc(3 * MIB), 3 * MIB);
@@ -349,7 +338,6 @@ static void hold_a_freed_block(void)
 	char *block = must_malloc(KIB);
 
 	join_driver();
-	assert_ok(pin_wait_registered());
 	assert_ok(pin_hold(block, never_done, NULL));
 	heap.free(block);
 }
@@ -376,7 +364,6 @@ static void malloc_does_not_wait_for_a_stuck_driver(void)
 	atomic_bool has_returned = false;
 
 	join_driver();
-	assert_ok(pin_wait_registered());
 	fake->block(REGISTER);
 	char *stuck = must_malloc(3 * MIB);
 
@@ -401,7 +388,6 @@ static void malloc_does_not_wait_for_a_region_freed_while_registering(void)
 {
 	limit_memlock(USERS_LIMIT);
 	join_driver();
-	assert_ok(pin_wait_registered());
 	fake->block(REGISTER);
 	char *stuck = must_malloc(3 * MIB);
 
@@ -472,58 +458,45 @@ static void a_plugin_that_cannot_join_is_left_alone(void)
 	ck_assert_str_eq(captured_warnings(), "");
 }
 
-#ifdef WITH_HSA
-static void *load_and_leave(void *unused)
-{
-	load_driver();
-	return unused;
-}
-
 static void a_loaded_driver_is_not_started(void)
 {
 	load_driver();
 	char *block = must_malloc(LARGE);
 
-	await(fake->calls(NULL) >= 3);
-	ck_assert_int_eq(count_threads(), 2);
 	assert_ok(pin_wait_registered());
 	pin_trim();
 	ck_assert(!fake->is_started());
 	assert_locked(block, LARGE);
 }
 
+static void a_running_driver_gets_nothing_unasked(void)
+{
+	char *older = must_malloc(3 * MIB);
+
+	load_driver();
+	start_driver();
+	exercise_heap();
+	char *newer = must_malloc(LARGE);
+
+	ck_assert_int_eq(count_threads(), 1);
+	ck_assert_uint_eq(fake->range_count(), 0);
+
+	/* Nor when pin_alloc has made it the provider. */
+	ck_assert_int_eq(pin_state(must_alloc(100, NULL)), PIN_STATE_DEVICE);
+	pin_trim();
+	ck_assert(!fake->touches(older, 3 * MIB) && !fake->touches(newer, LARGE));
+	assert_locked(newer, LARGE);
+}
+
 static void a_driver_loaded_with_the_program(void)
 {
-	await(count_threads() == 2);
 	allocating_everything_first();
 }
 
-static void a_driver_loaded_by_another_thread(void)
-{
-	join_thread(start_thread(load_and_leave, NULL));
-	must_malloc(LARGE);
-	await(fake->calls(NULL) > 0);
-}
-
-static void small_requests_notice_the_driver_too(void)
-{
-	char *block = must_malloc(MIB);
-
-	load_driver();
-	must_malloc(1);
-	await(fake->calls(NULL) > 0);
-	start_driver();
-	await_registered(block, MIB);
-}
-
-/* The helper has had no time to notice the start. */
-static void strict_lets_a_running_driver_pass_memlock(void)
+static void strict_lets_a_driver_with_the_heap_pass_memlock(void)
 {
 	limit_memlock(USERS_LIMIT);
-	load_driver();
-	must_malloc(LARGE);
-	await(fake->calls(NULL) >= 10);
-	start_driver();
+	join_driver();
 	await_registered(must_malloc(2 * USERS_LIMIT), 2 * USERS_LIMIT);
 }
 
@@ -532,9 +505,8 @@ static void the_helper_takes_no_signals(void)
 	sigset_t signals;
 	int received;
 
-	load_driver();
-	must_malloc(LARGE);
-	await(fake->calls(NULL) > 0);
+	join_driver();
+	ck_assert_int_eq(count_threads(), 2);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGUSR1);
 	ck_assert_int_eq(pthread_sigmask(SIG_BLOCK, &signals, NULL), 0);
@@ -549,9 +521,7 @@ static void the_helper_does_not_outlive_the_last_thread(void)
 	int status = -1;
 
 	if (child == 0) {
-		load_driver();
-		must_malloc(LARGE);
-		await(fake->calls(NULL) > 0);
+		join_driver();
 		pthread_exit(NULL);
 	}
 	for (int naps = 0; naps < 10000 && waitpid(child, &status, WNOHANG) == 0; naps++)
@@ -560,7 +530,6 @@ static void the_helper_does_not_outlive_the_last_thread(void)
 		kill(child, SIGKILL);
 	ck_assert_int_eq(status, 0);
 }
-#endif
 
 #define QUIET "PINALLOC_QUIET=1 "
 #define NO_IDLE "PINALLOC_CACHE_MAX=0 "
@@ -592,16 +561,13 @@ void add_tests(Suite *suite)
 		SCENARIO(a_held_block_comes_back),
 		SCENARIO(a_plugin_that_cannot_join_is_left_alone,
 			 .settings = "PINALLOC_PLUGINS=" BLANK_PLUGIN),
-#ifdef WITH_HSA
 		SCENARIO(a_loaded_driver_is_not_started),
+		SCENARIO(a_running_driver_gets_nothing_unasked, .settings = QUIET),
 		SCENARIO(a_driver_loaded_with_the_program, .also_preload = DRIVER_FILE),
-		SCENARIO(a_driver_loaded_by_another_thread),
-		SCENARIO(small_requests_notice_the_driver_too, .settings = "PINALLOC_MIN_SIZE=1M"),
-		SCENARIO(strict_lets_a_running_driver_pass_memlock,
+		SCENARIO(strict_lets_a_driver_with_the_heap_pass_memlock,
 			 .settings = "PINALLOC_STRICT=1"),
 		SCENARIO(the_helper_takes_no_signals),
 		SCENARIO(the_helper_does_not_outlive_the_last_thread),
-#endif
 	};
 
 	put_fakes_on_the_path();

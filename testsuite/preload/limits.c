@@ -1,14 +1,14 @@
-/* limits.c - the known limits that come from the loader and the kernel, and their ways out. */
+/* limits.c - what the loader and the kernel make hard: modules that look past us, and forks. */
 #include "scenario.h"
+#include "support/filter.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <gnu/lib-names.h>
 #include <linux/io_uring.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
-
-#define LINKED_MODULE_FILE TEST_BUILD_DIR "/testsuite/preload/.libs/linked-module.so"
 
 enum { PAGEMAP_EXCLUSIVE_BIT = 56 };
 
@@ -23,31 +23,14 @@ static void load_module(const char *path, int flags)
 	module_free = must_find(module, "module_free");
 }
 
-/* glibc looks for a header before the block, so what it does depends on the neighbour. */
-static char *block_after_zeroes(size_t size)
-{
-	for (char *last = heap.calloc(1, size), *next;; last = next) {
-		next = heap.calloc(1, size);
-		ck_require(last && next, "calloc failed");
-		if (last + size == next || next + size == last)
-			return next > last ? next : last;
-	}
-}
-
-static void a_deepbind_module_uses_glibc(void)
-{
-	load_module(MODULE_FILE, RTLD_DEEPBIND);
-	void *theirs = module_malloc(100);
-
-	ck_assert(theirs && !is_ours(theirs));
-	heap.free(theirs);
-	assert_aborts(module_free, block_after_zeroes(64), "free(): invalid pointer");
-}
-
 static void assert_shares_our_heap(void)
 {
-	ck_assert(is_ours(module_malloc(100)));
-	module_free(block_after_zeroes(64));
+	void *block = module_malloc(2 * MIB);
+
+	ck_assert(is_ours(block));
+	module_free(block);
+	for (size_t size = 8; size < 2 * MIB; size *= 4)
+		module_free(memset(must_malloc(size), 'x', size));
 }
 
 static void an_ordinary_module_shares_our_heap(void)
@@ -56,10 +39,58 @@ static void an_ordinary_module_shares_our_heap(void)
 	assert_shares_our_heap();
 }
 
-static void a_deepbind_module_may_link_the_replacement(void)
+static void a_deepbind_module_shares_our_heap(void)
 {
-	load_module(LINKED_MODULE_FILE, RTLD_DEEPBIND);
+	load_module(MODULE_FILE, RTLD_DEEPBIND);
 	assert_shares_our_heap();
+}
+
+/* As ctypes.CDLL("libc.so.6") does. */
+static void a_handle_of_libc_leads_to_our_heap(void)
+{
+	static const char *const names[] = { "calloc",         "realloc",
+					     "memalign",       "aligned_alloc",
+					     "valloc",         "pvalloc",
+					     "posix_memalign", "malloc_usable_size" };
+	void *libc = must_open(LIBC_SO, RTLD_NOLOAD);
+
+	module_malloc = must_find(libc, "malloc");
+	module_free = must_find(libc, "free");
+	assert_shares_our_heap();
+	for (int i = 0; i < COUNT_OF(names); i++)
+		ck_assert_ptr_eq(must_find(libc, names[i]), must_find(RTLD_DEFAULT, names[i]));
+	ck_assert(!strstr(mapping_field(must_find(libc, "gnu_get_libc_version"), "VmFlags"), "wr"));
+}
+
+static void glibcs_inner_names_still_lead_to_its_heap(void)
+{
+	void *(*glibcs_malloc)(size_t) = must_find(RTLD_DEFAULT, "__libc_malloc");
+	void *block = glibcs_malloc(100);
+
+	ck_assert(block && !is_ours(block));
+	heap.free(block);
+}
+
+static void run_in_a_sandbox(void)
+{
+	pid_t child = fork();
+
+	if (child == 0) {
+		refuse_to_make_writable(EACCES);
+		execl("/bin/sh", "sh", "-c", "text=$(echo a b c); test ${#text} = 5", NULL);
+		_exit(1);
+	}
+	assert_clean_exit(child);
+}
+
+static void a_sandbox_that_guards_libc_gets_one_warning(void)
+{
+	if (!can_filter_calls(__func__))
+		return;
+	const char *text = stderr_of(run_in_a_sandbox);
+
+	ck_assert_contains(text, "RTLD_DEEPBIND");
+	ck_assert_ptr_eq(strchr(text, '\n'), strrchr(text, '\n'));
 }
 
 static bool has_own_copy(const char *address)
@@ -110,9 +141,11 @@ static void fork_copies_what_a_device_has_pinned(void)
 void add_tests(Suite *suite)
 {
 	static const struct scenario scenarios[] = {
-		SCENARIO(a_deepbind_module_uses_glibc),
 		SCENARIO(an_ordinary_module_shares_our_heap),
-		SCENARIO(a_deepbind_module_may_link_the_replacement),
+		UNDER_BOTH(a_deepbind_module_shares_our_heap),
+		UNDER_BOTH(a_handle_of_libc_leads_to_our_heap),
+		SCENARIO(glibcs_inner_names_still_lead_to_its_heap),
+		UNDER_BOTH(a_sandbox_that_guards_libc_gets_one_warning),
 		SCENARIO(fork_copies_what_a_device_has_pinned),
 	};
 

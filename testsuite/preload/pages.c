@@ -152,7 +152,7 @@ static void the_heap_yields_to_the_programs_lock(void)
 	ck_assert_int_eq(mlock(blocks[4], MIB / 2), 0);
 	capture_warnings();
 	ck_assert_int_eq(mlock(map_pages(7 * MIB / page_size()), 7 * MIB), 0);
-	ck_assert_contains(captured_warnings(), "program's own mlock");
+	ck_assert_contains(captured_warnings(), "part of malloc's heap is now pageable");
 	assert_locked(blocks[4], MIB / 2);
 	assert_pageable(blocks[4] + MIB / 2);
 	for (int i = 0; i < COUNT_OF(blocks); i++)

@@ -90,6 +90,11 @@ run_g++() {
 	g++ -O1 -S -o - "$sources/words.cpp" | cksum
 }
 
+# Debian's loads its modules with RTLD_DEEPBIND.
+run_php() {
+	php "$sources/words.php" ../numbers
+}
+
 run_openmp() {
 	openmp
 }
@@ -174,7 +179,7 @@ gcc -O1 -fopenmp -o bin/openmp "$sources/openmp.c"
 ln -s "$(python3 -c 'import sys; print(sys.executable)')" bin/python3
 PATH=$work/bin:$PATH
 
-for program in bash sort xz python3 git sqlite3 g++ openmp; do
+for program in bash sort xz python3 git sqlite3 g++ php openmp; do
 	if ! command -v "$program" >/dev/null; then
 		echo "skipped: $program is not available"
 	elif ! attempt "$program" none expected; then

@@ -28,10 +28,13 @@ static void the_program_may_lock_a_block_of_any_age(void)
 	char *older = must_malloc(SIZE);
 
 	load_rocm(ROCR_SONAME);
-	char *newer = must_malloc(SIZE);
 	hsa_amd_pointer_info_t info = { .size = sizeof(info) };
 
 	ck_assert_hsa(HSA(hsa_init)());
+	ck_assert(!kfd->touches(older, SIZE));
+	assert_ok(pin_wait_registered());
+	char *newer = must_malloc(SIZE);
+
 	await_hsa(older);
 	await_hsa(newer);
 	ck_assert_hsa(HSA(hsa_amd_pointer_info)(newer, &info, NULL, NULL, NULL));
@@ -75,7 +78,6 @@ static void hip_gets_the_heap_only_on_request(void)
 	HIP_MUST(hipMalloc, &device, SIZE);
 	char *block = must_malloc(SIZE);
 
-	await_hsa(block);
 	in_child(keep_off_hip, NULL);
 	assert_ok(pin_hold_device(block, "hip", 0));
 	ck_assert_int_eq(hip_memory_type(must_alloc(100, NULL)), HIP_HOST_MEMORY);
@@ -85,6 +87,7 @@ static void hip_gets_the_heap_only_on_request(void)
 	HIP_MUST(hipHostUnregister, block);
 
 	assert_ok(pin_wait_registered());
+	await_hsa(block);
 	ck_assert_int_eq(hip_memory_type(block), HIP_HOST_MEMORY);
 	ck_assert(!survives_early_overwrite(block, device));
 	char *later = must_malloc(3 * SIZE);

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
+#include <gnu/libc-version.h>
 #include <limits.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #define PRELOAD_FILE TEST_BUILD_DIR "/.libs/libpinalloc-preload.so"
+#define ON_USE_FILE TEST_BUILD_DIR "/.libs/libpinalloc-on-use.so"
 #define CHOSEN_SCENARIO "TEST_SCENARIO"
 
 enum { DEADLOCK_SECONDS = 30 };
@@ -19,6 +21,18 @@ struct family heap = { malloc,        free,     calloc, realloc, posix_memalign,
 
 static const struct scenario *table;
 
+static const struct scenario *current;
+
+static const char *file_for(const struct scenario *scenario)
+{
+	return scenario->is_on_use ? ON_USE_FILE : PRELOAD_FILE;
+}
+
+bool is_on_use(void)
+{
+	return current->is_on_use;
+}
+
 static void execute_again(void *arg)
 {
 	const struct scenario *scenario = arg;
@@ -26,7 +40,8 @@ static void execute_again(void *arg)
 	char settings[256];
 	char *rest = settings;
 
-	snprintf(libraries, sizeof(libraries), "%s %s", PRELOAD_FILE, scenario->also_preload ?: "");
+	snprintf(libraries, sizeof(libraries), "%s %s", file_for(scenario),
+		 scenario->also_preload ?: "");
 	snprintf(settings, sizeof(settings), "%s", scenario->settings ?: "");
 	unsetenv("PINALLOC_PLUGINS");
 	for (char *setting; (setting = strtok_r(rest, " ", &rest));)
@@ -51,8 +66,9 @@ START_TEST(perform)
 	Dl_info owner;
 
 	ck_assert(dladdr(must_find(RTLD_DEFAULT, "malloc"), &owner));
-	ck_assert_str_eq(owner.dli_fname, PRELOAD_FILE);
-	table[_i].run();
+	current = &table[_i];
+	ck_assert_str_eq(owner.dli_fname, file_for(current));
+	current->run();
 }
 END_TEST
 
@@ -102,11 +118,18 @@ void *must_open(const char *path, int flags)
 	return library;
 }
 
+/* libc's table leads to our functions, but that of a second copy still tells where its own are. */
+static void *find_in_libc(void *copy, const char *name)
+{
+	return (char *)gnu_get_libc_version +
+	       ((char *)must_find(copy, name) - (char *)must_find(copy, "gnu_get_libc_version"));
+}
+
 struct family glibc_family(void)
 {
-	void *libc = must_open(LIBC_SO, RTLD_NOLOAD);
+	void *copy = must_succeed(dlmopen(LM_ID_NEWLM, LIBC_SO, RTLD_NOW));
 
-#define FROM_LIBC(name) .name = must_find(libc, #name)
+#define FROM_LIBC(name) .name = find_in_libc(copy, #name)
 	return (struct family){ FROM_LIBC(malloc),         FROM_LIBC(free),
 				FROM_LIBC(calloc),         FROM_LIBC(realloc),
 				FROM_LIBC(posix_memalign), FROM_LIBC(aligned_alloc),

@@ -21,12 +21,23 @@ struct scenario {
 	void (*run)(void);
 	const char *settings;     /* NAME=value, parted by spaces */
 	const char *also_preload; /* its constructor runs before the replacement's */
+	bool is_on_use;           /* under the replacement that pins on use */
 };
 
 #define SCENARIO(function, ...)                                 \
 	{                                                       \
 		.name = #function, .run = function, __VA_ARGS__ \
 	}
+
+/* Two scenarios: one for each replacement. */
+#define UNDER_BOTH(function, ...)                                                            \
+	SCENARIO(function, __VA_ARGS__),                                                     \
+	{                                                                                    \
+		.name = #function "_on_use", .run = function, .is_on_use = true, __VA_ARGS__ \
+	}
+
+/* Whether the scenario at work is such a one. */
+bool is_on_use(void);
 
 /* Once, from add_tests().  CK_RUN_CASE chooses a scenario by its name. */
 void add_scenarios(Suite *suite, const struct scenario *scenarios, int count);

@@ -1,4 +1,5 @@
 /* transitions.c - from every state, toward every goal, with every answer that a plugin can give. */
+#include "malloc/locked.h"
 #include "region/backlog.h"
 #include "region/registration.h"
 #include "support/plugin-helpers.h"
@@ -71,7 +72,7 @@ static void attach(void)
 }
 
 /* Returns with the lock held. */
-static struct pin_region *region_in(enum pin_kind kind, enum pin_registration_state state)
+static struct pin_region *region_in(struct pin_kind *kind, enum pin_registration_state state)
 {
 	static struct pin_placement placement;
 	struct pin_error error;
@@ -106,7 +107,7 @@ START_TEST(each_transition_makes_its_call_and_reaches_its_state)
 
 	attach();
 	answer = _i % 2 ? EIO : 0;
-	struct pin_region *region = region_in(PIN_KIND_PINNED, from);
+	struct pin_region *region = region_in(&pin_pinned_kind, from);
 
 	region->stale = goal == PIN_RENEWED;
 	pin_registrations_note_resets(pin_target_at(0), goal == PIN_CHECKED);
@@ -127,11 +128,11 @@ START_TEST(a_loan_is_an_intrusion_only_on_a_leftover)
 {
 	attach();
 	if (_i) {
-		pin_region_set_discarded(region_in(PIN_KIND_CALLERS, PIN_OWN));
+		pin_region_set_discarded(region_in(&pin_callers_kind, PIN_OWN));
 		pin_unlock(&pin_regions_lock);
 	}
 	lends = true;
-	ck_assert_int_eq(step(region_in(PIN_KIND_CALLERS, PIN_ABSENT)), _i ? I : B);
+	ck_assert_int_eq(step(region_in(&pin_callers_kind, PIN_ABSENT)), _i ? I : B);
 	ck_assert_int_eq(captured_warning_count(), _i);
 }
 END_TEST
@@ -140,7 +141,7 @@ START_TEST(mallocs_region_waits_for_a_retry_when_it_is_put_off)
 {
 	attach();
 	answer = _i ? EEXIST : EAGAIN;
-	struct pin_region *region = region_in(PIN_KIND_MALLOC, PIN_ABSENT);
+	struct pin_region *region = region_in(&pin_locked_kind, PIN_ABSENT);
 
 	ck_assert_int_eq(step(region), _i ? R : A);
 	ck_assert_int_eq(captured_warning_count(), _i);

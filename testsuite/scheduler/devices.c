@@ -83,7 +83,7 @@ void attach_devices(void)
 		provider.toy.extra_offer = PIN_OFFER_PREFER_REGISTER;
 	if (plan.provider)
 		attach(&provider);
-	registrar.toy.extra_offer = PIN_OFFER_ON_USE | PIN_OFFER_NO_DEVICES;
+	registrar.toy.extra_offer = PIN_OFFER_PRIVATE | PIN_OFFER_NO_DEVICES;
 	if (plan.is_on_use)
 		attach(&registrar);
 }

@@ -76,14 +76,7 @@ void pin_glibc_set_up(void)
 {
 }
 
-void pin_glibc_look_up(void)
+int pin_glibc_redirection_error(void)
 {
-}
-
-int pin_glibc_start_main(void *entry, int argc, char **argv, void *init, void *fini,
-			 void *loader_fini, void *stack_end)
-{
-	(void)entry, (void)argc, (void)argv, (void)init, (void)fini;
-	(void)loader_fini, (void)stack_end;
-	fail("the real C library starts the program");
+	return 0;
 }

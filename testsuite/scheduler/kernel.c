@@ -262,8 +262,9 @@ long simulated_syscall(long number, ...)
 	case SYS_gettid:
 		return 1 + current_thread();
 	case SYS_mlock:
+	case SYS_mlock2:
 	case SYS_munlock:
-		return set_locked((void *)args[0], args[1], number == SYS_mlock);
+		return set_locked((void *)args[0], args[1], number != SYS_munlock);
 	case SYS_munlockall:
 		return unlock_all();
 	case SYS_msync:

@@ -2,10 +2,12 @@
  *
  * The product reads its settings and makes malloc's pool in constructors.  So the program executes
  * itself again for each seed, with the seed and its settings in the environment. */
-#include "api/frontend.h"
 #include "devices.h"
 #include "kernel.h"
+#include "libc.h"
 #include "plan.h"
+#include "preload/set-up.h"
+#include "region/budget.h"
 #include "scheduler.h"
 #include "workers.h"
 
@@ -29,6 +31,23 @@ static uint64_t number_in(const char *text)
 	return number;
 }
 
+static void do_nothing(void)
+{
+}
+
+static void summarize_nothing(int fd)
+{
+	(void)fd;
+}
+
+static const struct pin_front_end on_use = { .pins_on_use = true,
+					     .allocate = pin_ask_glibc,
+					     .reallocate = simulated___libc_realloc,
+					     .free = simulated___libc_free,
+					     .usable_size = pin_glibc_usable_size,
+					     .decay = do_nothing,
+					     .summarize = summarize_nothing };
+
 /* After the core's constructor and before the malloc replacement's, which keeps this pool. */
 static __attribute__((constructor(102))) void set_up_machine(void)
 {
@@ -39,7 +58,7 @@ static __attribute__((constructor(102))) void set_up_machine(void)
 	choose_plan(number_in(seed));
 	kernel_configure(plan.memlock_limit, plan.has_membarrier);
 	if (plan.is_on_use)
-		expect(pin_malloc_set_up(PIN_KIND_ON_USE));
+		expect(pin_malloc_set_up(&on_use, &(size_t){ 0 }));
 }
 
 /* Only one thread runs at a time, and it wakes the next sooner on the same processor. */

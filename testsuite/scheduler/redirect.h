@@ -26,7 +26,7 @@ TESTED(aligned_alloc) TESTED(calloc) TESTED(cfree) TESTED(free) TESTED(free_alig
 TESTED(free_sized) TESTED(malloc) TESTED(malloc_trim) TESTED(malloc_usable_size) TESTED(memalign)
 TESTED(posix_memalign) TESTED(pvalloc) TESTED(realloc) TESTED(reallocarray) TESTED(valloc)
 TESTED(madvise) TESTED(mlock) TESTED(mlock2) TESTED(mlockall) TESTED(mprotect) TESTED(munlock)
-TESTED(munlockall) TESTED(pkey_mprotect) TESTED(posix_madvise) TESTED(__libc_start_main)
+TESTED(munlockall) TESTED(pkey_mprotect) TESTED(posix_madvise)
 /* clang-format on */
 
 /* No other thread runs while this one spins. */

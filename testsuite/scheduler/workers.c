@@ -6,6 +6,7 @@
 #include "devices.h"
 #include "kernel.h"
 #include "libc.h"
+#include "malloc/use.h"
 #include "plan.h"
 #include "races.h"
 #include "scheduler.h"
@@ -251,17 +252,16 @@ static void copy(struct worker *worker)
 	for (uint64_t copies = block ? 1 + roll(4) : 0; copies > 0; copies--) {
 		struct pin_region *region = pin_mallocs_region(block->base);
 
-		if (pin_core.use_count(region, block->base, block->size, block->size) ==
-		    PIN_USE_DUE)
-			pin_core.use_register(region, 1 + roll(2), may_stand_by);
-		bool is_direct = pin_core.use_begin(region);
+		if (pin_use.count(region, block->base, block->size, block->size) == PIN_USE_DUE)
+			pin_use.want(region, 1 + roll(2), may_stand_by);
+		bool is_direct = pin_use.begin(region);
 		bool was_registered = is_registered_on_use(block->base, block->size);
 
 		sleep_for(roll(100 * PIN_MICROSECOND));
 		bool is_registered = is_registered_on_use(block->base, block->size);
 
 		expect(is_registered ? is_direct : !was_registered);
-		pin_core.use_end(region);
+		pin_use.end(region);
 	}
 }
 
@@ -270,11 +270,11 @@ static void end_registrations(struct worker *worker)
 	const struct block *block = block_to_copy(worker);
 
 	if (block && roll(8) == 0)
-		pin_core.use_leave_alone(pin_mallocs_region(block->base));
+		pin_use.leave_alone(pin_mallocs_region(block->base));
 	else if (block && roll(8) == 0)
-		pin_core.use_end_registration(pin_mallocs_region(block->base));
+		pin_use.end_registration(pin_mallocs_region(block->base));
 	else if (plan.is_on_use)
-		pin_core.use_end_registrations(roll(3), roll(2));
+		pin_use.end_registrations(roll(3), roll(2));
 }
 
 /* The program's own calls on its pages */

@@ -5,7 +5,7 @@
  * threads too little time inside the allocator to meet there. */
 #include "batch.h"
 
-#include "api/frontend.h"
+#include "support/malloc-client.h"
 
 #include <inttypes.h>
 
@@ -15,7 +15,7 @@ static bool is_for_malloc;
 
 void batch_use_mallocs_heap(void)
 {
-	ck_assert(pin_malloc_set_up(PIN_KIND_MALLOC));
+	ck_assert(set_up_mallocs_pool());
 	is_for_malloc = true;
 }
 
@@ -49,8 +49,7 @@ bool batch_add(struct batch *batch, struct member *member, size_t size)
 {
 	ck_require(batch->count < BATCH_MOST, "the batch is full");
 	crew_checkpoint();
-	uint64_t *words = is_for_malloc ? pin_malloc_take(size, 0, PIN_LEAST_ALIGNMENT, 0)
-					: pin_alloc(size, NULL);
+	uint64_t *words = is_for_malloc ? take_from_mallocs_pool(size) : pin_alloc(size, NULL);
 
 	if (!words) {
 		ck_require(member->may_be_refused && (is_for_malloc || errno == ENOMEM),

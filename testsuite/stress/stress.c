@@ -70,6 +70,9 @@ static void run_round(uint64_t *seed)
 /* Trimming first makes the library finish what a failed driver call has put off. */
 static void check_pinned_bytes(const struct scenario *scenario)
 {
+	/* A guest pins a region's holes too, which the kernel does not count as locked. */
+	if (!has_drivers())
+		detach_guests();
 	pin_trim();
 	pin_stats_t stats = current_stats();
 

@@ -14,6 +14,13 @@
 
 static volatile long *trapped_call; /* shared with the child */
 
+static bool install(struct sock_filter *code, unsigned short length)
+{
+	return prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 &&
+	       prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER,
+		     &(struct sock_fprog){ length, code }, 0L, 0L) == 0;
+}
+
 static bool install_filter(long number, uint32_t verdict, uint32_t other_verdict)
 {
 	struct sock_filter code[] = {
@@ -22,10 +29,8 @@ static bool install_filter(long number, uint32_t verdict, uint32_t other_verdict
 		BPF_STMT(BPF_RET | BPF_K, verdict),
 		BPF_STMT(BPF_RET | BPF_K, other_verdict),
 	};
-	struct sock_fprog program = { .len = COUNT_OF(code), .filter = code };
 
-	return prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0 &&
-	       prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program, 0L, 0L) == 0;
+	return install(code, COUNT_OF(code));
 }
 
 bool can_filter_calls(const char *what)
@@ -43,6 +48,20 @@ bool can_filter_calls(const char *what)
 void refuse_call(long number, int error)
 {
 	ck_assert(install_filter(number, SECCOMP_RET_ERRNO | (uint32_t)error, SECCOMP_RET_ALLOW));
+}
+
+void refuse_to_make_writable(int error)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, PROT_WRITE, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (uint32_t)error),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	ck_assert(install(code, COUNT_OF(code)));
 }
 
 static void note_call(int signal_number, siginfo_t *info, void *context)

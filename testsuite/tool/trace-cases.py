@@ -27,7 +27,7 @@ def locked_sizes(events: list[Any]) -> list[int]:
     return [
         int(re.findall(r"size=(\d+)", call["args"]["arguments"])[0])
         for call in calls(events, "kernel")
-        if call["name"] == "mlock"
+        if call["name"] in ("mlock", "mlock2")
     ]
 
 

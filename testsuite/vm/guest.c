@@ -2,8 +2,10 @@
 #include "guest.h"
 
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 void require_guest(void)
@@ -82,4 +84,23 @@ char *occupy(size_t size)
 	for (size_t at = 0; at < size; at += step)
 		pages[at] = 1;
 	return pages;
+}
+
+int node_of(const void *address)
+{
+	int node = -1;
+
+	ck_require(syscall(SYS_move_pages, 0L, 1L, &address, NULL, &node, 0L) == 0 && node >= 0,
+		   "%p has no page: status %d", address, node);
+	return node;
+}
+
+void run_on_cpus(int first, int last)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	for (int cpu = first; cpu <= last; cpu++)
+		CPU_SET(cpu, &cpus);
+	ck_assert_int_eq(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
 }

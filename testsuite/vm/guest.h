@@ -10,6 +10,8 @@
 
 #include "support/helpers.h"
 
+#define PRELOAD_FILE "/bin/libpinalloc-preload.so"
+
 enum { NODE_COUNT = 4, MEMORYLESS_NODE = 1, CPULESS_NODE = 3 };
 
 /* These suites change the machine's settings, so anywhere else this ends the program. */
@@ -32,6 +34,10 @@ struct groups {
 
 void enter_new_group(struct groups *groups);
 void limit_group(const char *group, const char *size);
+
+/* Where a page that is in memory lies, and a move of this thread. */
+int node_of(const void *address);
+void run_on_cpus(int first, int last);
 
 /* Touched, private, pageable memory that pinalloc knows nothing about. */
 char *occupy(size_t size);

@@ -58,6 +58,7 @@ else
 	mkswap /dev/nvme0n1 >/dev/null
 	run swapon /dev/nvme0n1
 	run guest-swap
+	run env LD_PRELOAD=/bin/libpinalloc-preload.so guest-malloc
 fi
 
 run grep -qx 'oom_kill 0' /proc/vmstat

@@ -15,15 +15,6 @@ static const int memory_nodes[] = { 0, 2, 3 };
 static const int nearest_to_cpu[] = { 0, 2, 2, 2 };
 static const uintptr_t methods[] = { PIN_ATV_METHOD_REGISTER, PIN_ATV_METHOD_DRIVER };
 
-static int node_of(const void *address)
-{
-	int node = -1;
-
-	ck_require(syscall(SYS_move_pages, 0L, 1L, &address, NULL, &node, 0L) == 0 && node >= 0,
-		   "%p has no page: status %d", address, node);
-	return node;
-}
-
 static void count_pages(const char *block, size_t size, size_t counts[NODE_COUNT])
 {
 	memset(counts, 0, NODE_COUNT * sizeof(counts[0]));
@@ -77,16 +68,6 @@ static void assert_spread(pin_allocator_t *allocator, const int nodes[], size_t 
 		total += counts[nodes[i]];
 	}
 	ck_assert_uint_eq(total, share * node_count);
-}
-
-static void run_on_cpus(int first, int last)
-{
-	cpu_set_t cpus;
-
-	CPU_ZERO(&cpus);
-	for (int cpu = first; cpu <= last; cpu++)
-		CPU_SET(cpu, &cpus);
-	ck_assert_int_eq(sched_setaffinity(0, sizeof(cpus), &cpus), 0);
 }
 
 static pin_allocator_t *partitioned(uintptr_t partition)

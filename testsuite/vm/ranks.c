@@ -1,5 +1,6 @@
 /* ranks.c - of processes that pin at once, as many succeed as fit, and none is killed or stalls. */
 #include "guest.h"
+#include "support/toy-plugin.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -7,13 +8,24 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PRELOAD_FILE "/bin/libpinalloc-preload.so"
 #define SHARE (70 * MIB)
 
 enum { RANKS = 16, FITTING = 3 };
 
 static struct groups groups;
 static int start[2], answers[2], end[2];
+
+/* The block takes no memory until a driver has the heap. */
+static char *malloc_for_a_driver(void)
+{
+	static struct toy toy = { .extra_offer = PIN_OFFER_HEAP_ON_REQUEST };
+	char *block = malloc(SHARE);
+
+	if (!block || toy_attach(&toy, "toy", TOY_REGISTERS | TOY_FAULTS_IN) != 0)
+		_exit(1);
+	errno = pin_wait_registered();
+	return errno == 0 ? block : NULL;
+}
 
 /* It reads on descriptors 0 and 3 when to begin and end, and answers on 1. */
 static __attribute__((noreturn)) void be_rank(bool uses_malloc)
@@ -22,16 +34,14 @@ static __attribute__((noreturn)) void be_rank(bool uses_malloc)
 
 	(void)!write(STDOUT_FILENO, &answer, 1);
 	(void)!read(STDIN_FILENO, &answer, 1);
-	char *block = uses_malloc ? malloc(SHARE) : pin_alloc(SHARE, NULL);
+	char *block = uses_malloc ? malloc_for_a_driver() : pin_alloc(SHARE, NULL);
 
 	if (block)
-		answer = pin_state(memset(block, 1, SHARE)) == PIN_STATE_LOCKED ? 'y' : '?';
+		answer = pin_state(memset(block, 1, SHARE)) >= PIN_STATE_LOCKED ? 'y' : '?';
 	else
-		answer =
-			errno == ENOMEM && (uses_malloc ||
-					    last_error_mentions("cgroup's memory limit is 256 MiB"))
-				? 'n'
-				: '?';
+		answer = errno == ENOMEM && last_error_mentions("cgroup's memory limit is 256 MiB")
+				 ? 'n'
+				 : '?';
 	(void)!write(STDOUT_FILENO, &answer, 1);
 	_exit(read(3, &answer, 1) != 0);
 }
@@ -61,7 +71,7 @@ static pid_t start_rank(bool uses_malloc, int number)
 	if (!uses_malloc)
 		be_rank(false);
 	setenv("TEST_RANK", "1", 1);
-	setenv("PINALLOC_STRICT", "1", 1);
+	setenv("PINALLOC_QUIET", "1", 1);
 	setenv("LD_PRELOAD", PRELOAD_FILE, 1);
 	execl("/proc/self/exe", "rank", NULL);
 	_exit(1);

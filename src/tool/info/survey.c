@@ -123,7 +123,10 @@ void take_survey(struct survey *survey)
 {
 	read_machine(&survey->machine);
 	start_plugins(survey);
-	survey->budget = pin_core.budget(PIN_KIND_PINNED);
+	pin_stats_t stats = { .struct_size = sizeof(stats) };
+
+	pin_get_stats(&stats);
+	survey->budget = stats.budget_bytes;
 	survey->idle_cap = pin_core.idle_cap();
 	judge_limits(survey);
 	if (survey->conflict[0])

@@ -1,11 +1,11 @@
 /* resize.h - decide whether a block changes its size where it is, with its region, or by a copy. */
-#ifndef PIN_RESIZE_H
-#define PIN_RESIZE_H
+#ifndef PIN_MALLOC_RESIZE_H
+#define PIN_MALLOC_RESIZE_H
 
 #include "heap/block.h"
 
-/* Whether the block had better move than be resized to `size` where it is. */
-bool pin_block_should_move(const struct pin_block *block, size_t size);
+/* Whether a block of that size could never be all in memory. */
+bool pin_exceeds_memory(size_t size);
 
 /* For a large block of malloc's, whose note is the size last asked for, or 0.  Returns whether it
  * now serves `size` with no copy, perhaps at another base. */

@@ -1,19 +1,19 @@
 /* remap.c - grow, move and shrink a region, within the limits that a new one would meet. */
-#include "region/remap.h"
+#include "malloc/remap.h"
 
 #include "base/diag.h"
 #include "base/pagesize.h"
+#include "malloc/locked.h"
 #include "region/budget.h"
 #include "region/caller-range.h"
 #include "region/memlock.h"
 #include "region/obtain.h"
-#include "region/room.h"
 
 bool pin_region_reopen(struct pin_region *region)
 {
 	PIN_GUARD(&pin_regions_lock);
-	if (!pin_is_mallocs(region->placement->kind) || region->held || region->queue ||
-	    pin_region_takers(region) || pin_caller_ranges_overlap(region->base, region->size))
+	if (region->held || region->queue || pin_region_takers(region) ||
+	    pin_caller_ranges_overlap(region->base, region->size))
 		return false;
 	pin_region_seal(region);
 	region->phase = PIN_BUILDING;
@@ -57,7 +57,7 @@ static char *extend_mapping(const struct pin_region *region, const struct pin_re
 static void set_charge(struct pin_region *region, size_t charged)
 {
 	PIN_GUARD(&pin_regions_lock);
-	pin_budget_refund(PIN_KIND_MALLOC, pin_excess(region->charged, charged));
+	pin_budget_refund(region->placement->kind, pin_excess(region->charged, charged));
 	region->charged = charged;
 }
 
@@ -70,47 +70,41 @@ static void set_pinning(struct pin_region *region, bool is_locked, bool is_disow
 	region->is_disowned = is_disowned;
 }
 
-static bool may_lock(size_t bytes, struct pin_error *error)
+static bool may_lock(const struct pin_region *region, size_t bytes, struct pin_error *error)
 {
 	pin_lock(&pin_regions_lock);
-	bool leaves_room = pin_malloc_may_lock(bytes, error);
+	bool leaves_room = pin_region_may_lock(region, bytes, error);
 
 	pin_unlock(&pin_regions_lock);
 	return leaves_room && pin_memlock_may_fit(bytes, error);
 }
 
 /* Gets all that the region needs to have `size` bytes.  One that was disowned is pinned again. */
-static bool prepare(struct pin_region *region, size_t size, struct pin_claim *claim,
-		    struct pin_error *error)
+static bool prepare(struct pin_region *region, size_t size, struct pin_error *error)
 {
 	pin_region_vouch_as_maker(region);
 	size_t to_lock = region->is_locked ? size - region->size : region->is_disowned ? size : 0;
 
-	if (!pin_budget_take(PIN_KIND_MALLOC, size - region->charged, error))
+	if (!pin_budget_take(region->placement->kind, size - region->charged, error))
 		return false;
 	set_charge(region, size);
-	if ((to_lock > 0 && !may_lock(to_lock, error)) ||
-	    !pin_room_claim(claim, region->placement, to_lock, error))
+	if (to_lock > 0 && !may_lock(region, to_lock, error))
 		return false;
 	if (!region->is_disowned)
 		return true;
-	bool is_locked = pin_memlock(region->base, region->size, error);
-
-	if (is_locked)
-		set_pinning(region, true, false);
-	else
-		pin_room_release(claim);
-	return is_locked;
+	if (!pin_region_lock(region, region->base, region->size, error))
+		return false;
+	set_pinning(region, true, false);
+	return true;
 }
 
 static char *grow(struct pin_region *region, const struct pin_remap *order)
 {
 	pin_region_vouch_as_maker(region);
 	struct pin_error error;
-	struct pin_claim claim;
 	bool was_locked = region->is_locked;
 	bool was_disowned = region->is_disowned;
-	bool is_prepared = prepare(region, order->size, &claim, &error);
+	bool is_prepared = prepare(region, order->size, &error);
 
 	if (!is_prepared && !order->may_downgrade)
 		return NULL;
@@ -119,12 +113,12 @@ static char *grow(struct pin_region *region, const struct pin_remap *order)
 		set_pinning(region, false, error.cause != PIN_CAUSE_MEMLOCK);
 	char *base = extend_mapping(region, order);
 
-	if (is_prepared)
-		pin_room_release(&claim);
-	else if (base)
+	if (!is_prepared && base)
 		pin_downgrade(&error, PIN_HEAP_IS_PAGEABLE);
-	else
-		set_pinning(region, was_locked && pin_memlock(region->base, region->size, &error),
+	else if (!is_prepared)
+		set_pinning(region,
+			    was_locked &&
+				    pin_region_lock(region, region->base, region->size, &error),
 			    was_disowned);
 	return base;
 }
@@ -134,14 +128,13 @@ static void set_range(struct pin_region *region, char *base, size_t size)
 	PIN_GUARD(&pin_regions_lock);
 	region->base = base;
 	region->size = size;
-	region->is_unfaulted = !region->is_locked;
 	pin_region_set_bounds(region, size);
 }
 
 bool pin_region_remap(struct pin_region *region, const struct pin_remap *order)
 {
 	pin_region_vouch_as_maker(region);
-	bool is_charged = pin_is_charged_when_made(region->placement->kind);
+	bool is_charged = region->placement->kind->timing != PIN_WHEN_WANTED;
 	char *base = order->size <= region->size ? region->base
 		     : is_charged                ? grow(region, order)
 						 : extend_mapping(region, order);

@@ -1,6 +1,6 @@
 /* remap.h - resize a region that no driver has, by moving its page tables and not its bytes. */
-#ifndef PIN_REMAP_H
-#define PIN_REMAP_H
+#ifndef PIN_MALLOC_REMAP_H
+#define PIN_MALLOC_REMAP_H
 
 #include "region/region.h"
 
@@ -12,8 +12,9 @@ struct pin_remap {
 	size_t size;
 	bool (*may_occupy)(const char *start, size_t size); /* addresses that it would gain */
 	bool may_go_anywhere; /* unasked, if there is no room for both the old and the new */
-	bool may_downgrade; /* past a limit: a copy would be pageable too, and take twice the memory
-			     */
+
+	/* Past a limit, a copy would be pageable too, and take twice the memory. */
+	bool may_downgrade;
 };
 
 /* For a reopened region.  After a failure it has its old base and size. */

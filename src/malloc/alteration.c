@@ -1,13 +1,17 @@
 /* alteration.c - note the program's changes to pages, and take them back. */
-#include "heap/alteration.h"
+#include "malloc/alteration.h"
 
 #include "base/pagesize.h"
-#include "region/memlock.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { OMITTED_FROM_FORK = 8, HUGE = 0x20000, LEAVE = -1 };
+/* HINTED stands for several kinds of advice, whose remedies do no harm where they are not needed.
+ */
+enum { OMITTED_FROM_FORK = 0x80, HINTED = 0x20000, HUGE = 0x80000, LEAVE = -1 };
+
+/* glibc unmaps a freed block above this size, and that ends its advice for huge pages too. */
+#define LARGEST_LEFT_HUGE (32 * PIN_MIB)
 
 static const struct {
 	uint32_t mark;
@@ -15,14 +19,14 @@ static const struct {
 	int remedy;
 } lasting[] = {
 	{ OMITTED_FROM_FORK, MADV_DONTFORK, MADV_DOFORK },
-	{ 0x10, MADV_WIPEONFORK, MADV_KEEPONFORK },
-	{ 0x20, MADV_DONTDUMP, MADV_DODUMP },
-	{ 0x40, MADV_MERGEABLE, MADV_UNMERGEABLE },
-	{ 0x80, MADV_RANDOM, MADV_NORMAL },
-	{ 0x80, MADV_SEQUENTIAL, MADV_NORMAL },
-	{ 0x10000, MADV_NOHUGEPAGE, MADV_HUGEPAGE },
+	{ 0x10000, MADV_WIPEONFORK, MADV_KEEPONFORK },
+	{ HINTED, MADV_DONTDUMP, MADV_DODUMP },
+	{ HINTED, MADV_MERGEABLE, MADV_UNMERGEABLE },
+	{ HINTED, MADV_RANDOM, MADV_NORMAL },
+	{ HINTED, MADV_SEQUENTIAL, MADV_NORMAL },
+	{ 0x40000, MADV_NOHUGEPAGE, MADV_HUGEPAGE },
 	{ HUGE, MADV_HUGEPAGE, LEAVE }, /* as pinned regions have it */
-	{ 0x40000, PIN_MADV_GUARD_INSTALL, PIN_MADV_GUARD_REMOVE },
+	{ 0x100000, PIN_MADV_GUARD_INSTALL, PIN_MADV_GUARD_REMOVE },
 };
 
 static _Atomic uint32_t marks_in_use; /* spares a process without them the walks */
@@ -83,44 +87,42 @@ uint32_t pin_area_marks(const struct pin_area *area, const char *start, size_t s
 	return words & PIN_AREA_MARKS;
 }
 
-/* Fresh pages end everything at once, but a pin must keep the ones that it has. */
-static bool renew(const struct pin_area *area, char *start, size_t size)
+/* Fresh pages end everything at once.  They would lack the placement of a pin_ allocator's. */
+static bool renew(struct pin_area *area, char *start, size_t size)
 {
 	PIN_GUARD(&pin_regions_lock);
-	return pin_is_mallocs(area->region.placement->kind) && !pin_is_any_pinned(start, size) &&
-	       pin_sys_renew(start, size) == 0;
+	if (area->pool->index != PIN_POOL_CLIENT || pin_must_keep_pages(start, size) ||
+	    pin_sys_renew(start, size) != 0)
+		return false;
+	pin_region_lock_again(&area->region, start, size);
+	return true;
 }
 
 static void undo(const struct pin_area *area, char *start, size_t size, uint32_t alterations)
 {
-	if (alterations & PIN_ALTERED_KEY)
+	if (alterations & PIN_PAGE_KEYED)
 		syscall(SYS_pkey_mprotect, start, size, PROT_READ | PROT_WRITE, 0);
-	if (alterations & PIN_ALTERED_PROTECTION)
+	if (alterations & PIN_PAGE_PROTECTED)
 		pin_sys_protect(start, size, PROT_READ | PROT_WRITE);
 	for (size_t i = 0; i < PIN_COUNT_OF(lasting); i++)
 		if (alterations & lasting[i].mark && lasting[i].remedy != LEAVE)
 			pin_sys_advise(start, size, lasting[i].remedy);
 	PIN_GUARD(&pin_regions_lock);
-	if (alterations & PIN_ALTERED_LOCK && !area->region.is_locked && !pin_is_all_locked)
+	if (alterations & PIN_PAGE_LOCKED && !area->region.is_locked && !pin_is_all_locked)
 		pin_sys_unlock(start, size);
 }
 
-void pin_area_vacate(const struct pin_area *area, char *start, size_t size, bool discards)
+void pin_alterations_undo(struct pin_area *area, char *start, size_t size)
 {
-	size_t unit = pin_placement_unit(area->region.placement);
-	char *first = pin_align_up(start, unit);
-	PIN_KEEP_ERRNO;
-
-	size = pin_round_down(pin_excess((uintptr_t)start + size, (uintptr_t)first), unit);
-	uint32_t marks = pin_area_marks(area, first, size);
+	uint32_t marks = pin_area_marks(area, start, size);
 
 	if (marks)
-		pin_unmark_pages(first, size, marks);
+		pin_unmark_pages(start, size, marks);
 	/* NumPy asks for huge pages on each large array, which is not worth new pages. */
-	if (marks & ~(uint32_t)HUGE && !renew(area, first, size))
-		undo(area, first, size, marks);
-	if (discards && size > 0)
-		pin_discard_unless_pinned(first, size, MADV_DONTNEED);
+	if (size <= LARGEST_LEFT_HUGE)
+		marks &= ~(uint32_t)HUGE;
+	if (marks && !renew(area, start, size))
+		undo(area, start, size, marks);
 }
 
 void pin_forget_program_locks(void)
@@ -128,38 +130,38 @@ void pin_forget_program_locks(void)
 	pin_lock(&pin_regions_lock);
 	pin_is_all_locked = false;
 	pin_unlock(&pin_regions_lock);
-	if (!(atomic_fetch_and(&marks_in_use, ~(uint32_t)PIN_ALTERED_LOCK) & PIN_ALTERED_LOCK))
+	if (!(atomic_fetch_and(&marks_in_use, ~(uint32_t)PIN_PAGE_LOCKED) & PIN_PAGE_LOCKED))
 		return;
 	pin_for_each_pool(pool) {
 		PIN_GUARD(pin_pool_lock(pool));
 		pin_list_for_each(struct pin_area, area, &pool->areas, link)
 			if (pin_load(&area->is_altered))
 				pin_unmark_pages(area->region.base, area->region.ready,
-						 PIN_ALTERED_LOCK);
+						 PIN_PAGE_LOCKED);
 	}
 }
 
 /* MADV_DOFORK may have undone any part of the advice. */
-static void plug_holes(char *start, size_t size)
+static void plug_gaps(char *start, size_t size)
 {
 	if (size == 0 || pin_sys_is_mapped(start, size) ||
 	    pin_sys_occupy(start, size, PROT_NONE) == 0 || size <= pin_page_size())
 		return;
 	size_t half = pin_round_up(size / 2, pin_page_size());
 
-	plug_holes(start, half);
-	plug_holes(start + half, size - half);
+	plug_gaps(start, half);
+	plug_gaps(start + half, size - half);
 }
 
-void pin_alterations_fork(enum pin_fork_phase phase)
+void pin_alterations_inherit(struct pin_area *area)
 {
-	if (phase != PIN_FORK_CHILD || !(pin_load(&marks_in_use) & OMITTED_FROM_FORK))
-		return;
-	pin_for_each_pool(pool) {
-		pin_vouch_for(pin_pool_lock(pool));
-		pin_list_for_each(struct pin_area, area, &pool->areas, link)
-			if (pin_area_marks(area, area->region.base, area->region.ready) &
-			    OMITTED_FROM_FORK)
-				plug_holes(area->region.base, area->region.ready);
-	}
+	struct pin_region *region = &area->region;
+	uint32_t marks = pin_load(&marks_in_use) & (OMITTED_FROM_FORK | PIN_PAGE_LOCKED)
+				 ? pin_area_marks(area, region->base, region->ready)
+				 : 0;
+
+	if (marks & PIN_PAGE_LOCKED)
+		pin_unmark_pages(region->base, region->ready, PIN_PAGE_LOCKED);
+	if (marks & OMITTED_FROM_FORK)
+		plug_gaps(region->base, region->ready);
 }

@@ -1,0 +1,115 @@
+/* libc-table.c - walk the loader's list as far as libc, and rewrite entries of its symbol table. */
+#include "preload/libc-table.h"
+
+#include "base/compiler.h"
+#include "base/pagesize.h"
+#include "base/symbols.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static const char *const family[] = {
+	"malloc",
+	"calloc",
+	"realloc",
+	"reallocarray",
+	"free",
+	"free_sized",
+	"free_aligned_sized",
+	"memalign",
+	"aligned_alloc",
+	"posix_memalign",
+	"valloc",
+	"pvalloc",
+	"malloc_usable_size",
+	"malloc_trim",
+};
+
+struct neighbours {
+	const struct link_map *ours; /* NULL if we come after libc, and so hide nothing */
+	const struct link_map *libc;
+};
+
+static bool is_named(const struct link_map *library, const char *prefix)
+{
+	return strncmp(basename(library->l_name ?: ""), prefix, strlen(prefix)) == 0;
+}
+
+static struct pin_library tables_of(const struct link_map *library)
+{
+	return (struct pin_library){ library->l_addr, library->l_ld };
+}
+
+static struct neighbours find_neighbours(void)
+{
+	struct neighbours found = { .libc = _r_debug.r_map };
+
+	for (; found.libc && !pin_find_function(tables_of(found.libc), "gnu_get_libc_version");
+	     found.libc = found.libc->l_next)
+		if (found.libc->l_ld == _DYNAMIC)
+			found.ours = found.libc;
+	return found;
+}
+
+/* Our other replacement may be preloaded too, and would lead back here. */
+void *pin_find_next(const char *name)
+{
+	struct neighbours found = find_neighbours();
+	void *address = NULL;
+
+	if (!found.libc)
+		return NULL;
+	for (const struct link_map *library = found.ours ? found.ours->l_next : found.libc;
+	     !address && library != found.libc; library = library->l_next)
+		if (!is_named(library, "libpinalloc"))
+			address = pin_find_function(tables_of(library), name);
+	return address ?: pin_find_function(tables_of(found.libc), name);
+}
+
+/* On some machines the table shares its segment with the code. */
+static int protection_at(const struct link_map *library, const void *address)
+{
+	const ElfW(Ehdr) *header = (const void *)library->l_addr;
+	const ElfW(Phdr) *segments = (const void *)(library->l_addr + header->e_phoff);
+	uintptr_t offset = (uintptr_t)address - library->l_addr;
+
+	for (int i = 0; i < header->e_phnum; i++)
+		if (segments[i].p_type == PT_LOAD &&
+		    offset - segments[i].p_vaddr < segments[i].p_memsz)
+			return PROT_READ | (segments[i].p_flags & PF_X ? PROT_EXEC : 0) |
+			       (segments[i].p_flags & PF_W ? PROT_WRITE : 0);
+	return PROT_READ;
+}
+
+int pin_redirect_family(void)
+{
+	struct neighbours found = find_neighbours();
+	ElfW(Sym) * symbols[PIN_COUNT_OF(family)];
+	uintptr_t lowest = UINTPTR_MAX;
+	uintptr_t highest = 0;
+
+	if (!found.ours || !found.libc)
+		return 0;
+	for (size_t i = 0; i < PIN_COUNT_OF(family); i++) {
+		symbols[i] = pin_find_symbol(tables_of(found.libc), family[i]);
+		lowest = symbols[i] ? pin_min(lowest, (uintptr_t)symbols[i]) : lowest;
+		highest = pin_max(highest, (uintptr_t)symbols[i]);
+	}
+	char *start = pin_align_down((void *)lowest, pin_page_size());
+	size_t size = highest + sizeof(ElfW(Sym)) - (uintptr_t)start;
+	int protection = protection_at(found.libc, start);
+
+	if (syscall(SYS_mprotect, start, size, protection | PROT_WRITE) != 0)
+		return errno;
+	for (size_t i = 0; i < PIN_COUNT_OF(family); i++) {
+		void *ours = pin_find_function(tables_of(found.ours), family[i]);
+
+		/* The loader adds libc's base to the value, which may wrap around. */
+		if (symbols[i] && ours)
+			symbols[i]->st_value = (uintptr_t)ours - found.libc->l_addr;
+	}
+	syscall(SYS_mprotect, start, size, protection);
+	return 0;
+}
