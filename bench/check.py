@@ -77,8 +77,8 @@ def check_stamps(contestant: Contestant, workload: Workload) -> None:
 
 
 def compare_with_glibc(contestant: Contestant, workload: Workload) -> None:
-    if workload.is_missing:
-        raise Skipped(f"{workload.program[0]} is not installed")
+    if workload.missing:
+        raise Skipped(f"{workload.missing} is not installed")
     program = [word.format(bench=SETUP.build / "bench") for word in workload.program]
     start = ["env", "PINALLOC_PLUGINS=none", *workload.environment]
     outputs = []

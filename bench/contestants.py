@@ -21,7 +21,7 @@ class RunFailed(Exception):
 @dataclass(frozen=True)
 class Contestant:
     name: str
-    worker: str  # "pin", "omp", "malloc", "counted" or "python"
+    worker: str  # "pin", "omp", "malloc", "on-use", "counted" or "python"
     pins: bool
     preload: tuple[str, ...] = ()
     heap: str = ""  # a heap other than the worker's usual one
@@ -76,6 +76,9 @@ def known_contestants(build: Path) -> list[Contestant]:
         Contestant("tcmalloc", "malloc", False, peer("libtcmalloc_minimal.so.4")),
         Contestant(
             "preload", "malloc", True, (str(ours / "libpinalloc-preload.so"),), is_ours=True
+        ),
+        Contestant(
+            "on-use", "on-use", False, (str(ours / "libpinalloc-on-use.so"),), is_ours=True
         ),
         Contestant("counted", "counted", False, is_ours=True),
         Contestant("pow2", "counted", False, heap="pow2", only="big-*"),
@@ -139,6 +142,8 @@ def why_unusable(contestant: Contestant, setup: Setup) -> str | None:
     """A tiny run shows that the contestant is there, and that it pins if it claims to."""
     try:
         probe = Workload("cold-129m" if contestant.heap == "bare" else "pair")
+        if contestant.worker == "on-use":
+            probe = Workload("true", program=("/bin/true",))
         run_once(contestant, probe, replace(setup, seconds=0.001, wrapper=()))
     except RunFailed as failure:
         return str(failure) + HINTS.get(contestant.name, "")

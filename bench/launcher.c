@@ -1,4 +1,4 @@
-/* launcher.c - time a whole program under a preloaded library.
+/* launcher.c - time a whole program under a preloaded library, and take its peak of memory.
  *
  * Prints the same lines as a worker.  The launcher itself runs without the
  * library, so that only the program pays for it. */
@@ -12,12 +12,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define MAX_RUNS 100000
 
-static double time_program(char **argv)
+/* The usage takes in the program's children: their faults, and the largest of their peaks. */
+static double time_program(char **argv, struct rusage *usage)
 {
 	double start = seconds_now();
 	int status;
@@ -26,7 +28,7 @@ static double time_program(char **argv)
 
 	if (error)
 		give_up("cannot run %s: %s", argv[0], strerror(error));
-	if (waitpid(child, &status, 0) != child || status != 0)
+	if (wait4(child, &status, 0, usage) != child || status != 0)
 		give_up("%s failed", argv[0]);
 	return seconds_now() - start;
 }
@@ -65,6 +67,7 @@ static FILE *set_output_aside(void)
 int main(int argc, char **argv)
 {
 	static double times[MAX_RUNS];
+	struct rusage usage;
 	size_t runs = 0;
 	double seconds;
 
@@ -81,8 +84,9 @@ int main(int argc, char **argv)
 	double deadline = seconds_now() + seconds;
 
 	do
-		times[runs++] = time_program(argv + 3);
+		times[runs++] = time_program(argv + 3, &usage);
 	while (runs < MAX_RUNS && seconds_now() < deadline);
 	fprintf(report, "nanoseconds %.0f\n", median(times, runs) * 1e9);
+	fprintf(report, "resident %ld\nfaults %ld\n", usage.ru_maxrss * 1024, usage.ru_minflt);
 	return fclose(report) != 0;
 }

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import importlib.util
 import operator
 import shutil
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
@@ -24,6 +25,7 @@ class Workload:
     program: tuple[str, ...] = ()  # timed whole, in place of a worker
     show_result: tuple[str, ...] = ()  # arguments that make a silent program print its result
     environment: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # Python modules
     time_factor: int = 1  # for a loop in which one rare step can take the whole usual time
 
     @property
@@ -31,14 +33,39 @@ class Workload:
         return self.based_on or self.name
 
     @property
-    def is_missing(self) -> bool:
-        is_external = bool(self.program) and "{bench}" not in self.program[0]
-        return is_external and not shutil.which(self.program[0])
+    def missing(self) -> str:
+        """The name of a program or module that it needs and this machine lacks, if any."""
+        if self.program and "{bench}" not in self.program[0] and not shutil.which(self.program[0]):
+            return self.program[0]
+        return next((name for name in self.needs if not importlib.util.find_spec(name)), "")
+
+
+def whole(name: str, *program: str) -> Workload:
+    """A program whose memory is compared with what it takes under glibc."""
+    return Workload(name, ("malloc", "on-use"), program=program)
+
+
+def arrays(kind: str) -> Workload:
+    script = whole(f"numpy-{kind}", sys.executable, str(PROGRAMS / "arrays.py"), kind)
+    return replace(script, needs=("numpy",), environment=("OPENBLAS_NUM_THREADS=1",))
 
 
 # Patterns of large blocks, with the most that pinned over live may be; and jobs that must scale.
 PATTERNS = {"staging": 1.3, "pair": 1.3, "batches": 1.6, "phases": 1.3, "sawtooth": 1.3}
-JOBS = ("ranges", "holds", "regions", "allocators")
+JOBS = ("ranges", "holds", "regions", "allocators", "aligned")
+
+FOOTPRINTS = [
+    whole("xz", "xz", "-9", "-T1", "-c", "{bench}/inputs/text"),
+    whole("zstd", "zstd", "-17", "--long=30", "-T1", "-c", "{bench}/inputs/text"),
+    whole("git", "git", "--git-dir={bench}/inputs/git", "log", "--patch", "--find-copies"),
+    arrays("dense"),
+    arrays("sparse"),
+    whole("compiler", "clang++", "-O1", "-S", "-o", "-", str(PROGRAMS / "maps.cc")),
+    replace(
+        whole("mpi", "mpirun", "-n", "2", "--oversubscribe", "{bench}/inputs/exchange"),
+        environment=("OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"),
+    ),
+]
 
 WORKLOADS = [
     Workload("pair"),
@@ -70,11 +97,7 @@ WORKLOADS = [
     *(Workload(f"x10-{name}", ("counted",), based_on=name) for name in JOBS),
     Workload("empty", ("python",)),
     Workload("maps", ("malloc",), program=("{bench}/programs/maps",)),
-    Workload(
-        "compiler",
-        ("malloc",),
-        program=("clang++", "-O1", "-S", "-o", "-", str(PROGRAMS / "maps.cc")),
-    ),
+    *FOOTPRINTS,
     Workload("true", ("malloc",), program=("/bin/true",)),
     Workload(
         "sqlite",
@@ -117,6 +140,8 @@ EVER = Metric("ever/live", "ever", per="live")
 GROWTH = Metric("times", "many", per="few")
 LOCKED_KIB = Metric("KiB locked", "locked", scale=2**-10)
 LOCKED_MIB = Metric("MiB locked", "locked", scale=2**-20)
+RESIDENT = Metric("MiB peak", "resident", scale=2**-20)
+FAULTS = Metric("k faults", "faults", scale=1e-3)
 
 # The median for a workload, a metric and a contestant.  Raises KeyError if there is none.
 Lookup = Callable[[str, Metric, str], float]
@@ -191,6 +216,24 @@ def growth_beside_fastest(get: Lookup, row: Row) -> tuple[str, float]:
     return f"growth from 100k: preload {ours:.2f} / {peer} {theirs:.2f}", ours / theirs
 
 
+def over_glibcs_share(name: str) -> Target:
+    def judge(get: Lookup, row: Row) -> tuple[str, float]:
+        ours, theirs = (get(row.workload, row.metric, one) for one in (name, "glibc"))
+        return f"{name} - 1.25 glibc", ours - 1.25 * theirs
+
+    return Target(judge, "<=", 16)
+
+
+def footprint_rows(name: str) -> list[Row]:
+    ours = ("preload", "on-use")
+    times = tuple(Target(ratio(one, "glibc"), "<=", 1.05) for one in ours)
+    return [
+        Row(name, MS, (*times, LEVEL) if name == "compiler" else times),
+        Row(name, RESIDENT, tuple(map(over_glibcs_share, ours))),
+        Row(name, FAULTS),
+    ]
+
+
 LEVEL = Target(beside_fastest, "<=", 1.05)
 AHEAD = beats_libgomp("pin", 1)
 COMPACT = (own("pin", "<=", 1.30),)
@@ -244,5 +287,6 @@ ROWS = [
     *(Row(f"x10-{name}", GROWTH, (own("counted", "<=", 20),)) for name in JOBS),
     Row("true", MS, (adds("preload", "glibc", "<", 1),)),
     Row("true", LOCKED_KIB, (own("preload", "<", 256),)),
-    *(Row(name, MS, (LEVEL,)) for name in ("maps", "compiler", "sqlite", "python")),
+    *(Row(name, MS, (LEVEL,)) for name in ("maps", "sqlite", "python")),
+    *(row for workload in FOOTPRINTS for row in footprint_rows(workload.name)),
 ]

@@ -117,8 +117,8 @@ def run(options: argparse.Namespace) -> int:
     results = Results([contestant.name for contestant in contestants])
     for workload in workloads:
         entrants = [contestant for contestant in contestants if takes_part(contestant, workload)]
-        if workload.is_missing:
-            print(f"skipped: {workload.name}: {workload.program[0]} is not installed")
+        if workload.missing:
+            print(f"skipped: {workload.name}: {workload.missing} is not installed")
         elif options.show:
             for contestant in entrants:
                 print(shlex.join(command(contestant, workload, setup)))

@@ -83,6 +83,22 @@ static void allocators(size_t count)
 		pin_destroy_allocator(things[i - 1]);
 }
 
+/* Every other block is freed, and few of the gaps suit the alignment that is then asked for. */
+static void aligned(size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		require((things[i] = pin_alloc(36 * KIB, NULL)));
+	for (size_t i = 0; i < count; i += 2)
+		pin_free(things[i]);
+	for (size_t i = 0; i < count; i += 2) {
+		require((things[i] = pin_aligned_alloc(64 * KIB, 36 * KIB, NULL)));
+		STAMP(things[i], 36 * KIB);
+	}
+	CHECK_ALL_STAMPS();
+	for (size_t i = 0; i < count; i++)
+		pin_free(things[i]);
+}
+
 static double time_of(void (*job)(size_t), size_t count)
 {
 	struct timespec start;
@@ -103,7 +119,8 @@ bool measure_scaling(const char *workload)
 	} jobs[] = { { "ranges", ranges },
 		     { "holds", holds },
 		     { "regions", regions },
-		     { "allocators", allocators } };
+		     { "allocators", allocators },
+		     { "aligned", aligned } };
 
 	for (size_t i = 0; i < sizeof(jobs) / sizeof(jobs[0]); i++) {
 		if (strcmp(workload, jobs[i].name) != 0)
