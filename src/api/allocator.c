@@ -11,7 +11,8 @@
 #include "heap/search.h"
 #include "target/start.h"
 
-/* Every use of the heap needs this file, so this draws the summary into a static link. */
+/* A static link takes only the files that are referred to.  Every use of the heap needs this one,
+ * so it refers to the one that prints the summary at exit. */
 static __attribute__((used)) void (*const at_exit)(void) = pin_report_at_exit;
 
 /* Listing a block costs about as much as searching this many. */

@@ -27,7 +27,7 @@ static bool resize_checked(struct pin_block *block, size_t old_size, size_t size
 }
 
 /* A fallback block, or one that a move of the thread has left on a far node, is not resized:
- * a new one may be what the allocator stands for. */
+ * a new block may be pinned, or on the right node, as the traits ask. */
 static bool resize_in_place(struct pin_allocator *allocator, struct pin_block *block, size_t size)
 {
 	size_t old_size = pin_usable_bytes(block);

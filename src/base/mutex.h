@@ -1,4 +1,4 @@
-/* mutex.h - a POSIX mutex that the compiler checks, and that knows its owner in a debug build.
+/* mutex.h - a POSIX mutex that the compiler checks, and that knows its holder in a debug build.
  *
  * It is for the plugins and the driver wrappers, whose locks lie outside the core's ranks and fork
  * handlers.  It needs nothing of the core to link. */
@@ -14,7 +14,7 @@
 
 struct PIN_LOCKABLE pin_mutex {
 	pthread_mutex_t posix;
-	_Atomic pthread_t owner; /* kept only in a debug build */
+	_Atomic pthread_t holder; /* kept only in a debug build */
 };
 
 #define PIN_MUTEX_INITIALIZER                      \
@@ -28,7 +28,7 @@ static inline void pin_mutex_set_owned(struct pin_mutex *mutex, bool is_owned)
 	if (!PIN_DEBUG)
 		return;
 	pthread_t before = atomic_exchange_explicit(
-		&mutex->owner, is_owned ? pthread_self() : (pthread_t)0, memory_order_relaxed);
+		&mutex->holder, is_owned ? pthread_self() : (pthread_t)0, memory_order_relaxed);
 
 	assert(before == (is_owned ? (pthread_t)0 : pthread_self()));
 	(void)before;

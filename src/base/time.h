@@ -42,7 +42,7 @@
 #define PIN_WAIT_FOR_BUSY_DEVICE PIN_SECOND
 
 /* Pauses between looks at what raises no event: a hold or other work of a device, another process's
- * claim, the program's start of a driver, and the end of the program's last thread. */
+ * claim, a driver that has put off a release, and the end of the program's last thread. */
 #define PIN_PAUSE_FOR_HOLD PIN_MILLISECOND
 #define PIN_PAUSE_FOR_CLAIM (20 * PIN_MILLISECOND)
 #define PIN_PAUSE_FOR_DRIVER (50 * PIN_MILLISECOND)

@@ -19,11 +19,11 @@ struct pin_event {
 void pin_await(struct pin_event *event, struct pin_lock *lock) PIN_REQUIRES(lock);
 void pin_announce(struct pin_event *event, const struct pin_lock *lock) PIN_REQUIRES(lock);
 
-/* A lock whose owner may call drivers.  Fork does not wait for it. */
+/* A lock whose holder may call drivers.  Fork does not wait for it. */
 struct PIN_LOCKABLE pin_turn {
 	_Atomic uint32_t is_taken;
 	enum pin_rank rank;
-	uint32_t ranks_before; /* its owner's */
+	uint32_t ranks_before; /* its holder's */
 	struct pin_holder holder;
 };
 

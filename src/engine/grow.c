@@ -1,4 +1,4 @@
-/* grow.c - find room for a request: reuse, then pin as planned, then reclaim and pin less. */
+/* grow.c - steps 4 to 9 of a request; request.c lists them all. */
 #include "engine/grow.h"
 
 #include "base/diag.h"
@@ -43,8 +43,8 @@ struct pin_pool_figures pin_pool_figures_for(struct pin_pool *pool, const struct
 	figures.idle = pin_load(&pool->idle_bytes);
 	figures.taken = pin_load(&pool->taken);
 	figures.peak = pool->peak_taken;
-	for (unsigned int order = 0; order < pin_log2(pin_kin_limit(want->size)); order++)
-		figures.kin += pool->taken_by_order[order];
+	for (unsigned int order = 0; order < pin_log2(pin_similar_limit(want->size)); order++)
+		figures.similar += pool->taken_by_order[order];
 	return figures;
 }
 
@@ -68,13 +68,13 @@ static void *search(struct pin_pool *pool, struct pin_want *want)
 	if (block || !want->was_barred)
 		return block;
 	size_t largest_area =
-		pin_largest_area_with_kin(want->size, pin_pool_figures_for(pool, want).kin);
+		pin_largest_area_with_similar(want->size, pin_pool_figures_for(pool, want).similar);
 
 	return search_up_to(pool, want, largest_area, THOROUGH_LOOKS);
 }
 
-/* Cached blocks keep slabs from other sizes.  But a pool that is served by nothing but flush
- * after flush is too small, and must grow in the end. */
+/* The blocks in this thread's cache keep their slabs from being used for other sizes, so returning
+ * them may make room.  A pool that needs this again and again is too small, and is left to grow. */
 static void *reuse(struct pin_pool *pool, struct pin_want *want)
 {
 	void *block = search(pool, want);
@@ -87,7 +87,8 @@ static void *reuse(struct pin_pool *pool, struct pin_want *want)
 }
 
 /* A driver's reset unmaps regions whose blocks the program may yet free, and their addresses
- * can come back to us.  Such a region is kept until another has been had. */
+ * can come back to us.  The address map still has the old region there.  So a new one that overlaps
+ * it is kept mapped while we ask again, which makes the kernel choose other addresses. */
 static struct pin_area *obtain_area(const struct pin_region_order *order, int tries,
 				    struct pin_error *error)
 {
@@ -127,7 +128,8 @@ static struct pin_extent *add_region(struct pin_pool *pool, struct pin_want *wan
 		pin_backlog_discard(&area->region);
 		pin_refuse_metadata(error);
 	}
-	/* A reset or a fork has overtaken it, and did not find it in the pool. */
+	/* A reset or a fork has spoiled the region before it was in the pool, and so could not
+	 * retire it. */
 	if (extent && atomic_load(&area->region.is_spoiled))
 		pin_retire_spoiled();
 	return extent;
@@ -138,7 +140,7 @@ static uint64_t patience_of(const struct pin_pool *pool)
 	return pool->policy.patience ? pool->policy.patience() : PIN_WAIT_FOR_CALLING_PLUGIN;
 }
 
-/* A region that begins pageable takes no room from a shortage. */
+/* A region that begins pageable counts against no limit, so it need not wait for a shortage. */
 static struct pin_pinning begin_pinning(const struct pin_pool *pool)
 {
 	return pin_pinning_begin(
@@ -250,17 +252,18 @@ static void *try_last(struct pin_pool *pool, struct pin_want *want, struct pin_e
 	return block;
 }
 
-void *pin_pool_scrape(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
+void *pin_pool_try_least(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
 	return search_up_to(pool, want, SIZE_MAX, THOROUGH_LOOKS)
 		       ?: pin_least(pool, want, false, error);
 }
 
 /* A shortage slows every other thread, and as a rule the request is served without one. */
-void *pin_pool_make_do(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
+void *pin_pool_reclaim_and_retry(struct pin_pool *pool, struct pin_want *want,
+				 struct pin_error *error)
 {
 	pin_reclaim(false, pins_at_once(pool));
-	return pin_pool_scrape(pool, want, error) ?: try_last(pool, want, error);
+	return pin_pool_try_least(pool, want, error) ?: try_last(pool, want, error);
 }
 
 static void pass_on_work(const struct pin_pool *pool)
@@ -294,7 +297,7 @@ static void *pin_or_reclaim(struct pin_pool *pool, struct pin_want *want, struct
 		if (pin_budget_taken() < taken)
 			block = pin_more(pool, want, growth, error);
 	}
-	return block ?: (pool->policy.at_limit ?: pin_pool_make_do)(pool, want, error);
+	return block ?: (pool->policy.at_limit ?: pin_pool_reclaim_and_retry)(pool, want, error);
 }
 
 static void follow_growth(struct pin_pool *pool)
@@ -311,8 +314,9 @@ static void follow_growth(struct pin_pool *pool)
 		pin_provide_helper();
 }
 
-/* The turn's owner may be waiting for the loader's lock, and one of the waiters hold it.  So one of
- * them goes ahead in each period. */
+/* The thread that has the turn may be inside a driver that waits for the loader's lock, while a
+ * thread that waits for the turn has that lock.  So once in each period, one waiter grows the pool
+ * without the turn. */
 static bool may_overtake(struct pin_pool *pool)
 {
 	uint64_t next = pin_load(&pool->next_overtaking);

@@ -12,10 +12,11 @@ bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment,
 /* The steps, for a policy's `at_limit`. */
 
 /* Takes back all unused memory and then scrapes, at last in a shortage. */
-void *pin_pool_make_do(struct pin_pool *pool, struct pin_want *want, struct pin_error *error);
+void *pin_pool_reclaim_and_retry(struct pin_pool *pool, struct pin_want *want,
+				 struct pin_error *error);
 
 /* Searches every area, whatever its size, and then pins as little as will serve. */
-void *pin_pool_scrape(struct pin_pool *pool, struct pin_want *want, struct pin_error *error);
+void *pin_pool_try_least(struct pin_pool *pool, struct pin_want *want, struct pin_error *error);
 
 struct pin_pool_figures pin_pool_figures_for(struct pin_pool *pool, const struct pin_want *want);
 

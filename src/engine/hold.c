@@ -3,14 +3,15 @@
  * A block's state has PIN_HELD exactly while it has a hold here, which is all that the fast path
  * sees of this.  A hold that is being polled stays listed, so the poller can go on from it.
  *
- * Work mostly ends in order, so a poll stops at the first hold that is pending.  It goes past those
- * only when earlier calls have saved up the credit to ask them all, which keeps the polls in
- * proportion to the calls.  Holds that have been overtaken, as a graph's are, wait for such sweeps,
- * and other polls begin behind them.
+ * Work mostly ends in order, so a poll stops at the first hold that is pending.  Each call earns
+ * its queue a credit of eight questions.  When the credit is enough to ask every hold in the queue,
+ * a poll makes a full pass. So the questions stay in proportion to the calls.  A hold is overtaken
+ * when a later one has ended first, as happens to a graph's.  Only full passes ask it, and other
+ * polls begin behind it.
  *
- * The longer the queue, the rarer its sweeps.  So blocks of each size have a queue of their own,
- * and what waits behind pending holds stays a small part of the bytes that those keep.  A block
- * with many holds is kept only once, so its nth hold counts for an nth of its size. */
+ * The longer the queue, the rarer its full passes.  So blocks of each size have a queue of their
+ * own, and what waits behind pending holds stays a small part of the bytes that those keep.  A
+ * block with many holds is kept only once, so its nth hold counts for an nth of its size. */
 #include "engine/hold.h"
 
 #include "base/diag.h"
@@ -46,7 +47,7 @@ static struct pin_ranges by_block PIN_GUARDED_BY(pin_holds_lock);
 /* Written under the lock. */
 static _Atomic size_t hold_count;
 static _Atomic size_t freed_bytes;
-static _Atomic size_t backlog = LEAST_BACKLOG; /* the count at which a new hold sweeps */
+static _Atomic size_t backlog = LEAST_BACKLOG; /* the count at which a new hold polls all */
 
 static PIN_TLS bool is_polling;
 static PIN_TLS size_t wanted; /* the bytes at which this thread's poll may stop */
@@ -219,9 +220,9 @@ static int ask(struct hold *hold, const struct poll *poll) PIN_REQUIRES(pin_hold
 static void poll_queue(struct queue *queue, struct poll *poll) PIN_REQUIRES(pin_holds_lock)
 {
 	queue->credit += CREDIT_PER_CALL;
-	bool sweeps = poll->asks_every_hold || queue->credit >= queue->count;
+	bool is_full_pass = poll->asks_every_hold || queue->credit >= queue->count;
 	struct pin_link *link =
-		sweeps || poll->passes_failed ? queue->holds.list.first : queue->in_order;
+		is_full_pass || poll->passes_failed ? queue->holds.list.first : queue->in_order;
 
 	while (link && poll->returned < wanted) {
 		struct hold *hold = pin_list_entry(link, struct hold, link);
@@ -239,7 +240,7 @@ static void poll_queue(struct queue *queue, struct poll *poll) PIN_REQUIRES(pin_
 		}
 		poll->outcome = poll->outcome == EAGAIN ? EAGAIN : code;
 		queue->credit -= queue->credit > 0;
-		if (!sweeps && (code == EAGAIN || !poll->passes_failed))
+		if (!is_full_pass && (code == EAGAIN || !poll->passes_failed))
 			return;
 		/* The next poll may lack the credit to get past this hold, so this one collects all
 		 * that has ended behind it. */

@@ -41,7 +41,7 @@ size_t pin_idle_bytes(void)
 	return idle_in(true);
 }
 
-/* The cap on pinned pools, were `idle` bytes idle. */
+/* How many idle bytes the pinned pools may keep, when they have `idle`. */
 static size_t allowance_for(size_t idle)
 {
 	const struct pin_settings *settings = pin_settings();
@@ -49,7 +49,8 @@ static size_t allowance_for(size_t idle)
 
 	if (!settings->cache_max.is_set)
 		return idle <= PIN_SURELY_FITS && !settings->max.is_set ? idle : pin_idle_cap();
-	/* Past the cap, the caches are bypassed and hide nothing. */
+	/* An area with slabs may have only cached blocks, so those areas count against the cap.  If
+	 * they alone exceed it, the caches are bypassed, and then they need not. */
 	return settings->cache_max.bytes - (hidden > settings->cache_max.bytes ? 0 : hidden);
 }
 

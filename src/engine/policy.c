@@ -4,23 +4,25 @@
 #include "engine/policy.h"
 
 #define SHARED_REGION (2 * PIN_MIB) /* a huge page, and worth a driver's call */
-enum { EARLY_STEP_SHARE = 4, STEP_SHARE = 16, KIN_FACTOR = 64, IDLE_SHARE = 5 };
+enum { EARLY_STEP_SHARE = 4, STEP_SHARE = 16, SIMILAR_FACTOR = 64, IDLE_SHARE = 5 };
 
-/* Small requests share regions that grow with their kin.  Past its first mapping a pool takes
- * whole huge pages, which spare the TLB. */
+/* Small requests share regions, which are the larger the more bytes small blocks have.  Past its
+ * first mapping a pool takes whole huge pages, which spare the TLB. */
 static size_t shared_step(const struct pin_pool_figures *figures)
 {
 	if (figures->can_advance && figures->bytes < PIN_YOUNG_POOL)
 		return 0;
-	if (figures->can_advance && figures->kin <= SHARED_REGION - PIN_YOUNG_POOL)
-		return pin_max(figures->kin / EARLY_STEP_SHARE, PIN_YOUNG_POOL);
-	return pin_round_down(pin_clamp(figures->kin / STEP_SHARE, SHARED_REGION, PIN_MOST_STEP),
-			      SHARED_REGION);
+	if (figures->can_advance && figures->similar <= SHARED_REGION - PIN_YOUNG_POOL)
+		return pin_max(figures->similar / EARLY_STEP_SHARE, PIN_YOUNG_POOL);
+	return pin_round_down(
+		pin_clamp(figures->similar / STEP_SHARE, SHARED_REGION, PIN_MOST_STEP),
+		SHARED_REGION);
 }
 
-/* A region that is a little too small for the next request must be replaced, and two sizes to each
- * doubling make that rare.  The slack is taken only where the pool has shown such churn: it has as
- * much lying idle, or stays under its peak. */
+/* An idle region that is a little too small for the next request is of no use to it.  That happens
+ * less if sizes are rounded up, to 4, 6, 8, 12 MiB and so on.  Rounding pins more, so it is done
+ * only in a pool that has been replacing its blocks: one that has at least the extra bytes idle, or
+ * that stays under its peak with them. */
 static size_t own_region(size_t size, const struct pin_pool_figures *figures)
 {
 	size_t rounded = pin_round_up(size, (size_t)1 << pin_log2(size) >> 1);
@@ -40,23 +42,25 @@ struct pin_growth pin_plan_growth(size_t size, const struct pin_pool_figures *fi
 	return (struct pin_growth){
 		.size = pin_max(size, step),
 		.reserve = is_shared && step < SHARED_REGION ? SHARED_REGION : 0,
-		/* What barred the request is there for larger ones, and would be pinned again. */
+		/* An idle region that was too large for this request would be pinned again for the
+		   next large one, so it stays. */
 		.keep = figures->was_barred ? SIZE_MAX : pin_excess(peak + spare, step),
 	};
 }
 
-size_t pin_kin_limit(size_t size)
+size_t pin_similar_limit(size_t size)
 {
 	return pin_max(PIN_OWN_REGION_FROM, (size_t)2 << pin_log2(size));
 }
 
-size_t pin_largest_area_with_kin(size_t size, size_t kin)
+size_t pin_largest_area_with_similar(size_t size, size_t similar)
 {
-	return pin_max(PIN_MOST_STEP, KIN_FACTOR * (size + kin));
+	return pin_max(PIN_MOST_STEP, SIMILAR_FACTOR * (size + similar));
 }
 
-/* Each time that its share of the region halves, so shrinking by small steps takes linear time.  A
- * block that was small in a shared region strands nothing. */
+/* A block moves each time that its share of its region falls below a half, a quarter and so on.  So
+ * shrinking by small steps copies a linear number of bytes.  A small block in a shared region never
+ * does. */
 bool pin_shrinking_strands(size_t area_size, size_t old_size, size_t size)
 {
 	return old_size >= PIN_OWN_REGION_FROM / 2 && area_size >= PIN_OWN_REGION_FROM &&

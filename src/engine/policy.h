@@ -26,7 +26,7 @@ struct pin_pool_figures {
 	size_t idle;
 	size_t taken;
 	size_t peak;           /* of `taken` */
-	size_t kin;            /* the part of `taken` in extents below pin_kin_limit() */
+	size_t similar;        /* the part of `taken` in extents below pin_similar_limit() */
 	bool was_barred;       /* there is room for the request, in a region too large for it */
 	bool has_whole_blocks; /* each block must be a region */
 	size_t least_spare;    /* see struct pin_pool_policy */
@@ -41,18 +41,19 @@ struct pin_growth {
 
 struct pin_growth pin_plan_growth(size_t size, const struct pin_pool_figures *figures);
 
-/* Extents below this power of two are a request's kin: likely to live as long, and to share its
- * region. */
-size_t pin_kin_limit(size_t size);
+/* Extents below this power of two count as similar to the request: likely to live as long, and to
+ * share its region. */
+size_t pin_similar_limit(size_t size);
 
-/* A block keeps its whole region from being released, so it stays out of one that dwarfs it.  The
- * second bound is for when the first leaves no room. */
+/* A block keeps its whole region from being released, so it stays out of one that is far larger.
+ * The second bound, which is 64 times the bytes of the request and of similar extents, is for when
+ * the first leaves no room. */
 static inline size_t pin_largest_area_for(size_t size)
 {
 	return pin_max(PIN_MOST_STEP, 4 * size);
 }
 
-size_t pin_largest_area_with_kin(size_t size, size_t kin);
+size_t pin_largest_area_with_similar(size_t size, size_t similar);
 
 /* Whether a block should move rather than shrink, so that its region can be used whole again. */
 bool pin_shrinking_strands(size_t area_size, size_t old_size, size_t size);

@@ -1,4 +1,22 @@
-/* request.c - serve a request from what its pool has, then from ended holds, then by growing. */
+/* request.c - serve a request that the fast path has declined.
+ *
+ * It tries these in order, and ends with the first that gives a block.  From 4 they are in grow.c.
+ *
+ *  1. This thread's cache, refilled from the central; or for a large block its stash.
+ *  2. A quick search of the pool's free extents, for the block or for a new slab.
+ *     A request that can do without pinned memory stops here if many have just been refused.
+ *  3. Freed blocks whose holds have ended, and then 1 and 2 again.
+ *  4. A thorough search, repeated after this thread has emptied its cache.  Then the hook `adapt`.
+ *  5. Pin what policy.c plans, after giving up idle regions: a hole, the next pages of the open
+ *     area, or a new region.  The first request to come here starts the targets.
+ *  6. Pin again: only the request's size, or after releases that were under way have made room.
+ *     A pool with the hook `at_limit` chooses for itself among the remaining steps.
+ *  7. Empty every thread's cache and give up all unused memory.  Then search regions of any size,
+ *     and pin the least that will do.
+ *  8. The same in a shortage, in which no other thread can take the room first.
+ *  9. Have the client unpin some of its heap, and pin the least again, for as long as it can.
+ *
+ * If all fail, the caller turns to its fallback. */
 #include "engine/request.h"
 
 #include "engine/fork.h"
@@ -130,7 +148,8 @@ static void collect_holds(const struct pin_pool *pool, size_t enough)
 
 static void *take_with_growth(struct pin_request *request, struct pin_error *error)
 {
-	/* In a pipeline the oldest hold has ended, and the others need not be asked. */
+	/* Where buffers are used in turn, the oldest hold has ended and makes enough room.  So the
+	 * others are polled only if it does not. */
 	if (pin_held_bytes() > 0) {
 		collect_holds(request->pool, pin_max(request->size, PIN_SLAB_MOST));
 		void *reused = take(request, NULL);
@@ -203,7 +222,7 @@ static inline bool is_decay_due(void)
 	return due != PIN_FOREVER && unlikely(pin_now_roughly() >= due);
 }
 
-/* A free can leave them only to a helper that runs already. */
+/* A free cannot start the helper, so the releases that it has queued may be waiting for this. */
 static PIN_COLD void hand_over_releases(void)
 {
 	PIN_KEEP_ERRNO;
@@ -248,7 +267,8 @@ void *pin_block_alloc(struct pin_request *request, struct pin_error *error)
 
 void pin_block_free(const struct pin_block *block)
 {
-	/* A handler that frees is as a rule on its way to exit, so the block is left as it is. */
+	/* A signal handler that has interrupted us can take no lock, so the block leaks.  Such a
+	 * handler is as a rule about to exit. */
 	if (pin_is_interrupted())
 		return;
 	pin_assert(block->owner > 0 && !block->slab != !block->extent);

@@ -32,7 +32,8 @@ static void note_progress(void) PIN_REQUIRES(pin_regions_lock)
 	progress_bytes = pin_budget_taken();
 }
 
-/* Only a new low counts as a release, so other threads' churn cannot prolong a wait for good. */
+/* Progress means that fewer bytes are pinned than at the last progress.  So threads that pin and
+ * release in turn cannot prolong a wait for ever. */
 static uint64_t deadline_for(uint64_t patience) PIN_REQUIRES(pin_regions_lock)
 {
 	if (pin_budget_taken() < progress_bytes)

@@ -23,7 +23,7 @@ static void add_pool(struct pin_pool *pool, struct pin_usage *usage)
 	PIN_GUARD(pin_pool_lock(pool));
 	usage->live += pin_excess(pin_load(&pool->taken), slab_bytes);
 	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
-		usage->total += area->region.ready - area->region.hollow;
+		usage->total += area->region.ready - area->region.hole_bytes;
 		if (area->users == 0 && pin_load(&area->region.state) != PIN_STATE_PAGEABLE)
 			usage->idle += area->region.ready;
 	}

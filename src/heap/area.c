@@ -14,7 +14,8 @@ _Atomic size_t pin_slab_area_bytes;
 
 static PIN_TLS size_t released_here;
 
-/* Distinct times order areas that turn idle within one tick.  A lost update does no harm. */
+/* Each call gives a later time than the last, so that areas which turn idle within one tick of the
+ * clock keep their order.  If two threads race and get the same, it does no harm. */
 static inline uint64_t note_emptied(void)
 {
 	static _Atomic uint64_t latest;
@@ -230,7 +231,7 @@ struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, st
 		area->untouched = area->region.ready;
 	area->smallest = SIZE_MAX;
 	area->is_reserved = !want;
-	area->is_vast = want && area->region.ready > PIN_LARGEST_STASHED_FROM;
+	area->is_too_large_to_stash = want && area->region.ready > PIN_LARGEST_STASHED_FROM;
 	if (!pin_extents_stock(&pool->extents))
 		return NULL;
 	pin_list_push(&pool->areas, &area->link);
@@ -262,7 +263,7 @@ void pin_area_discard(struct pin_area *area)
 	pin_assert_locked(pin_pool_lock(pool));
 	pin_holes_merge(area);
 	pin_assert(area->users == 0 && area->first == area->last);
-	released_here -= area->region.hollow; /* counted when they were made */
+	released_here -= area->region.hole_bytes; /* counted when they were made */
 	end_idle(area);
 	curtail(pool, area, area->region.base, area->region.ready);
 	pin_list_remove(&area->link);
@@ -317,7 +318,7 @@ void pin_pool_give(struct pin_extent *extent, size_t count)
 	pin_extent_give(&pool->extents, extent);
 	if (--area->users == 0) {
 		area->smallest = SIZE_MAX;
-		if (unlikely(pin_load(&area->is_retired) || area->region.hollow > 0 ||
+		if (unlikely(pin_load(&area->is_retired) || area->region.hole_bytes > 0 ||
 			     (pin_is_any_sweeping() && !area->is_reserved)))
 			pin_area_discard(area);
 		else if (!area->is_reserved)
@@ -390,7 +391,7 @@ void pin_area_trim(struct pin_area *area)
 static void retire(struct pin_pool *pool, struct pin_area *area) PIN_REQUIRES(pin_any_pool_lock)
 {
 	pin_store(&area->is_retired, true);
-	pin_adjust(&pool->bytes, area->region.hollow - area->region.ready);
+	pin_adjust(&pool->bytes, area->region.hole_bytes - area->region.ready);
 	pin_holes_withdraw(area);
 	recount_slabs(area);
 	pin_extents_withdraw(&pool->extents, area);

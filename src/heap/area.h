@@ -10,8 +10,9 @@
 /* A block from a larger area is not stashed, as it would keep all of that from being idle. */
 #define PIN_LARGEST_STASHED_FROM (32 * PIN_MIB)
 
-/* Set when this thread has emptied an area or the slabs of one, or has left a pool with too little
- * in use for its stashes: the time, never 0.  The engine looks after each call, and clears it. */
+/* Tells the engine that there may be memory to give back.  It is set to the time, which is never 0,
+ * when this thread empties an area, frees an area's last slab, or leaves a pool with quotas that
+ * are too large. The engine checks it after each call into the heap, and clears it. */
 extern PIN_TLS uint64_t pin_area_emptied_at;
 
 /* Of the pinned areas that have slabs, whose cached blocks may hide that they are idle. */

@@ -3,9 +3,9 @@
 
 #include "base/meta.h"
 #include "base/settings.h"
-#include "heap/cache-owner.h"
 #include "heap/slab.h"
 #include "heap/sweep.h"
+#include "heap/thread-caches.h"
 
 #include <string.h>
 
@@ -26,7 +26,8 @@ static struct pin_slot *end_of(const struct pin_cache *cache, unsigned int size_
 	return cache->stacks[size_class].bottom + cache->stacks[size_class].capacity;
 }
 
-/* Unless the cache is open, its floors and ceilings trade places. */
+/* Unless the cache is open, each floor is at the end of its stack and each ceiling at the bottom,
+ * so that every pop and push fails. */
 static void set_state(struct pin_cache *cache, enum pin_cache_state state)
 	PIN_REQUIRES(pin_any_thread_lock)
 {
@@ -76,7 +77,7 @@ static void hand_over(struct pin_cache *cache, give_function *give)
 	close_stash(cache);
 }
 
-/* Only the owner may, or anyone once the owner is gone. */
+/* Only the thread itself may, or anyone once it is gone. */
 static void empty(struct pin_cache *cache, give_function *give) PIN_REQUIRES(pin_any_thread_lock)
 {
 	if (cache->state == PIN_CACHE_CLOSED)
@@ -111,7 +112,7 @@ void pin_thread_empty_caches(struct pin_thread *thread, bool may_share)
 				     : pin_slabs_give);
 }
 
-/* Only the owner reads its copy, so it changes over by itself, at its next refill. */
+/* Only the thread itself reads its copy of the table, so it replaces that itself, at a refill. */
 static void follow_classes(struct pin_cache *cache)
 {
 	const uint8_t *classes = pin_load(&cache->pool->classes);
@@ -162,7 +163,7 @@ static struct pin_cache *own_cache(struct pin_pool *pool)
 	return find_cache(pool) ?: add_cache(pin_own_thread, pool);
 }
 
-/* Returns whether the owner may use its cache. */
+/* Returns whether this thread may use its cache. */
 static bool open_cache(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
 	pin_assert_locked(pin_thread_lock(pin_own_thread));
@@ -177,7 +178,7 @@ static bool open_cache(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock
 	return true;
 }
 
-/* Gives a stack two batches, or twice what it has.  The cache is open, under the owner's lock. */
+/* Gives a stack two batches, or twice what it has.  The cache is open, under its thread's lock. */
 static bool enlarge(struct pin_cache *cache, unsigned int size_class)
 	PIN_REQUIRES(pin_any_thread_lock)
 {
@@ -238,8 +239,9 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 	return slot.block;
 }
 
-/* A stack that keeps running dry and over is too small for the thread's swings.  Otherwise those at
- * the bottom go: they have waited longest, so the processor's cache has least of them. */
+/* For a full stack.  One that has been empty and then full several times is too small for the
+ * thread's bursts, and is enlarged.  Otherwise the blocks in its lower half go to the central: they
+ * have waited longest, so the processor's cache has least of them. */
 static void make_room(struct pin_cache *cache, unsigned int size_class)
 	PIN_REQUIRES(pin_any_thread_lock)
 {
@@ -289,7 +291,8 @@ void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_s
 	pin_slabs_give(pool, size_class, &slot, 1);
 }
 
-/* A user's cap on idle memory could not see the areas that a stash keeps. */
+/* Under PINALLOC_CACHE_MAX there are no stashes: an area with only stashed blocks would not count
+ * as idle. */
 bool pin_cache_open_stash(struct pin_pool *pool)
 {
 	struct pin_cache *cache = pin_settings()->cache_max.is_set ? NULL : own_cache(pool);
@@ -331,7 +334,7 @@ bool pin_cache_free_large(struct pin_extent *extent)
 	PIN_GUARD(pin_thread_lock(pin_own_thread));
 	/* Under the lock, so that a retirement either shows here or finds the block. */
 	if (!open_cache(cache) || pin_load(&area->is_retired) || pin_load(&area->is_altered) ||
-	    area->is_vast)
+	    area->is_too_large_to_stash)
 		return false;
 	if (!pin_load(&pin_any_block_stashed))
 		pin_store(&pin_any_block_stashed, true);

@@ -1,6 +1,6 @@
 /* cache.h - each thread's stacks of free small blocks, and the fast paths over them.
  *
- * The owner pushes and pops with no lock and no atomic read-modify-write, and yet
+ * Its thread pushes and pops with no lock and no atomic read-modify-write, and yet
  * another thread can empty its cache, even while it sleeps.  A pop first lowers
  * `top` and then checks `floor`.  A robber first raises `floor`, then makes every
  * thread pass a barrier, then reads `top`.  So either the robber sees the pop, or
@@ -28,7 +28,7 @@ enum pin_cache_state {
 	PIN_CACHE_ROBBED /* closed; what is left must go back to its slabs */
 };
 
-/* A bin is three pointers: its top, which the owner alone writes, and its floor and ceiling,
+/* A bin is three pointers: its top, which its thread alone writes, and its floor and ceiling,
  * which are under the thread's lock and in a closed cache stop everything.  They lie far apart,
  * so that bins are one word apart and are reached with no multiplication. */
 typedef _Atomic(struct pin_slot *) pin_bin;
@@ -47,8 +47,8 @@ struct pin_cache {
 
 	struct pin_pool *pool;
 	struct pin_cache *next;
-	const uint8_t *classes;  /* the table that the owner last copied */
-	atomic_bool wants_stash; /* since the owner found the pool's lock taken */
+	const uint8_t *classes;  /* the table that its thread last copied */
+	atomic_bool wants_stash; /* since its thread found the pool's lock taken */
 
 	enum pin_cache_state state PIN_UNDER_THREAD;
 	struct pin_stack {

@@ -57,7 +57,7 @@ struct pin_area {
 	atomic_bool is_retired;            /* nothing more is handed out from it */
 	atomic_bool is_altered;            /* a page of it has had marks */
 	bool is_reserved PIN_UNDER_POOL;
-	bool is_vast; /* too large for a stashed block to keep it from being idle */
+	bool is_too_large_to_stash; /* too large for a stashed block to keep it from being idle */
 	struct pin_link link PIN_UNDER_POOL;
 	struct pin_link idle_link PIN_UNDER_POOL;
 	uint64_t idle_since PIN_UNDER_POOL;
@@ -67,7 +67,7 @@ struct pin_area {
 struct pin_want {
 	size_t size;
 	size_t alignment;
-	size_t largest_area; /* or one that is reserved, or has handed out as little */
+	size_t largest_area; /* unless it is reserved, or has served one as small */
 	size_t slab_of;      /* for a slab, its blocks' size: fewer of them will do */
 	size_t slack;        /* for a whole area, how much larger it may be */
 	uint16_t owner;      /* of the block */

@@ -57,7 +57,7 @@ static bool is_worth_a_hole(const struct pin_pool *pool, size_t size)
 size_t pin_holes_make(struct pin_area *area)
 {
 	struct pin_pool *pool = area->pool;
-	size_t before = area->region.hollow;
+	size_t before = area->region.hole_bytes;
 	bool may_discard = pool->placement.kind->timing != PIN_WHEN_MADE &&
 			   pin_placement_unit(&pool->placement) == pin_page_size();
 
@@ -75,7 +75,7 @@ size_t pin_holes_make(struct pin_area *area)
 			pin_discard_unless_pinned(start, size, MADV_DONTNEED);
 		}
 	}
-	return area->region.hollow - before;
+	return area->region.hole_bytes - before;
 }
 
 /* Makes the last `size` bytes of a hole free, and returns the extent that has them. */

@@ -6,7 +6,7 @@
 
 #define LEAF_STRIDE pin_round_up(sizeof(struct pin_map_leaf), pin_page_size())
 
-#define WORTH_RELEASING (8 * PIN_MIB) /* whose words fill four pages of each table */
+#define WORTH_RELEASING (8 * PIN_MIB) /* a range whose words take four pages in each table */
 
 struct pin_map_slot pin_map_root[PIN_ROOT_SLOTS];
 

@@ -41,7 +41,7 @@ struct pin_pool_policy {
 	/* How long a request waits for another thread's pinning or shortage. */
 	uint64_t (*patience)(void);
 
-	/* In place of pin_pool_make_do(), when the pool cannot grow as planned. */
+	/* In place of pin_pool_reclaim_and_retry(), when the pool cannot grow as planned. */
 	void *(*at_limit)(struct pin_pool *pool, struct pin_want *want, struct pin_error *error);
 
 	/* Before a request maps a new region.  Returns a block if the client can make one of memory

@@ -2,8 +2,8 @@
 #include "heap/threads.h"
 
 #include "base/meta.h"
-#include "heap/cache-owner.h"
 #include "heap/client.h"
+#include "heap/thread-caches.h"
 
 #include <unistd.h>
 
@@ -91,7 +91,7 @@ static void empty_own_and_orphans(void) PIN_REQUIRES(pin_threads_lock)
 	}
 }
 
-/* Where the kernel offers no barrier, each owner returns the blocks on its next call. */
+/* Where the kernel offers no barrier, each thread returns the blocks on its next call. */
 void pin_caches_rob(void)
 {
 	bool has_victims = false;

@@ -79,7 +79,8 @@ static void check_area(const struct pin_area *area, struct recount *recount)
 		before = extent;
 	}
 	pin_assert(area->last == before && end == area->region.base + area->region.ready);
-	pin_assert(area->users == users && area->slabs == slabs && area->region.hollow == hollow);
+	pin_assert(area->users == users && area->slabs == slabs &&
+		   area->region.hole_bytes == hollow);
 	pin_assert(area->users > 0 || !is_retired);
 	pin_assert(pin_is_linked(&area->idle_link) == (area->users == 0 && !area->is_reserved));
 	pin_assert(area->region.placement == &area->pool->placement);
@@ -169,15 +170,15 @@ static void check_region(const struct pin_region *region) PIN_REQUIRES(pin_regio
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
 		const struct pin_registration *registration = &region->registrations[slot];
 
-		pin_assert((region->held >> slot & 1) == (registration->state >= PIN_OWN));
-		pin_assert(!pin_load(&registration->served) || region->held >> slot & 1);
+		pin_assert((region->recorded_by >> slot & 1) == (registration->state >= PIN_OWN));
+		pin_assert(!pin_load(&registration->served) || region->recorded_by >> slot & 1);
 		is_served |= pin_load(&registration->served) != NULL;
 	}
 	if (region->phase == PIN_BUILDING)
 		return;
 	pin_assert(is_served == (pin_load(&region->state) == PIN_STATE_DEVICE) ||
 		   region->phase == PIN_DISCARDED);
-	pin_assert(region->ready == region->size || !region->held ||
+	pin_assert(region->ready == region->size || !region->recorded_by ||
 		   region->phase == PIN_DISCARDED);
 	pin_assert(region->phase == PIN_LIVE || region->queue);
 }

@@ -35,8 +35,8 @@ static bool ask_and_wait(unsigned int tasks, uint64_t patience)
 	return has_ended;
 }
 
-/* Waits for as long as memory keeps coming back.  Only a new low counts, so other threads' churn
- * cannot prolong the wait for good. */
+/* Waits for as long as memory keeps coming back.  That means fewer pinned bytes than at any earlier
+ * look, so threads that pin and release in turn cannot prolong the wait for ever. */
 static void await_releases(uint64_t patience)
 {
 	for (size_t least = SIZE_MAX, taken; (taken = pin_budget_taken()) < least; least = taken)

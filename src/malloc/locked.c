@@ -92,8 +92,8 @@ static void *go_unlocked(struct pin_pool *pool, struct pin_want *want, struct pi
 
 static void *at_limit(struct pin_pool *pool, struct pin_want *want, struct pin_error *error)
 {
-	void *block = is_worth_reclaiming(error) ? pin_pool_make_do(pool, want, error)
-						 : pin_pool_scrape(pool, want, error);
+	void *block = is_worth_reclaiming(error) ? pin_pool_reclaim_and_retry(pool, want, error)
+						 : pin_pool_try_least(pool, want, error);
 
 	return block || error->cause != PIN_CAUSE_MEMLOCK ? block : go_unlocked(pool, want, error);
 }

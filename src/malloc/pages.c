@@ -185,7 +185,7 @@ static int lock_all(int flags)
 /* A hole is in no area, as far as the address map knows. */
 static void lock_around_holes(struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
-	if (region->hollow == 0) {
+	if (region->hole_bytes == 0) {
 		pin_region_lock_again(region, region->base, region->ready);
 		return;
 	}

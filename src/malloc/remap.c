@@ -12,7 +12,7 @@
 bool pin_region_reopen(struct pin_region *region)
 {
 	PIN_GUARD(&pin_regions_lock);
-	if (region->held || region->queue || pin_region_takers(region) ||
+	if (region->recorded_by || region->queue || pin_region_takers(region) ||
 	    pin_caller_ranges_overlap(region->base, region->size))
 		return false;
 	pin_region_seal(region);
@@ -61,13 +61,13 @@ static void set_charge(struct pin_region *region, size_t charged)
 	region->charged = charged;
 }
 
-static void set_pinning(struct pin_region *region, bool is_locked, bool is_disowned)
+static void set_pinning(struct pin_region *region, bool is_locked, bool is_demoted)
 {
 	PIN_GUARD(&pin_regions_lock);
 	if (region->is_locked && !is_locked && !pin_is_all_locked)
 		pin_sys_unlock(region->base, region->size);
 	region->is_locked = is_locked;
-	region->is_disowned = is_disowned;
+	region->is_demoted = is_demoted;
 }
 
 static bool may_lock(const struct pin_region *region, size_t bytes, struct pin_error *error)
@@ -79,18 +79,18 @@ static bool may_lock(const struct pin_region *region, size_t bytes, struct pin_e
 	return leaves_room && pin_memlock_may_fit(bytes, error);
 }
 
-/* Gets all that the region needs to have `size` bytes.  One that was disowned is pinned again. */
+/* Gets all that the region needs to have `size` bytes.  One that was demoted is pinned again. */
 static bool prepare(struct pin_region *region, size_t size, struct pin_error *error)
 {
 	pin_region_vouch_as_maker(region);
-	size_t to_lock = region->is_locked ? size - region->size : region->is_disowned ? size : 0;
+	size_t to_lock = region->is_locked ? size - region->size : region->is_demoted ? size : 0;
 
 	if (!pin_budget_take(region->placement->kind, size - region->charged, error))
 		return false;
 	set_charge(region, size);
 	if (to_lock > 0 && !may_lock(region, to_lock, error))
 		return false;
-	if (!region->is_disowned)
+	if (!region->is_demoted)
 		return true;
 	if (!pin_region_lock(region, region->base, region->size, error))
 		return false;
@@ -103,7 +103,7 @@ static char *grow(struct pin_region *region, const struct pin_remap *order)
 	pin_region_vouch_as_maker(region);
 	struct pin_error error;
 	bool was_locked = region->is_locked;
-	bool was_disowned = region->is_disowned;
+	bool was_demoted = region->is_demoted;
 	bool is_prepared = prepare(region, order->size, &error);
 
 	if (!is_prepared && !order->may_downgrade)
@@ -119,7 +119,7 @@ static char *grow(struct pin_region *region, const struct pin_remap *order)
 		set_pinning(region,
 			    was_locked &&
 				    pin_region_lock(region, region->base, region->size, &error),
-			    was_disowned);
+			    was_demoted);
 	return base;
 }
 
@@ -143,7 +143,7 @@ bool pin_region_remap(struct pin_region *region, const struct pin_remap *order)
 	pin_assert(size % pin_page_size() == 0);
 	if (size < region->size)
 		pin_sys_unmap(base + size, region->size - size);
-	set_charge(region, is_charged && !region->is_disowned ? size : 0);
+	set_charge(region, is_charged && !region->is_demoted ? size : 0);
 	set_range(region, base ?: region->base, size);
 	return base;
 }

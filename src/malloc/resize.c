@@ -34,7 +34,7 @@ static bool lift(struct pin_extent *extent)
 	struct pin_pool *pool = area->pool;
 	PIN_GUARD(pin_pool_lock(pool));
 
-	if (area->users > 1 || extent != area->first || area->region.hollow > 0 ||
+	if (area->users > 1 || extent != area->first || area->region.hole_bytes > 0 ||
 	    pin_area_marks(area, extent->base, extent->size) ||
 	    !pin_extents_stock(&pool->extents) || !pin_region_reopen(&area->region))
 		return false;
@@ -58,7 +58,7 @@ static void lower(struct pin_area *area)
 
 	extent->base = area->region.base;
 	extent->size = area->smallest = area->untouched = area->region.ready;
-	area->is_vast = area->region.ready > PIN_LARGEST_STASHED_FROM;
+	area->is_too_large_to_stash = area->region.ready > PIN_LARGEST_STASHED_FROM;
 	pin_pool_count_block(extent);
 	pin_map_set_areas(extent->base, extent->size, pin_pack(area, NULL, pool->index, 0));
 	pin_map_set_entry(extent->base, pin_pack(extent, NULL, 0, PIN_ENTRY_LARGE));

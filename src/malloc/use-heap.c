@@ -18,7 +18,7 @@ static uint32_t takers(const struct pin_region *region)
 
 	if (pin_use_of(region)->key)
 		return target;
-	return pin_use_of(region)->users > 0 ? target & region->held : 0;
+	return pin_use_of(region)->users > 0 ? target & region->recorded_by : 0;
 }
 
 static void add_key(const struct pin_region *region, struct pin_range *range)

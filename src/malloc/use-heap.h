@@ -33,7 +33,7 @@ static inline struct pin_region_use *pin_use_of(const struct pin_region *region)
 static inline bool pin_counts_as_registered(const struct pin_region *region)
 	PIN_REQUIRES(pin_regions_lock)
 {
-	return region->held || pin_use_of(region)->key;
+	return region->recorded_by || pin_use_of(region)->key;
 }
 
 static inline bool pin_is_mostly_used(const struct pin_region *region)

@@ -32,7 +32,7 @@ static void end(struct pin_region *region)
 	pin_assert(pin_use_of(region)->users > 0);
 	pin_use_of(region)->users--;
 	/* Here, so that a stream of new users cannot keep the waiter out. */
-	if (!is_in_use(region) && region->held && !pin_use_of(region)->key)
+	if (!is_in_use(region) && region->recorded_by && !pin_use_of(region)->key)
 		pin_backlog_work_now(region);
 	pin_backlog_announce();
 }
@@ -99,7 +99,7 @@ static bool leave_alone(struct pin_region *region)
 	pin_enter();
 	PIN_GUARD(&pin_regions_lock);
 	pin_use_of(region)->is_left_alone = true;
-	if (pin_use_of(region)->key && !region->held && !pin_backlog_is_busy(region)) {
+	if (pin_use_of(region)->key && !region->recorded_by && !pin_backlog_is_busy(region)) {
 		pin_use_of(region)->key = 0;
 		pin_backlog_work_now(region);
 	}
@@ -111,7 +111,7 @@ static void end_registration(struct pin_region *region)
 	PIN_GUARD(&pin_regions_lock);
 	pin_use_of(region)->is_left_alone = true;
 	pin_use_of(region)->key = 0;
-	while (pin_backlog_is_busy(region) || (region->held && is_in_use(region)))
+	while (pin_backlog_is_busy(region) || (region->recorded_by && is_in_use(region)))
 		pin_backlog_await();
 	if (region->charged)
 		pin_backlog_work_now(region);
@@ -125,8 +125,9 @@ static struct pin_region *find_registered(uintptr_t key, size_t limit)
 		if (region->placement->kind != &pin_on_use_kind)
 			continue;
 		uintptr_t its_key =
-			region->held
-				? region->registrations[__builtin_ctz(region->held)].range.cookie[0]
+			region->recorded_by
+				? region->registrations[__builtin_ctz(region->recorded_by)]
+					  .range.cookie[0]
 				: pin_use_of(region)->key;
 
 		if (its_key && (!key || its_key == key))

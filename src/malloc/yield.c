@@ -33,7 +33,7 @@ static bool yield_region(struct pin_region *region, enum pin_cause limit)
 	bool has_room =
 		limit == PIN_CAUSE_MEMLOCK
 			? region->is_locked
-			: region->charged > 0 && !pin_region_takers(region) && !region->held;
+			: region->charged > 0 && !pin_region_takers(region) && !region->recorded_by;
 
 	if (!has_room || pin_is_all_locked || region->queue ||
 	    pin_caller_ranges_overlap(region->base, region->size))
@@ -41,7 +41,7 @@ static bool yield_region(struct pin_region *region, enum pin_cause limit)
 	unlock_region(region);
 	if (limit == PIN_CAUSE_BUDGET) {
 		pin_region_refund(region, region->charged);
-		region->is_disowned = true;
+		region->is_demoted = true;
 	}
 	pin_region_update(region);
 	return true;

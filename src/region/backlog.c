@@ -1,8 +1,9 @@
 /* backlog.c - queue regions, give each to one thread at a time, and wait for those.
  *
  * A region is in one queue, or in none while it has nothing to do.  It gets a ticket when it
- * enters one, and a thread that settles heeds only the tickets that are older than its call, so new
- * work cannot keep it.  What follows from older work goes to the front, with the oldest ticket. */
+ * enters one, and a thread that settles works only on tickets that are older than its call, so
+ * other threads cannot keep it busy for ever.  What follows from older work goes to the front, with
+ * the oldest ticket. */
 #include "region/backlog.h"
 
 #include "base/wait.h"
@@ -42,7 +43,7 @@ static void move(struct pin_region *region, struct pin_queue *queue, bool is_urg
 /* A busy region's thread looks at the facts again before it leaves. */
 static void enqueue(struct pin_region *region, bool is_urgent) PIN_REQUIRES(pin_regions_lock)
 {
-	struct pin_queue *queue = region->held ? &to_release : &to_unmap;
+	struct pin_queue *queue = region->recorded_by ? &to_release : &to_unmap;
 
 	region->parked = 0;
 	if (region->phase == PIN_BUILDING || region->queue == &busy)
@@ -85,13 +86,13 @@ static bool work_on(struct pin_region *region, struct pin_error *error)
 	move(region, &busy, false);
 	take_steps(region, error);
 	if (region->phase == PIN_BUILDING && region->provider &&
-	    !(region->held >> region->provider->slot & 1) && !region->is_locked) {
+	    !(region->recorded_by >> region->provider->slot & 1) && !region->is_locked) {
 		pin_refuse(error, PIN_CAUSE_DRIVER, "plugin %s was detached meanwhile",
 			   region->provider->ops.name);
 		pin_region_set_discarded(region);
 		take_steps(region, NULL);
 	}
-	bool is_done_with = region->phase == PIN_DISCARDED && !region->held;
+	bool is_done_with = region->phase == PIN_DISCARDED && !region->recorded_by;
 
 	if (is_done_with)
 		pin_region_unmap(region);
@@ -99,7 +100,7 @@ static bool work_on(struct pin_region *region, struct pin_error *error)
 		region->phase = PIN_LIVE;
 	bool is_live = region->phase == PIN_LIVE;
 
-	if (is_live && !region->held && region->placement->kind->unregistered)
+	if (is_live && !region->recorded_by && region->placement->kind->unregistered)
 		region->placement->kind->unregistered(region);
 	move(region, region->parked && !is_done_with ? &parked : NULL, false);
 	if (is_done_with)
@@ -208,7 +209,8 @@ void pin_backlog_retry(void)
 static unsigned int sort_of(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
 	if (region->phase == PIN_DISCARDED)
-		return region->held || region->is_in_call ? PIN_WORK_RELEASE : PIN_WORK_UNMAP;
+		return region->recorded_by || region->is_in_call ? PIN_WORK_RELEASE
+								 : PIN_WORK_UNMAP;
 	return region->phase == PIN_LIVE ? PIN_WORK_LIVE : PIN_WORK_BUILDING;
 }
 

@@ -1,8 +1,8 @@
 /* caller-range.c - keep the ranges given to pin_register.
  *
- * Each call makes one entry.  The first for some memory owns a region, and later ones inside it
- * refer to that; the region ends with the last of them.  Calls take turns, since each depends on
- * its neighbours. */
+ * Each call makes one entry.  The first for some memory is the primary, which has a region.  Later
+ * ones inside it refer to that; the region ends with the last of them.  Calls take turns, since
+ * each depends on its neighbours. */
 #include "region/caller-range.h"
 
 #include "base/meta.h"
@@ -20,11 +20,11 @@ static struct pin_turn turn = { .rank = PIN_RANK_CALLER_RANGE };
 struct entry {
 	struct pin_span span;
 
-	/* An owner stays after its own unregister, while it has references. */
+	/* A primary stays after its own unregister, while it has references. */
 	bool is_registered PIN_GUARDED_BY(turn);
-	struct entry *owner; /* perhaps itself; NULL inside a pinned block */
+	struct entry *primary; /* perhaps itself; NULL inside a pinned block */
 
-	/* An owner's. */
+	/* A primary's. */
 	size_t references PIN_GUARDED_BY(turn); /* with its own */
 	struct pin_region *region;
 	struct pin_pages pages;
@@ -33,25 +33,25 @@ struct entry {
 static const struct pin_placement placement = { .kind = &pin_callers_kind };
 
 static struct pin_ranges entries PIN_GUARDED_BY(turn, pin_regions_lock);
-static _Atomic size_t owner_count;
+static _Atomic size_t primary_count;
 
 #define for_each_entry(item, start, size) \
 	pin_for_each_overlap(struct entry, item, &entries, start, size)
 
-static bool is_pinned_by_owner(const struct entry *entry)
+static bool is_pinned_by_primary(const struct entry *entry)
 {
-	return entry->owner && !pin_load(&entry->owner->region->is_spoiled) &&
-	       pin_load(&entry->owner->region->state) != PIN_STATE_PAGEABLE;
+	return entry->primary && !pin_load(&entry->primary->region->is_spoiled) &&
+	       pin_load(&entry->primary->region->state) != PIN_STATE_PAGEABLE;
 }
 
-/* What an owner has only for others' sake does not count: the caller may have mapped other pages
- * there since. */
-static struct entry *find_owner(const char *start, size_t size) PIN_REQUIRES(turn)
+/* A primary that has been unregistered, and stays only for the entries inside it, does not count.
+ * The caller may have mapped other pages over its other parts since. */
+static struct entry *find_primary(const char *start, size_t size) PIN_REQUIRES(turn)
 {
 	for_each_entry(entry, start, 1)
 		if (entry->is_registered && entry->span.end >= (uintptr_t)start + size &&
-		    is_pinned_by_owner(entry))
-			return entry->owner;
+		    is_pinned_by_primary(entry))
+			return entry->primary;
 	return NULL;
 }
 
@@ -59,9 +59,9 @@ static const struct pin_pages *find_locker(const char *page, const struct pin_pa
 {
 	PIN_GUARD(&pin_regions_lock);
 	for_each_entry(entry, page, pin_page_size())
-		if (entry->owner && entry->owner->region->is_locked &&
-		    &entry->owner->pages != except)
-			return &entry->owner->pages;
+		if (entry->primary && entry->primary->region->is_locked &&
+		    &entry->primary->pages != except)
+			return &entry->primary->pages;
 	return NULL;
 }
 
@@ -112,14 +112,14 @@ static bool make_resident(struct entry *entry, struct pin_error *error)
 	return is_resident;
 }
 
-static bool become_owner(struct entry *entry, char *start, size_t size, struct pin_error *error)
+static bool become_primary(struct entry *entry, char *start, size_t size, struct pin_error *error)
 	PIN_REQUIRES(turn)
 {
 	struct pin_region *region = pin_region_new(&placement, sizeof(*region), error);
 
 	if (!region)
 		return false;
-	*entry = (struct entry){ .owner = entry,
+	*entry = (struct entry){ .primary = entry,
 				 .region = region,
 				 .pages = pin_pages_under(start, size) };
 	pin_region_vouch_as_maker(region);
@@ -138,20 +138,22 @@ static bool become_owner(struct entry *entry, char *start, size_t size, struct p
 }
 
 /* A munlockall can change this at any time. */
-static bool is_locked_by_us(const struct entry *owner)
+static bool is_locked_by_us(const struct entry *primary)
 {
 	PIN_GUARD(&pin_regions_lock);
-	return owner->region->is_locked;
+	return primary->region->is_locked;
 }
 
-/* The caller may have mapped other pages there, which the owner's mlock never reached.  The kernel
- * tells whether one page is locked, but not whether all of several are. */
-static bool lock_again(const struct entry *owner, char *start, size_t size, struct pin_error *error)
+/* The caller may have mapped other pages there, which the primary's mlock never reached.  The
+ * kernel tells whether one page is locked, but not whether all of several are. */
+static bool lock_again(const struct entry *primary, char *start, size_t size,
+		       struct pin_error *error)
 {
 	struct pin_pages pages = pin_pages_under(start, size);
 	size_t bytes = pin_pages_bytes(&pages);
 
-	if (!is_locked_by_us(owner) || (pages.count == 1 && pin_sys_has_locked(pages.start, bytes)))
+	if (!is_locked_by_us(primary) ||
+	    (pages.count == 1 && pin_sys_has_locked(pages.start, bytes)))
 		return true;
 	int code = pin_sys_lock(pages.start, bytes);
 
@@ -163,13 +165,13 @@ static void enter(struct entry *entry, const char *start, size_t size)
 	PIN_REQUIRES(turn, pin_regions_lock)
 {
 	pin_ranges_add(&entries, &entry->span, start, size);
-	pin_add(&owner_count, entry->owner == entry);
+	pin_add(&primary_count, entry->primary == entry);
 }
 
 static void strike_out(struct entry *entry) PIN_REQUIRES(turn, pin_regions_lock)
 {
 	pin_ranges_remove(&entries, &entry->span);
-	pin_sub(&owner_count, entry->owner == entry);
+	pin_sub(&primary_count, entry->primary == entry);
 }
 
 static bool add(char *start, size_t size, bool is_pinned, struct pin_error *error)
@@ -179,15 +181,15 @@ static bool add(char *start, size_t size, bool is_pinned, struct pin_error *erro
 
 	if (!entry)
 		return pin_refuse_metadata(error);
-	entry->owner = is_pinned ? NULL : find_owner(start, size);
-	if (!is_pinned && !(entry->owner ? lock_again(entry->owner, start, size, error)
-					 : become_owner(entry, start, size, error))) {
+	entry->primary = is_pinned ? NULL : find_primary(start, size);
+	if (!is_pinned && !(entry->primary ? lock_again(entry->primary, start, size, error)
+					   : become_primary(entry, start, size, error))) {
 		pin_meta_free(entry, sizeof(*entry));
 		return false;
 	}
 	entry->is_registered = true;
-	if (entry->owner)
-		entry->owner->references++;
+	if (entry->primary)
+		entry->primary->references++;
 	PIN_GUARD(&pin_regions_lock);
 	enter(entry, start, size);
 	return true;
@@ -209,17 +211,17 @@ bool pin_caller_range_add(char *start, size_t size, bool is_pinned, struct pin_e
 	return is_added;
 }
 
-static void unpin(struct entry *owner) PIN_REQUIRES(turn)
+static void unpin(struct entry *primary) PIN_REQUIRES(turn)
 {
-	char *start = owner->region->base;
-	size_t size = owner->region->ready;
-	bool is_locked = is_locked_by_us(owner);
+	char *start = primary->region->base;
+	size_t size = primary->region->ready;
+	bool is_locked = is_locked_by_us(primary);
 
 	/* First, as a munlockall has the pages of every live region locked again. */
-	pin_backlog_discard(owner->region);
+	pin_backlog_discard(primary->region);
 	if (is_locked)
-		pin_pages_unlock(&owner->pages, find_locker);
-	pin_pages_forget(&owner->pages);
+		pin_pages_unlock(&primary->pages, find_locker);
+	pin_pages_forget(&primary->pages);
 	/* The caller may unmap the memory next, so a driver that fails gets a second chance. */
 	pin_backlog_settle_range(start, size);
 	pin_backlog_settle_range(start, size);
@@ -230,7 +232,7 @@ static void drop(struct entry *entry) PIN_REQUIRES(turn)
 	pin_lock(&pin_regions_lock);
 	strike_out(entry);
 	pin_unlock(&pin_regions_lock);
-	if (entry->owner == entry)
+	if (entry->primary == entry)
 		unpin(entry);
 	pin_meta_free(entry, sizeof(*entry));
 }
@@ -249,22 +251,22 @@ bool pin_caller_range_remove(char *start, size_t size, struct pin_error *error)
 	if (!take_turn(error))
 		return false;
 	struct entry *entry = find_registered(start, size);
-	struct entry *owner = entry ? entry->owner : NULL;
+	struct entry *primary = entry ? entry->primary : NULL;
 	bool is_known = entry != NULL;
 
 	if (entry)
 		entry->is_registered = false;
-	if (entry != owner)
+	if (entry != primary)
 		drop(entry);
-	if (owner && --owner->references == 0)
-		drop(owner);
+	if (primary && --primary->references == 0)
+		drop(primary);
 	pin_turn_end(&turn);
 	return is_known || pin_fail(error, ENOENT, "that range is not registered");
 }
 
 bool pin_caller_ranges_exist(void)
 {
-	return pin_load(&owner_count) > 0;
+	return pin_load(&primary_count) > 0;
 }
 
 bool pin_caller_ranges_overlap(const void *start, size_t size)
@@ -279,10 +281,10 @@ const struct pin_region *pin_caller_range_at(const void *address)
 
 	pin_assert_locked(&pin_regions_lock);
 	for_each_entry(entry, address, 1) {
-		if (is_pinned_by_owner(entry))
-			return entry->owner->region;
-		if (entry->owner && !unpinned)
-			unpinned = entry->owner->region;
+		if (is_pinned_by_primary(entry))
+			return entry->primary->region;
+		if (entry->primary && !unpinned)
+			unpinned = entry->primary->region;
 	}
 	return unpinned;
 }

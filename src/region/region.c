@@ -66,7 +66,7 @@ static void recount(struct pin_region *region, pin_state_t state) PIN_REQUIRES(p
 {
 	struct pin_kind *kind = region->placement->kind;
 	size_t whole = region->ready ? whole_pages(region, region->ready) : 0;
-	size_t solid = pin_excess(whole, region->hollow);
+	size_t solid = pin_excess(whole, region->hole_bytes);
 
 	*total_for(region) -= region->counted;
 	kind->locked -= region->counted_as_locked;
@@ -83,7 +83,7 @@ static void set_sizes(struct pin_region *region, size_t ready, size_t hollow)
 {
 	pin_assert(hollow <= ready && ready <= region->size);
 	region->ready = ready;
-	region->hollow = hollow;
+	region->hole_bytes = hollow;
 	recount(region, pin_load(&region->state));
 }
 
@@ -136,7 +136,7 @@ void pin_region_update(struct pin_region *region)
 {
 	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
 	bool is_spoiled = region->is_lost || region->is_unfit ||
-			  (region->is_disowned && region->placement->kind != &pin_pageable_kind);
+			  (region->is_demoted && region->placement->kind != &pin_pageable_kind);
 
 	pin_assert_locked(&pin_regions_lock);
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
@@ -188,7 +188,7 @@ bool pin_must_keep_pages(const char *start, size_t size)
 {
 	pin_assert_locked(&pin_regions_lock);
 	pin_for_each_region_in(region, start, size)
-		if (region->phase == PIN_BUILDING || region->queue || region->held ||
+		if (region->phase == PIN_BUILDING || region->queue || region->recorded_by ||
 		    region->is_lost ||
 		    (region->is_locked && (pin_is_all_locked || !is_locked_on_fault(region))))
 			return true;
@@ -238,7 +238,7 @@ void pin_region_seal(struct pin_region *region)
 {
 	if (region->ready == region->size)
 		return;
-	pin_assert(region->is_mapped && !region->held);
+	pin_assert(region->is_mapped && !region->recorded_by);
 	pin_sys_unmap(region->base + region->ready, region->size - region->ready);
 	region->size = region->ready;
 	file(region);
@@ -274,7 +274,7 @@ size_t pin_region_advance(struct pin_region *region, size_t least, size_t most,
 
 	if (bytes < least || !lock_more(region, region->base + region->ready, bytes, bytes, error))
 		return 0;
-	set_sizes(region, region->ready + bytes, region->hollow);
+	set_sizes(region, region->ready + bytes, region->hole_bytes);
 	return bytes;
 }
 
@@ -283,11 +283,11 @@ bool pin_region_fill_hole(struct pin_region *region, char *start, size_t size,
 			  struct pin_error *error)
 {
 	PIN_GUARD(&pin_regions_lock);
-	size_t charge = pin_excess(region->ready - region->hollow + size, region->charged);
+	size_t charge = pin_excess(region->ready - region->hole_bytes + size, region->charged);
 
 	if (!region->is_locked || region->queue || !lock_more(region, start, size, charge, error))
 		return false;
-	set_sizes(region, region->ready, region->hollow - size);
+	set_sizes(region, region->ready, region->hole_bytes - size);
 	return true;
 }
 
@@ -301,7 +301,7 @@ void pin_region_refund(struct pin_region *region, size_t bytes)
 static bool unlock_some(struct pin_region *region, char *start, size_t size)
 	PIN_REQUIRES(pin_regions_lock)
 {
-	if (region->method != PIN_METHOD_MLOCK || !region->is_locked || region->held ||
+	if (region->method != PIN_METHOD_MLOCK || !region->is_locked || region->recorded_by ||
 	    pin_is_all_locked || region->queue || pin_targets_for(region->placement->kind) ||
 	    pin_placement_unit(region->placement) != pin_page_size() ||
 	    pin_sys_unlock(start, size) != 0)
@@ -316,7 +316,7 @@ bool pin_region_retreat(struct pin_region *region, size_t ready)
 	PIN_GUARD(&pin_regions_lock);
 	if (!unlock_some(region, region->base + ready, region->ready - ready))
 		return false;
-	set_sizes(region, ready, region->hollow);
+	set_sizes(region, ready, region->hole_bytes);
 	return true;
 }
 
@@ -325,7 +325,7 @@ bool pin_region_make_hole(struct pin_region *region, char *start, size_t size)
 	PIN_GUARD(&pin_regions_lock);
 	if (!unlock_some(region, start, size))
 		return false;
-	set_sizes(region, region->ready, region->hollow + size);
+	set_sizes(region, region->ready, region->hole_bytes + size);
 	return true;
 }
 
@@ -357,7 +357,7 @@ void pin_region_inherit(struct pin_region *region)
 {
 	bool is_left_out = region->placement->omits_fork || region->is_withheld;
 
-	region->is_disowned = true;
+	region->is_demoted = true;
 	region->is_withheld = false;
 	region->is_locked = false;
 	region->charged = 0;
@@ -378,7 +378,7 @@ void pin_region_unmap(struct pin_region *region)
 	bool is_mapped = region->is_mapped;
 	size_t size = region->lead + region->size;
 
-	pin_assert(region->phase == PIN_DISCARDED && !region->held);
+	pin_assert(region->phase == PIN_DISCARDED && !region->recorded_by);
 	/* A child forked from here on must not think these addresses its own. */
 	region->is_mapped = false;
 	pin_unlock(&pin_regions_lock);

@@ -51,7 +51,7 @@ struct pin_region {
 	 * neither locked nor in memory.  They change under the lock, but only at the request of the
 	 * region's pool, which so can read them without. */
 	size_t ready;
-	size_t hollow;
+	size_t hole_bytes;
 
 	size_t size PIN_UNDER_REGIONS; /* above `ready` while mlock can advance through it */
 	enum pin_region_phase phase PIN_UNDER_REGIONS;
@@ -60,10 +60,12 @@ struct pin_region {
 	bool is_withheld PIN_UNDER_REGIONS;     /* from forked children; see withhold.h */
 	bool may_be_unlocked PIN_UNDER_REGIONS; /* by a munlockall while it was being built */
 
-	/* By a fork, or past a limit: neither pinned nor charged any more. */
-	bool is_disowned PIN_UNDER_REGIONS;
+	/* Pageable for good, and not charged: in a forked child, or after a client has given up its
+	 * room. */
+	bool is_demoted PIN_UNDER_REGIONS;
 
-	/* The provider's memory, and gone or not ours to touch. */
+	/* Its pages are gone, by a device's reset or a fork, or are shared with the parent process.
+	 */
 	bool is_lost PIN_UNDER_REGIONS;
 	size_t counted PIN_UNDER_REGIONS;           /* in the totals */
 	size_t counted_as_locked PIN_UNDER_REGIONS; /* by its kind */
@@ -77,7 +79,7 @@ struct pin_region {
 
 	struct pin_span span PIN_UNDER_REGIONS; /* its whole pages */
 
-	/* Orders its making, and later its discarding, among others'. */
+	/* A number from a rising count, taken when it is made and again when it is discarded. */
 	uint64_t stamp PIN_UNDER_REGIONS;
 
 	struct pin_queue *queue PIN_UNDER_REGIONS; /* see backlog.c */
@@ -86,9 +88,11 @@ struct pin_region {
 	bool is_in_call PIN_UNDER_REGIONS; /* a plugin is being called about it */
 
 	/* A bit for each slot. */
-	uint32_t held PIN_UNDER_REGIONS; /* its plugin has a record */
+	uint32_t recorded_by PIN_UNDER_REGIONS; /* its plugin has a record */
 
-	/* What it may have borrowed, or run into, has ended. */
+	/* That target has ended the registration of another region, which shares a page with this
+	 * one. This one's may have rested on it, or been refused because of it, and so must be made
+	 * anew. */
 	uint32_t stale PIN_UNDER_REGIONS;
 	uint32_t parked PIN_UNDER_REGIONS; /* its last step failed, and waits for a retry */
 	struct pin_registration registrations[PIN_MAX_PLUGINS] PIN_UNDER_REGIONS;

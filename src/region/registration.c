@@ -76,9 +76,9 @@ bool pin_registrations_note_resets(const struct pin_target *target, uint64_t cou
 static enum pin_goal goal_of(const struct pin_region *region, int slot, uint32_t takers)
 	PIN_REQUIRES(pin_regions_lock)
 {
-	if (region->held >> slot & 1 && region->registrations[slot].resets < resets_of(slot))
+	if (region->recorded_by >> slot & 1 && region->registrations[slot].resets < resets_of(slot))
 		return PIN_CHECKED;
-	if (region->phase == PIN_DISCARDED || region->is_lost || region->is_disowned ||
+	if (region->phase == PIN_DISCARDED || region->is_lost || region->is_demoted ||
 	    !(takers >> slot & 1))
 		return PIN_GONE;
 	if (region->method == PIN_METHOD_DRIVER && region->provider &&
@@ -101,7 +101,7 @@ static bool has_step(const struct pin_region *region, int slot, uint32_t takers)
 			.action;
 
 	return action != REST && (action == NOTE || !(region->parked >> slot & 1)) &&
-	       !(action == END && is_allocation(region, slot) && region->held != 1U << slot);
+	       !(action == END && is_allocation(region, slot) && region->recorded_by != 1U << slot);
 }
 
 /* The provider comes first: the others may rest on its pinning. */
@@ -160,7 +160,8 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 static void set_state(struct pin_region *region, int slot, enum pin_registration_state state)
 	PIN_REQUIRES(pin_regions_lock)
 {
-	region->held = (region->held & ~(1U << slot)) | (uint32_t)(state >= PIN_OWN) << slot;
+	region->recorded_by = (region->recorded_by & ~(1U << slot)) | (uint32_t)(state >= PIN_OWN)
+									      << slot;
 	region->registrations[slot].state = state;
 }
 
@@ -218,7 +219,7 @@ struct step {
 static bool meets_leftover(const struct pin_region *region, int slot) PIN_REQUIRES(pin_regions_lock)
 {
 	pin_for_each_region_in(other, region->base, region->size)
-		if (other->phase == PIN_DISCARDED && other->held >> slot & 1 &&
+		if (other->phase == PIN_DISCARDED && other->recorded_by >> slot & 1 &&
 		    (region->placement->kind != &pin_callers_kind || region->stamp > other->stamp))
 			return true;
 	return false;
@@ -326,7 +327,8 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 			     .is_locked = region->is_locked,
 			     .was_borrowed = registration->state == PIN_BORROWED };
 
-	/* Before the call, so that what happens during it is news afterwards. */
+	/* These are noted before the call.  So a reset, or the end of a neighbour, during the call
+	 * leads to another step. */
 	if (goal == PIN_RENEWED)
 		region->stale &= ~(1U << slot);
 	if (step.transition.action == OFFER || step.transition.action == ASK)
@@ -336,9 +338,9 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 		pin_withhold_if_needed(region);
 		step.range = pin_range_for(region, step.target);
 		step.may_lack_pages =
-			!region->held &&
-			(region->hollow > 0 || region->placement->kind->timing != PIN_WHEN_MADE);
-		step.uncharged = region->hollow > 0 ? region->ready - region->charged : 0;
+			!region->recorded_by && (region->hole_bytes > 0 ||
+						 region->placement->kind->timing != PIN_WHEN_MADE);
+		step.uncharged = region->hole_bytes > 0 ? region->ready - region->charged : 0;
 		step.may_borrow = !meets_leftover(region, slot);
 		step.is_vital = region->phase == PIN_BUILDING &&
 				(pin_settings()->strict || pin_region_needs(region, slot) ||
@@ -346,7 +348,7 @@ static struct step prepare(struct pin_region *region, int slot, enum pin_goal go
 				  pin_target_registers(step.target)));
 	}
 	if ((step.transition.action == END || step.transition.action == DROP) && step.is_release &&
-	    region->is_mapped && region->held == 1U << slot)
+	    region->is_mapped && region->recorded_by == 1U << slot)
 		step.range.flags |= PIN_RANGE_LAST;
 	step.size = region->size;
 	return step;
@@ -357,8 +359,8 @@ bool pin_registration_step(struct pin_region *region, int slot, struct pin_error
 	struct pin_registration *registration = &region->registrations[slot];
 	struct step step = prepare(region, slot, goal_of(region, slot, pin_region_takers(region)));
 	enum pin_registration_state state = step.transition.if_done;
-	bool may_have_lent =
-		region->held >> slot & 1 && !(registration->range.flags & PIN_RANGE_BORROWED);
+	bool may_have_lent = region->recorded_by >> slot & 1 &&
+			     !(registration->range.flags & PIN_RANGE_BORROWED);
 
 	if (step.transition.action == REST) /* the target has been closed or reopened just now */
 		return false;
@@ -370,8 +372,8 @@ bool pin_registration_step(struct pin_region *region, int slot, struct pin_error
 		region->is_in_call = false;
 	}
 	registration->range = step.range;
-	region->charged += region->is_disowned ? 0 : step.charged;
-	set_state(region, slot, region->is_disowned ? PIN_ABSENT : state);
+	region->charged += region->is_demoted ? 0 : step.charged;
+	set_state(region, slot, region->is_demoted ? PIN_ABSENT : state);
 	if (step.is_to_repeat) {
 		region->parked |= 1U << slot;
 		region->stale |= (uint32_t)(state == PIN_REFUSED) << slot;
@@ -404,7 +406,7 @@ bool pin_registrations_remain(int slot, struct pin_error *error)
 	PIN_GUARD(&pin_regions_lock);
 	*error = slots[slot].failure;
 	pin_for_each_region(region)
-		if (region->held >> slot & 1)
+		if (region->recorded_by >> slot & 1)
 			return true;
 	return false;
 }

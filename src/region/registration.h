@@ -38,7 +38,8 @@ int pin_registration_next(const struct pin_region *region) PIN_REQUIRES(pin_regi
 /* Makes it, and drops the lock while it calls the plugin, as no driver may be called under a lock.
  * The region is busy, so nobody else makes a step meanwhile.  A region that is being built is
  * discarded if it cannot do without the step, and `error` then says why.  Returns whether a
- * registration has ended that others may have borrowed or run into. */
+ * registration has ended that another region in the same pages may have relied on, or been refused
+ * for. */
 bool pin_registration_step(struct pin_region *region, int slot, struct pin_error *error)
 	PIN_REQUIRES(pin_regions_lock);
 

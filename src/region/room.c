@@ -17,8 +17,10 @@
 /* Page tables, our records and the program itself need room too. */
 #define MARGIN(bytes) ((bytes) / 64 + 2 * PIN_MIB)
 
-/* A look at the limits answers for a share of what it found, for a short while and with no entry in
- * a ledger.  So many processes would have to spend theirs at once to use the room up. */
+/* Reading the limits is slow.  So after each reading, this process may pin one 512th of the free
+ * memory that it found, for a short while, with no new reading and no entry in a ledger.  That is
+ * its credit. It would take 512 processes, all spending theirs at once, to use the free memory up.
+ */
 enum { CREDIT_SHARE = 512 };
 
 static _Atomic size_t being_faulted; /* by this process */

@@ -49,7 +49,7 @@ static bool is_at_risk(const struct pin_region *region) PIN_REQUIRES(pin_regions
 	if (region->phase == PIN_DISCARDED || (region->phase == PIN_BUILDING && !region->queue))
 		return false;
 	return !region->is_lost && !region->placement->omits_fork &&
-	       (region->is_withheld || region->held || region->is_in_call);
+	       (region->is_withheld || region->recorded_by || region->is_in_call);
 }
 
 static bool is_any_at_risk(void) PIN_REQUIRES(pin_regions_lock)

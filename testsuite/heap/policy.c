@@ -38,9 +38,9 @@ END_TEST
 START_TEST(small_requests_share_regions_that_grow_with_their_kin)
 {
 	ck_assert_uint_eq(PLAN(4 * KIB, .bytes = 10 * GIB).size, 2 * MIB);
-	ck_assert_uint_eq(PLAN(4 * KIB, .kin = 100 * MIB).size, 6 * MIB);
-	ck_assert_uint_eq(PLAN(4 * KIB, .kin = 10 * GIB).size, PIN_MOST_STEP);
-	ck_assert_uint_eq(PLAN(4 * KIB, .kin = 100 * MIB).reserve, 0);
+	ck_assert_uint_eq(PLAN(4 * KIB, .similar = 100 * MIB).size, 6 * MIB);
+	ck_assert_uint_eq(PLAN(4 * KIB, .similar = 10 * GIB).size, PIN_MOST_STEP);
+	ck_assert_uint_eq(PLAN(4 * KIB, .similar = 100 * MIB).reserve, 0);
 }
 END_TEST
 
@@ -49,17 +49,18 @@ START_TEST(mlock_begins_a_page_at_a_time)
 	struct pin_growth first = PLAN(4 * KIB, .can_advance = true);
 
 	ck_assert(first.size == 4 * KIB && first.reserve == 2 * MIB);
-	ck_assert_uint_eq(PLAN(4 * KIB, .can_advance = true, .bytes = MIB, .kin = MIB).size,
+	ck_assert_uint_eq(PLAN(4 * KIB, .can_advance = true, .bytes = MIB, .similar = MIB).size,
 			  MIB / 4);
-	ck_assert_uint_eq(PLAN(4 * KIB, .can_advance = true, .bytes = GIB, .kin = GIB).reserve, 0);
+	ck_assert_uint_eq(PLAN(4 * KIB, .can_advance = true, .bytes = GIB, .similar = GIB).reserve,
+			  0);
 }
 END_TEST
 
 START_TEST(a_block_stays_out_of_a_region_that_dwarfs_it_and_its_kin)
 {
 	ck_assert_uint_lt(pin_largest_area_for(3 * MIB), 600 * MIB);
-	ck_assert_uint_lt(pin_largest_area_with_kin(3 * MIB, 0), 600 * MIB);
-	ck_assert_uint_ge(pin_largest_area_with_kin(4 * KIB, 40 * MIB), 600 * MIB);
+	ck_assert_uint_lt(pin_largest_area_with_similar(3 * MIB, 0), 600 * MIB);
+	ck_assert_uint_ge(pin_largest_area_with_similar(4 * KIB, 40 * MIB), 600 * MIB);
 	ck_assert_uint_ge(pin_largest_area_for(4 * KIB), PIN_MOST_STEP);
 }
 END_TEST
@@ -87,7 +88,7 @@ START_TEST(any_plan_serves_its_request_and_wastes_little)
 						    .idle = random_size(&seed, 100 * GIB),
 						    .can_advance = round % 2 };
 
-		figures.kin = next_random(&seed) % figures.taken;
+		figures.similar = next_random(&seed) % figures.taken;
 		figures.bytes = figures.taken + figures.idle;
 		figures.peak = figures.taken + random_size(&seed, 100 * GIB);
 		struct pin_growth growth = pin_plan_growth(size, &figures);

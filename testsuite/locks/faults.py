@@ -174,8 +174,8 @@ MISTAKES = [
         SCHEDULER,
         (
             "src/region/region.c",
-            "!region->held);\n\trefund(region, region->charged);",
-            "!region->held);",
+            "!region->recorded_by);\n\trefund(region, region->charged);",
+            "!region->recorded_by);",
         ),
     ),
 ]

@@ -87,7 +87,7 @@ static struct pin_region *region_in(struct pin_kind *kind, enum pin_registration
 	pin_region_set_bounds(region, region->size);
 	region->phase = PIN_LIVE;
 	region->registrations[0].state = state;
-	region->held = state >= PIN_OWN;
+	region->recorded_by = state >= PIN_OWN;
 	return region;
 }
 

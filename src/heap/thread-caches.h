@@ -1,6 +1,6 @@
-/* cache-owner.h - what threads.c may do to all the caches of one thread. */
-#ifndef PIN_CACHE_OWNER_H
-#define PIN_CACHE_OWNER_H
+/* thread-caches.h - what threads.c may do to all the caches of one thread. */
+#ifndef PIN_THREAD_CACHES_H
+#define PIN_THREAD_CACHES_H
 
 #include "heap/cache.h"
 
@@ -8,7 +8,7 @@
 extern struct pin_thread pin_thread_not_yet;
 extern struct pin_thread pin_thread_no_more;
 
-/* Set by an owner, and cleared by whoever is about to visit every thread. */
+/* Set by each thread for its own caches, and cleared by whoever is about to visit every thread. */
 extern atomic_bool pin_any_cache_opened;
 extern atomic_bool pin_any_block_stashed;
 
@@ -23,7 +23,7 @@ static inline struct pin_lock *pin_thread_lock(struct pin_thread *thread)
 	return &thread->lock;
 }
 
-/* Only the owner may, or anyone once the owner is gone.  With `may_share`, the blocks are kept
+/* Only the thread itself may, or anyone once it is gone.  With `may_share`, the blocks are kept
  * ready for other threads. */
 void pin_thread_empty_caches(struct pin_thread *thread, bool may_share);
 
