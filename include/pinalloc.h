@@ -353,7 +353,8 @@ PIN_EXPORT int pin_reserve(size_t size, pin_allocator_t *allocator);
  * pin_trim - give idle pinned memory back
  *
  * Collects ended holds, empties the caches of all threads, ends reservations and releases every
- * region that holds no block.  Call it after resetting a device: it registers the surviving
+ * region that holds no block.  Where no driver has a region, it also unlocks the free pages between
+ * blocks.  Call it after resetting a device: it registers the surviving
  * regions again and retires those that the driver destroyed.
  *
  * Return: the number of bytes released.
@@ -611,13 +612,15 @@ PIN_EXPORT int pin_detach_plugin(const char *name);
  * When this returns, every earlier block has been offered to every driver that the program has
  * started.  It starts no driver, so choose a device first.
  *
- * With the malloc replacement, this call is what lets CUDA and HIP have the heap; later regions
- * reach them in the background.  From then on an asynchronous copy of any block from malloc()
- * may still be running when its call returns, so wait for it before using or freeing the block.
+ * With the malloc replacement, this call is what lets CUDA, HSA and HIP have the heap, which brings
+ * all of its pages into memory; later regions reach them in the background.
+ * From then on an asynchronous copy of any block from malloc() may still be running when its call
+ * returns, so wait for it before using or freeing the block.
  *
  * Return: 0 or an error number.
  *
  * Errors:
+ * ENOMEM: memory or the budget has no room for the heap's untouched pages.
  * EIO: a plugin failed to register a region; pin_query() tells which blocks are affected.
  * ENOTSUP: the program runs under "pinalloc run --on-use".
  */

@@ -167,16 +167,12 @@ MISTAKES = [
     (
         "a malloc that waits for only one release",
         "testsuite/preload/pressure",
-        ("src/engine/helper.c", "< least; least = taken", "< least; least = 0"),
+        ("src/malloc/errands.c", "< least; least = taken", "< least; least = 0"),
     ),
     (
         "a region that stays charged after its use",
         SCHEDULER,
-        (
-            "src/region/region.c",
-            "!region->recorded_by);\n\trefund(region, region->charged);",
-            "!region->recorded_by);",
-        ),
+        ("src/malloc/use-heap.c", "pin_region_refund(region, region->charged);", ""),
     ),
 ]
 
