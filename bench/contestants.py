@@ -77,9 +77,7 @@ def known_contestants(build: Path) -> list[Contestant]:
         Contestant(
             "preload", "malloc", True, (str(ours / "libpinalloc-preload.so"),), is_ours=True
         ),
-        Contestant(
-            "on-use", "on-use", False, (str(ours / "libpinalloc-on-use.so"),), is_ours=True
-        ),
+        Contestant("on-use", "on-use", False, (str(ours / "libpinalloc-on-use.so"),), is_ours=True),
         Contestant("counted", "counted", False, is_ours=True),
         Contestant("pow2", "counted", False, heap="pow2", only="big-*"),
         Contestant("bare", "malloc", True, heap="bare", only="cold*"),

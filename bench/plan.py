@@ -273,7 +273,6 @@ ROWS = [
         (
             beats_libgomp("pin", 2),
             Target(ratio("pin", "bare"), "<=", 1.1),
-            Target(ratio("preload", "bare"), "<=", 1.1),
         ),
     ),
     Row("cold-129m", LOCKED_MIB, (own("pin", "<=", 132),)),

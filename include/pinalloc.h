@@ -613,9 +613,9 @@ PIN_EXPORT int pin_detach_plugin(const char *name);
  * started.  It starts no driver, so choose a device first.
  *
  * With the malloc replacement, this call is what lets CUDA, HSA and HIP have the heap, which brings
- * all of its pages into memory; later regions reach them in the background.
- * From then on an asynchronous copy of any block from malloc() may still be running when its call
- * returns, so wait for it before using or freeing the block.
+ * all of its pages into memory; later regions reach them in the background.  From then on an
+ * asynchronous copy of any block from malloc() may still be running when its call returns, so wait
+ * for it before using or freeing the block.
  *
  * Return: 0 or an error number.
  *
