@@ -15,7 +15,10 @@ jobs=$(nproc)
 [[ ! -d $ci_dir/libgomp/lib ]] || export LIBGOMP_DIR=$ci_dir/libgomp/lib
 [[ ! -d $ci_dir/libomp/lib ]] || export LIBOMP_DIR=$ci_dir/libomp/lib
 
-# The newer ROCr, with HIP.  Only the stage `rocm' points the suites at it.
+# LLVM 19, with its offload library.
+[[ ! -d $ci_dir/llvm ]] || export LLVM_DIR=$ci_dir/llvm/usr/lib/llvm-19
+
+# The newer ROCr, with HIP.  Only the stage `rocm' points the suites at it, but LLVM needs it.
 [[ ! -d $ci_dir/rocm/lib ]] || export ROCM_DIR=$ci_dir/rocm/lib
 
 # NVIDIA's own driver library, for what it does without a device.

@@ -15,6 +15,7 @@
 #include "base/trace.h"
 #include "target/plugin-file.h"
 #include "target/runtime.h"
+#include "target/target.h"
 
 /* For the OpenMP drop-in. */
 

@@ -36,6 +36,11 @@ bool pin_is_node_0_alone(void)
 	return true;
 }
 
+bool pin_read_nodes_with_cpus(struct pin_nodes *nodes)
+{
+	return read_list(NODES "has_cpu", "", nodes);
+}
+
 bool pin_cpuset_confines(struct pin_nodes *allowed)
 {
 	struct pin_nodes with_memory = { 0 };
@@ -58,7 +63,7 @@ void pin_drop_device_nodes(struct pin_nodes *nodes)
 
 	if (!read_list(NODES "has_normal_memory", "", &of_host))
 		return;
-	read_list(NODES "has_cpu", "", &of_host);
+	pin_read_nodes_with_cpus(&of_host);
 	pin_nodes_keep(&of_host, nodes);
 	if (pin_nodes_count(&of_host) > 0)
 		*nodes = of_host;

@@ -48,6 +48,9 @@ static inline int pin_nodes_count(const struct pin_nodes *nodes)
 
 bool pin_is_node_0_alone(void);
 
+/* Adds those that have CPUs.  False if the kernel does not say. */
+bool pin_read_nodes_with_cpus(struct pin_nodes *nodes);
+
 /* Whether the cpuset keeps this process off some node with memory, and if so, what it allows. */
 bool pin_cpuset_confines(struct pin_nodes *allowed);
 

@@ -27,6 +27,8 @@ enum {
 
 enum {
 	OMP_DEFAULT_MEM_SPACE = 0, /* libomp 23 calls this the null space, and accepts it */
+	OMP_LARGE_CAP_MEM_SPACE = 1,
+	OMP_HIGH_BW_MEM_SPACE = 3,
 	OMP_LAST_HOST_SPACE = 5,
 	OMP_LLVM_DEFAULT_MEM_SPACE = 99,
 	OMP_LLVM_TARGET_HOST_MEM_SPACE = 100
@@ -100,6 +102,16 @@ PIN_EXPORT void acc_init(int type);
 PIN_EXPORT void acc_set_device_num(int ordinal, int type);
 PIN_EXPORT void acc_set_device_type(int type);
 PIN_EXPORT void acc_shutdown(int type);
+PIN_EXPORT void GOMP_offload_unregister_ver(unsigned int version, const void *table, int type,
+					    const void *data);
+PIN_EXPORT int __cxa_atexit(void (*handler)(void *), void *arg, void *module);
+
+/* LLVM's offload library. */
+PIN_EXPORT void __tgt_register_lib(void *images);
+PIN_EXPORT void __tgt_unregister_lib(void *images);
+PIN_EXPORT void *llvm_omp_target_alloc_host(size_t size, int device);
+PIN_EXPORT void llvm_omp_target_free_host(void *block, int device);
+PIN_EXPORT void omp_target_free(void *block, int device);
 
 enum { GOMP_DEFAULT_DEVICE = -1, OMP_PAUSE_HARD = 2 };
 enum { ACC_DEVICE_HOST = 2, ACC_DEVICE_NVIDIA = 5, ACC_DEVICE_RADEON = 8 };
@@ -107,7 +119,9 @@ enum { ACC_DEVICE_HOST = 2, ACC_DEVICE_NVIDIA = 5, ACC_DEVICE_RADEON = 8 };
 /* Called, but not replaced. */
 int omp_get_num_devices(void);
 int omp_get_default_device(void);
-void omp_target_free(void *block, int device);
+void *llvm_omp_target_lock_mem(void *start, size_t size, int device);
+void llvm_omp_target_unlock_mem(void *start, int device);
+int pin_omp_count_targets(void); /* our name for omp_get_num_devices of LLVM's offload library */
 int acc_get_num_devices(int type);
 int acc_get_device_type(void);
 int acc_get_device_num(int type);

@@ -3,8 +3,9 @@
 
 #include "api/frontend.h"
 #include "omp/devices.h"
+#include "omp/natives.h"
 #include "omp/runtime.h"
-#include "omp/traits.h"
+#include "omp/spaces.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -82,25 +83,54 @@ static bool list_copy(const struct pin_omp_allocator *model)
 	return false;
 }
 
-static omp_handle_t create(int thread, omp_space_t space, const struct pin_omp_traits *traits)
+static struct pin_omp_allocator model_of(const struct pin_omp_traits *traits)
 {
 	uintptr_t alignment = traits->value[PIN_ATK_ALIGNMENT];
-	struct pin_omp_allocator allocator = {
+
+	return (struct pin_omp_allocator){
 		.alignment = alignment == PIN_ATV_DEFAULT ? 1 : alignment,
 		.fallback = pin_omp_fallback(traits),
 		.fb_data = traits->value[PIN_ATK_FB_DATA],
+		.is_host_memory = traits->space == OMP_LLVM_TARGET_HOST_MEM_SPACE,
+		.traits = *traits,
 	};
+}
+
+/* An allocator that needs several native ones makes them later, so its first only tries the traits.
+ */
+static bool add_native(struct pin_omp_allocator *allocator)
+{
+	pin_allocator_t *native = pin_omp_create_native(&allocator->traits, false);
+
+	if (allocator->is_host_memory || pin_omp_counts_by_thread(&allocator->traits))
+		pin_destroy_allocator(native);
+	else
+		allocator->native = native;
+	return native;
+}
+
+static omp_handle_t create(int thread, const struct pin_omp_traits *traits)
+{
+	struct pin_omp_allocator allocator = model_of(traits);
+	struct pin_nodes nodes;
+	bool has_nodes = pin_omp_find_nodes(traits->space, &nodes);
 
 	pin_omp_devices_set_up();
 	/* Unpinned memory comes from pinalloc too where it can, because then a block leads back
 	 * to its allocator and its fallback.  Only the runtime has the special spaces. */
-	if (traits->value[PIN_ATK_PINNED] == PIN_ATV_TRUE || is_default_space(space)) {
-		allocator.native = pin_omp_create_native(traits);
-		if (!allocator.native)
-			return OMP_NULL_ALLOCATOR;
-		allocator.native->is_lenient = allocator.fallback == PIN_ATV_DEFAULT_MEM_FB;
+	allocator.is_runtimes = traits->value[PIN_ATK_PINNED] != PIN_ATV_TRUE &&
+				!is_default_space(traits->space) && !has_nodes;
+	if (!pin_omp_check_device(traits))
+		return OMP_NULL_ALLOCATOR;
+	if (!allocator.is_runtimes && !add_native(&allocator)) {
+		pin_warn(PIN_OMP_REFUSED "%s", pin_last_error());
+		return OMP_NULL_ALLOCATOR;
 	}
-	allocator.handle = create_handle(thread, space, traits);
+	/* The runtime may refuse a space that it cannot serve itself. */
+	allocator.handle = create_handle(
+		thread,
+		has_nodes || allocator.is_host_memory ? OMP_DEFAULT_MEM_SPACE : traits->space,
+		traits);
 	if (allocator.handle != OMP_NULL_ALLOCATOR) {
 		if (list_copy(&allocator))
 			return allocator.handle;
@@ -116,15 +146,15 @@ omp_handle_t pin_omp_init_allocator(int thread, omp_space_t space, int ntraits,
 {
 	struct pin_omp_traits traits = pin_omp_read_traits(ntraits, list);
 
-	if (space == OMP_LLVM_TARGET_HOST_MEM_SPACE && pin_omp_runtime_is_llvm()) {
-		traits.value[PIN_ATK_PINNED] = PIN_ATV_TRUE;
-		space = OMP_DEFAULT_MEM_SPACE;
-	}
-	bool on_host = space <= OMP_LAST_HOST_SPACE || is_default_space(space);
+	bool is_host_memory = space == OMP_LLVM_TARGET_HOST_MEM_SPACE && pin_omp_runtime_is_llvm();
+	bool on_host = space <= OMP_LAST_HOST_SPACE || is_default_space(space) || is_host_memory;
 
+	traits.space = space;
+	if (is_host_memory)
+		traits.value[PIN_ATK_PINNED] = PIN_ATV_TRUE;
 	if (!on_host || !can_reach_pinned(&traits))
 		return runtime_init(thread, space, ntraits, list);
-	return pin_omp_check_traits(&traits) ? create(thread, space, &traits) : OMP_NULL_ALLOCATOR;
+	return pin_omp_check_traits(&traits) ? create(thread, &traits) : OMP_NULL_ALLOCATOR;
 }
 
 void pin_omp_forget(omp_handle_t handle)
@@ -137,34 +167,39 @@ void pin_omp_forget(omp_handle_t handle)
 		return;
 	unlist(allocator);
 	pin_destroy_allocator(allocator->native);
+	pin_omp_destroy_natives(allocator);
 	free(allocator);
 }
 
-static void create_predefined(omp_handle_t handle, const char *name, pin_trait_value_t fallback)
+static void create_predefined(omp_handle_t handle, const char *name, omp_space_t space,
+			      uintptr_t fallback)
 {
-	struct pin_omp_allocator allocator = { .handle = handle,
-					       .alignment = 1,
-					       .fallback = fallback };
+	const omp_trait_t list[] = { { PIN_ATK_PINNED, PIN_ATV_TRUE },
+				     { PIN_ATK_FALLBACK, fallback } };
+	struct pin_omp_traits traits = pin_omp_read_traits(PIN_COUNT_OF(list), list);
 
+	traits.space = space;
+	struct pin_omp_allocator allocator = model_of(&traits);
+
+	allocator.handle = handle;
 	pin_omp_devices_set_up();
-	allocator.native = pin_init_allocator(0, NULL);
-	if (allocator.native)
-		allocator.native->is_lenient = fallback == PIN_ATV_DEFAULT_MEM_FB;
-	if (!allocator.native || !list_copy(&allocator))
-		pin_fatal("cannot create %s: %s", name,
-			  allocator.native ? "out of memory" : pin_last_error());
+	if (!add_native(&allocator))
+		pin_fatal("cannot create %s: %s", name, pin_last_error());
+	if (!list_copy(&allocator))
+		pin_fatal("cannot create %s: out of memory", name);
 }
 
 static void create_gnus(void)
 {
-	create_predefined(OMP_GNU_PINNED_MEM_ALLOC, "ompx_gnu_pinned_mem_alloc", PIN_ATV_NULL_FB);
+	create_predefined(OMP_GNU_PINNED_MEM_ALLOC, "ompx_gnu_pinned_mem_alloc",
+			  OMP_DEFAULT_MEM_SPACE, PIN_ATV_NULL_FB);
 }
 
 /* Without a device, libomp gives ordinary memory here, so a program expects no NULL. */
 static void create_llvms(void)
 {
 	create_predefined(OMP_LLVM_TARGET_HOST_MEM_ALLOC, "llvm_omp_target_host_mem_alloc",
-			  pin_settings()->strict ? PIN_ATV_NULL_FB : PIN_ATV_DEFAULT_MEM_FB);
+			  OMP_LLVM_TARGET_HOST_MEM_SPACE, PIN_ATV_DEFAULT);
 }
 
 const struct pin_omp_allocator *pin_omp_predefined(omp_handle_t handle)

@@ -8,14 +8,19 @@
 
 #include "omp/abi.h"
 #include "omp/table.h"
+#include "omp/traits.h"
 
-/* Constant once in the table, where it is listed under `handle` and under `native`. */
+/* Constant once in the table, where it is listed under `handle` and under each native allocator. */
 struct pin_omp_allocator {
-	pin_allocator_t *native; /* NULL: the runtime serves `handle`, which has no fallback */
+	pin_allocator_t *native; /* if one serves every request */
 	omp_handle_t handle;
 	size_t alignment;
 	pin_trait_value_t fallback;
 	omp_handle_t fb_data;
+	bool is_runtimes;    /* the runtime serves `handle`, which has no fallback */
+	bool is_host_memory; /* see host-memory.h */
+	struct pin_omp_traits traits;
+	_Atomic(struct pin_omp_native *) natives; /* see natives.h */
 };
 
 /* For pin_omp_init_allocator(): the caller has no libomp thread number. */

@@ -6,6 +6,9 @@
 #include "omp/devices.h"
 
 #include "api/frontend.h"
+#include "omp/exit.h"
+#include "omp/llvm-table.h"
+#include "omp/llvm.h"
 #include "omp/runtime.h"
 
 #include <pthread.h>
@@ -14,7 +17,7 @@
 
 enum { NONE = -1, VENDORS = 2 };
 
-/* The runtime's devices, in the order of their numbers. */
+/* libgomp's devices, in the order of their numbers. */
 struct numbering {
 	struct vendor {
 		const char *plugin;
@@ -29,41 +32,35 @@ static _Atomic int chosen = NONE;
 static atomic_bool have_we_started_one;
 static atomic_bool has_told_openacc;
 
-static int count_devices_of(const char *plugin)
+/* libgomp numbers by the order in which it has loaded its plugins. */
+static struct numbering read_numbering(void)
 {
-	int count = 0;
+	struct vendor cuda = { "cuda", ACC_DEVICE_NVIDIA,
+			       REAL(acc_get_num_devices)(ACC_DEVICE_NVIDIA) };
+	struct vendor hsa = { "hsa", ACC_DEVICE_RADEON,
+			      REAL(acc_get_num_devices)(ACC_DEVICE_RADEON) };
 
-	while (pin_core.target_find_device(plugin, count) >= 0)
-		count++;
-	return count;
+	return pin_omp_is_loaded_before("plugin-gcn", "plugin-nvptx")
+		       ? (struct numbering){ { hsa, cuda } }
+		       : (struct numbering){ { cuda, hsa } };
 }
 
-/* libgomp numbers by the order in which it has loaded its plugins.  LLVM's does not tell: it puts
- * AMD's first, and leaves out a vendor for which the program has no code. */
-static struct numbering read_numbering(int total)
+static struct pin_omp_gpu gpu_of(int device)
 {
-	struct vendor cuda = { "cuda", ACC_DEVICE_NVIDIA, 0 };
-	struct vendor hsa = { "hsa", ACC_DEVICE_RADEON, 0 };
+	if (pin_omp_runtime_is_llvm())
+		return pin_omp_llvm_gpu(device);
+	struct numbering numbering = read_numbering();
 
-	if (!pin_omp_runtime_is_llvm()) {
-		cuda.count = REAL(acc_get_num_devices)(cuda.acc_type);
-		hsa.count = REAL(acc_get_num_devices)(hsa.acc_type);
-		return pin_omp_is_loaded_before("plugin-gcn", "plugin-nvptx")
-			       ? (struct numbering){ { hsa, cuda } }
-			       : (struct numbering){ { cuda, hsa } };
-	}
-	cuda.count = count_devices_of(cuda.plugin);
-	hsa.count = count_devices_of(hsa.plugin);
-	if (total != cuda.count + hsa.count) {
-		cuda.count = total == cuda.count ? total : 0;
-		hsa.count = total == hsa.count && !cuda.count ? total : 0;
-	}
-	return (struct numbering){ { hsa, cuda } };
+	for (int i = 0; i < VENDORS; device -= numbering.vendors[i++].count)
+		if (device < numbering.vendors[i].count)
+			return (struct pin_omp_gpu){ numbering.vendors[i].plugin, device };
+	return (struct pin_omp_gpu){ 0 };
 }
 
 static int count_devices(void)
 {
-	return REAL(omp_get_num_devices)();
+	return pin_omp_has_seen_llvm() && pin_omp_runtime_is_llvm() ? pin_omp_llvm_device_count()
+								    : REAL(omp_get_num_devices)();
 }
 
 static bool has_devices(void)
@@ -74,8 +71,6 @@ static bool has_devices(void)
 /* OpenACC's choice, as an OpenMP device. */
 static int openacc_device(const struct numbering *numbering)
 {
-	if (pin_omp_runtime_is_llvm())
-		return NONE;
 	int type = REAL(acc_get_device_type)();
 
 	for (int i = 0, first = 0; i < VENDORS; first += numbering->vendors[i++].count)
@@ -109,14 +104,27 @@ static void start_for_openacc(struct openacc_start start)
 		set_openacc_device(&start);
 }
 
+/* LLVM's contexts are the primary ones, so it is enough that one is alive. */
+static int start_llvms_device(const char *plugin)
+{
+	const int candidates[] = { pin_load(&used), pin_load(&chosen),
+				   REAL(omp_get_default_device)() };
+
+	for (size_t i = 0; i < PIN_COUNT_OF(candidates); i++)
+		if (strcmp(pin_omp_llvm_gpu(candidates[i]).plugin ?: "", plugin) == 0)
+			return 0;
+	return ENODEV;
+}
+
 static int start_device(const char *plugin, int ordinal, int (*can_start)(int ordinal))
 {
-	int total = count_devices();
 	int first = 0;
 
-	if (total <= 0)
+	if (!has_devices())
 		return ENODEV;
-	struct numbering numbering = read_numbering(total);
+	if (pin_omp_runtime_is_llvm())
+		return start_llvms_device(plugin);
+	struct numbering numbering = read_numbering();
 	struct vendor vendor = numbering.vendors[0];
 
 	if (strcmp(vendor.plugin, plugin) != 0) {
@@ -142,8 +150,10 @@ static int start_device(const char *plugin, int ordinal, int (*can_start)(int or
 		if (is_new && device == openacc && !atomic_exchange(&has_told_openacc, true))
 			start_for_openacc(
 				(struct openacc_start){ device - first, vendor.acc_type });
-		if (is_new && !pin_omp_runtime_is_llvm())
+		if (is_new) {
 			pin_store(&have_we_started_one, true);
+			pin_omp_note_device_started();
+		}
 		void *byte = REAL(omp_target_alloc)(1, device);
 
 		REAL(omp_target_free)(byte, device);
@@ -162,6 +172,8 @@ void pin_omp_devices_set_up(void)
 	if (offload && pin_slice_is(pin_slice_of(offload), "disabled"))
 		atomic_store(&runtime.is_disabled, true);
 	atomic_store(pin_core.runtime, &runtime);
+	if (!atomic_load(&runtime.is_disabled))
+		pin_omp_llvm_table_want();
 }
 
 /* With no device in the runtime, the numbers are pinalloc's, and the host's comes after them. */
@@ -174,23 +186,18 @@ uintptr_t pin_omp_device_trait(uintptr_t number)
 
 	if (total <= 0 && number < (uintptr_t)known)
 		return number;
-	if (number == (uintptr_t)REAL(omp_get_initial_device)())
+	/* libomp alone knows the devices only if it comes before the offload library. */
+	if (number == (uintptr_t)(total > 0 ? total : REAL(omp_get_initial_device)()))
 		return PIN_ATV_DEFAULT;
 	if (total <= 0 || number >= (uintptr_t)total)
 		return total <= 0 ? number : PIN_OMP_NO_SUCH_DEVICE;
-	struct numbering numbering = read_numbering(total);
-	int ordinal = (int)number;
+	struct pin_omp_gpu gpu = gpu_of((int)number);
 
-	for (const struct vendor *vendor = numbering.vendors; vendor < numbering.vendors + VENDORS;
-	     vendor++) {
-		if (ordinal < vendor->count) {
-			int device = pin_core.target_find_device(vendor->plugin, ordinal);
+	if (!gpu.plugin)
+		return PIN_ATV_DEFAULT; /* host memory is all that it needs */
+	int device = pin_core.target_find_device(gpu.plugin, gpu.ordinal);
 
-			return device < 0 ? PIN_OMP_NO_SUCH_DEVICE : (uintptr_t)device;
-		}
-		ordinal -= vendor->count;
-	}
-	return PIN_ATV_DEFAULT; /* no GPU, so host memory is all that it needs */
+	return device < 0 ? PIN_OMP_NO_SUCH_DEVICE : (uintptr_t)device;
 }
 
 void pin_omp_note_chosen(int device)
@@ -211,7 +218,9 @@ void pin_omp_note_used(int device)
 
 void pin_omp_note_openacc(void)
 {
-	struct numbering numbering = read_numbering(count_devices());
+	if (pin_omp_runtime_is_llvm())
+		return;
+	struct numbering numbering = read_numbering();
 	int device = openacc_device(&numbering);
 
 	if (device != NONE)
@@ -235,8 +244,10 @@ void pin_omp_note_shutdown(bool is_certain)
 void pin_omp_resume(void)
 {
 	if (unlikely(atomic_load(&runtime.is_shut_down)) &&
-	    atomic_exchange(&runtime.is_shut_down, false))
+	    atomic_exchange(&runtime.is_shut_down, false)) {
 		pin_core.join(NULL);
+		pin_omp_llvm_table_follow();
+	}
 }
 
 bool pin_omp_have_we_started_one(void)

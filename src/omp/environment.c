@@ -30,9 +30,9 @@ static const struct word allocators[] = {
 
 static const struct word spaces[] = {
 	{ "omp_default_mem_space", OMP_DEFAULT_MEM_SPACE },
-	{ "omp_large_cap_mem_space", 1 },
+	{ "omp_large_cap_mem_space", OMP_LARGE_CAP_MEM_SPACE },
 	{ "omp_const_mem_space", 2 },
-	{ "omp_high_bw_mem_space", 3 },
+	{ "omp_high_bw_mem_space", OMP_HIGH_BW_MEM_SPACE },
 	{ "omp_low_lat_mem_space", 4 },
 	{ NULL, 0 },
 };

@@ -1,5 +1,6 @@
 /* offload.c - watch the routines by which a program chooses, starts and ends its devices. */
 #include "omp/devices.h"
+#include "omp/llvm-table.h"
 #include "omp/runtime.h"
 
 void GOMP_target_ext(int device, void (*code)(void *), size_t count, void **addresses,
@@ -60,6 +61,14 @@ void omp_set_default_device_8_(uintptr_t device)
 	pin_omp_note_chosen(REAL(omp_get_default_device)());
 }
 
+/* libomp pauses a device only if the offload library has this function, which LLVM 19's lacks. */
+static bool before_pause(bool is_hard)
+{
+	if (is_hard && pin_omp_is_defined("tgt_pause_resource"))
+		pin_omp_llvm_table_leave();
+	return is_hard;
+}
+
 /* Only a hard pause may end a context, and libgomp's does not as yet. */
 static int after_pause(bool is_hard, int result)
 {
@@ -75,22 +84,30 @@ static bool is_hard_in_fortran(uintptr_t kind)
 
 int omp_pause_resource(int kind, int device)
 {
-	return after_pause(kind == OMP_PAUSE_HARD, REAL(omp_pause_resource)(kind, device));
+	bool is_hard = before_pause(kind == OMP_PAUSE_HARD);
+
+	return after_pause(is_hard, REAL(omp_pause_resource)(kind, device));
 }
 
 int omp_pause_resource_(uintptr_t kind, uintptr_t device)
 {
-	return after_pause(is_hard_in_fortran(kind), REAL(omp_pause_resource_)(kind, device));
+	bool is_hard = before_pause(is_hard_in_fortran(kind));
+
+	return after_pause(is_hard, REAL(omp_pause_resource_)(kind, device));
 }
 
 int omp_pause_resource_all(int kind)
 {
-	return after_pause(kind == OMP_PAUSE_HARD, REAL(omp_pause_resource_all)(kind));
+	bool is_hard = before_pause(kind == OMP_PAUSE_HARD);
+
+	return after_pause(is_hard, REAL(omp_pause_resource_all)(kind));
 }
 
 int omp_pause_resource_all_(uintptr_t kind)
 {
-	return after_pause(is_hard_in_fortran(kind), REAL(omp_pause_resource_all_)(kind));
+	bool is_hard = before_pause(is_hard_in_fortran(kind));
+
+	return after_pause(is_hard, REAL(omp_pause_resource_all_)(kind));
 }
 
 /* libgomp calls it fatal if the device is running already. */

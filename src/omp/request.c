@@ -6,6 +6,7 @@
 
 #include "omp/default.h"
 #include "omp/devices.h"
+#include "omp/natives.h"
 #include "omp/runtime.h"
 
 #include <string.h>
@@ -70,18 +71,58 @@ static void *ask_runtime(omp_handle_t handle, const struct request *request)
 	return move_into(REAL(omp_alloc)(size, handle), request);
 }
 
-static void *ask_pinalloc(const struct pin_omp_allocator *allocator, const struct request *request)
+static void *ask_native(pin_allocator_t *native, const struct request *request)
 {
 	size_t alignment = request->alignment;
 
+	if (!native)
+		return NULL;
 	if (request->zeroed)
-		return pin_aligned_calloc(alignment, 1, request->size, allocator->native);
-	if (alignment > allocator->alignment && alignment > PIN_OMP_NATIVE_ALIGNMENT)
-		return move_into(pin_aligned_alloc(alignment, request->size, allocator->native),
-				 request);
+		return pin_aligned_calloc(alignment, 1, request->size, native);
+	if (alignment > native->alignment && alignment > PIN_OMP_NATIVE_ALIGNMENT)
+		return move_into(pin_aligned_alloc(alignment, request->size, native), request);
 	if (request->old_is_native)
-		return pin_realloc(request->old, request->size, allocator->native);
-	return move_into(pin_alloc(request->size, allocator->native), request);
+		return pin_realloc(request->old, request->size, native);
+	return move_into(pin_alloc(request->size, native), request);
+}
+
+/* Sets `is_unfit` if our blocks cannot be host memory here, however much room there is. */
+static void *take_host_memory(const struct pin_omp_allocator *allocator, size_t size,
+			      size_t alignment, bool *is_unfit)
+{
+	pin_allocator_t *native = pin_omp_native_for(allocator, true);
+	void *block =
+		native ? pin_aligned_alloc(pin_max(alignment, PIN_OMP_HOST_ALIGNMENT), size, native)
+		       : NULL;
+
+	*is_unfit = !native || (block && !pin_omp_has_host_address(block));
+	if (!*is_unfit)
+		return block;
+	pin_free(block);
+	return NULL;
+}
+
+void *pin_omp_try_host_memory(const struct pin_omp_allocator *allocator, size_t size)
+{
+	bool is_unfit;
+
+	pin_omp_resume();
+	return take_host_memory(allocator, size, 1, &is_unfit);
+}
+
+/* A kernel would fault on ordinary memory, so LLVM's own takes its place as the default fallback.
+ */
+static void *ask_for_host_memory(const struct pin_omp_allocator *allocator,
+				 const struct request *request)
+{
+	bool is_unfit;
+	void *block = take_host_memory(allocator, request->size, request->alignment, &is_unfit);
+
+	if (!block && (is_unfit || allocator->fallback == PIN_ATV_DEFAULT_MEM_FB))
+		block = pin_omp_borrow_host_memory(request->size, request->alignment,
+						   allocator->handle);
+	return block && request->zeroed ? memset(block, 0, request->size)
+					: move_into(block, request);
 }
 
 static void *ask_default_memory(const struct request *request)
@@ -100,13 +141,18 @@ static void *serve(const struct pin_omp_allocator *allocator, struct request *re
 	for (;;) {
 		request->alignment = pin_max(pin_max(request->alignment, allocator->alignment),
 					     PIN_OMP_NATIVE_ALIGNMENT);
-		void *block = allocator->native ? ask_pinalloc(allocator, request)
-						: ask_runtime(allocator->handle, request);
+		bool is_for_gpus = allocator->is_host_memory && pin_omp_needs_host_address();
+		void *block = is_for_gpus ? ask_for_host_memory(allocator, request)
+			      : allocator->is_runtimes
+				      ? ask_runtime(allocator->handle, request)
+				      : ask_native(allocator->native
+							   ?: pin_omp_native_for(allocator, false),
+						   request);
 
 		if (block || allocator->fallback == PIN_ATV_NULL_FB)
 			return block;
 		if (allocator->fallback == PIN_ATV_DEFAULT_MEM_FB)
-			return ask_default_memory(request);
+			return is_for_gpus ? NULL : ask_default_memory(request);
 		if (allocator->fallback == PIN_ATV_ABORT_FB)
 			pin_fatal("an OpenMP allocator with fallback=abort_fb "
 				  "cannot give %zu bytes: %s",
@@ -163,6 +209,18 @@ static omp_handle_t implied_handle(const pin_allocator_t *owner, omp_handle_t fr
 	return pin_omp_runtime_is_llvm() ? pin_omp_default() : OMP_NULL_ALLOCATOR;
 }
 
+static void *reallocate_borrowed(const struct pin_omp_borrowed *old, size_t size,
+				 omp_handle_t handle)
+{
+	void *block = omp_alloc(size, handle != OMP_NULL_ALLOCATOR ? handle : old->handle);
+
+	if (block) {
+		memcpy(block, old->block, pin_min(size, old->size));
+		pin_omp_free_borrowed(old->block);
+	}
+	return block;
+}
+
 void *pin_omp_reallocate(void *block, size_t size, omp_handle_t handle, omp_handle_t free_handle)
 {
 	const pin_allocator_t *owner = pin_owner(block);
@@ -175,6 +233,10 @@ void *pin_omp_reallocate(void *block, size_t size, omp_handle_t handle, omp_hand
 		release(block, request.old_handle);
 		return NULL;
 	}
+	struct pin_omp_borrowed borrowed;
+
+	if (!owner && pin_omp_find_borrowed(block, &borrowed))
+		return reallocate_borrowed(&borrowed, size, handle);
 	if (handle == OMP_NULL_ALLOCATOR)
 		handle = block ? implied_handle(owner, free_handle) : pin_omp_default();
 	const struct pin_omp_allocator *allocator =

@@ -4,6 +4,7 @@
 
 #include "api/frontend.h"
 #include "omp/allocator.h"
+#include "omp/host-memory.h"
 
 /* What a block of pinalloc's has without asking. */
 enum { PIN_OMP_NATIVE_ALIGNMENT = 16 };
@@ -13,6 +14,9 @@ void *pin_omp_allocate_slowly(const struct pin_omp_allocator *allocator, size_t 
 			      size_t size);
 void *pin_omp_allocate_zeroed(const struct pin_omp_allocator *allocator, size_t alignment,
 			      size_t count, size_t size);
+
+/* Host memory from our pool, or NULL.  It follows no fallback. */
+void *pin_omp_try_host_memory(const struct pin_omp_allocator *allocator, size_t size);
 
 /* As omp_realloc, for any block and any handles. */
 void *pin_omp_reallocate(void *block, size_t size, omp_handle_t handle, omp_handle_t free_handle);
@@ -34,7 +38,8 @@ PIN_INLINE void *pin_omp_allocate(const struct pin_omp_allocator *allocator, siz
 PIN_INLINE bool pin_omp_release(void *block)
 {
 	if (likely(!pin_may_own(block)))
-		return unlikely(!block);
+		return unlikely(!block) || (unlikely(pin_load(&pin_omp_borrowed_count)) &&
+					    pin_omp_free_borrowed(block));
 	if (unlikely(!pin_cache_try_free(block)))
 		pin_free(block);
 	return true;

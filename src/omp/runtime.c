@@ -81,11 +81,12 @@ static void adopt(void *library)
 		for (int routine = 0; routine < PIN_OMP_ROUTINE_COUNT; routine++)
 			take_if_missing(library, routine);
 	} else if (in_one_library(find_symbol(library, "omp_target_alloc"),
-				  find_symbol(library, "omp_target_free"))) {
-		/* LLVM keeps these in a library apart. */
-		take_if_missing(library, PIN_OMP_ROUTINE_omp_target_alloc);
-		take_if_missing(library, PIN_OMP_ROUTINE_omp_target_free);
-		take_if_missing(library, PIN_OMP_ROUTINE_omp_target_is_present);
+				  find_symbol(library, "omp_target_memcpy"))) {
+		set_if_missing(PIN_OMP_ROUTINE_pin_omp_count_targets,
+			       find_symbol(library, "omp_get_num_devices"));
+		for (int routine = PIN_OMP_ROUTINE_omp_target_is_present;
+		     routine < PIN_OMP_ROUTINE_COUNT; routine++)
+			take_if_missing(library, routine);
 	} else {
 		dlclose(library);
 	}
@@ -107,6 +108,7 @@ __attribute__((constructor)) static void adopt_at_start(void)
 {
 	pin_core.enter_as_guest();
 	adopt_next(allocator_routine);
+	adopt_next("__tgt_register_lib");
 }
 
 struct search {
@@ -210,6 +212,11 @@ static int find_either(struct dl_phdr_info *object, size_t size, void *arg)
 bool pin_omp_is_loaded_before(const char *first, const char *second)
 {
 	return dl_iterate_phdr(find_either, (const char *[]){ first, second }) == 1;
+}
+
+bool pin_omp_is_defined(const char *name)
+{
+	return find_symbol(RTLD_DEFAULT, name);
 }
 
 bool pin_omp_runtime_is_llvm(void)

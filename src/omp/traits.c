@@ -3,6 +3,7 @@
 
 #include "api/frontend.h"
 #include "omp/devices.h"
+#include "omp/spaces.h"
 
 #include <inttypes.h>
 
@@ -81,36 +82,51 @@ static uintptr_t only_if(bool applies, uintptr_t value)
 	return applies ? value : PIN_ATV_DEFAULT;
 }
 
+bool pin_omp_check_device(const struct pin_omp_traits *traits)
+{
+	if (traits->value[PIN_ATK_PINNED] != PIN_ATV_TRUE ||
+	    pin_omp_device_trait(traits->value[PIN_ATK_PIN_DEVICE]) != PIN_OMP_NO_SUCH_DEVICE)
+		return true;
+	pin_warn(PIN_OMP_REFUSED "trait pin_device: the runtime has no device %" PRIuPTR
+				 ", or no plugin of ours drives it",
+		 traits->value[PIN_ATK_PIN_DEVICE]);
+	return false;
+}
+
 /* OpenMP ignores a trait that does not apply, where pinalloc would refuse it. */
-pin_allocator_t *pin_omp_create_native(const struct pin_omp_traits *traits)
+pin_allocator_t *pin_omp_create_native(const struct pin_omp_traits *traits, bool is_drivers)
 {
 	const uintptr_t *value = traits->value;
 	bool pinned = value[PIN_ATK_PINNED] == PIN_ATV_TRUE;
 	bool interleaved = value[PIN_ATK_PARTITION] == PIN_ATV_INTERLEAVED;
 	uintptr_t device = pin_omp_device_trait(only_if(pinned, value[PIN_ATK_PIN_DEVICE]));
 	bool may_prefer = pinned && device == PIN_ATV_DEFAULT;
+	uintptr_t preferred =
+		pin_omp_device_trait(only_if(may_prefer, value[PIN_ATK_PREFERRED_DEVICE]));
+	struct pin_nodes nodes;
+	bool has_nodes = pin_omp_find_nodes(traits->space, &nodes);
+	bool is_unplaced = (value[PIN_ATK_PARTITION] == PIN_ATV_DEFAULT ||
+			    value[PIN_ATK_PARTITION] == PIN_ATV_ENVIRONMENT) &&
+			   device == PIN_ATV_DEFAULT;
 	const pin_trait_t list[] = {
+		{ PIN_ATK_METHOD, only_if(is_drivers, PIN_ATV_METHOD_DRIVER) },
 		{ PIN_ATK_PINNED, pinned },
 		{ PIN_ATK_FALLBACK, PIN_ATV_NULL_FB },
 		{ PIN_ATK_SYNC_HINT, value[PIN_ATK_SYNC_HINT] },
 		{ PIN_ATK_ALIGNMENT, value[PIN_ATK_ALIGNMENT] },
 		{ PIN_ATK_POOL_SIZE, value[PIN_ATK_POOL_SIZE] },
-		{ PIN_ATK_PARTITION, value[PIN_ATK_PARTITION] },
+		{ PIN_ATK_PARTITION,
+		  has_nodes && is_unplaced ? PIN_ATV_NEAREST : value[PIN_ATK_PARTITION] },
 		{ PIN_ATK_PART_SIZE, only_if(interleaved, value[PIN_ATK_PART_SIZE]) },
 		{ PIN_ATK_PIN_DEVICE, device },
-		{ PIN_ATK_PREFERRED_DEVICE,
-		  pin_omp_device_trait(only_if(may_prefer, value[PIN_ATK_PREFERRED_DEVICE])) },
+		{ PIN_ATK_PREFERRED_DEVICE, only_if(!has_nodes, preferred) },
 	};
+	pin_allocator_t *native = has_nodes
+					  ? pin_omp_init_on_nodes(&nodes, PIN_COUNT_OF(list), list)
+					  : pin_init_allocator(PIN_COUNT_OF(list), list);
 
-	if (device == PIN_OMP_NO_SUCH_DEVICE) {
-		pin_warn(PIN_OMP_REFUSED "trait pin_device: the runtime has no device %" PRIuPTR
-					 ", or no plugin of ours drives it",
-			 value[PIN_ATK_PIN_DEVICE]);
-		return NULL;
-	}
-	pin_allocator_t *native = pin_init_allocator(PIN_COUNT_OF(list), list);
-
-	if (!native)
-		pin_warn(PIN_OMP_REFUSED "%s", pin_last_error());
+	if (native)
+		native->is_lenient =
+			pin_omp_fallback(traits) == PIN_ATV_DEFAULT_MEM_FB && !is_drivers;
 	return native;
 }

@@ -16,6 +16,9 @@
 /* An offer that only a client's own target makes: it gets no region of the core's kinds. */
 #define PIN_OFFER_PRIVATE 0x80000000U
 
+/* One that only a front end makes: it gets no range of pin_register. */
+#define PIN_OFFER_ONLY_BLOCKS 0x40000000U
+
 /* Constant from activation until the slot is free again. */
 struct pin_target {
 	struct pin_plugin ops; /* with its user data, and a name that is never freed */

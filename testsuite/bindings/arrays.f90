@@ -12,6 +12,7 @@ program arrays
   pinned = merge(pin_state_device, pin_state_locked, argument == 'device')
   if (argument == 'fail') call fail_without_stat
   call try_shapes
+  call try_derived_type
   call try_failures
   call try_traits
   call try_registering
@@ -147,6 +148,29 @@ contains
     call pin_deallocate(array, stream=0_c_intptr_t)
     call pin_wait_holds
     call must(pin_trim() >= 400000, 'after the holds')
+  end subroutine
+
+  subroutine try_derived_type
+    type particle
+      real(real64) :: position(3)
+      integer :: id
+    end type
+    type(particle), pointer, contiguous :: particles(:), grid(:, :)
+    type(c_ptr) :: block
+
+    call c_f_pointer(pin_storage(storage_size(particles), 10000), particles, [10000])
+    call c_f_pointer(pin_storage(storage_size(grid), [30, 20]), grid, [30, 20])
+    particles = particle([1, 2, 3], 4)
+    grid = particle(0, 5)
+    call must(sum(particles%id) == 40000 .and. sum(grid%id) == 3000, 'particles')
+    call must(pin_state(particles(10000)) == pinned .and. pin_state(grid(30, 20)) == pinned, 'their state')
+    call pin_free_storage(c_loc(particles(2)), stat=stat, errmsg=why)
+    call must(stat /= 0 .and. index(why, 'whole array') > 0, 'part of the particles')
+    call pin_free_storage(c_loc(particles))
+    call pin_free_storage(c_loc(grid))
+    call must(pin_trim() >= 10000 * 32, 'particles trimmed')
+    block = pin_storage(storage_size(grid), [huge(1_int64), 2_int64], stat=stat)
+    call must(stat /= 0 .and. .not. c_associated(block), 'too many particles')
   end subroutine
 
   ! No work can be pending, so each array is free at once.

@@ -298,6 +298,8 @@ static CUresult describe(void *value, CUpointer_attribute attribute, CUdeviceptr
 		return GIVE((unsigned int *)value, is_host       ? CU_MEMORYTYPE_HOST
 						   : range->kind ? CU_MEMORYTYPE_DEVICE
 								 : 0);
+	case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+		return GIVE((int *)value, range->owner ? ((CUcontext)range->owner)->device : -2);
 	case CU_POINTER_ATTRIBUTE_BUFFER_ID:
 		return GIVE((unsigned long long *)value,
 			    options.no_registration_ids && range->kind == FAKE_REGISTERED

@@ -46,6 +46,10 @@ OMP_TARGET_OFFLOAD=disabled sees "000 idle locked" alloc
 OMP_TARGET_OFFLOAD=" Disabled" sees "010 none device" own alloc
 OMP_TARGET_OFFLOAD=disabled sees "010 none device" alloc own alloc
 
+echo "== a forked child exits"
+FAKE_CUDA_CHILD_ERROR=3 sees "child 100 none device" alloc fork
+FAKE_CUDA_CHILD_ERROR=3 sees "child 100 direct device" count alloc fork map 0
+
 echo "== the end of a context"
 sees "000 direct pageable" init alloc acc shutdown
 sees "100 direct device" init alloc acc shutdown init acc

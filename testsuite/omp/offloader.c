@@ -11,6 +11,8 @@
  *   init, shutdown      acc_init and acc_shutdown
  *   late                allocate in an exit handler that runs after libgomp's
  *   pause               a hard pause
+ *   fork                a child calls exit, and must end with status 0
+ *   count               omp_get_num_devices, which starts the driver and no device
  *   own                 start the driver and GPU 1's primary context
  *   show                the contexts of each GPU, the copies, and the first block's state */
 #include "fakes/cuda-control.h"
@@ -21,6 +23,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { SIZE = 1 << 20, GPUS = 3, KEY_PIN_DEVICE = 9, KEY_PREFERRED_DEVICE = 10 };
 
@@ -109,6 +113,24 @@ static void allocate_late(void)
 	show();
 }
 
+static void say_goodbye(void)
+{
+	printf("child ");
+}
+
+static void fork_and_exit(void)
+{
+	int status = -1;
+
+	fflush(stdout);
+	pid_t child = fork();
+
+	if (child == 0)
+		exit(atexit(say_goodbye));
+	if (waitpid(child, &status, 0) != child || status != 0)
+		printf("failed ");
+}
+
 static void take_step(const char *step, int number)
 {
 	const struct fake_cuda_control *cuda = from_driver("fake_cuda_control");
@@ -139,6 +161,10 @@ static void take_step(const char *step, int number)
 		omp_pause_resource_all(omp_pause_hard);
 	else if (strcmp(step, "late") == 0)
 		atexit(allocate_late);
+	else if (strcmp(step, "fork") == 0)
+		fork_and_exit();
+	else if (strcmp(step, "count") == 0)
+		omp_get_num_devices();
 	else if (strcmp(step, "own") == 0)
 		start_own_context();
 	else if (strcmp(step, "show") == 0)

@@ -2,6 +2,7 @@
 #include "suite.h"
 
 #include <linux/mempolicy.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -156,6 +157,56 @@ START_TEST(any_part_size_is_accepted)
 }
 END_TEST
 
+START_TEST(each_thread_has_a_pool_size_under_access_thread)
+{
+	omp_allocator_handle_t allocator =
+		PINNED({ omp_atk_access, _i ? omp_atv_thread : omp_atv_all },
+		       { omp_atk_pool_size, 64 * KIB }, { omp_atk_fallback, omp_atv_null_fb });
+	int served = 0;
+
+#pragma omp parallel num_threads(4) reduction(+ : served)
+	{
+		void *block = omp_alloc(40 * KIB, allocator);
+
+		served += block && kernel_has_locked(block, 40 * KIB);
+		served += 10 * (omp_alloc(40 * KIB, allocator) != NULL);
+		served += 100 * (block && omp_realloc(block, 65 * KIB, omp_null_allocator,
+						      omp_null_allocator));
+	}
+	ck_assert_int_eq(served, _i ? 4 : 1);
+	omp_destroy_allocator(allocator);
+	ck_assert_uint_eq(current_stats().live_bytes, 0);
+}
+END_TEST
+
+static void *fill_own_pool(void *allocator)
+{
+	void *block = omp_alloc(KIB, (omp_allocator_handle_t)(uintptr_t)allocator);
+
+	omp_free(block, omp_null_allocator);
+	return block;
+}
+
+START_TEST(threads_that_end_pass_their_pools_on)
+{
+	omp_allocator_handle_t allocator =
+		PINNED({ omp_atk_access, omp_atv_thread }, { omp_atk_pool_size, KIB },
+		       { omp_atk_fallback, omp_atv_null_fb });
+	size_t after_first = 0;
+
+	for (int i = 0; i < 500; i++) {
+		pthread_t thread;
+		void *block;
+
+		ck_assert(pthread_create(&thread, NULL, fill_own_pool,
+					 (void *)(uintptr_t)allocator) == 0);
+		ck_assert(pthread_join(thread, &block) == 0 && block);
+		after_first = after_first ?: current_stats().metadata_bytes;
+	}
+	ck_assert_uint_le(current_stats().metadata_bytes, after_first + 16 * KIB);
+}
+END_TEST
+
 void add_trait_tests(Suite *suite)
 {
 	TCase *tcase = add_case(suite, "traits");
@@ -168,6 +219,8 @@ void add_trait_tests(Suite *suite)
 	tcase_add_test(tcase, the_larger_alignment_wins);
 	tcase_add_test(tcase, pool_size_caps_the_bytes_in_use);
 	tcase_add_test(tcase, the_settings_of_pinallocs_default_allocator_do_not_apply);
+	tcase_add_loop_test(tcase, each_thread_has_a_pool_size_under_access_thread, 0, 2);
+	tcase_add_test(tcase, threads_that_end_pass_their_pools_on);
 	tcase_add_test(tcase, any_part_size_is_accepted);
 	if (policy_at(suite) >= 0)
 		tcase_add_test(tcase, partition_is_both_pinned_and_placed);

@@ -68,8 +68,6 @@ ends 0 env LD_LIBRARY_PATH="$work/older:$LD_LIBRARY_PATH" QUIRKY_FAKE="$fakes/li
 reports "direct 0 B" "stood down: a driver before CUDA 12.5"
 ends 0 "${on_use[@]}" --stats "$plain" 5000000
 reports "pinned 0 B, peak 0 B" "has not used CUDA"
-ends 2 "$pinalloc" run --on-use --omp true
-complains "--on-use"
 
 echo "== the benchmark"
 ends 0 env FAKE_CUDA_LOG=calls "$pinalloc" bench --time 0.002 --rounds 1 --size 2M on-use

@@ -42,6 +42,8 @@ prints "$libraries/libpinalloc-preload.so:libm.so.6 libdl.so.2"
 ends 0 "$pinalloc" run --omp sh -c 'echo "$LD_PRELOAD"; "$0" 100' "$plain"
 prints "$libraries/libpinalloc-omp.so"$'\n100 pageable'
 is_quiet
+ends 0 "$pinalloc" run --omp --on-use --min-size 2M printenv LD_PRELOAD
+prints "$libraries/libpinalloc-on-use.so:$libraries/libpinalloc-omp.so"
 ends 0 "$pinalloc" run "$pinalloc" run "$plain" 100
 prints '100 locked'
 

@@ -37,6 +37,8 @@ if [ "$PIN_VM_STAGE" = rdma ]; then
 	run start_soft_roce
 	run rdma_write
 	run guest-rdma
+elif [ "$PIN_VM_STAGE" = spaces ]; then
+	run guest-spaces
 elif [ "$PIN_VM_STAGE" = cgroup1 ]; then
 	mount -t tmpfs tmpfs /sys/fs/cgroup
 	mkdir /sys/fs/cgroup/memory /sys/fs/cgroup/unified

@@ -102,19 +102,43 @@ prepare_rdma() {
 	echo 'driver rxe' >"$work/root/etc/libibverbs.d/rxe.driver"
 }
 
-# The layout is described in guest.h.  Emulation needs no privilege, and is quick enough.
+# Each sets $layout.  The first is described in guest.h, and the second in spaces.c.
+# shellcheck disable=SC2054 # The commas are QEMU's.
+lay_out_nodes() {
+	layout=(-smp 4,sockets=4
+		-object memory-backend-ram,id=ram0,size=448M -numa node,nodeid=0,cpus=0,memdev=ram0
+		-numa node,nodeid=1,cpus=1
+		-object memory-backend-ram,id=ram2,size=384M -numa node,nodeid=2,cpus=2-3,memdev=ram2
+		-object memory-backend-ram,id=ram3,size=192M -numa node,nodeid=3,memdev=ram3
+		-numa dist,src=0,dst=1,val=30 -numa dist,src=0,dst=2,val=20
+		-numa dist,src=0,dst=3,val=40 -numa dist,src=1,dst=2,val=15
+		-numa dist,src=1,dst=3,val=40 -numa dist,src=2,dst=3,val=30)
+}
+
+lay_out_spaces() {
+	local sizes=(256 256 128 128 256) speeds=(100 100 400 400 30) node other link
+	layout=(-smp "2,sockets=2" -machine hmat=on)
+	for node in "${!sizes[@]}"; do
+		layout+=(-object "memory-backend-ram,id=ram$node,size=${sizes[node]}M"
+			-numa "node,nodeid=$node,memdev=ram$node,initiator=$((node % 2))")
+		((node >= 2)) || layout[-1]+=,cpus=$node
+	done
+	for node in "${!sizes[@]}"; do
+		link=hmat-lb,initiator=$((node % 2)),target=$node,hierarchy=memory,data-type=access
+		layout+=(-numa "$link-latency,latency=100" -numa "$link-bandwidth,bandwidth=${speeds[node]}G")
+		for ((other = 0; other < node; other++)); do
+			layout+=(-numa "dist,src=$other,dst=$node,val=$(((node + other) % 2 ? 30 : 15))")
+		done
+	done
+}
+
+# Emulation needs no privilege, and is quick enough.
 boot() {
+	if [ "$stage" = spaces ]; then lay_out_spaces; else lay_out_nodes; fi
 	(cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initramfs"
 	truncate -s 256M "$work/disk"
 	timeout --foreground 600 qemu-system-x86_64 -accel tcg -nodefaults -nic none -display none \
-		-no-reboot -serial stdio -smp 4,sockets=4 -m 1024M \
-		-object memory-backend-ram,id=ram0,size=448M -numa node,nodeid=0,cpus=0,memdev=ram0 \
-		-numa node,nodeid=1,cpus=1 \
-		-object memory-backend-ram,id=ram2,size=384M -numa node,nodeid=2,cpus=2-3,memdev=ram2 \
-		-object memory-backend-ram,id=ram3,size=192M -numa node,nodeid=3,memdev=ram3 \
-		-numa dist,src=0,dst=1,val=30 -numa dist,src=0,dst=2,val=20 \
-		-numa dist,src=0,dst=3,val=40 -numa dist,src=1,dst=2,val=15 \
-		-numa dist,src=1,dst=3,val=40 -numa dist,src=2,dst=3,val=30 \
+		-no-reboot -serial stdio -m 1024M "${layout[@]}" \
 		-drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" \
 		-device nvme,drive=disk,serial=pinalloc \
 		-kernel "$kernel" -initrd "$work/initramfs" \
@@ -131,7 +155,7 @@ need numactl numactl
 
 make_root "$@"
 # The memory controller serves one cgroup version at a time, so each has its own boot.
-for stage in ${PIN_VM_STAGES:-cgroup2 cgroup1 rdma}; do
+for stage in ${PIN_VM_STAGES:-cgroup2 cgroup1 spaces rdma}; do
 	if [ "$stage" = rdma ]; then
 		prepare_rdma
 	else

@@ -1,4 +1,4 @@
-/* run.c - `pinalloc run`: start a program with one of the libraries preloaded.
+/* run.c - `pinalloc run`: start a program with our libraries preloaded.
  *
  * The program replaces this process, so its signals and status need no relaying. */
 #include "tool/command.h"
@@ -36,8 +36,13 @@ static void set_size(const char *name, const char *option, const char *text)
 	set_variable(name, text);
 }
 
-/* Turns the options into settings, and returns the name of the library. */
-static const char *apply_options(int argc, char **argv)
+struct libraries {
+	const char *malloc;
+	const char *omp;
+};
+
+/* Turns the options into settings, and chooses the libraries.  Either may be NULL. */
+static struct libraries apply_options(int argc, char **argv)
 {
 	enum { OMP = 1, ON_USE, MIN_SIZE, MAX, STRICT, STATS, TRACE };
 	static const struct option options[] = {
@@ -66,13 +71,14 @@ static const char *apply_options(int argc, char **argv)
 		else if (option == TRACE)
 			set_trace_file(optarg);
 	}
-	if (given[OMP] && given[MIN_SIZE])
+	bool replaces_malloc = given[ON_USE] || !given[OMP];
+
+	if (given[MIN_SIZE] && !replaces_malloc)
 		fail(STATUS_USAGE, "--min-size applies to malloc, which --omp leaves alone");
-	if (given[OMP] && given[ON_USE])
-		fail(STATUS_USAGE, "--on-use replaces malloc, which --omp leaves alone");
-	if (given[ON_USE])
-		return "libpinalloc-on-use.so";
-	return given[OMP] ? "libpinalloc-omp.so" : "libpinalloc-preload.so";
+	return (struct libraries){ .malloc = given[ON_USE]     ? "libpinalloc-on-use.so"
+					     : replaces_malloc ? "libpinalloc-preload.so"
+							       : NULL,
+				   .omp = given[OMP] ? "libpinalloc-omp.so" : NULL };
 }
 
 /* So that its children can tell that they are. */
@@ -86,14 +92,17 @@ static void name_main_process(void)
 
 static int run_main(int argc, char **argv)
 {
-	const char *name = apply_options(argc, argv);
+	struct libraries libraries = apply_options(argc, argv);
 	char **program = argv + optind;
 
 	if (!program[0])
 		fail(STATUS_USAGE, "a program to run is missing; see 'pinalloc run --help'");
-	char *path = library_path(name);
+	char *path = library_path(libraries.malloc ?: libraries.omp);
 
-	preload_library(name);
+	if (libraries.omp)
+		preload_library(libraries.omp);
+	if (libraries.malloc)
+		preload_library(libraries.malloc);
 	if (getenv("PINALLOC_STATS") || getenv("PINALLOC_TRACE"))
 		name_main_process();
 	warn_if_unreachable(program[0], path);
@@ -112,7 +121,8 @@ const struct command run_command = {
 		"\n"
 		"  --omp            serve OpenMP's pinned allocators instead of malloc\n"
 		"  --on-use         pin only what the program copies through CUDA, and pool\n"
-		"                   its cudaMallocHost; not yet proven on a GPU\n"
+		"                   its cudaMallocHost; not yet proven on a GPU; may be\n"
+		"                   combined with --omp\n"
 		"  --min-size SIZE  leave smaller malloc requests pageable\n"
 		"  --max SIZE       pin no more than this, such as 4G or 25%\n"
 		"  --strict         fail a request rather than give it unpinned memory\n"

@@ -65,6 +65,11 @@ static bool execute(int gpu, uint64_t packet)
 	case INVALID: /* reserved, but not yet written */
 		return false;
 	case KERNEL:
+		if (run_blit_kernel(gpu, packet))
+			return true;
+		if (!settings()->skips_kernels)
+			violation("a kernel that cannot be run here, and may be a copy; "
+				  "KFD_SKIP_KERNELS=1 passes over it");
 		kernels_skipped++;
 		return true;
 	case BARRIER_AND:

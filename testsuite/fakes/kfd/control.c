@@ -97,6 +97,13 @@ static uint64_t read_copied_bytes(void)
 	return LOCKED(copied_bytes());
 }
 
+static void watch_copies(kfd_copy_watcher *watcher)
+{
+	lock_driver();
+	copy_watcher = watcher;
+	unlock_driver();
+}
+
 static uint64_t read_skipped_kernels(void)
 {
 	return LOCKED(skipped_kernels());
@@ -124,4 +131,5 @@ const struct kfd_control kfd_control = {
 	.has_work = queues_have_work,
 	.copied_bytes = read_copied_bytes,
 	.skipped_kernels = read_skipped_kernels,
+	.watch_copies = watch_copies,
 };

@@ -11,6 +11,7 @@
 typedef uint64_t any_word __attribute__((aligned(1), may_alias));
 
 static uint64_t bytes_copied;
+kfd_copy_watcher *copy_watcher;
 
 static void *reach(int gpu, uint64_t address, uint64_t size)
 {
@@ -61,6 +62,8 @@ UNSEEN void gpu_copy(int gpu, uint64_t target, uint64_t source, uint64_t size)
 	for (; done < size; done++)
 		to[done] = from[done];
 	bytes_copied += size;
+	if (copy_watcher)
+		copy_watcher((const void *)to, (const void *)from);
 }
 
 uint64_t copied_bytes(void)

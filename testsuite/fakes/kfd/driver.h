@@ -43,6 +43,7 @@ struct settings {
 	bool is_absent;
 	bool has_svm;
 	bool allows_munmap;
+	bool skips_kernels;
 	int gpus;
 	int nodes;
 	int first_node;
@@ -148,6 +149,7 @@ bool queues_have_work(void);
 /* aql.c and sdma.c.  Under the lock; false if the packet at the position has to wait. */
 bool run_aql_packet(const struct queue *queue, uint64_t *position);
 bool run_sdma_packet(const struct queue *queue, uint64_t *position);
+bool run_blit_kernel(int gpu, uint64_t packet); /* false for any other kernel */
 uint64_t skipped_kernels(void);
 
 /* dma.c: a GPU's accesses, under the lock.  A width is 2, 4 or 8 bytes. */
@@ -156,5 +158,6 @@ void gpu_store(int gpu, uint64_t address, int width, uint64_t value);
 void gpu_add(int gpu, uint64_t address, uint64_t value);
 void gpu_copy(int gpu, uint64_t target, uint64_t source, uint64_t size);
 uint64_t copied_bytes(void);
+extern kfd_copy_watcher *copy_watcher;
 
 #endif

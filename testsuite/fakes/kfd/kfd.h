@@ -18,15 +18,16 @@
  *                          map, unmap or release
  *   KFD_ERROR=errno        what KFD_FAIL gives (ENOMEM)
  *   KFD_ALLOW_MUNMAP=1     a userptr's pages may be unmapped
+ *   KFD_SKIP_KERNELS=1     a kernel that cannot be run only retires
  *
  * These print "kfd: violation: ..." and abort: a driver call in the forked child of a process
  * that has opened the driver, munmap() of pages that a userptr has, and a GPU's access to an
  * address that is not mapped for it.  ROCr refuses most calls in a child before they get here.
  *
- * A thread plays the GPUs.  What a runtime gives to a copy engine moves data through the page
- * table: hsa_amd_memory_async_copy() between a CPU agent and a GPU, and hipMemcpy(), its Async
- * and its 2D forms between host and device.  No GPU code runs, so these only retire: kernels,
- * fills such as hipMemset(), copies within one GPU, and every copy under HSA_ENABLE_SDMA=0. */
+ * A thread plays the GPUs.  It moves data through the page table, for what a runtime gives to a
+ * copy engine and for ROCr's own kernels that copy and fill.  No other GPU code runs.  So that no
+ * copy is dropped in silence, any other kernel is a violation: a program's, and those of
+ * hipMemset() and of HIP's copies within one GPU. */
 #ifndef TEST_KFD_H
 #define TEST_KFD_H
 
@@ -62,6 +63,8 @@ struct kfd_range {
 	bool is_coherent; /* fine-grained */
 	bool is_uncached; /* as the kernarg pool is */
 };
+
+typedef void kfd_copy_watcher(const void *to, const void *from);
 
 struct kfd_control {
 	/* Host ranges are userptrs and SVM ranges, in whole pages.  ROCr's unlock leaves an SVM
@@ -100,6 +103,10 @@ struct kfd_control {
 	bool (*has_work)(void);         /* some queue has a packet that has not retired */
 	uint64_t (*copied_bytes)(void); /* really moved */
 	uint64_t (*skipped_kernels)(void);
+
+	/* The watcher is told of each copy, under the stand-in's lock, with addresses as from
+	 * resolve(). */
+	void (*watch_copies)(kfd_copy_watcher *watcher);
 };
 
 /* For a program that is linked to the stand-in. */
