@@ -15,14 +15,28 @@ struct tables {
 	const uint32_t *old_hash;
 };
 
+static uintptr_t distance(uintptr_t one, uintptr_t other)
+{
+	return one > other ? one - other : other - one;
+}
+
+/* The loader relocates the entries only where they are writable, and a vDSO may have been linked at
+ * any address.  So take whichever reading lies nearer to the library. */
+static void *address_in(struct pin_library library, uintptr_t value)
+{
+	uintptr_t inside = (uintptr_t)library.dynamic;
+
+	return (void *)(distance(value, inside) < distance(library.base + value, inside)
+				? value
+				: library.base + value);
+}
+
 static struct tables read_tables(struct pin_library library)
 {
 	struct tables tables = { 0 };
 
 	for (const ElfW(Dyn) *entry = library.dynamic; entry && entry->d_tag != DT_NULL; entry++) {
-		/* The loader relocates the entries only where they are writable. */
-		uintptr_t value = entry->d_un.d_ptr;
-		void *address = (void *)(value < library.base ? library.base + value : value);
+		void *address = address_in(library, entry->d_un.d_ptr);
 
 		if (entry->d_tag == DT_SYMTAB)
 			tables.symbols = address;

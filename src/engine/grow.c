@@ -382,7 +382,8 @@ void *pin_pool_grow(struct pin_pool *pool, struct pin_want *want, struct pin_err
 {
 	pin_assert_no_lock();
 	pin_assert(want->size > 0 && want->size % PIN_GRANULE == 0);
-	/* Before anything is given up in vain. */
+	/* A request above the whole budget fails at once, before idle regions are released for it.
+	 */
 	if (!pin_budget_could_fit(pool->placement.kind, pin_want_least(want), error))
 		return NULL;
 	void *block = reuse(pool, want);

@@ -11,7 +11,8 @@ bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment,
 
 /* The steps, for a policy's `at_limit`. */
 
-/* Takes back all unused memory and then scrapes, at last in a shortage. */
+/* Takes back all unused memory and calls the next.  If that fails, does both again in a shortage.
+ */
 void *pin_pool_reclaim_and_retry(struct pin_pool *pool, struct pin_want *want,
 				 struct pin_error *error);
 

@@ -53,8 +53,8 @@ static void work_off_backlog(void)
 	pin_backlog_settle(PIN_WORK_LEFT_BY_OTHERS, false);
 }
 
-/* It returns after each wait, so that exit can stop the helper.  A conflict is left for
- * the next request to die of. */
+/* It returns after each wait, so that exit can stop the helper.  If the plugins conflict, that is
+ * ignored here; the next request finds it again, and is fatal. */
 static void start_targets(void)
 {
 	if (pin_targets_start(true, &(struct pin_error){ 0 }) == PIN_STILL_STARTING)

@@ -242,8 +242,8 @@ static void poll_queue(struct queue *queue, struct poll *poll) PIN_REQUIRES(pin_
 		queue->credit -= queue->credit > 0;
 		if (!is_full_pass && (code == EAGAIN || !poll->passes_failed))
 			return;
-		/* The next poll may lack the credit to get past this hold, so this one collects all
-		 * that has ended behind it. */
+		/* The next poll may not be a full pass, and would then stop at this hold.  So this
+		 * one collects all that has ended behind it. */
 		wanted = SIZE_MAX;
 	}
 }

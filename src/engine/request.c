@@ -178,10 +178,13 @@ bool pin_is_hopeless(const struct pin_pool *pool, size_t size, struct pin_error 
 {
 	size_t pages = refused.pages_since + 1 + size / PIN_GRANULE;
 
-	if (unlikely(refused.count < PATIENT_TRIES || refused.pool != pool ||
-		     pages >= PAGES_BETWEEN_TRIES || pin_budget_taken() < refused.budget_taken ||
-		     pin_load(&pool->blocks) < refused.blocks))
+	if (unlikely(refused.count < PATIENT_TRIES || refused.pool != pool))
 		return false;
+	if (unlikely(pages >= PAGES_BETWEEN_TRIES || pin_budget_taken() < refused.budget_taken ||
+		     pin_load(&pool->blocks) < refused.blocks)) {
+		refused.count--; /* so requests are tried until one is really refused again */
+		return false;
+	}
 	refused.pages_since = (uint32_t)pages;
 	error->code = ENOMEM;
 	error->cause = refused.cause;

@@ -131,7 +131,8 @@ void pin_shortage_end(struct pin_shortage shortage)
 	pin_ranks_held = shortage.ranks_before;
 }
 
-/* With two numbers skipped, nothing that began in the parent counts here. */
+/* A pinning counts for the shortage before it and for the next one.  So the child skips two
+ * shortages' numbers, and no pinning that began in the parent counts there. */
 void pin_shortage_fork(enum pin_fork_phase phase)
 {
 	if (phase != PIN_FORK_CHILD)

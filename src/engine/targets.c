@@ -148,7 +148,7 @@ static const struct pin_target *close_if_unused(const char *name, struct pin_err
 
 	if (target || error->code != EBUSY)
 		return target;
-	/* Ended holds may be all that keeps it. */
+	/* The target cannot be closed while it has holds, but those may have ended unnoticed. */
 	pin_holds_collect(true, PIN_EVERY_HOLD);
 	return pin_target_close(name, error);
 }

@@ -64,8 +64,8 @@ enum pin_verdict pin_block_containing(const void *address, struct pin_block *blo
 	return extent->kind == PIN_EXTENT_LARGE ? describe_large(extent, block) : PIN_BLOCK_FREE;
 }
 
-/* They span the blocks that went with their allocators.  Only a message depends on them, so a lost
- * update does no harm. */
+/* The lowest and highest address of any block that was freed by destroying its allocator.  Only a
+ * message depends on them, so a lost update does no harm. */
 static _Atomic uintptr_t lowest_destroyed = UINTPTR_MAX;
 static _Atomic uintptr_t highest_destroyed;
 

@@ -29,7 +29,7 @@ PIN_INLINE uint16_t pin_state_owner(uint16_t state)
 	return state % PIN_OWNER_LIMIT;
 }
 
-/* Live, not held, and with nobody to tell. */
+/* Live, not held, and not of an allocator that counts its bytes for a pool_size. */
 PIN_INLINE bool pin_state_is_plain(uint16_t state)
 {
 	return state - 1U < PIN_OWNER_COUNTED - 1U;

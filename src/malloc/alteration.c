@@ -2,6 +2,7 @@
 #include "malloc/alteration.h"
 
 #include "base/pagesize.h"
+#include "engine/reclaim.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -123,6 +124,31 @@ void pin_alterations_undo(struct pin_area *area, char *start, size_t size)
 		marks &= ~(uint32_t)HUGE;
 	if (marks && !renew(area, start, size))
 		undo(area, start, size, marks);
+}
+
+void pin_give_up_region(struct pin_region *region)
+{
+	PIN_GUARD(&pin_regions_lock);
+	region->is_unfit = true;
+	pin_region_update(region);
+}
+
+void pin_take_back_replaced(struct pin_extent *extent)
+{
+	char *first = pin_align_up(extent->base, pin_page_size());
+	size_t size =
+		pin_round_down(pin_excess((uintptr_t)extent->base + extent->size, (uintptr_t)first),
+			       pin_page_size());
+	PIN_KEEP_ERRNO;
+
+	if (!(pin_area_marks(extent->area, first, size) & PIN_PAGE_REPLACED))
+		return;
+	if (renew(extent->area, first, size)) {
+		pin_unmark_pages(first, size, PIN_AREA_MARKS);
+		return;
+	}
+	pin_give_up_region(&extent->area->region);
+	pin_retire_spoiled();
 }
 
 void pin_forget_program_locks(void)

@@ -37,6 +37,13 @@ uint32_t pin_area_marks(const struct pin_area *area, const char *start, size_t s
 /* The hook `vacate` of struct pin_client. */
 void pin_alterations_undo(struct pin_area *area, char *start, size_t size);
 
+/* The program has mapped other pages over some of a region.  Nothing more is handed out from it. */
+void pin_give_up_region(struct pin_region *region);
+
+/* For a large block that has been freed: maps fresh pages over any that the program has replaced,
+ * or else retires the area.  No lock may be held. */
+void pin_take_back_replaced(struct pin_extent *extent);
+
 /* For when the kernel has dropped them all.  No pool's lock may be held. */
 void pin_forget_program_locks(void);
 

@@ -9,6 +9,7 @@
 #include "engine/idle.h"
 #include "engine/targets.h"
 #include "heap/threads.h"
+#include "malloc/alteration.h"
 #include "malloc/errands.h"
 #include "region/backlog.h"
 #include "region/caller-pages.h"
@@ -17,8 +18,10 @@
 
 enum { PROGRAMS_SHARE = 4, BUDGET_PERCENT = 50 };
 
-/* glibc gives back a freed block from 32 MiB.  Buffers for staging are often twice that. */
-#define LARGEST_KEPT_IN_MEMORY (64 * PIN_MIB)
+/* glibc gives back a freed block from this size.  Up to twice that, one that has hardly been
+ * touched is left as it is, since there is little to give back. */
+#define LARGEST_KEPT_IN_MEMORY (32 * PIN_MIB)
+#define SAMPLE (64 * PIN_KIB)
 
 static atomic_bool is_offered; /* written under pin_regions_lock */
 
@@ -98,22 +101,37 @@ static void *at_limit(struct pin_pool *pool, struct pin_want *want, struct pin_e
 	return block || error->cause != PIN_CAUSE_MEMLOCK ? block : go_unlocked(pool, want, error);
 }
 
-/* The next block there may be sparse, and would keep all the pages of this one. */
-static void discard_if_huge(struct pin_extent *extent)
+static bool is_mostly_untouched(const struct pin_extent *extent)
 {
-	if (likely(extent->size <= LARGEST_KEPT_IN_MEMORY))
-		return;
+	struct pin_pages middle = pin_pages_under(extent->base + extent->size / 2, SAMPLE);
+
+	return pin_pages_maybe_absent(&middle) > pin_pages_bytes(&middle) / 2;
+}
+
+/* The next block there may be sparse, and would keep all the pages of this one. */
+static void discard_if_touched(const struct pin_extent *extent)
+{
 	char *first = pin_align_up(extent->base, pin_page_size());
 	char *end = pin_align_down(extent->base + extent->size, pin_page_size());
 	PIN_KEEP_ERRNO;
 
-	pin_discard_unless_pinned(first, (size_t)(end - first), MADV_DONTNEED);
+	if (extent->size > 2 * LARGEST_KEPT_IN_MEMORY || !is_mostly_untouched(extent))
+		pin_discard_unless_pinned(first, (size_t)(end - first), MADV_DONTNEED);
+}
+
+static void recycle(struct pin_extent *extent)
+{
+	if (unlikely(pin_load(&extent->area->is_altered)))
+		pin_take_back_replaced(extent);
+	if (unlikely(extent->size > LARGEST_KEPT_IN_MEMORY) &&
+	    pin_load(&extent->area->region.state) != PIN_STATE_DEVICE)
+		discard_if_touched(extent);
 }
 
 const struct pin_pool_policy pin_locked_policy = { .delegate = pin_run_errand,
 						   .patience = pin_patience_of_malloc,
 						   .at_limit = at_limit,
-						   .recycle = discard_if_huge };
+						   .recycle = recycle };
 
 static size_t count_untouched(struct pin_pool *pool)
 {
@@ -131,13 +149,9 @@ static size_t count_untouched(struct pin_pool *pool)
 /* A driver brings in every page, so it had better get none of the heap than most of it. */
 static bool has_room_for_all(struct pin_pool *pool, struct pin_error *error)
 {
-	struct pin_claim claim;
-
 	pin_idle_make_way(pool, 0);
-	if (!pin_room_claim(&claim, &pool->placement, count_untouched(pool), error))
-		return pin_explain(error, "a driver would bring in the heap's untouched pages: ");
-	pin_room_release(&claim);
-	return true;
+	return pin_room_could_fit(&pool->placement, count_untouched(pool), error) ||
+	       pin_explain(error, "a driver would bring in the heap's untouched pages: ");
 }
 
 static void offer_every_region(void)

@@ -61,13 +61,13 @@ enum pin_page_call {
 	PIN_PAGES_UNLOCK,
 	PIN_PAGES_LOCK_ALL,
 
-	/* These tell of a call that the front end is about to make. */
+	/* This tells of a call that the front end is about to make. */
 	PIN_PAGES_WILL_PROTECT, /* `arg` says whether with a key */
-	PIN_PAGES_WILL_REPLACE,
 
 	/* These tell of one that it has made. */
 	PIN_PAGES_PROTECTED, /* `arg` is the protection */
 	PIN_PAGES_LOCKED,
+	PIN_PAGES_REPLACED,
 	PIN_PAGES_ALL_UNLOCKED,
 	PIN_PAGES_NOT_LOCKED /* for want of room under the limit; gives 0 if there is more now */
 };

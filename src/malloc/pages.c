@@ -3,6 +3,7 @@
 #include "engine/fork.h"
 #include "engine/reclaim.h"
 #include "malloc/alteration.h"
+#include "malloc/locked.h"
 #include "malloc/malloc.h"
 #include "malloc/yield.h"
 #include "region/caller-pages.h"
@@ -87,16 +88,21 @@ static void mark_locked(char *start, size_t size)
 	pin_mark_pages(start, size, PIN_PAGE_LOCKED);
 }
 
-/* The new pages are not pinned, and may be a file's.  So nothing more is handed out from the
- * region.
- */
-static void give_up_region(struct pin_region *region, char *start, size_t size)
+/* The new pages are not pinned, and may be a file's, so they must not be handed out again.  Only a
+ * large block of the locked heap is seen to as it is freed. */
+static void note_replaced(struct pin_area *area, char *start, size_t size)
 {
+	bool has_slab = false;
+
 	pin_unmark_pages(start, size, PIN_AREA_MARKS);
 	pin_mark_pages(start, size, PIN_PAGE_REPLACED);
-	PIN_GUARD(&pin_regions_lock);
-	region->is_unfit = true;
-	pin_region_update(region);
+	for (size_t done = 0; done < size; done += PIN_GRANULE) {
+		uint64_t entry = pin_map_entry(start + done);
+
+		has_slab |= entry && pin_packed_class(entry) != PIN_ENTRY_LARGE;
+	}
+	if (has_slab || area->region.placement->kind != &pin_locked_kind)
+		pin_give_up_region(&area->region);
 }
 
 /* For pages of one area that have the same marks. */
@@ -113,8 +119,8 @@ static int call_on_run(enum pin_page_call call, char *start, size_t size, int ar
 	} else if (call == PIN_PAGES_PROTECTED) {
 		pin_unmark_pages(start, size, PIN_PAGE_PROTECTION & ~marks_of_protection(arg));
 		pin_mark_pages(start, size, marks_of_protection(arg));
-	} else if (call == PIN_PAGES_WILL_REPLACE) {
-		give_up_region(&area->region, start, size);
+	} else if (call == PIN_PAGES_REPLACED) {
+		note_replaced(area, start, size);
 	} else {
 		mark_locked(start, size);
 	}
@@ -155,7 +161,7 @@ static int call_on_range(enum pin_page_call call, const void *address, size_t by
 		code = (is_on_heap ? call_on_run : call_past_heap)(call, start, run, arg);
 	}
 	pin_ranks_held = ranks;
-	if (call == PIN_PAGES_WILL_REPLACE)
+	if (call == PIN_PAGES_REPLACED)
 		pin_retire_newly_spoiled();
 	return code;
 }
@@ -182,16 +188,19 @@ static int lock_all(int flags)
 	return 0;
 }
 
-/* A hole is in no area, as far as the address map knows. */
-static void lock_around_holes(struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
+/* Not the pages that the program has replaced, nor the holes, which are in no area as far as the
+ * address map knows. */
+static void lock_own_pages(struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
 {
-	if (region->hole_bytes == 0) {
+	if (region->placement->kind == &pin_callers_kind) {
 		pin_region_lock_again(region, region->base, region->ready);
 		return;
 	}
 	for (size_t done = 0, run; done < region->ready; done += run) {
+		uint64_t word = pin_map_area(region->base + done);
+
 		run = run_of_like_pages(region->base + done, region->ready - done);
-		if (pin_map_area(region->base + done))
+		if (word ? !(word & PIN_PAGE_REPLACED) : region->hole_bytes == 0)
 			pin_region_lock_again(region, region->base + done, run);
 	}
 }
@@ -204,7 +213,7 @@ static void lock_again(void)
 		if (region->phase == PIN_BUILDING)
 			region->may_be_unlocked = true;
 		else if (region->phase == PIN_LIVE)
-			lock_around_holes(region);
+			lock_own_pages(region);
 	}
 }
 

@@ -5,6 +5,9 @@
 #include "malloc/use-heap.h"
 #include "region/backlog.h"
 
+/* The search is under two locks, so it is cut short where there are many small idle regions. */
+enum { MOST_LOOKS = 256 };
+
 struct run {
 	char *base;
 	size_t size;
@@ -29,12 +32,12 @@ static struct pin_area *area_at(const struct pin_pool *pool, const char *address
 }
 
 /* The bytes of the fewest areas from `area` upward that have `size`, or 0. */
-static size_t measure_run(const struct pin_area *area, size_t size)
+static size_t measure_run(const struct pin_area *area, size_t size, int *looks)
 	PIN_REQUIRES(pin_any_pool_lock, pin_regions_lock)
 {
 	size_t bytes = 0;
 
-	for (; area && bytes < size && may_dissolve(area);
+	for (; area && bytes < size && (*looks)-- > 0 && may_dissolve(area);
 	     area = area_at(area->pool, area->region.base + area->region.ready))
 		bytes += area->region.ready;
 	return bytes < size ? 0 : bytes;
@@ -44,15 +47,18 @@ static struct run find_best_run(struct pin_pool *pool, const struct pin_want *wa
 	PIN_REQUIRES(pin_any_pool_lock, pin_regions_lock)
 {
 	struct run best = { 0 };
+	int looks = MOST_LOOKS;
 
-	for (unsigned int order = 0; order < PIN_ADDRESS_BITS; order++) {
+	for (unsigned int order = PIN_ADDRESS_BITS; order-- > 0;) {
 		pin_list_for_each(struct pin_area, area, &pool->idle_by_order[order].list,
 				  idle_link) {
-			size_t size = measure_run(area, want->size);
+			size_t size = measure_run(area, want->size, &looks);
 
 			if (size > 0 && (!best.base || size < best.size) &&
 			    (uintptr_t)area->region.base % want->alignment == 0)
 				best = (struct run){ area->region.base, size };
+			if (looks <= 0)
+				return best;
 		}
 	}
 	return best;

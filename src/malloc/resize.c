@@ -16,8 +16,13 @@
 #include "region/backlog.h"
 #include "region/budget.h"
 
+#include <string.h>
+
 /* A smaller cut stays with the pool, or a loop that fills and shrinks would pin it each time. */
 #define WORTH_GIVING_BACK (8 * PIN_MIB)
+
+/* glibc remaps a block from this size, and so touches none of it. */
+#define MAY_BE_SPARSE (128 * PIN_KIB)
 
 /* Growing by this share at least, a block takes linear time over small steps. */
 enum { GROWTH_SHARE = 8 };
@@ -173,7 +178,29 @@ bool pin_block_refit(struct pin_block *block, size_t size)
 
 	pin_assert(block->owner == PIN_OWNER_CLIENT && !block->slab);
 	if (block->is_held || size >= PIN_LARGEST ||
+	    pin_area_marks(block->extent->area, block->base, block->size) & PIN_PAGE_REPLACED ||
 	    !(size <= block->size ? shrink : grow)(block, size))
 		return false;
 	return pin_block_set_note(block, size);
+}
+
+static bool is_all_zero(const char *start, size_t size)
+{
+	return start[0] == 0 && memcmp(start, start + 1, size - 1) == 0;
+}
+
+/* To read an untouched page takes no memory. */
+void pin_copy_sparsely(void *to, const void *from, size_t size)
+{
+	size_t copied = 0;
+
+	for (size_t at = -(uintptr_t)to % PIN_GRANULE;
+	     size >= MAY_BE_SPARSE && at + PIN_GRANULE <= size; at += PIN_GRANULE) {
+		if (!is_all_zero((const char *)from + at, PIN_GRANULE) ||
+		    !is_all_zero((char *)to + at, PIN_GRANULE))
+			continue;
+		memcpy((char *)to + copied, (const char *)from + copied, at - copied);
+		copied = at + PIN_GRANULE;
+	}
+	memcpy((char *)to + copied, (const char *)from + copied, size - copied);
 }

@@ -11,4 +11,7 @@ bool pin_exceeds_memory(size_t size);
  * now serves `size` with no copy, perhaps at another base. */
 bool pin_block_refit(struct pin_block *block, size_t size);
 
+/* As memcpy, for a block that moves.  A page of zeroes is not written over another. */
+void pin_copy_sparsely(void *to, const void *from, size_t size);
+
 #endif

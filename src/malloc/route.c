@@ -165,7 +165,7 @@ void pin_malloc_free(void *address)
 static void *move(void *old, size_t old_size, void *block, size_t size)
 {
 	if (block) {
-		memcpy(block, old, pin_min(old_size, size));
+		pin_copy_sparsely(block, old, pin_min(old_size, size));
 		(pin_map_area(old) ? pin_malloc_free : other_heap()->free)(old);
 	}
 	return block;

@@ -26,7 +26,7 @@ extern const struct pin_pool_policy pin_on_use_policy;
 static inline struct pin_region_use *pin_use_of(const struct pin_region *region)
 	PIN_REQUIRES(pin_regions_lock)
 {
-	pin_assert(region->placement->kind == &pin_on_use_kind);
+	pin_assert(region->placement->kind->unregistered); /* only this kind has that hook */
 	return &PIN_CONTAINER_OF(region, struct pin_use_area, area.region)->use;
 }
 

@@ -25,6 +25,15 @@ static const char *const family[] = {
 	"pvalloc",
 	"malloc_usable_size",
 	"malloc_trim",
+
+	/* Not mmap and madvise: an MPI library looks for libc's own, to patch their code. */
+	"mprotect",
+	"pkey_mprotect",
+	"mlock",
+	"mlock2",
+	"munlock",
+	"mlockall",
+	"munlockall",
 };
 
 struct neighbours {
@@ -83,6 +92,16 @@ static int protection_at(const struct link_map *library, const void *address)
 	return PROT_READ;
 }
 
+/* Then its free would get our blocks. */
+static bool is_hidden_by_another(const struct link_map *ours)
+{
+	for (const struct link_map *library = _r_debug.r_map; library != ours;
+	     library = library->l_next)
+		if (pin_find_function(tables_of(library), "free"))
+			return true;
+	return false;
+}
+
 int pin_redirect_family(void)
 {
 	struct neighbours found = find_neighbours();
@@ -90,7 +109,7 @@ int pin_redirect_family(void)
 	uintptr_t lowest = UINTPTR_MAX;
 	uintptr_t highest = 0;
 
-	if (!found.ours || !found.libc)
+	if (!found.ours || !found.libc || is_hidden_by_another(found.ours))
 		return 0;
 	for (size_t i = 0; i < PIN_COUNT_OF(family); i++) {
 		symbols[i] = pin_find_symbol(tables_of(found.libc), family[i]);

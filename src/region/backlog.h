@@ -56,7 +56,8 @@ void pin_backlog_announce(void) PIN_REQUIRES(pin_regions_lock);
 /* Whether work of those sorts is queued. */
 bool pin_backlog_has(unsigned int sorts);
 
-/* A count of the rings, for the thread that works in the background to sleep on. */
+/* The helper thread sleeps on this word.  To ring is to add one to it and wake the helper; that
+ * returns the new count. */
 extern _Atomic uint32_t pin_backlog_bell;
 uint32_t pin_backlog_ring(void);
 

@@ -40,7 +40,8 @@ pin_method_t pin_effective_method(pin_method_t wanted)
 	return method_of(provider.serial ? &provider : NULL, wanted ?: pin_settings()->method);
 }
 
-/* Not for all: it would keep the kernel from merging the mappings of neighbours. */
+/* Only where a target needs one, as a lead keeps the kernel from merging the mappings of
+ * neighbours. */
 static bool needs_lead(const struct pin_kind *kind)
 {
 	return pin_targets_for(kind) & pin_targets_offering(PIN_OFFER_NEEDS_LEAD);

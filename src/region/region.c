@@ -195,11 +195,15 @@ bool pin_must_keep_pages(const char *start, size_t size)
 	return false;
 }
 
-/* The kernel discards no locked page.  MADV_DONTNEED_LOCKED would, but it is as new as Linux 5.18,
- * and MPI libraries do not know that it ends their registrations. */
+/* MADV_DONTNEED fails on locked pages.  It comes first all the same, as MPI libraries watch for it,
+ * and do not know that the other advice ends their registrations too.  That is as new as
+ * Linux 5.18. */
 static int discard_locked(struct pin_region *region, char *start, size_t size)
 	PIN_REQUIRES(pin_regions_lock)
 {
+	if (pin_sys_advise(start, size, MADV_DONTNEED) == 0 ||
+	    pin_sys_advise(start, size, PIN_MADV_DONTNEED_LOCKED) == 0)
+		return 0;
 	int code = pin_sys_unlock(start, size) ? EBUSY : pin_sys_advise(start, size, MADV_DONTNEED);
 
 	pin_region_lock_again(region, start, size);
@@ -217,7 +221,10 @@ int pin_discard_unless_pinned(char *start, size_t size, int advice)
 			return advice == MADV_DONTNEED || advice == PIN_MADV_DONTNEED_LOCKED
 				       ? discard_locked(region, start, size)
 				       : EBUSY;
-	return pin_sys_advise(start, size, advice);
+	int code = pin_sys_advise(start, size, advice);
+
+	/* A region that could not be locked again in one part is still locked in the others. */
+	return code == EINVAL && pin_sys_has_locked(start, size) ? EBUSY : code;
 }
 
 bool pin_region_may_lock(const struct pin_region *region, size_t bytes, struct pin_error *error)

@@ -168,7 +168,7 @@ static bool contend(struct look *look, const struct pin_claim *claim, size_t nee
 		}
 		if (fits ? is_entered
 			 : !fits_alone(look, needed) || pin_now() > deadline ||
-				    !pin_may_wait_for(PIN_RANK_REGION))
+				    !pin_may_wait_for(PIN_RANK_DRIVER))
 			break;
 		if (fits || (is_entered && is_behind))
 			enter(claim, place, is_entered = fits);
@@ -181,19 +181,30 @@ static bool contend(struct look *look, const struct pin_claim *claim, size_t nee
 	return fits;
 }
 
+static bool look_alone(struct look *look, size_t bytes, struct pin_error *error)
+{
+	if (!pin_with_descriptors(read_room, look))
+		return pin_refuse(error, PIN_CAUSE_BUDGET,
+				  "cannot pin %s: no descriptor is free to read the memory limits; "
+				  "see `ulimit -n`",
+				  PIN_SIZE(bytes));
+	return fits_alone(look, bytes + MARGIN(bytes)) || refuse(look, bytes, error);
+}
+
+bool pin_room_could_fit(const struct pin_placement *placement, size_t bytes,
+			struct pin_error *error)
+{
+	return look_alone(&(struct look){ .placement = placement }, bytes, error);
+}
+
 static bool look_for_room(struct pin_claim *claim, const struct pin_placement *placement,
 			  struct pin_error *error)
 {
 	struct look look = { .placement = placement };
 	size_t needed = claim->bytes + MARGIN(claim->bytes);
 
-	if (!pin_with_descriptors(read_room, &look))
-		return pin_refuse(error, PIN_CAUSE_BUDGET,
-				  "cannot pin %s: no descriptor is free to read the memory limits; "
-				  "see `ulimit -n`",
-				  PIN_SIZE(claim->bytes));
-	if (!fits_alone(&look, needed))
-		return refuse(&look, claim->bytes, error);
+	if (!look_alone(&look, claim->bytes, error))
+		return false;
 	if (claim->bytes <= left_under(&look, tightest_limit(&look)) / CREDIT_SHARE) {
 		atomic_fetch_add(&being_faulted, claim->bytes);
 	} else {

@@ -18,6 +18,10 @@ bool pin_room_claim(struct pin_claim *claim, const struct pin_placement *placeme
 		    struct pin_error *error);
 void pin_room_release(struct pin_claim *claim);
 
+/* Whether there would be room if nobody else were about to pin.  Sets nothing aside. */
+bool pin_room_could_fit(const struct pin_placement *placement, size_t bytes,
+			struct pin_error *error);
+
 /* For a forked child, which has none of its parent's threads. */
 void pin_room_reset(void);
 

@@ -48,10 +48,10 @@ static void a_deepbind_module_shares_our_heap(void)
 /* As ctypes.CDLL("libc.so.6") does. */
 static void a_handle_of_libc_leads_to_our_heap(void)
 {
-	static const char *const names[] = { "calloc",         "realloc",
-					     "memalign",       "aligned_alloc",
-					     "valloc",         "pvalloc",
-					     "posix_memalign", "malloc_usable_size" };
+	static const char *const names[] = {
+		"calloc",  "realloc",        "memalign",           "aligned_alloc", "valloc",
+		"pvalloc", "posix_memalign", "malloc_usable_size", "mprotect",      "munlock"
+	};
 	void *libc = must_open(LIBC_SO, RTLD_NOLOAD);
 
 	module_malloc = must_find(libc, "malloc");

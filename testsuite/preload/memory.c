@@ -81,6 +81,49 @@ static void a_sparse_calloc_stays_sparse_in_used_pages(void)
 	}
 }
 
+static void a_dense_block_leaves_no_pages_to_a_sparse_one(void)
+{
+	if (!counts_pages(__func__))
+		return;
+	for (int round = 0; round < 3; round++) {
+		heap.free(memset(must_malloc(40 * MIB), 1, 40 * MIB));
+		ck_assert_uint_le(resident_bytes(must_succeed(heap.calloc(40, MIB)), 40 * MIB),
+				  MIB);
+	}
+}
+
+static void a_sparse_block_stays_so_when_it_moves(void)
+{
+	enum { SIZE = 900 * KIB };
+	char *blocks[40];
+
+	if (!counts_pages(__func__))
+		return;
+	size_t before = status_bytes("RssAnon");
+
+	for (int i = 0; i < COUNT_OF(blocks); i++)
+		fill_pattern((blocks[i] = must_succeed(heap.calloc(1, SIZE))) + i * 5000L, 99, 1);
+	for (int i = 0; i < COUNT_OF(blocks); i++) {
+		char *block = must_succeed(heap.realloc(blocks[i], 3 * MIB));
+
+		ck_assert(is_zeroed(block, i * 5000UL) && has_pattern(block + i * 5000L, 99, 1));
+		ck_assert(is_zeroed(block + i * 5000L + 99, SIZE - i * 5000UL - 99));
+	}
+	ck_assert_uint_le(status_bytes("RssAnon"), before + 4 * MIB);
+}
+
+static void discarding_goes_on_after_the_limit_has_fallen(void)
+{
+	char *block = must_succeed(heap.valloc(4 * MIB));
+
+	limit_memlock(MIB);
+	for (size_t at = 0; at < 4 * MIB; at += MIB) {
+		fill_pattern(block + at, MIB, 1);
+		ck_assert(madvise(block + at, MIB, MADV_DONTNEED) == 0 &&
+			  is_zeroed(block + at, MIB));
+	}
+}
+
 /* As Python's os.read does. */
 static void blocks_that_shrink_from_a_bound_share_pages(void)
 {
@@ -142,6 +185,7 @@ static void idle_pages_serve_blocks_of_other_sizes(void)
 	ck_assert_uint_eq(query_block(first).region_size, 3 * MIB);
 	ck_assert_uint_eq(resident_bytes(first, 3 * MIB), 3 * MIB);
 	ck_assert(is_zeroed(second, 5 * MIB));
+	memset(second, 1, 5 * MIB);
 	heap.free(first);
 	heap.free(second);
 	ck_assert_ptr_eq(must_malloc(11 * MIB), whole);
@@ -165,11 +209,11 @@ static void idle_pages_go_as_the_live_ones_do(void)
 
 static void use_many_sizes(void)
 {
-	for (size_t size = 64 * KIB; size <= 4 * MIB; size *= 2) {
+	for (size_t size = 4 * KIB; size <= 4 * MIB; size *= 2) {
 		char *block = memset(must_malloc(size), 0, size);
 
 		if (!is_on_use())
-			ck_assert((pin_state(block) == PIN_STATE_LOCKED) ==
+			ck_assert(pin_state(block) != PIN_STATE_LOCKED ||
 				  kernel_has_locked(block, size));
 		heap.free(block);
 	}
@@ -181,7 +225,7 @@ static void a_file_mapped_over_a_block_keeps_its_data(void)
 	int fd = fileno(must_succeed(tmpfile()));
 
 	ck_assert_int_eq(ftruncate(fd, sizeof(data)), 0);
-	for (size_t size = is_on_use() ? MIB : 64 * KIB; size <= sizeof(data); size *= 2) {
+	for (size_t size = is_on_use() ? MIB : page_size(); size <= sizeof(data); size *= 2) {
 		char *block = must_succeed(heap.valloc(size));
 
 		ck_assert_ptr_eq(
@@ -204,9 +248,22 @@ static void pages_mapped_over_a_block_are_not_called_locked(void)
 			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
 			 block);
 	ck_assert_int_eq(pin_state(block), PIN_STATE_PAGEABLE);
+	ck_assert_int_eq(munlockall(), 0);
+	ck_assert(!kernel_has_locked(block, 1) && madvise(block, 256 * KIB, MADV_DONTNEED) == 0);
 	ck_assert(pin_state(neighbour) == PIN_STATE_LOCKED && kernel_has_locked(neighbour, 1));
 	heap.free(block);
+	ck_assert_ptr_eq(heap.valloc(256 * KIB), block);
+	ck_assert(pin_state(block) == PIN_STATE_LOCKED && kernel_has_locked(block, 256 * KIB));
+	ck_assert(mmap(block, KIB, PROT_READ, MAP_SHARED | MAP_FIXED, -1, 0) == MAP_FAILED);
+	ck_assert_int_eq(pin_state(block), PIN_STATE_LOCKED);
 	use_many_sizes();
+}
+
+static void a_file_keeps_its_data_where_a_driver_has_the_heap(void)
+{
+	assert_ok(toy_attach(&toy, "toy", TOY_REGISTERS));
+	assert_ok(pin_wait_registered());
+	a_file_mapped_over_a_block_keeps_its_data();
 }
 
 static void *discard_and_exit(void *main_thread)
@@ -321,6 +378,10 @@ void add_tests(Suite *suite)
 		SCENARIO(a_page_is_locked_from_its_first_touch),
 		SCENARIO(mlockall_brings_the_blocks_in),
 		UNDER_BOTH(a_sparse_calloc_stays_sparse_in_used_pages, .settings = QUIET),
+		UNDER_BOTH(a_dense_block_leaves_no_pages_to_a_sparse_one, .settings = QUIET),
+		UNDER_BOTH(a_sparse_block_stays_so_when_it_moves, .settings = QUIET),
+		SCENARIO(discarding_goes_on_after_the_limit_has_fallen, .settings = QUIET),
+		SCENARIO(a_file_keeps_its_data_where_a_driver_has_the_heap, .settings = QUIET),
 		UNDER_BOTH(blocks_that_shrink_from_a_bound_share_pages, .settings = QUIET),
 		UNDER_BOTH(trimming_frees_the_pages_between_blocks, .settings = QUIET),
 		SCENARIO(trimming_does_so_past_memlock, .settings = QUIET),

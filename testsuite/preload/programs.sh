@@ -32,7 +32,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work" || exit 1
 
 # What glibc builds on realloc must lead to the realloc of a program that has its own.
-if ${CC:?} -D_GNU_SOURCE -fno-builtin -o own-malloc "$sources/own-malloc.c"; then
+if ${CC:?} -D_GNU_SOURCE -fno-builtin -o own-malloc "$sources/own-malloc.c" -ldl; then
 	LD_PRELOAD=$library ./own-malloc 2>own-malloc.log || fail "own-malloc ended with status $?"
 	grep -q 'comes before ours' own-malloc.log || fail "no warning that own-malloc is not pinned"
 else

@@ -1,4 +1,5 @@
 /* own-malloc.c - an executable with an allocator of its own, which has no reallocarray. */
+#include <dlfcn.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,7 +36,10 @@ void free(void *block)
 int main(void)
 {
 	void *volatile block = reallocarray(NULL, 3, 8);
+	void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
 
 	free(block);
-	return 0;
+	/* Its free might pass blocks on to glibc, so libc's table must not lead to the replacement.
+	 */
+	return dlsym(libc, "malloc") != dlsym(libc, "__libc_malloc");
 }
