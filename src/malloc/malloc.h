@@ -83,6 +83,8 @@ enum pin_process_event {
 	PIN_PROCESS_MAY_FORK,    /* before a fork, or before a handler for one is installed */
 	PIN_PROCESS_FORKED,      /* in the child */
 	PIN_PROCESS_QUITS,       /* by _exit, which runs no destructor */
+	PIN_PROCESS_LOADS_HSA,   /* which it may give the heap later; perhaps told inside the loader
+				  */
 	PIN_PROCESS_INHERITED,   /* in a child: the parent may have started that plugin's driver */
 	PIN_PROCESS_ENDS_BESIDE, /* it is exiting, and has loaded that plugin's driver */
 };

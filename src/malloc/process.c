@@ -63,6 +63,9 @@ void pin_malloc_tell(enum pin_process_event event, const char *plugin)
 		if (reporter && reporter == getpid())
 			pin_report_at_exit();
 		break;
+	case PIN_PROCESS_LOADS_HSA:
+		pin_store(&pin_locked_kind.expects_lead, true);
+		break;
 	case PIN_PROCESS_INHERITED:
 		pin_targets_forbid(plugin);
 		break;

@@ -31,6 +31,8 @@ void pin_drivers_scan(void)
 			if (strncmp(name, drivers[i].library, strlen(drivers[i].library)) == 0)
 				atomic_fetch_or(&loaded, 1U << i);
 	}
+	if (atomic_load(&loaded) >> PIN_DRIVER_HSA & 1)
+		pin_malloc_tell(PIN_PROCESS_LOADS_HSA, NULL);
 }
 
 static bool is_in_loader(const void *address)

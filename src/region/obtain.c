@@ -44,7 +44,8 @@ pin_method_t pin_effective_method(pin_method_t wanted)
  * neighbours. */
 static bool needs_lead(const struct pin_kind *kind)
 {
-	return pin_targets_for(kind) & pin_targets_offering(PIN_OFFER_NEEDS_LEAD);
+	return pin_load(&kind->expects_lead) ||
+	       pin_targets_for(kind) & pin_targets_offering(PIN_OFFER_NEEDS_LEAD);
 }
 
 static void choose_method(struct pin_region *region)

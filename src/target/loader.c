@@ -58,6 +58,15 @@ static int find_loaders_data(struct dl_phdr_info *module, size_t size, void *dat
 	return 0;
 }
 
+/* Every field is checked: in a container, thread ids are as small as the loader's other numbers. */
+static bool is_locked_by(const volatile pthread_mutex_t *lock, int thread)
+{
+	return lock->__data.__owner == thread && lock->__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
+	       (lock->__data.__lock == 1 || lock->__data.__lock == 2) && lock->__data.__count > 0 &&
+	       lock->__data.__nusers == 1 && lock->__data.__spins == 0 &&
+	       !lock->__data.__list.__next;
+}
+
 /* Then this thread may take the lock again, and the scout would wait for it in vain.  glibc does
  * not export the lock, but it is a recursive mutex in the loader's data, and names its owner. */
 static bool has_loaders_lock(void)
@@ -71,7 +80,7 @@ static bool has_loaders_lock(void)
 	     place += _Alignof(pthread_mutex_t)) {
 		const volatile pthread_mutex_t *lock = (const void *)place;
 
-		if (lock->__data.__owner == self && lock->__data.__kind == PTHREAD_MUTEX_RECURSIVE)
+		if (is_locked_by(lock, self))
 			return true;
 	}
 	return false;

@@ -28,13 +28,12 @@ static void the_program_may_lock_a_block_of_any_age(void)
 	char *older = must_malloc(SIZE);
 
 	load_rocm(ROCR_SONAME);
+	char *newer = must_malloc(SIZE);
 	hsa_amd_pointer_info_t info = { .size = sizeof(info) };
 
 	ck_assert_hsa(HSA(hsa_init)());
-	ck_assert(!kfd->touches(older, SIZE));
+	ck_assert(!kfd->touches(older, SIZE) && !kfd->touches(newer, SIZE));
 	assert_ok(pin_wait_registered());
-	char *newer = must_malloc(SIZE);
-
 	await_hsa(older);
 	await_hsa(newer);
 	ck_assert_hsa(HSA(hsa_amd_pointer_info)(newer, &info, NULL, NULL, NULL));
