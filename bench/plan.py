@@ -236,12 +236,13 @@ def footprint_rows(name: str) -> list[Row]:
 
 LEVEL = Target(beside_fastest, "<=", 1.05)
 AHEAD = beats_libgomp("pin", 1)
+DROP_IN = Target(ratio("omp", "pin"), "<=", 1.3)
 COMPACT = (own("pin", "<=", 1.30),)
 LEAN = (own("pin", "<", 3), own("preload", "<", 3))
 MEAN_BOUND = 0.9  # on the geometric mean of the figures that LEVEL judges
 
 ROWS = [
-    Row("pair", NS, (beats_libgomp("pin", 6), beats_libgomp("omp", 4), LEVEL)),
+    Row("pair", NS, (beats_libgomp("pin", 6), beats_libgomp("omp", 4), DROP_IN, LEVEL)),
     Row("pair-unpinned", NS, (adds("omp", "libgomp", "<=", 3),)),
     Row("pair-refused", NS, (Target(ratio("preload", "glibc")),)),
     Row("burst", NS, (AHEAD, LEVEL)),

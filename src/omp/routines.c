@@ -34,15 +34,42 @@ static PIN_NOINLINE void *allocate_with_any(size_t size, omp_handle_t handle)
 	return allocator ? pin_omp_allocate(allocator, 0, size) : REAL(omp_alloc)(size, handle);
 }
 
+/* The copies stay true: once open, a native allocator's fast path stays so until it is destroyed.
+ */
+static PIN_NOINLINE void *allocate_with_ours(size_t size, struct pin_omp_entry *entry)
+{
+	const struct pin_omp_allocator *allocator = pin_load(&entry->allocator);
+	uint8_t pool = allocator->native ? atomic_load(&allocator->native->fast_pool) : 0;
+
+	if (pool && !pin_load(&entry->fast_pool)) {
+		pin_store(&entry->owner, pin_load(&allocator->native->owner));
+		atomic_store_explicit(&entry->fast_pool, pool, memory_order_release);
+	}
+	return pin_omp_allocate_slowly(allocator, 0, size);
+}
+
+PIN_INLINE void *try_alloc(size_t size, struct pin_omp_entry *entry)
+{
+	/* Acquire, paired with the release in allocate_with_ours(): publishes the owner. */
+	size_t pool = atomic_load_explicit(&entry->fast_pool, memory_order_acquire);
+
+	if (unlikely(size - 1 >= PIN_SMALL_MOST))
+		return NULL;
+	return pin_cache_try_alloc(pool, size, pin_load(&entry->owner));
+}
+
 /* This and omp_free end every way in a jump, so they need no frame. */
 PIN_HOT void *omp_alloc(size_t size, omp_handle_t handle)
 {
 	if (unlikely(handle == OMP_NULL_ALLOCATOR))
 		return allocate_with_any(size, handle);
-	const struct pin_omp_allocator *allocator = pin_omp_table_find(handle);
+	struct pin_omp_entry *entry = pin_omp_table_entry(handle, UINTPTR_MAX);
 
-	if (allocator)
-		return pin_omp_allocate(allocator, 0, size);
+	if (likely(entry)) {
+		void *block = try_alloc(size, entry);
+
+		return likely(block) ? block : allocate_with_ours(size, entry);
+	}
 	__typeof__(&omp_alloc) real = REAL_IF_FOUND(omp_alloc);
 
 	if (unlikely(!real) || pin_omp_is_predefined(handle))
@@ -82,15 +109,37 @@ void *omp_realloc(void *block, size_t size, omp_handle_t handle, omp_handle_t fr
 	return pin_omp_reallocate(block, size, handle, free_handle);
 }
 
-static PIN_COLD void free_with_lookup(void *block, omp_handle_t handle)
+static PIN_NOINLINE void free_any(void *block, omp_handle_t handle)
 {
-	REAL(omp_free)(block, handle);
+	if (!pin_omp_release(block))
+		REAL(omp_free)(block, pin_omp_runtime_owner(handle));
+}
+
+/* With malloc replaced, the runtime's blocks lie in the client's pool. */
+PIN_INLINE bool try_free(void *block, uint64_t entry)
+{
+	size_t pool = pin_packed_pool(entry);
+	struct pin_cache *cache = pin_own_thread->fast[pool];
+
+	return likely(pool != PIN_POOL_CLIENT) && likely(cache) &&
+	       pin_cache_try_push(cache, entry, block, 0);
 }
 
 PIN_HOT void omp_free(void *block, omp_handle_t handle)
 {
-	if (!pin_omp_release(block))
-		(REAL_IF_FOUND(omp_free) ?: free_with_lookup)(block, pin_omp_runtime_owner(handle));
+	struct pin_map_leaf *leaf = pin_map_leaf(block);
+
+	if (likely(leaf)) {
+		if (unlikely(!try_free(block, pin_leaf_entry(leaf, block))))
+			free_any(block, handle);
+		return;
+	}
+	__typeof__(&omp_free) real = REAL_IF_FOUND(omp_free);
+
+	if (unlikely(!real || !block || pin_load(&pin_omp_borrowed_count)))
+		free_any(block, handle);
+	else
+		real(block, pin_omp_runtime_owner(handle));
 }
 
 /* Fortran calls the routines above for allocating and freeing, and these for the rest. */

@@ -3,14 +3,14 @@
 
 #include <stdlib.h>
 
-struct pin_omp_entry *_Atomic pin_omp_buckets[1 << PIN_OMP_BUCKET_BITS];
+struct pin_omp_entry pin_omp_buckets[PIN_OMP_BUCKET_COUNT];
 
 bool pin_omp_table_add(uintptr_t key, struct pin_omp_allocator *allocator)
 {
-	struct pin_omp_entry *_Atomic *bucket = pin_omp_bucket(key);
+	struct pin_omp_entry *first = pin_omp_bucket(key);
 	struct pin_omp_entry *entry;
 
-	for (entry = atomic_load(bucket); entry; entry = entry->next) {
+	for (entry = first; entry; entry = atomic_load(&entry->next)) {
 		struct pin_omp_allocator *unused = NULL;
 
 		if (atomic_compare_exchange_strong(&entry->allocator, &unused, allocator)) {
@@ -18,14 +18,17 @@ bool pin_omp_table_add(uintptr_t key, struct pin_omp_allocator *allocator)
 			return true;
 		}
 	}
-	entry = malloc(sizeof(*entry));
+	entry = calloc(1, sizeof(*entry));
 	if (!entry)
 		return false;
 	atomic_init(&entry->key, key);
 	atomic_init(&entry->allocator, allocator);
-	entry->next = atomic_load(bucket);
-	while (!atomic_compare_exchange_weak(bucket, &entry->next, entry))
-		;
+
+	struct pin_omp_entry *second = atomic_load(&first->next);
+
+	do
+		pin_store(&entry->next, second);
+	while (!atomic_compare_exchange_weak(&first->next, &second, entry));
 	return true;
 }
 
@@ -35,7 +38,8 @@ void pin_omp_table_remove(uintptr_t key)
 
 	if (!entry)
 		return;
-	/* In this order, or the next owner's key could be overwritten. */
+	/* In this order, or the next owner's values could be overwritten. */
+	atomic_store(&entry->fast_pool, 0);
 	atomic_store(&entry->key, 0);
 	atomic_store(&entry->allocator, NULL);
 }

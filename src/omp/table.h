@@ -7,39 +7,43 @@
 
 #include "base/compiler.h"
 
-enum { PIN_OMP_BUCKET_BITS = 13 };
+enum { PIN_OMP_BUCKET_COUNT = 2048 };
 
 struct pin_omp_allocator;
 
 struct pin_omp_entry {
 	_Atomic uintptr_t key;                       /* 0 while unused */
 	struct pin_omp_allocator *_Atomic allocator; /* whoever sets it owns the entry */
-	struct pin_omp_entry *next;                  /* constant once the entry is listed */
+	struct pin_omp_entry *_Atomic next;
+
+	/* Copies from the native allocator, which omp_alloc makes and reads: following the pointers
+	 * to it would take half as long as the rest of a request.  0 in an unused entry. */
+	_Atomic uint8_t fast_pool;
+	_Atomic uint16_t owner;
 };
 
-extern struct pin_omp_entry *_Atomic pin_omp_buckets[1 << PIN_OMP_BUCKET_BITS]
+/* Each is the first entry of its chain. */
+extern struct pin_omp_entry pin_omp_buckets[PIN_OMP_BUCKET_COUNT]
 	__attribute__((visibility("hidden")));
 
-/* Hashes the low half only, so that a key can be found by that half. */
-static inline struct pin_omp_entry *_Atomic *pin_omp_bucket(uintptr_t key)
+/* Most keys come from malloc, and so are multiples of 16.  The upper half is not used, so that a
+ * key can be found by its lower half. */
+static inline struct pin_omp_entry *pin_omp_bucket(uintptr_t key)
 {
-	const uint32_t golden_ratio = 0x9e3779b1;
-
-	return &pin_omp_buckets[(uint32_t)key * golden_ratio >> (32 - PIN_OMP_BUCKET_BITS)];
+	return &pin_omp_buckets[key / 16 % PIN_OMP_BUCKET_COUNT];
 }
 
 /* The entry whose key equals `key` in the bits of `mask`, or NULL.  If those bits are all 0, it
  * may be an unused one. */
 static inline struct pin_omp_entry *pin_omp_table_entry(uintptr_t key, uintptr_t mask)
 {
-	/* Both acquires pair with the releases in pin_omp_table_add(): the first makes the chain
-	 * visible, the second the allocator. */
-	struct pin_omp_entry *entry =
-		atomic_load_explicit(pin_omp_bucket(key), memory_order_acquire);
+	struct pin_omp_entry *entry = pin_omp_bucket(key);
 
-	while (unlikely(entry) &&
-	       (atomic_load_explicit(&entry->key, memory_order_acquire) ^ key) & mask)
-		entry = entry->next;
+	/* Both acquires pair with the releases in pin_omp_table_add(): the first makes the
+	 * allocator visible, the second the next entry. */
+	while (unlikely((atomic_load_explicit(&entry->key, memory_order_acquire) ^ key) & mask))
+		if (likely(!(entry = atomic_load_explicit(&entry->next, memory_order_acquire))))
+			break;
 	return entry;
 }
 
@@ -47,8 +51,7 @@ static inline struct pin_omp_allocator *pin_omp_table_match(uintptr_t key, uintp
 {
 	struct pin_omp_entry *entry = pin_omp_table_entry(key, mask);
 
-	return unlikely(entry) ? atomic_load_explicit(&entry->allocator, memory_order_relaxed)
-			       : NULL;
+	return entry ? atomic_load_explicit(&entry->allocator, memory_order_relaxed) : NULL;
 }
 
 static inline struct pin_omp_allocator *pin_omp_table_find(uintptr_t key)

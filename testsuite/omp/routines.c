@@ -277,6 +277,26 @@ START_TEST(handles_come_and_go_on_many_threads)
 }
 END_TEST
 
+/* Enough requests to open the fast path, after which the runtime gives the same handle again. */
+START_TEST(a_reused_handle_has_only_its_new_traits)
+{
+	omp_allocator_handle_t first = pinned_allocator();
+
+	for (int i = 0; i < 100000; i++)
+		omp_free(omp_alloc(64, first), first);
+	omp_destroy_allocator(first);
+
+	omp_allocator_handle_t second =
+		PINNED({ omp_atk_pool_size, 100 }, { omp_atk_fallback, omp_atv_null_fb });
+	void *block = omp_alloc(64, second);
+
+	assert_locked(block, 64);
+	ck_assert_ptr_null(omp_alloc(64, second));
+	omp_free(block, second);
+	omp_destroy_allocator(second);
+}
+END_TEST
+
 static void free_twice(void *unused)
 {
 	omp_allocator_handle_t pinned = pinned_allocator();
@@ -344,6 +364,7 @@ void add_routine_tests(Suite *suite)
 	tcase_add_test(tcase, setting_a_null_default_gives_default_memory);
 	tcase_add_test(tcase, every_routine_takes_the_default);
 	tcase_add_test(tcase, handles_come_and_go_on_many_threads);
+	tcase_add_test(tcase, a_reused_handle_has_only_its_new_traits);
 	tcase_add_test(tcase, a_double_free_aborts);
 	tcase_add_test(tcase, a_free_after_the_allocators_end_names_that_cause);
 #ifdef KMP_VERSION_MAJOR

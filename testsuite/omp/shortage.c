@@ -9,9 +9,10 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SIZE = 1000, GNU_PINNED_MEM_ALLOC = 200 };
+enum { SIZE = 1000, MORE_THAN_BUCKETS = 3000, GNU_PINNED_MEM_ALLOC = 200 };
 
 void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *block, size_t size);
 
 static const char *victim; /* part of a library's name */
@@ -28,6 +29,11 @@ static bool is_due(const void *caller)
 void *malloc(size_t size)
 {
 	return is_due(__builtin_return_address(0)) ? NULL : __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+	return is_due(__builtin_return_address(0)) ? NULL : __libc_calloc(count, size);
 }
 
 void *realloc(void *block, size_t size)
@@ -54,12 +60,17 @@ static omp_allocator_handle_t new_pinned(void)
 	return pinned_in(omp_default_mem_space);
 }
 
-/* The allocator's record, and then an entry of the table. */
+/* The allocator's record, and then an entry of the table, which only a key in a used bucket needs.
+ */
 static bool creating_fails_and_recovers(void)
 {
 	for (int nth = 1; nth <= 2; nth++) {
-		fail_call("libpinalloc-omp", nth);
-		if (new_pinned() != omp_null_allocator)
+		int made = 0;
+
+		do
+			fail_call("libpinalloc-omp", nth);
+		while (new_pinned() != omp_null_allocator && ++made < MORE_THAN_BUCKETS);
+		if (made == MORE_THAN_BUCKETS)
 			return false;
 	}
 	return omp_alloc(SIZE, new_pinned());

@@ -182,9 +182,10 @@ END_TEST
 static void *fill_own_pool(void *allocator)
 {
 	void *block = omp_alloc(KIB, (omp_allocator_handle_t)(uintptr_t)allocator);
+	void *result = block ? allocator : NULL;
 
 	omp_free(block, omp_null_allocator);
-	return block;
+	return result;
 }
 
 START_TEST(threads_that_end_pass_their_pools_on)
@@ -196,11 +197,11 @@ START_TEST(threads_that_end_pass_their_pools_on)
 
 	for (int i = 0; i < 500; i++) {
 		pthread_t thread;
-		void *block;
+		void *was_served;
 
 		ck_assert(pthread_create(&thread, NULL, fill_own_pool,
 					 (void *)(uintptr_t)allocator) == 0);
-		ck_assert(pthread_join(thread, &block) == 0 && block);
+		ck_assert(pthread_join(thread, &was_served) == 0 && was_served);
 		after_first = after_first ?: current_stats().metadata_bytes;
 	}
 	ck_assert_uint_le(current_stats().metadata_bytes, after_first + 16 * KIB);

@@ -69,4 +69,5 @@ outcomes = {("pair", name): [{"nanoseconds": ns} for ns in runs] for name, runs 
 print(*table(Results(list(times), outcomes)), sep="\n")
 PYTHON
 matches 'libgomp / pin = 6.67 .* met$' 'libgomp / omp = 3.00 .* MISSED$' \
-	'preload / tcmalloc = 1.200 .* MISSED$' '^targets: 1 met, 2 missed, 0 not measured$'
+	'omp / pin = 2.22 .* MISSED$' 'preload / tcmalloc = 1.200 .* MISSED$' \
+	'^targets: 1 met, 3 missed, 0 not measured$'
