@@ -6,9 +6,9 @@
  * Callbacks run on any thread, also at the same time, and under no lock of
  * the allocator.  None runs from a free, from malloc, or in the forked child
  * of a process in which the plugin had started.  Only start and join may call
- * pinalloc.  Except for is_lost, those that return int give 0 or an errno
- * value, a failure through host->fail() so that the user learns why.  A
- * callback that fails leaves nothing behind.
+ * pinalloc.  Except for is_lost and hold_ends_alone, those that return int
+ * give 0 or an errno value, a failure through host->fail() so that the user
+ * learns why.  A callback that fails leaves nothing behind.
  *
  * Structs only grow, at the end: check `size` before using a member that the
  * first ABI lacks, and ignore flags that you do not know.  PIN_PLUGIN_ABI
@@ -191,6 +191,11 @@ struct pin_plugin {
 	void (*hold_end)(void *user_data, uintptr_t token);
 
 	uint64_t flags; /* PIN_PLUGIN_ */
+
+	/* Asked once, after hold_begin.  Non-zero means that the device will finish
+	 * the work with no help from the program, so a request that finds no room
+	 * may wait for the hold. */
+	int (*hold_ends_alone)(void *user_data, uintptr_t token);
 };
 
 /* What a plugin in a file defines. */

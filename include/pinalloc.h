@@ -198,6 +198,9 @@ PIN_EXPORT void pin_destroy_allocator(pin_allocator_t *allocator);
  * and lies inside one driver registration.  The first request for pinned memory starts the
  * targets.  A request that cannot be met follows the allocator's fallback trait.
  *
+ * Where freed blocks have the room and CUDA or HIP streams still hold them, the request waits for
+ * that work, for up to 10 seconds.  If it then fails, the error names the holds.
+ *
  * Do not call munlock() on a block, or munlockall() while pinalloc has any memory.  The kernel does
  * not count locks, so that would unlock other blocks too, and pinalloc would not know.
  *
@@ -246,6 +249,18 @@ PIN_EXPORT void *pin_aligned_alloc(size_t alignment, size_t size, pin_allocator_
  */
 PIN_EXPORT void *pin_aligned_calloc(size_t alignment, size_t count, size_t size,
 				    pin_allocator_t *allocator);
+
+/**
+ * pin_alloc_cached - allocate pinned memory only if that cannot wait
+ *
+ * As pin_aligned_alloc(), but only from the calling thread's cache.  It takes no lock and makes no
+ * call to the kernel or a driver.  So a caller that has a lock of its own, such as Python's GIL,
+ * can try this first, and release that lock only for pin_aligned_alloc(), which refills the cache.
+ *
+ * Return: the block, or NULL, which is no error and leaves errno alone.  It is always NULL for
+ * more than 32 KiB, and for allocators with some traits, such as pool_size.
+ */
+PIN_EXPORT void *pin_alloc_cached(size_t alignment, size_t size, pin_allocator_t *allocator);
 
 /**
  * pin_realloc - resize a block, in place where possible
@@ -408,7 +423,7 @@ PIN_EXPORT int pin_hold(const void *address, int (*is_done)(void *arg), void *ar
  * hold ends when the signal reaches 0; keep it alive and do not re-arm it until pin_wait_holds()
  * has returned.  An error from the driver does not end a hold.
  *
- * On a CUDA stream that is capturing, the hold lasts until the graph and all its executables are
+ * On a stream that is capturing, the hold lasts until the graph and all its executables are
  * gone.  It does not cover what was queued before the capture began.
  *
  * Return: 0 or an error number.

@@ -13,6 +13,7 @@ int cuda_is_lost(void *user_data, const struct pin_range *range);
 /* hold.c */
 int cuda_hold_begin(void *user_data, uintptr_t work, uintptr_t *token);
 int cuda_hold_poll(void *user_data, uintptr_t token);
+int cuda_hold_ends_alone(void *user_data, uintptr_t token);
 void cuda_hold_end(void *user_data, uintptr_t token);
 
 #endif

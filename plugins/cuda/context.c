@@ -123,6 +123,37 @@ static struct cuda_status get_id(CUcontext handle, unsigned long long *id)
 	return CALL(cuCtxGetId, (handle, id), "%p -> %llu", (void *)handle, *id);
 }
 
+/* 0 if no live context is current, or the driver has no ids.  Tools report each call that fails,
+ * so a thread that had no context last time is first asked whether it has one. */
+static unsigned long long current_id(void)
+{
+	static __thread CUcontext handle;
+	unsigned long long id = 0;
+
+	if (!cuda.cuCtxGetId)
+		return 0;
+	if (!handle)
+		(void)CALL(cuCtxGetCurrent, (&handle), "-> %p", (void *)handle);
+	if (handle && get_id(NULL, &id).code)
+		handle = NULL;
+	return handle ? id : 0;
+}
+
+struct context *context_if_current(void)
+{
+	unsigned long long id = current_id();
+
+	pin_mutex_lock(&contexts_lock);
+	struct context *context = id ? live : NULL;
+
+	while (context && (context->witness || context->id != id))
+		context = context->next;
+	if (context)
+		context->users++;
+	pin_mutex_unlock(&contexts_lock);
+	return context;
+}
+
 static struct cuda_status ask_driver(const struct context *context)
 {
 	struct cuda_buffer buffer = { 0 };
@@ -133,6 +164,8 @@ static struct cuda_status ask_driver(const struct context *context)
 		status = cuda_find_buffer(context->witness, &buffer);
 		if (!status.code && !buffer.is_pinned)
 			status.code = CONTEXT_GONE;
+	} else if (context->id && current_id() == context->id) {
+		return CUDA_OK;
 	} else {
 		status = primary_retain(context->device, false, &handle);
 		if (!status.code) {

@@ -42,6 +42,10 @@ struct context {
  * with context_put(). */
 struct cuda_status context_of_current(CUcontext handle, struct context **context);
 
+/* The same in one call of the driver, but only for a primary context that has a record.  NULL for
+ * any other.  The capture mode must be relaxed. */
+struct context *context_if_current(void);
+
 /* Walks the contexts not known to be dead, newest first.  Start with NULL; it
  * drops `previous`. */
 struct context *context_next(struct context *previous);

@@ -123,6 +123,12 @@ int cuda_hold_poll(void *user_data, uintptr_t token)
 	return poll_marker((const struct marker *)token);
 }
 
+int cuda_hold_ends_alone(void *user_data, uintptr_t token)
+{
+	(void)user_data;
+	return !watch_of(token);
+}
+
 void cuda_hold_end(void *user_data, uintptr_t token)
 {
 	(void)user_data;

@@ -257,9 +257,17 @@ struct cuda_status visit_stream(struct visit *visit, CUstream stream)
 		return status;
 	if (!cuda.cuStreamGetCtx)
 		return try_current(visit);
+	/* Most streams are the current context's, and every default stream is. */
+	visit->context = context_if_current();
+	if (visit->context && (uintptr_t)stream <= (uintptr_t)CU_STREAM_PER_THREAD)
+		return CUDA_OK;
 	status =
 		CALL(cuStreamGetCtx, (stream, &handle), "%p -> %p", (void *)stream, (void *)handle);
-	if (!status.code)
-		status = push(visit, handle);
+	if (status.code || (visit->context && visit->context->handle == handle))
+		return status;
+	if (visit->context)
+		context_put(visit->context);
+	visit->context = NULL;
+	status = push(visit, handle);
 	return status.code ? status : try_pushed(visit, handle);
 }

@@ -44,6 +44,14 @@ typedef void hip_callback(struct hip_stream *stream, int status, void *arg);
 	X(int, hipStreamIsCapturing, (struct hip_stream *, int *))                       \
 	X(int, hipStreamAddCallback, (struct hip_stream *, hip_callback *, void *, unsigned int))
 
+/* HIP 5.2 lacks these. */
+#define HIP_GRAPH_FUNCTIONS(X)                                                                  \
+	X(int, hipStreamGetCaptureInfo_v2,                                                      \
+	  (struct hip_stream *, int *, unsigned long long *, void **, const void **, size_t *)) \
+	X(int, hipUserObjectCreate,                                                             \
+	  (void **, void *, void (*)(void *), unsigned int, unsigned int))                      \
+	X(int, hipGraphRetainUserObject, (void *, void *, unsigned int, unsigned int))
+
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a declarator. */
 #define HIP_AS_POINTER(result, name, parameters) result(*name) parameters;
 
@@ -54,6 +62,7 @@ extern struct hip_runtime {
 	bool resets_crash_on_aliases; /* see memory.c */
 	bool registers;
 	HIP_FUNCTIONS(HIP_AS_POINTER)
+	HIP_GRAPH_FUNCTIONS(HIP_AS_POINTER)
 
 	/* Of the ROCr beneath it. */
 	__typeof__(hsa_system_get_info) *hsa_system_get_info;
@@ -98,6 +107,7 @@ void hip_drop_witness(void *user_data);
 /* hold.c */
 int hip_hold_begin(void *user_data, uintptr_t work, uintptr_t *token);
 int hip_hold_poll(void *user_data, uintptr_t token);
+int hip_hold_ends_alone(void *user_data, uintptr_t token);
 void hip_hold_end(void *user_data, uintptr_t token);
 
 #endif

@@ -12,6 +12,7 @@
 
 #define LIBRARY "libamdhip64"
 #define SYMBOL(result, name, parameters) { #name, offsetof(struct hip_runtime, name), false },
+#define OPTIONAL(result, name, parameters) { #name, offsetof(struct hip_runtime, name), true },
 #define ROCR_SYMBOL(name) SYMBOL(, name, )
 #define ALL_SYMBOLS                      \
 	ROCR_SYMBOL(hsa_system_get_info) \
@@ -37,7 +38,7 @@ static int note_path(struct dl_phdr_info *library, size_t size, void *path)
 /* A library's handle also finds the functions of those that it needs. */
 static int look_up(void)
 {
-	static const struct plugin_symbol symbols[] = { ALL_SYMBOLS };
+	static const struct plugin_symbol symbols[] = { ALL_SYMBOLS HIP_GRAPH_FUNCTIONS(OPTIONAL) };
 	char path[PATH_MAX];
 
 	if (!dl_iterate_phdr(note_path, path))

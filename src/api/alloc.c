@@ -163,6 +163,11 @@ void *pin_aligned_alloc(size_t alignment, size_t size, pin_allocator_t *allocato
 								 .alignment = alignment });
 }
 
+void *pin_alloc_cached(size_t alignment, size_t size, pin_allocator_t *allocator)
+{
+	return try_aligned(alignment, size, allocator);
+}
+
 static void *allocate_array(const char *function, size_t alignment, size_t count, size_t size,
 			    pin_allocator_t *allocator)
 {

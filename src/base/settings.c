@@ -121,6 +121,7 @@ static const struct variable {
 	{ "STATS", &flag, FIELD(stats), 0 },
 	{ "STRICT", &flag, FIELD(strict), 0 },
 	{ "THREADS", &flag, FIELD(threads), PIN_PAST_READING },
+	{ "TORCH", &flag, FIELD(torch), PIN_PAST_READING },
 	{ "TRACE", &text, FIELD(trace), PIN_PAST_READING },
 };
 

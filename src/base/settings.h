@@ -36,7 +36,8 @@ struct pin_settings {
 	struct pin_size_setting min_size;
 	struct pin_decay_setting decay;
 	struct pin_size_setting main_pid;
-	char rank[12]; /* in a parallel job */
+	atomic_bool torch; /* only checked here; the Python package acts on it */
+	char rank[12];     /* in a parallel job */
 	char plugins[PIN_SETTING_TEXT];
 	char plugin_path[PIN_SETTING_TEXT];
 	char allocator[PIN_SETTING_TEXT];

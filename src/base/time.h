@@ -32,6 +32,10 @@
 #define PIN_WAIT_IN_MALLOC (100 * PIN_MILLISECOND)
 #define PIN_WAIT_IN_EXIT (500 * PIN_MILLISECOND)
 
+/* A request that finds no room waits for device work to end, which may be waiting for its thread.
+ */
+#define PIN_WAIT_FOR_HOLDS (10 * PIN_SECOND)
+
 /* A free of a driver's memory may be waiting for work that needs the thread which begins a
  * capture.  After this long it is inside the driver, and cannot spoil the capture. */
 #define PIN_WAIT_BEFORE_CAPTURE PIN_SECOND

@@ -16,6 +16,7 @@
 
 #include "base/diag.h"
 #include "base/meta.h"
+#include "base/text.h"
 #include "engine/idle.h"
 #include "target/call.h"
 
@@ -28,6 +29,7 @@ struct hold {
 	struct pin_block block;
 	pin_state_word others_state; /* stands in for that of another heap's block */
 	size_t ordinal;              /* 1, or one more than that of the block's hold before it */
+	bool ends_alone PIN_GUARDED_BY(pin_holds_lock); /* with no help from the program */
 	bool is_polled PIN_GUARDED_BY(pin_holds_lock);
 };
 
@@ -48,6 +50,11 @@ static struct pin_ranges by_block PIN_GUARDED_BY(pin_holds_lock);
 static _Atomic size_t hold_count;
 static _Atomic size_t freed_bytes;
 static _Atomic size_t backlog = LEAST_BACKLOG; /* the count at which a new hold polls all */
+
+/* Freed blocks whose last hold has ended, under the lock; and those of them that are back in their
+ * pools, which happens outside it. */
+static _Atomic uint32_t ended_blocks;
+static _Atomic uint32_t recycled_blocks;
 
 static PIN_TLS bool is_polling;
 static PIN_TLS size_t wanted; /* the bytes at which this thread's poll may stop */
@@ -81,10 +88,12 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 		pin_meta_free(hold, sizeof(*hold));
 		return false;
 	}
+	bool ends_alone = work->target && pin_call_hold_ends_alone(work->target, hold->work.token);
 	PIN_GUARD(&pin_holds_lock);
 	const struct hold *before =
 		pin_list_entry(pin_ranges_next(&by_block, block->base, 1, NULL), struct hold, span);
 
+	hold->ends_alone = ends_alone;
 	hold->ordinal = before ? before->ordinal + 1 : 1;
 	struct queue *queue = queue_of(hold);
 
@@ -144,6 +153,7 @@ static size_t end_hold(struct hold *hold, struct pin_list *ended) PIN_REQUIRES(p
 		pin_assert(pin_load(&freed_bytes) >= ours);
 		pin_sub(&freed_bytes, ours);
 		pin_list_push(ended, &hold->link);
+		pin_add(&ended_blocks, 1);
 		return ours;
 	}
 	/* Release, paired with pin_state_read(): whoever frees it knows that the work is over. */
@@ -161,6 +171,7 @@ static void recycle(struct pin_list *ended)
 		else
 			pin_block_recycle(&hold->block);
 		pin_meta_free(hold, sizeof(*hold));
+		atomic_fetch_add(&recycled_blocks, 1);
 	}
 }
 
@@ -214,6 +225,7 @@ static int ask(struct hold *hold, const struct poll *poll) PIN_REQUIRES(pin_hold
 
 	pin_lock(&pin_holds_lock);
 	hold->is_polled = false;
+	hold->ends_alone &= code != EIO;
 	return code;
 }
 
@@ -285,9 +297,16 @@ void pin_holds_collect(bool may_call_drivers, size_t enough)
 		poll_holds(UINT64_MAX, may_call_drivers, enough, &ignored);
 }
 
-bool pin_holds_wait(struct pin_error *error)
+static void pause_after(uint64_t *pause)
 {
 	_Atomic uint32_t never_woken = 0;
+
+	*pause = pin_next_pause(*pause, PIN_PAUSE_FOR_HOLD);
+	pin_wait_while(&never_woken, 0, pin_now() + *pause);
+}
+
+bool pin_holds_wait(struct pin_error *error)
+{
 	uint64_t pause = 0;
 	int outcome;
 
@@ -297,12 +316,71 @@ bool pin_holds_wait(struct pin_error *error)
 	uint64_t last = by_block.last_serial;
 
 	pin_unlock(&pin_holds_lock);
-	while ((outcome = poll_holds(last, true, PIN_ENDED_HOLDS, error)) == EAGAIN) {
-		pause = pin_next_pause(pause, PIN_PAUSE_FOR_HOLD);
-		pin_wait_while(&never_woken, 0, pin_now() + pause);
-	}
+	while ((outcome = poll_holds(last, true, PIN_ENDED_HOLDS, error)) == EAGAIN)
+		pause_after(&pause);
 	error->code = outcome;
 	return outcome == 0;
+}
+
+/* Counts the holds on freed blocks, up to a serial and until there are `most`. */
+static size_t count_on_freed(bool ends_alone, uint64_t last, size_t most)
+	PIN_REQUIRES(pin_holds_lock)
+{
+	size_t count = 0;
+
+	for (const struct queue *queue = queues; queue < queues + QUEUES; queue++)
+		pin_list_for_each(struct hold, hold, &queue->holds.list, link) {
+			count += hold->ends_alone == ends_alone && hold->span.serial <= last &&
+				 !is_others(hold) && pin_load(hold->block.state) == PIN_HELD;
+			if (count == most)
+				return count;
+		}
+	return count;
+}
+
+/* Other threads may add holds for ever.  Those newer than the wait count only if the held blocks
+ * could make room for the request, so that one which can never fit fails soon. */
+static bool is_room_coming(struct pin_room_wait *wait)
+{
+	PIN_GUARD(&pin_holds_lock);
+	wait->last = wait->last ?: by_block.last_serial;
+	uint64_t last = pin_load(&freed_bytes) >= wait->size ? UINT64_MAX : wait->last;
+
+	return count_on_freed(true, last, 1) > 0 ||
+	       pin_load(&ended_blocks) != atomic_load(&recycled_blocks);
+}
+
+bool pin_holds_await_room(struct pin_room_wait *wait)
+{
+	uint32_t before = atomic_load(&recycled_blocks);
+	uint64_t pause = 0;
+
+	wait->deadline = wait->deadline ?: pin_now() + PIN_WAIT_FOR_HOLDS;
+	while (!is_polling && is_room_coming(wait) && pin_now() < wait->deadline) {
+		pause_after(&pause);
+		pin_holds_collect(true, PIN_ENDED_HOLDS);
+		if (atomic_load(&recycled_blocks) != before)
+			return true;
+	}
+	return false;
+}
+
+void pin_holds_explain(struct pin_error *error)
+{
+	struct pin_error cause = *error;
+
+	pin_lock(&pin_holds_lock);
+	size_t bytes = pin_load(&freed_bytes);
+	size_t running = count_on_freed(true, UINT64_MAX, SIZE_MAX);
+	size_t others = count_on_freed(false, UINT64_MAX, SIZE_MAX);
+
+	pin_unlock(&pin_holds_lock);
+	if (bytes > 0)
+		pin_fail_for(
+			error, cause.code, cause.cause,
+			"%s; holds keep %s of freed blocks: %zu on unfinished device work, and "
+			"%zu on graphs, callbacks or other work that only the program can end",
+			cause.text, PIN_SIZE(bytes), running, others);
 }
 
 size_t pin_holds_on(const struct pin_block *block)
@@ -325,6 +403,8 @@ void pin_holds_end_inherited(void)
 	struct pin_list ended = { 0 };
 
 	pin_lock(&pin_holds_lock);
+	/* A thread that was recycling blocks has not survived the fork. */
+	pin_store(&ended_blocks, atomic_load(&recycled_blocks));
 	for (struct queue *queue = queues; queue < queues + QUEUES; queue++)
 		while (queue->count > 0)
 			end_hold(pin_list_entry(queue->holds.list.first, struct hold, link),

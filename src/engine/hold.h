@@ -30,6 +30,20 @@ bool pin_holds_keep(const struct pin_block *block);
 void pin_holds_collect(bool may_call_drivers, size_t enough);
 bool pin_holds_wait(struct pin_error *error);
 
+/* A request's wait for the room that held blocks have. */
+struct pin_room_wait {
+	size_t size;
+	uint64_t deadline; /* these two are 0 at first */
+	uint64_t last;     /* the serial of the newest hold when the wait began */
+};
+
+/* Returns true when a freed block has come back, and false if none will: only the program can end
+ * the holds that are left, or the time is over. */
+bool pin_holds_await_room(struct pin_room_wait *wait);
+
+/* Adds to a refusal what the holds on freed blocks keep, if anything. */
+void pin_holds_explain(struct pin_error *error);
+
 size_t pin_holds_on(const struct pin_block *block);
 
 /* Of blocks that are freed and held. */

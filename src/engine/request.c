@@ -1,6 +1,6 @@
 /* request.c - serve a request that the fast path has declined.
  *
- * It tries these in order, and ends with the first that gives a block.  From 4 they are in grow.c.
+ * It tries these in order, and ends with the first that gives a block.  4 to 9 are in grow.c.
  *
  *  1. This thread's cache, refilled from the central; or for a large block its stash.
  *  2. A quick search of the pool's free extents, for the block or for a new slab.
@@ -15,6 +15,7 @@
  *     and pin the least that will do.
  *  8. The same in a shortage, in which no other thread can take the room first.
  *  9. Have the client unpin some of its heap, and pin the least again, for as long as it can.
+ * 10. Wait for device work that holds freed blocks, and begin again each time that one comes back.
  *
  * If all fail, the caller turns to its fallback. */
 #include "engine/request.h"
@@ -29,6 +30,7 @@
 #include "heap/threads.h"
 #include "region/backlog.h"
 #include "region/budget.h"
+#include "target/call.h"
 
 #include <string.h>
 
@@ -146,11 +148,37 @@ static void collect_holds(const struct pin_pool *pool, size_t enough)
 		pin_holds_collect(pin_may_call_drivers(pool), enough);
 }
 
+/* malloc does not wait for a device, nor does a request that can do without pinned memory. */
+static bool may_wait_for_holds(const struct pin_request *request)
+{
+	return pin_may_call_drivers(request->pool) && !request->is_lenient &&
+	       !pin_is_inside_plugin() &&
+	       pin_budget_could_fit(request->pool->placement.kind, request->size,
+				    &(struct pin_error){ 0 });
+}
+
+/* One more try follows the end of the wait, as another thread may have ended the last hold. */
+static PIN_COLD void *take_after_holds(struct pin_request *request, struct pin_error *error)
+{
+	struct pin_room_wait wait = { .size = request->size };
+	void *block = NULL;
+
+	for (bool may_go_on = may_wait_for_holds(request); may_go_on && !block;) {
+		may_go_on = pin_holds_await_room(&wait);
+		block = take(request, error);
+	}
+	if (!block)
+		pin_holds_explain(error);
+	return block;
+}
+
 static void *take_with_growth(struct pin_request *request, struct pin_error *error)
 {
+	bool has_held_blocks = pin_held_bytes() > 0;
+
 	/* Where buffers are used in turn, the oldest hold has ended and makes enough room.  So the
 	 * others are polled only if it does not. */
-	if (pin_held_bytes() > 0) {
+	if (has_held_blocks) {
 		collect_holds(request->pool, pin_max(request->size, PIN_SLAB_MOST));
 		void *reused = take(request, NULL);
 
@@ -158,7 +186,11 @@ static void *take_with_growth(struct pin_request *request, struct pin_error *err
 			return reused;
 		collect_holds(request->pool, PIN_ENDED_HOLDS);
 	}
-	return take(request, error);
+	void *block = take(request, error);
+
+	if (block || error->code != ENOMEM || !(has_held_blocks || pin_held_bytes() > 0))
+		return block;
+	return take_after_holds(request, error);
 }
 
 /* At a limit, each try empties every cache and asks the kernel.  A thread that keeps being refused

@@ -229,6 +229,15 @@ bool pin_call_hold_begin(const struct pin_target *target, uintptr_t work, uintpt
 	       pin_explain(error, "plugin %s cannot hold the block: ", target->ops.name);
 }
 
+bool pin_call_hold_ends_alone(const struct pin_target *target, uintptr_t token)
+{
+	struct pin_error unused;
+	IN_PLUGIN(&unused);
+
+	return target->ops.hold_ends_alone &&
+	       target->ops.hold_ends_alone(target->ops.user_data, token);
+}
+
 int pin_call_hold_poll(const struct pin_target *target, uintptr_t token, struct pin_error *error)
 {
 	IN_PLUGIN(error);

@@ -32,6 +32,8 @@ bool pin_call_is_lost(const struct pin_target *target, const struct pin_range *r
 bool pin_call_hold_begin(const struct pin_target *target, uintptr_t work, uintptr_t *token,
 			 struct pin_error *error);
 
+bool pin_call_hold_ends_alone(const struct pin_target *target, uintptr_t token);
+
 /* Gives 0, EAGAIN or, with `error` filled in, another number.  0 ends the hold. */
 int pin_call_hold_poll(const struct pin_target *target, uintptr_t token, struct pin_error *error);
 

@@ -20,6 +20,7 @@ struct CUuserObject_st {
 
 /* An executable graph is a copy of one. */
 struct CUgraph_st {
+	uint64_t id;
 	int node_count;
 	int object_count;
 	struct CUgraphNode_st nodes[MOST_NODES];
@@ -28,7 +29,11 @@ struct CUgraph_st {
 
 CUgraph new_graph(void)
 {
-	return fake_new(sizeof(struct CUgraph_st));
+	static uint64_t last_id;
+	CUgraph graph = fake_new(sizeof(*graph));
+
+	graph->id = ++last_id;
+	return graph;
 }
 
 static uint64_t id_at(const void *address)
@@ -229,11 +234,23 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned in
 						   : CUDA_ERROR_NOT_SUPPORTED);
 }
 
+DEFINE(cuGraphGetNodes, (CUgraph graph, CUgraphNode *nodes, size_t *count), NEEDS_NOTHING,
+       nodes ? CUDA_ERROR_NOT_SUPPORTED : GIVE(count, (size_t)graph->node_count))
+
+static CUresult describe_capture(CUstream stream, uint64_t *id, CUgraph *graph)
+{
+	if (id && stream->capture)
+		*id = stream->graph->id;
+	if (graph)
+		*graph = stream->capture ? stream->graph : NULL;
+	return CUDA_SUCCESS;
+}
+
 CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, uint64_t *id,
 				   CUgraph *graph, const CUgraphNode **last, size_t *count)
 {
 	return CUDA_CALL(NEEDS_HEALTH, resolve_stream(&stream)
 					       ?: capture_status(stream, status)
-					       ?: GIVE(graph, stream->capture ? stream->graph : NULL));
+					       ?: describe_capture(stream, id, graph));
 }
 /* NOLINTEND(misc-unused-parameters) */
