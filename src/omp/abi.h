@@ -121,6 +121,8 @@ int omp_get_num_devices(void);
 int omp_get_default_device(void);
 void *llvm_omp_target_lock_mem(void *start, size_t size, int device);
 void llvm_omp_target_unlock_mem(void *start, int device);
+void __tgt_rtl_init(void);
+void __tgt_rtl_deinit(void);
 int pin_omp_count_targets(void); /* our name for omp_get_num_devices of LLVM's offload library */
 int acc_get_num_devices(int type);
 int acc_get_device_type(void);

@@ -5,44 +5,59 @@
 
 #include <dlfcn.h>
 
-enum driver { CUDA, HSA };
+#define FUNCTIONS(X)                   \
+	X(CUDA, cuPointerGetAttribute) \
+	X(CUDA, cuCtxGetCurrent)       \
+	X(CUDA, cuCtxSetCurrent)       \
+	X(HSA, hsa_agent_get_info)     \
+	X(HSA, hsa_iterate_agents)     \
+	X(HSA, hsa_system_get_info)    \
+	X(HSA, hsa_amd_pointer_info)   \
+	X(HSA, hsa_amd_svm_attributes_set)
+
+#define AS_FIELD(driver, name) _Atomic(void *)(name);
+static struct {
+	FUNCTIONS(AS_FIELD)
+} found;
+
+enum driver { CUDA, HSA, DRIVERS };
 
 /* A driver that has been found stays loaded. */
-static void *library_of(enum driver driver)
+void pin_omp_find_drivers(void)
 {
-	static const char *const sonames[] = { "libcuda.so.1", "libhsa-runtime64.so.1" };
-	static _Atomic(void *) libraries[PIN_COUNT_OF(sonames)];
+	void *libraries[DRIVERS] = { [CUDA] = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD),
+				     [HSA] = dlopen("libhsa-runtime64.so.1",
+						    RTLD_LAZY | RTLD_NOLOAD) };
 
-	if (!atomic_load(&libraries[driver]))
-		atomic_store(&libraries[driver], dlopen(sonames[driver], RTLD_LAZY | RTLD_NOLOAD));
-	return atomic_load(&libraries[driver]);
+#define LOOK_UP(driver, name)  \
+	if (libraries[driver]) \
+		atomic_store(&found.name, dlsym(libraries[driver], #name));
+	FUNCTIONS(LOOK_UP)
+	(void)dlerror();
 }
 
-/* Gives the call's status, or -1 if there is no such function.  Each place looks it up once. */
-#define CALL(driver, name, parameters, ...)                                    \
-	({                                                                     \
-		static _Atomic(void *) found;                                  \
-		if (!atomic_load(&found) && library_of(driver))                \
-			atomic_store(&found, dlsym(library_of(driver), name)); \
-		int(*function) parameters = atomic_load(&found);               \
-		function ? function(__VA_ARGS__) : -1;                         \
+/* Gives the call's status, or -1 if there is no such function. */
+#define CALL(name, parameters, ...)                                   \
+	({                                                            \
+		int(*function) parameters = atomic_load(&found.name); \
+		function ? function(__VA_ARGS__) : -1;                \
 	})
 
 bool pin_omp_has_cuda(void)
 {
-	return library_of(CUDA);
+	return atomic_load(&found.cuCtxGetCurrent);
 }
 
 bool pin_omp_has_hsa(void)
 {
-	return library_of(HSA);
+	return atomic_load(&found.hsa_iterate_agents);
 }
 
 static int cuda_attribute(const void *address, int attribute)
 {
 	int value;
 
-	return CALL(CUDA, "cuPointerGetAttribute", (void *, int, const void *), &value, attribute,
+	return CALL(cuPointerGetAttribute, (void *, int, const void *), &value, attribute,
 		    address) == 0
 		       ? value
 		       : -1;
@@ -61,13 +76,13 @@ void *pin_omp_cuda_context(void)
 {
 	void *context;
 
-	return CALL(CUDA, "cuCtxGetCurrent", (void **), &context) == 0 ? context : NULL;
+	return CALL(cuCtxGetCurrent, (void **), &context) == 0 ? context : NULL;
 }
 
 void pin_omp_cuda_restore_context(void *context)
 {
 	if (pin_omp_cuda_context() != context)
-		(void)CALL(CUDA, "cuCtxSetCurrent", (void *), context);
+		(void)CALL(cuCtxSetCurrent, (void *), context);
 }
 
 struct agent_search {
@@ -83,7 +98,7 @@ static int visit_agent(uint64_t agent, void *arg)
 	int type;
 
 	if (search->is_found ||
-	    CALL(HSA, "hsa_agent_get_info", (uint64_t, int, void *), agent, DEVICE_TYPE, &type) ||
+	    CALL(hsa_agent_get_info, (uint64_t, int, void *), agent, DEVICE_TYPE, &type) ||
 	    type != GPU)
 		return 0;
 	search->is_found = agent == search->agent;
@@ -104,14 +119,13 @@ int pin_omp_hsa_ordinal_of(const void *address)
 		uint64_t agent;
 	} info = { .size = sizeof(info) };
 
-	if (CALL(HSA, "hsa_amd_pointer_info", (const void *, void *, void *, void *, void *),
-		 address, &info, NULL, NULL, NULL) != 0 ||
+	if (CALL(hsa_amd_pointer_info, (const void *, void *, void *, void *, void *), address,
+		 &info, NULL, NULL, NULL) != 0 ||
 	    info.type != ALLOCATION)
 		return -1;
 	struct agent_search search = { .agent = info.agent };
 
-	(void)CALL(HSA, "hsa_iterate_agents", (__typeof__(&visit_agent), void *), visit_agent,
-		   &search);
+	(void)CALL(hsa_iterate_agents, (__typeof__(&visit_agent), void *), visit_agent, &search);
 	return search.is_found ? search.gpus_before : -1;
 }
 
@@ -121,8 +135,7 @@ void pin_omp_hsa_make_coherent(void *base, size_t size)
 	uint64_t attribute[] = { GLOBAL_FLAG, FINE_GRAINED };
 	bool has_svm = false;
 
-	if (CALL(HSA, "hsa_system_get_info", (int, void *), SVM_SUPPORTED, &has_svm) == 0 &&
-	    has_svm)
-		(void)CALL(HSA, "hsa_amd_svm_attributes_set", (void *, size_t, void *, size_t),
-			   base, size, attribute, 1);
+	if (CALL(hsa_system_get_info, (int, void *), SVM_SUPPORTED, &has_svm) == 0 && has_svm)
+		(void)CALL(hsa_amd_svm_attributes_set, (void *, size_t, void *, size_t), base, size,
+			   attribute, 1);
 }

@@ -7,6 +7,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* For a module's constructor, which has the loader's lock.  Nothing else here needs that lock, so a
+ * thread that a constructor waits for may call the rest. */
+void pin_omp_find_drivers(void);
+
 bool pin_omp_has_cuda(void);
 bool pin_omp_has_hsa(void);
 

@@ -13,11 +13,14 @@ _Atomic size_t pin_omp_borrowed_count;
 static struct pin_mutex mutex = PIN_MUTEX_INITIALIZER;
 static void *borrowed PIN_GUARDED_BY(mutex); /* a tree of tsearch */
 
-bool pin_omp_needs_host_address(void)
+bool pin_omp_enter_for_gpus(void)
 {
+	if (!pin_omp_llvm_enter())
+		return false;
 	for (int device = pin_omp_llvm_device_count() - 1; device >= 0; device--)
 		if (pin_omp_llvm_gpu(device).plugin)
 			return true;
+	pin_omp_llvm_leave();
 	return false;
 }
 
@@ -52,10 +55,9 @@ static bool enter(struct pin_omp_borrowed *record)
 	return true;
 }
 
-void *pin_omp_borrow_host_memory(size_t size, size_t alignment, omp_handle_t handle)
+void *pin_omp_borrow_host_memory(size_t size, size_t alignment, omp_handle_t handle, int device)
 {
 	size_t padding = alignment > PIN_OMP_HOST_ALIGNMENT ? alignment : 0;
-	int device = REAL(omp_get_default_device)();
 	struct pin_omp_borrowed *record = size <= PTRDIFF_MAX / 2 && padding <= PTRDIFF_MAX / 2
 						  ? malloc(sizeof(*record))
 						  : NULL;
@@ -107,7 +109,9 @@ bool pin_omp_free_borrowed(void *block)
 
 	if (!look_up(block, &record, true))
 		return false;
-	if (atomic_load(&pin_omp_llvm_modules) > 0)
+	if (pin_omp_llvm_enter()) {
 		REAL(llvm_omp_target_free_host)(record.base, record.device);
+		pin_omp_llvm_leave();
+	}
 	return true;
 }

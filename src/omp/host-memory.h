@@ -10,14 +10,15 @@
 /* What the drivers give at the least. */
 #define PIN_OMP_HOST_ALIGNMENT ((size_t)256)
 
-/* Whether any of LLVM's devices is a GPU.  If none is, any memory will do. */
-bool pin_omp_needs_host_address(void);
+/* Enters LLVM's library, but only if one of its devices is a GPU.  If none is, any memory will do.
+ */
+bool pin_omp_enter_for_gpus(void);
 
 /* Whether all those GPUs find a block of ours at its own address. */
 bool pin_omp_has_host_address(const void *block);
 
-/* A block of LLVM's own, on the default device, as the allocator `handle` would have given it. */
-void *pin_omp_borrow_host_memory(size_t size, size_t alignment, omp_handle_t handle);
+/* A block of LLVM's own, as the allocator `handle` would have given it.  The caller has entered. */
+void *pin_omp_borrow_host_memory(size_t size, size_t alignment, omp_handle_t handle, int device);
 
 struct pin_omp_borrowed {
 	void *block;

@@ -8,28 +8,32 @@
 /* Each module that has target code calls these from its constructor and at its end. */
 void __tgt_register_lib(void *images)
 {
-	pin_omp_llvm_note_module();
 	REAL(__tgt_register_lib)(images);
-	atomic_fetch_add(&pin_omp_llvm_modules, 1);
+	pin_omp_llvm_add_module();
 	pin_omp_llvm_table_follow();
 }
 
 void __tgt_unregister_lib(void *images)
 {
-	if (atomic_load(&pin_omp_llvm_modules) == 1)
+	if (pin_omp_llvm_drop_module())
 		pin_omp_llvm_table_leave();
-	atomic_fetch_sub(&pin_omp_llvm_modules, 1);
 	REAL(__tgt_unregister_lib)(images);
+	pin_omp_llvm_leave();
 }
 
 void *llvm_omp_target_alloc_host(size_t size, int device)
 {
-	void *block = size > 0 && pin_omp_llvm_gpu(device).plugin
-			      ? pin_omp_try_host_memory(
-					pin_omp_find(OMP_LLVM_TARGET_HOST_MEM_ALLOC), size)
+	const omp_handle_t handle = OMP_LLVM_TARGET_HOST_MEM_ALLOC;
+
+	if (size == 0 || !pin_omp_llvm_enter())
+		return REAL(llvm_omp_target_alloc_host)(size, device);
+	void *block = pin_omp_llvm_gpu(device).plugin
+			      ? pin_omp_try_host_memory(pin_omp_find(handle), size)
 			      : NULL;
 
-	return block ?: REAL(llvm_omp_target_alloc_host)(size, device);
+	block = block ?: pin_omp_borrow_host_memory(size, 1, handle, device);
+	pin_omp_llvm_leave();
+	return block;
 }
 
 void llvm_omp_target_free_host(void *block, int device)

@@ -114,10 +114,16 @@ static void tell(uint64_t devices)
 						  .unregister_range = unregister_range,
 						  .flags = PIN_PLUGIN_SELF_CONTAINED };
 
-	if (pin_load(&told_in) ? pin_load(&told_in) != getpid() : devices == 0)
+	pid_t told = atomic_load(&told_in);
+
+	if (told ? told != getpid() : devices == 0)
 		return;
-	pin_store(&told_in, getpid());
+	/* The last module is dropped before its thread reads told_in.  So either that thread comes
+	 * here to detach, or this one sees that the module has gone. */
+	atomic_store(&told_in, getpid());
 	PIN_MUTEX_GUARD(&mutex);
+	if (!pin_omp_llvm_has_modules())
+		devices = 0;
 	if (devices == atomic_load(&told_devices))
 		return;
 	if (atomic_load(&told_devices))
@@ -131,8 +137,10 @@ static void tell(uint64_t devices)
 
 void pin_omp_llvm_table_follow(void)
 {
-	if (atomic_load(&is_wanted))
-		tell(find_devices_to_tell());
+	if (!atomic_load(&is_wanted) || !pin_omp_llvm_enter())
+		return;
+	tell(find_devices_to_tell());
+	pin_omp_llvm_leave();
 }
 
 void pin_omp_llvm_table_want(void)

@@ -7,7 +7,11 @@
 #include "omp/gpus.h"
 #include "omp/runtime.h"
 
-_Atomic int pin_omp_llvm_modules;
+static _Atomic int modules;
+
+/* The modules, and the threads that have entered.  While there are any, we keep one of the
+ * library's own references.  LLVM 18 and older have none, and do not end before exit. */
+static _Atomic int users;
 
 static atomic_bool has_seen;
 
@@ -15,13 +19,45 @@ static atomic_bool has_seen;
 enum { NO_GPU = 1, CUDA, HSA, ORDINAL_SHIFT = 2 };
 static _Atomic int identities[PIN_OMP_MOST_DEVICES];
 
-/* A library that starts again may number its devices anew. */
-void pin_omp_llvm_note_module(void)
+bool pin_omp_llvm_enter(void)
 {
-	if (atomic_load(&pin_omp_llvm_modules) == 0)
+	int count = atomic_load(&users);
+
+	while (count > 0 && !atomic_compare_exchange_weak(&users, &count, count + 1))
+		;
+	return count > 0;
+}
+
+void pin_omp_llvm_leave(void)
+{
+	if (atomic_fetch_sub(&users, 1) == 1 && REAL_IF_FOUND(__tgt_rtl_deinit))
+		REAL(__tgt_rtl_deinit)();
+}
+
+/* The loader runs one constructor at a time, so no other thread makes the first user.  A library
+ * that has started again may number its devices anew. */
+void pin_omp_llvm_add_module(void)
+{
+	pin_omp_find_drivers();
+	if (!pin_omp_llvm_enter()) {
 		for (int device = 0; device < PIN_OMP_MOST_DEVICES; device++)
 			pin_store(&identities[device], 0);
+		if (REAL_IF_FOUND(__tgt_rtl_init))
+			REAL(__tgt_rtl_init)();
+		atomic_store(&users, 1);
+	}
+	atomic_fetch_add(&modules, 1);
 	pin_store(&has_seen, true);
+}
+
+bool pin_omp_llvm_drop_module(void)
+{
+	return atomic_fetch_sub(&modules, 1) == 1;
+}
+
+bool pin_omp_llvm_has_modules(void)
+{
+	return atomic_load(&modules) > 0;
 }
 
 bool pin_omp_has_seen_llvm(void)
@@ -31,7 +67,12 @@ bool pin_omp_has_seen_llvm(void)
 
 int pin_omp_llvm_device_count(void)
 {
-	return atomic_load(&pin_omp_llvm_modules) > 0 ? REAL(pin_omp_count_targets)() : 0;
+	if (!pin_omp_llvm_enter())
+		return 0;
+	int count = REAL(pin_omp_count_targets)();
+
+	pin_omp_llvm_leave();
+	return count;
 }
 
 static int identify(int device)
@@ -54,12 +95,13 @@ struct pin_omp_gpu pin_omp_llvm_gpu(int device)
 {
 	static const char *const plugins[] = { [CUDA] = "cuda", [HSA] = "hsa" };
 
-	if (device < 0 || device >= PIN_OMP_MOST_DEVICES || device >= pin_omp_llvm_device_count())
+	if (device < 0 || device >= PIN_OMP_MOST_DEVICES || !pin_omp_llvm_enter())
 		return (struct pin_omp_gpu){ 0 };
-	if (!pin_load(&identities[device]))
+	if (!pin_load(&identities[device]) && device < REAL(pin_omp_count_targets)())
 		pin_store(&identities[device], identify(device));
 	int identity = pin_load(&identities[device]);
 
+	pin_omp_llvm_leave();
 	return (struct pin_omp_gpu){ plugins[identity % (1 << ORDINAL_SHIFT)],
 				     identity >> ORDINAL_SHIFT };
 }

@@ -6,16 +6,23 @@
 
 enum { PIN_OMP_MOST_DEVICES = 64 };
 
-/* Counts the modules that have given the library their images.  It ends with the last of them, and
- * then crashes if it is called. */
-extern _Atomic int pin_omp_llvm_modules;
+/* The library ends with the last module that has given it images, and then crashes if it is called.
+ * Another thread may unload that module at any time.  So a call is made only between these two,
+ * which put the end off.  Entering is false, and needs no leaving, if it is not running. */
+bool pin_omp_llvm_enter(void);
+void pin_omp_llvm_leave(void);
 
-/* For each such module, before the library hears of it. */
-void pin_omp_llvm_note_module(void);
+/* A module enters when the library has got its images.  Dropping it tells whether it was the last,
+ * and must be followed by leaving. */
+void pin_omp_llvm_add_module(void);
+bool pin_omp_llvm_drop_module(void);
 
-/* Whether any module has come, even if all have gone again.  The count is 0 unless it is running.
- */
+bool pin_omp_llvm_has_modules(void);
+
+/* Whether any module has come, even if all have gone again. */
 bool pin_omp_has_seen_llvm(void);
+
+/* 0 unless the library is running. */
 int pin_omp_llvm_device_count(void);
 
 struct pin_omp_gpu {

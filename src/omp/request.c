@@ -6,6 +6,7 @@
 
 #include "omp/default.h"
 #include "omp/devices.h"
+#include "omp/llvm.h"
 #include "omp/natives.h"
 #include "omp/runtime.h"
 
@@ -120,7 +121,8 @@ static void *ask_for_host_memory(const struct pin_omp_allocator *allocator,
 
 	if (!block && (is_unfit || allocator->fallback == PIN_ATV_DEFAULT_MEM_FB))
 		block = pin_omp_borrow_host_memory(request->size, request->alignment,
-						   allocator->handle);
+						   allocator->handle,
+						   REAL(omp_get_default_device)());
 	return block && request->zeroed ? memset(block, 0, request->size)
 					: move_into(block, request);
 }
@@ -141,7 +143,7 @@ static void *serve(const struct pin_omp_allocator *allocator, struct request *re
 	for (;;) {
 		request->alignment = pin_max(pin_max(request->alignment, allocator->alignment),
 					     PIN_OMP_NATIVE_ALIGNMENT);
-		bool is_for_gpus = allocator->is_host_memory && pin_omp_needs_host_address();
+		bool is_for_gpus = allocator->is_host_memory && pin_omp_enter_for_gpus();
 		void *block = is_for_gpus ? ask_for_host_memory(allocator, request)
 			      : allocator->is_runtimes
 				      ? ask_runtime(allocator->handle, request)
@@ -149,6 +151,8 @@ static void *serve(const struct pin_omp_allocator *allocator, struct request *re
 							   ?: pin_omp_native_for(allocator, false),
 						   request);
 
+		if (is_for_gpus)
+			pin_omp_llvm_leave();
 		if (block || allocator->fallback == PIN_ATV_NULL_FB)
 			return block;
 		if (allocator->fallback == PIN_ATV_DEFAULT_MEM_FB)

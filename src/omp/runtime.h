@@ -53,6 +53,8 @@
 	X(omp_target_alloc)                           \
 	X(omp_target_free)                            \
 	X(__tgt_register_lib)                         \
+	X(__tgt_rtl_init)                             \
+	X(__tgt_rtl_deinit)                           \
 	X(__tgt_unregister_lib)                       \
 	X(llvm_omp_target_alloc_host)                 \
 	X(llvm_omp_target_free_host)                  \

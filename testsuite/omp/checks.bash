@@ -198,6 +198,8 @@ check_loading() {
 	done
 	"$cc" "${flags[@]}" -fPIC -shared "$sources/constructor.c" -o constructor.so -Wl,-z,now,-z,nodelete
 	PINALLOC_PLUGINS=cuda expect $'served\nserved' preloaded timeout 25 ./loader local ./constructor.so
+	"$cc" "${plain_flags[@]}" "$sources/child-exit.c" -o child-exit -pthread
+	[[ $preload != "$library" ]] || expect exited preloaded ./child-exit
 	"$cc" "${flags[@]}" -fPIC -shared "$sources/direct.c" -o direct.so -ldl
 	expect $'freed\nfreed' preloaded ./loader local ./direct.so
 }

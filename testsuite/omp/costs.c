@@ -12,7 +12,7 @@ int main(int argc, char **argv)
 {
 	REQUIRE(argc == 2 && omp_get_num_devices() > 0);
 	int blocks = strcmp(argv[1], "large") == 0 ? 1 : COPIES;
-	size_t size = blocks == 1 ? LARGE : SMALL;
+	size_t size = blocks == 1 || strcmp(argv[1], "many") == 0 ? LARGE : SMALL;
 
 	warm_up();
 	omp_allocator_handle_t pinned = new_pinned(0, 0);

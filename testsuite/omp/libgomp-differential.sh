@@ -13,3 +13,4 @@ done
 compare_differential stages
 costs large "0 50" "2 0"
 costs small "0 50" "2 0"
+costs many "0 50" "52 0"

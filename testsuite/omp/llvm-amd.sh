@@ -43,7 +43,10 @@ for svm in 0 1; do
 	costs large "1 0" "$((svm ? 4 : 1)) 0"
 	costs small "50 0" "$((svm ? 4 : 1)) 0"
 	costs host "50 0" "$((svm ? 4 : 2)) 0"
+	costs many "50 0" "$((svm ? 200 : 50)) 0"
 done
+flags+=(-L"$stand_in" "-Wl,--no-as-needed" -lkfd -Wno-unused-command-line-argument)
+run_module_cases 10 "${for_amd[@]}" image.c -l:libomptarget.devicertl.a
 
 echo "== two makers' GPUs, in the order of the images"
 ln -s "$fakes"/libcuda.so* .

@@ -80,6 +80,11 @@ static void host_memory_frees_the_old_way(void)
 		stats.live_bytes == 0);
 }
 
+static void omp_free_takes_host_memory(void)
+{
+	omp_free(llvm_omp_target_alloc_host(100, 0), (omp_allocator_handle_t)100);
+}
+
 static void mapped_between(void)
 {
 	omp_allocator_handle_t pinned = new_pinned(0, 0);
@@ -230,8 +235,7 @@ int main(int argc, char **argv)
 		      CASE(direct_copies),   CASE(direct_on_every_device),
 		      CASE(release_is_told), CASE(registered_ranges_are_not_told),
 		      CASE(exit_is_told),    CASE(numbers),
-
-		      CASE(both_kinds),
+		      CASE(both_kinds),      CASE(omp_free_takes_host_memory),
 #ifdef PAUSES_DEVICES
 		      CASE(pause_is_told)
 #endif

@@ -10,9 +10,11 @@ for program in llvm-cases differential costs; do
 done
 run_common_cases
 compare_differential stages
+run_module_cases 300 "$sources/cuda-image.c" -lomptarget
 costs large "0 50" "1 0"
 costs small "0 50" "1 0"
 costs host "50 0" "1 0"
+costs many "0 50" "50 0"
 
 echo "== registered memory has another address"
 FAKE_CUDA_ATTRIBUTE_91=0 expect "" under --omp ./llvm-cases host_address

@@ -37,7 +37,20 @@ run_common_cases() {
 	for setting in PINALLOC_MAX=0 PINALLOC_MAX=1M PINALLOC_PLUGINS=none; do
 		expect "" under --omp env "$setting" ./llvm-cases host_address
 		expect "" under --omp env "$setting" ./llvm-cases host_memory_resizes
+		expect "" under --omp env "$setting" ./llvm-cases omp_free_takes_host_memory
 	done
+}
+
+# run_module_cases ROUNDS ARGUMENT...: the arguments give a module its image.
+run_module_cases() {
+	echo "== the only image comes with a module"
+	clang "${flags[@]}" -fPIC -shared "${@:2}" -o image.so
+	clang "${flags[@]}" "$sources/unloading.c" -o unloading
+	expect "" under --omp ./unloading ./image.so "$1"
+	clang "${flags[@]}" -fPIC -c "$sources/constructor.c"
+	clang "${flags[@]}" -shared constructor.o -Wl,--no-as-needed,-z,now,-z,nodelete ./image.so -o constructor.so
+	clang "$sources/loader.c" -o loader
+	expect $'served\nserved' under --omp ./loader local ./constructor.so
 }
 
 # numbered PROGRAM KINDS ORDINALS: the trace shows which of CUDA's GPUs each allocator has asked about.

@@ -32,7 +32,7 @@ ends 0 on_rocm KFD_ABSENT=1 "${selftest[@]}" start
 ended skip hsa -/start
 
 echo "== copies that move nothing"
-ends 1 on_rocm HSA_ENABLE_SDMA=0 "${selftest[@]}" blocks to-device from-device
+ends 1 on_rocm HSA_ENABLE_SDMA=0 KFD_DROP_BLITS=1 "${selftest[@]}" blocks to-device from-device
 ended FAIL hsa {register,driver}/{to-device,from-device}
 
 echo "== beside CUDA"
@@ -55,7 +55,7 @@ ends 0 on_rocm PINALLOC_PLUGINS=hsa,hip "${selftest[@]}" "${checks[@]}" pinned c
 checks+=(pinned capture)
 ended pass hip -/start "${checks[@]/#/register/}" "${checks[@]/#/driver/}"
 ended pass all -/together
-ends 1 on_rocm PINALLOC_PLUGINS=hsa,hip HSA_ENABLE_SDMA=0 "${selftest[@]}" pinned to-device
+ends 1 on_rocm PINALLOC_PLUGINS=hsa,hip HSA_ENABLE_SDMA=0 KFD_DROP_BLITS=1 "${selftest[@]}" pinned to-device
 ended FAIL hip {register,driver}/to-device
 
 echo "== hip with one GPU"

@@ -65,7 +65,7 @@ static bool execute(int gpu, uint64_t packet)
 	case INVALID: /* reserved, but not yet written */
 		return false;
 	case KERNEL:
-		if (run_blit_kernel(gpu, packet))
+		if (settings()->drops_blits || run_blit_kernel(gpu, packet))
 			return true;
 		if (!settings()->skips_kernels)
 			violation("a kernel that cannot be run here, and may be a copy; "

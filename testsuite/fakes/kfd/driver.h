@@ -44,6 +44,7 @@ struct settings {
 	bool has_svm;
 	bool allows_munmap;
 	bool skips_kernels;
+	bool drops_blits;
 	int gpus;
 	int nodes;
 	int first_node;

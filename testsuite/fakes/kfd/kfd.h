@@ -19,6 +19,7 @@
  *   KFD_ERROR=errno        what KFD_FAIL gives (ENOMEM)
  *   KFD_ALLOW_MUNMAP=1     a userptr's pages may be unmapped
  *   KFD_SKIP_KERNELS=1     a kernel that cannot be run only retires
+ *   KFD_DROP_BLITS=1       a fault: so does every kernel, and those that copy move nothing
  *
  * These print "kfd: violation: ..." and abort: a driver call in the forked child of a process
  * that has opened the driver, munmap() of pages that a userptr has, and a GPU's access to an

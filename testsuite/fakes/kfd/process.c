@@ -52,6 +52,7 @@ static void read_settings(void)
 		.is_absent = variable("KFD_ABSENT", 0, 0, 1),
 		.has_svm = variable("KFD_SVM", 0, 0, 1),
 		.skips_kernels = variable("KFD_SKIP_KERNELS", 0, 0, 1),
+		.drops_blits = variable("KFD_DROP_BLITS", 0, 0, 1),
 		.allows_munmap = variable("KFD_ALLOW_MUNMAP", 0, 0, 1),
 		.gpus = (int)variable("KFD_GPUS", 2, 0, MOST_GPUS),
 		.nodes = (int)variable("KFD_NODES", 1, 1, MOST_NODES),
