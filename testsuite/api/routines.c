@@ -14,6 +14,24 @@ static size_t allowed_waste(size_t size)
 	return size <= 32 * KIB ? size / 8 + 16 : page_size();
 }
 
+START_TEST(the_cache_serves_only_what_it_has)
+{
+	ck_assert_ptr_null(pin_alloc_cached(256, 100, NULL));
+	ck_assert_uint_eq(current_stats().pinned_bytes, 0);
+	void *block = pin_aligned_alloc(256, 100, NULL);
+
+	pin_free(block);
+	pin_free(must_alloc(MIB, NULL));
+	errno = EDOM;
+	ck_assert_ptr_null(pin_alloc_cached(1, MIB, NULL));
+	ck_assert_ptr_null(pin_alloc_cached(1, 0, NULL));
+	ck_assert_ptr_null(pin_alloc_cached(3, 100, NULL));
+	ck_assert_ptr_null(pin_alloc_cached(256, SIZE_MAX, NULL));
+	ck_assert_int_eq(errno, EDOM);
+	ck_assert_ptr_eq(pin_alloc_cached(256, 100, NULL), has_red_zones() ? NULL : block);
+}
+END_TEST
+
 START_TEST(every_size_gets_a_snug_block_of_its_own)
 {
 	char *previous = must_alloc(1, NULL);
@@ -333,6 +351,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, realloc_keeps_contents_between_all_sizes, 0, COUNT_OF(sizes));
 	if (runs_if(!has_red_zones(), "realloc in place", "blocks without red zones"))
 		tcase_add_test(tcase, realloc_stays_in_place_where_it_can);
+	tcase_add_test(tcase, the_cache_serves_only_what_it_has);
 	tcase_add_test(tcase, growing_block_is_locked_at_every_step);
 	tcase_add_loop_test(tcase, realloc_keeps_or_changes_the_allocator, 0, COUNT_OF(sizes));
 	tcase_add_loop_test(tcase, failed_realloc_keeps_the_block, 0, COUNT_OF(sizes));

@@ -3,6 +3,8 @@
  * The fake aborts if memory is unpinned under a pending copy. */
 #include "program.h"
 
+#include <sched.h>
+
 enum { COPIED = 48 };
 
 static CUdeviceptr device_buffer;
@@ -150,6 +152,66 @@ START_TEST(events_are_pooled_per_context)
 	}
 	ck_assert_uint_eq(fake->calls("cuEventCreate"), 3);
 	ck_assert_uint_eq(fake->calls("cuEventRecord"), 30);
+}
+END_TEST
+
+/* The context of any stream but a default one has to be looked up. */
+START_TEST(a_hold_and_its_poll_make_few_calls)
+{
+	set_up(BY_REGISTER);
+	CUstream stream = _i ? new_stream() : NULL;
+	char *block = alloc_pinned(MIB);
+	uint64_t before = 0;
+
+	for (int round = 0; round < 2; round++) {
+		before = fake->calls_by_this_thread();
+		copy_and_hold(block, stream);
+		CU(cuStreamSynchronize(stream));
+		assert_ok(pin_wait_holds());
+	}
+	ck_assert_uint_eq(fake->calls_by_this_thread() - before, _i ? 10 : 9);
+}
+END_TEST
+
+static void *resume_once_polled(void *stream)
+{
+	while (fake->calls("cuEventQuery") < 50)
+		sched_yield();
+	fake_cuda->pause_stream(stream, false);
+	return NULL;
+}
+
+START_TEST(a_request_at_the_limit_waits_for_a_stream)
+{
+	setenv("PINALLOC_MAX", "12M", 1);
+	set_up(_i);
+	CUstream stream = new_paused_stream();
+
+	free_during_copy(LARGE, stream);
+	pthread_t resumer = start_thread(resume_once_polled, stream);
+
+	alloc_pinned(LARGE);
+	ck_assert_uint_eq(current_stats().held_bytes, 0);
+	join_thread(resumer);
+}
+END_TEST
+
+START_TEST(a_refusal_names_the_holds_that_did_not_end)
+{
+	CUgraph graph;
+
+	setenv("PINALLOC_MAX", "12M", 1);
+	set_up(BY_REGISTER);
+	CUstream stream = _i ? new_paused_stream() : new_stream();
+
+	if (!_i)
+		CU(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+	free_during_copy(LARGE, stream);
+	if (!_i)
+		CU(cuStreamEndCapture(stream, &graph));
+	assert_null(pin_alloc(LARGE, NULL), ENOMEM,
+		    _i ? "1 on unfinished device work, and 0 on graphs"
+		       : "0 on unfinished device work, and 1 on graphs");
 }
 END_TEST
 
@@ -335,6 +397,9 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, later_work_does_not_prolong_a_hold);
 	tcase_add_loop_test(tcase, ended_holds_are_collected_before_the_pool_grows, 0, METHODS);
 	tcase_add_test(tcase, events_are_pooled_per_context);
+	tcase_add_loop_test(tcase, a_hold_and_its_poll_make_few_calls, 0, 2);
+	tcase_add_loop_test(tcase, a_request_at_the_limit_waits_for_a_stream, 0, METHODS);
+	tcase_add_loop_test(tcase, a_refusal_names_the_holds_that_did_not_end, 0, 2);
 	tcase_add_test(tcase, polling_spoils_no_capture);
 	tcase_add_test(tcase, a_hold_on_a_capturing_stream_follows_the_graph);
 	tcase_add_test(tcase, a_driver_without_its_plugin_may_have_work);

@@ -29,6 +29,8 @@ int hipStreamBeginCapture(void *stream, int mode);
 int hipStreamEndCapture(void *stream, void **graph);
 int hipGraphInstantiateWithFlags(void **executable, void *graph, unsigned long long flags);
 int hipGraphLaunch(void *executable, void *stream);
+int hipGraphDestroy(void *graph);
+int hipGraphExecDestroy(void *executable);
 int hipEventCreate(void **event);
 int hipEventRecord(void *event, void *stream);
 int hipEventQuery(void *event);

@@ -192,11 +192,48 @@ START_TEST(a_capture_is_not_spoiled)
 	pin_free(new_block(2 * SIZE, NULL));
 	HIP_MUST(hipStreamBeginCapture, stream, 0);
 	HIP_MUST(hipMemcpyAsync, device, block, SIZE, HIP_TO_DEVICE, stream);
-	assert_error(pin_hold_device(block, "hip", (uintptr_t)stream), ENOTSUP, "capturing");
 	assert_ok(pin_wait_holds());
+	assert_ok(pin_hold_device(block, "hip", (uintptr_t)stream));
 	ck_assert_uint_gt(pin_trim(), 0);
 	ck_assert(is_known_to(new_block(3 * SIZE, NULL), "hip"));
 	HIP_MUST(hipStreamEndCapture, stream, &graph);
+	ck_assert_str_eq(captured_warnings(), "");
+}
+END_TEST
+
+static void assert_is_held(void)
+{
+	pin_trim();
+	ck_assert_uint_ge(current_stats().held_bytes, SIZE);
+}
+
+START_TEST(a_hold_on_a_capturing_stream_follows_the_graph)
+{
+	void *graph;
+	void *executable;
+
+	load_both();
+	start_program();
+	char *block = new_block(SIZE, NULL);
+
+	HIP_MUST(hipStreamBeginCapture, stream, 0);
+	HIP_MUST(hipMemcpyAsync, device, block, SIZE, HIP_TO_DEVICE, stream);
+	pin_free_after(block, "hip", (uintptr_t)stream);
+	HIP_MUST(hipStreamEndCapture, stream, &graph);
+	HIP_MUST(hipGraphInstantiateWithFlags, &executable, graph, 0);
+	HIP_MUST(hipGraphDestroy, graph);
+	assert_is_held();
+	HIP_MUST(hipGraphLaunch, executable, stream);
+	HIP_MUST(hipStreamSynchronize, stream);
+	assert_is_held();
+	kfd->stall(true);
+	HIP_MUST(hipGraphLaunch, executable, stream);
+	HIP_MUST(hipGraphExecDestroy, executable);
+	assert_is_held();
+	kfd->stall(false);
+	HIP_MUST(hipStreamSynchronize, stream);
+	assert_ok(pin_wait_holds());
+	ck_assert_uint_eq(current_stats().held_bytes, 0);
 	ck_assert_str_eq(captured_warnings(), "");
 }
 END_TEST
@@ -400,6 +437,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tests, memory_stays_while_another_gpus_stream_keeps_its_lock, 0,
 			    METHOD_COUNT);
 	tcase_add_test(tests, a_capture_is_not_spoiled);
+	tcase_add_test(tests, a_hold_on_a_capturing_stream_follows_the_graph);
 	tcase_add_loop_test(tests, blocks_are_pinned_again_after_a_reset, 0, 2 * METHOD_COUNT);
 	tcase_add_loop_test(tests, the_program_may_pin_a_block_again, 0, METHOD_COUNT);
 	tcase_add_test(tests, the_callers_memory_is_registered_or_borrowed);
