@@ -1,4 +1,4 @@
-"""Build the C library with its own Makefile, and put it and the plugins inside the package."""
+"""Build the C library with its own Makefile, and put it, its plugins and command in the package."""
 
 import os
 import re
@@ -29,28 +29,38 @@ def build_library(work: Path) -> Path:
     options = ["--quiet", "--disable-static", "--disable-dependency-tracking"]
     subprocess.run(["sh", "configure", *options], cwd=source, check=True)
     jobs = f"-j{len(os.sched_getaffinity(0))}"
-    subprocess.run(["make", jobs, *NO_REGENERATION, "for-python"], cwd=source, check=True)
+    # Or libtool would make this temporary folder the run path of what it links.
+    settings = os.environ | {"LT_SYS_LIBRARY_PATH": str(source / ".libs")}
+    subprocess.run(
+        ["make", jobs, *NO_REGENERATION, "for-python"], cwd=source, env=settings, check=True
+    )
     return source
 
 
 class BuildWithLibrary(build_ext):
     def build_extension(self, ext: Extension) -> None:
-        folder = Path(self.get_ext_fullpath(ext.name)).resolve().parent / "lib"
-        (folder / "pinalloc").mkdir(parents=True, exist_ok=True)
+        package = Path(self.get_ext_fullpath(ext.name)).resolve().parent
         with tempfile.TemporaryDirectory() as work:
             # The tests name a tree that is built already.
             built = Path(os.environ.get("PIN_BUILD_TREE") or build_library(Path(work)))
-            shutil.copy(built / ".libs" / SONAME, folder)
-            for plugin in built.glob("plugins/.libs/pinalloc-*.so"):
-                shutil.copy(plugin, folder / "pinalloc")
-        ext.extra_objects = [str(folder / SONAME)]
+            for folder, files in {
+                "lib": [built / ".libs" / SONAME, *built.glob(".libs/libpinalloc-*.so")],
+                "lib/pinalloc": list(built.glob("plugins/.libs/pinalloc-*.so")),
+                "bin": [built / ".libs/pinalloc"],
+                "include": [TOP / "include/pinalloc.h"],
+            }.items():
+                (package / folder).mkdir(parents=True, exist_ok=True)
+                for file in files:
+                    shutil.copy(file, package / folder)
+        ext.extra_objects = [str(package / "lib" / SONAME)]
         super().build_extension(ext)
 
     def copy_extensions_to_source(self) -> None:
         """For `pip install --editable`."""
         super().copy_extensions_to_source()
-        built = Path(self.build_lib, "pinalloc", "lib")
-        shutil.copytree(built, TOP / "bindings/python/pinalloc/lib", dirs_exist_ok=True)
+        for folder in ("lib", "bin", "include"):
+            built = Path(self.build_lib, "pinalloc", folder)
+            shutil.copytree(built, TOP / "bindings/python/pinalloc" / folder, dirs_exist_ok=True)
 
 
 class SdistWithConfigure(sdist):

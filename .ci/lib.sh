@@ -37,6 +37,7 @@ fi
 # Newer compilers and libraries for the bindings.
 [[ ! -x $ci_dir/fortran/bin/gfortran ]] || export TEST_FORTRAN="$ci_dir/fortran/bin/gfortran flang-new-19"
 [[ ! -x $ci_dir/numpy2/bin/python ]] || export TEST_PYTHON=$ci_dir/numpy2/bin/python
+[[ ! -d $ci_dir/free-threaded ]] || export TEST_FREE_THREADED=$ci_dir/free-threaded/bin/python
 [[ ! -d $ci_dir/cccl ]] || export TEST_CCCL=$ci_dir/cccl/targets/x86_64-linux/include/cccl
 
 # record PASS|FAIL|SKIP NAME LOG
@@ -108,6 +109,27 @@ sources()
 	git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
 		[[ ! -f $file ]] || echo "$file"
 	done
+}
+
+# from_conda FILE PACKAGE... - fetch what Debian lacks, or has only in an older release.
+from_conda()
+{
+	[[ ! -e $1 ]] || return 0
+	if ! hash micromamba 2>/dev/null; then
+		echo "micromamba is not installed, so what needs $2 is skipped"
+		return 77
+	fi
+	micromamba create -y -q -p "$ci_dir/$(cut -d/ -f1 <<<"${1#"$ci_dir"/}")" -c conda-forge "${@:2}" || return
+	# The libgomp package leaves the link for its soname to another package.
+	[[ -e $1 ]] || ln -s "$(basename "$1").0.0" "$1"
+	[[ -e $1 ]]
+}
+
+# check_torch FOLDER - test the package with the PyTorch in that folder of $ci_dir.
+check_torch()
+{
+	[[ -x $ci_dir/$1/bin/pytest ]] || { echo "there is no $1: the disk is too small, or micromamba is missing"; return 77; }
+	make -j"$jobs" check-torch TORCH_PYTHON="$ci_dir/$1/bin/python"
 }
 
 # Runs make with a clang that understands the annotations of locks.

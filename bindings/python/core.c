@@ -1,8 +1,7 @@
 /* core.c - pinalloc._core: NumPy's memory handler over pin_alloc, and the calls that need C.
  *
  * An array owns its block and a reference to its handler, which owns the allocator.  So NumPy's own
- * rules keep both alive for as long as any view.  Only functions of release 0.1 are called, as the
- * process may have a libpinalloc already. */
+ * rules keep both alive for as long as any view.  Nothing here relies on the GIL. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
@@ -15,14 +14,10 @@
 
 #define HANDLER "mem_handler"
 
-/* Smaller requests come from a thread cache, faster than the GIL could be handed over. */
-enum { LARGEST_CACHED = 32 * 1024 };
-
 struct handler {
 	PyDataMem_Handler numpys; /* first, as NumPy takes the capsule's pointer for it */
 	pin_allocator_t *allocator;
 	PyObject *fallback; /* the handler of fb_data */
-	bool has_served;    /* so the drivers have been started */
 };
 
 static __thread struct {
@@ -78,32 +73,31 @@ static void end_call(PyThreadState *saved)
 		result;                                           \
 	})
 
-static bool may_pin(const struct handler *handler, size_t size)
+static void *note_result(void *block)
 {
-	return size > LARGEST_CACHED || !handler->has_served;
-}
-
-static void *note_result(struct handler *handler, void *block)
-{
-	handler->has_served |= block != NULL;
 	thread.has_failed = !block;
 	return block;
 }
 
+/* The thread's cache is faster than the GIL could be handed over. */
 static void *numpy_malloc(void *arg, size_t size)
 {
-	struct handler *handler = arg;
+	pin_allocator_t *allocator = ((struct handler *)arg)->allocator;
 
-	return note_result(handler,
-			   CALL(may_pin(handler, size), pin_alloc(size ?: 1, handler->allocator)));
+	return note_result(pin_alloc_cached(1, size ?: 1, allocator)
+				   ?: CALL(true, pin_alloc(size ?: 1, allocator)));
 }
 
 static void *numpy_calloc(void *arg, size_t count, size_t size)
 {
-	struct handler *handler = arg;
+	pin_allocator_t *allocator = ((struct handler *)arg)->allocator;
+	size_t bytes;
+	void *block = __builtin_mul_overflow(count, size, &bytes)
+			      ? NULL
+			      : pin_alloc_cached(1, bytes, allocator);
 
-	return note_result(handler, CALL(may_pin(handler, count * size),
-					 pin_calloc(count ?: 1, size ?: 1, handler->allocator)));
+	return note_result(block ? memset(block, 0, bytes)
+				 : CALL(true, pin_calloc(count ?: 1, size ?: 1, allocator)));
 }
 
 /* With the GIL: NumPy has checked that the array has no views, and no thread may make one now. */
@@ -111,7 +105,7 @@ static void *numpy_realloc(void *arg, void *block, size_t size)
 {
 	struct handler *handler = arg;
 
-	return note_result(handler, CALL(false, pin_realloc(block, size ?: 1, handler->allocator)));
+	return note_result(CALL(false, pin_realloc(block, size ?: 1, handler->allocator)));
 }
 
 static void numpy_free(void *arg, void *block, size_t size)
@@ -160,6 +154,35 @@ static PyObject *none_unless(int code)
 	return code ? raise_error(code) : report_warnings(Py_BuildValue(""));
 }
 
+/* It is never released, so threads may call it at the same time. */
+static _Atomic(PyObject *) when_pinned;
+
+static PyObject *call_when_pinned(PyObject *module, PyObject *function)
+{
+	(void)module;
+	Py_INCREF(function);
+	atomic_store(&when_pinned, function);
+	Py_RETURN_NONE;
+}
+
+/* No array that a device has pinned is handed out before one call of that function has returned. */
+static PyObject *announce(PyObject *array)
+{
+	PyObject *function = atomic_load(&when_pinned);
+
+	if (!function || !array || !PyArray_Check(array) ||
+	    pin_state(PyArray_DATA((PyArrayObject *)array)) != PIN_STATE_DEVICE)
+		return array;
+	PyObject *result = PyObject_CallNoArgs(function);
+
+	if (result)
+		atomic_store(&when_pinned, NULL);
+	else
+		Py_CLEAR(array);
+	Py_XDECREF(result);
+	return array;
+}
+
 /* Calls numpy.empty or its like, with the handler in force.  `self` is the pair of them. */
 static PyObject *create(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names)
 {
@@ -181,7 +204,7 @@ static PyObject *create(PyObject *self, PyObject *const *args, Py_ssize_t count,
 	Py_XDECREF(ours);
 	if (type)
 		PyErr_Restore(type, value, traceback);
-	return !array && thread.has_failed ? raise_error(ENOMEM) : report_warnings(array);
+	return !array && thread.has_failed ? raise_error(ENOMEM) : announce(report_warnings(array));
 }
 
 static PyObject *bind(PyObject *module, PyObject *pair)
@@ -257,6 +280,18 @@ static PyObject *set_handler(PyObject *module, PyObject *capsule)
 	return PyCapsule_GetPointer(capsule, HANDLER) ? PyDataMem_SetHandler(capsule) : NULL;
 }
 
+/* Gives the address of a handler's allocator, which from now on is never destroyed. */
+static PyObject *keep_allocator(PyObject *module, PyObject *capsule)
+{
+	const struct handler *handler = PyCapsule_GetPointer(capsule, HANDLER);
+
+	(void)module;
+	if (!handler)
+		return NULL;
+	Py_INCREF(capsule);
+	return PyLong_FromVoidPtr(handler->allocator);
+}
+
 /* Issues the warnings that wait, and gives the cause of this thread's last failure, or None. */
 static PyObject *catch_up(PyObject *module, PyObject *unused)
 {
@@ -302,6 +337,77 @@ static PyObject *hold(PyObject *module, PyObject *args)
 	return none_unless(CALL(true, pin_hold_device((void *)address, plugin, work)));
 }
 
+static PyObject *wait_holds(PyObject *module, PyObject *unused)
+{
+	(void)module;
+	(void)unused;
+	return none_unless(CALL(true, pin_wait_holds()));
+}
+
+static PyObject *reserve(PyObject *module, PyObject *args)
+{
+	Py_ssize_t size;
+	PyObject *capsule;
+
+	(void)module;
+	if (!PyArg_ParseTuple(args, "nO", &size, &capsule))
+		return NULL;
+	const struct handler *handler = PyCapsule_GetPointer(capsule, HANDLER);
+
+	return handler ? none_unless(CALL(true, pin_reserve((size_t)size, handler->allocator)))
+		       : NULL;
+}
+
+static PyObject *configure(PyObject *module, PyObject *args)
+{
+	const char *settings;
+
+	(void)module;
+	return PyArg_ParseTuple(args, "s", &settings)
+		       ? none_unless(CALL(true, pin_configure(settings)))
+		       : NULL;
+}
+
+static PyObject *tuple_of(const char *const names[], int count)
+{
+	PyObject *tuple = PyTuple_New(count);
+
+	for (int i = 0; tuple && i < count; i++)
+		if (PyTuple_SetItem(tuple, i, PyUnicode_DecodeFSDefault(names[i])) != 0 ||
+		    PyErr_Occurred())
+			Py_CLEAR(tuple);
+	return tuple;
+}
+
+static PyObject *query(PyObject *module, PyObject *address)
+{
+	static const char *const methods[] = { [PIN_METHOD_MLOCK] = "mlock",
+					       [PIN_METHOD_REGISTER] = "register",
+					       [PIN_METHOD_DRIVER] = "driver" };
+	pin_info_t info = { .struct_size = sizeof(info) };
+	void *pointer = PyLong_AsVoidPtr(address);
+
+	(void)module;
+	if (PyErr_Occurred())
+		return NULL;
+	int code = pin_query(pointer, &info);
+
+	return code ? raise_error(code)
+		    : Py_BuildValue("(NnNniziizNN)", PyLong_FromVoidPtr(info.block),
+				    (Py_ssize_t)info.block_size, PyLong_FromVoidPtr(info.region),
+				    (Py_ssize_t)info.region_size, info.state, methods[info.method],
+				    info.node, info.holds, info.provider,
+				    tuple_of(info.plugins, info.plugin_count),
+				    tuple_of(info.refused, info.refused_count));
+}
+
+static PyObject *device_count(PyObject *module, PyObject *unused)
+{
+	(void)module;
+	(void)unused;
+	return report_warnings(PyLong_FromLong(CALL(true, pin_device_count())));
+}
+
 static PyObject *trim(PyObject *module, PyObject *unused)
 {
 	(void)module;
@@ -329,10 +435,18 @@ PyMODINIT_FUNC PyInit__core(void)
 	static PyMethodDef functions[] = { { "bind", bind, METH_VARARGS, NULL },
 					   { "new_handler", new_handler, METH_VARARGS, NULL },
 					   { "set_handler", set_handler, METH_O, NULL },
+					   { "keep_allocator", keep_allocator, METH_O, NULL },
+					   { "call_when_pinned", call_when_pinned, METH_O, NULL },
 					   { "catch_up", catch_up, METH_NOARGS, NULL },
 					   { "state", state, METH_O, NULL },
 					   { "set_registered", set_registered, METH_VARARGS, NULL },
 					   { "hold", hold, METH_VARARGS, NULL },
+					   { "wait_holds", wait_holds, METH_NOARGS,
+					     "Wait until all earlier holds have ended." },
+					   { "reserve", reserve, METH_VARARGS, NULL },
+					   { "configure", configure, METH_VARARGS, NULL },
+					   { "query", query, METH_O, NULL },
+					   { "device_count", device_count, METH_NOARGS, NULL },
 					   { "trim", trim, METH_NOARGS, NULL },
 					   { "stats", stats, METH_NOARGS, NULL },
 					   { NULL, NULL, 0, NULL } };
@@ -342,6 +456,10 @@ PyMODINIT_FUNC PyInit__core(void)
 	import_array();
 	PyObject *module = PyModule_Create(&definition);
 
+#ifdef Py_GIL_DISABLED
+	if (module)
+		PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
 	downgrade_warning = PyErr_NewExceptionWithDoc("pinalloc.DowngradeWarning",
 						      "Memory is less than what was asked for.",
 						      PyExc_RuntimeWarning, NULL);

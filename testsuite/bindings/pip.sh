@@ -16,6 +16,10 @@ works()
 	run env PYTHONPATH="$1" PINALLOC_PLUGINS=cuda LD_LIBRARY_PATH="$fakes" "${2:-$python}" \
 		"$source/examples/numpy_array.py"
 	expect "array: DEVICE"
+	[[ -f $1/pinalloc/_adapter.cpp && -f $1/pinalloc/include/pinalloc.h ]] || fail "it lacks the adapter"
+	run env PYTHONPATH="$1" PINALLOC_PLUGINS=cuda LD_LIBRARY_PATH="$fakes" "$1/bin/pinalloc" selftest blocks
+	expect "pass  cuda"
+	! readelf -d "$1"/pinalloc/{bin/pinalloc,lib/*.so} | grep 'PATH.*[[:]/' || fail "a run path is absolute"
 }
 
 # With what is not yet committed, too.

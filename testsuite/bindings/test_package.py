@@ -1,14 +1,18 @@
 """The installed Python package.  FAKE_DRIVERS names the folder of the fake CUDA driver."""
 
+import concurrent.futures
 import ctypes
 import gc
 import multiprocessing
 import os
 import re
+import signal
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import warnings
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -147,6 +151,108 @@ def test_register_pins_for_the_length_of_the_with(make):
     assert locked_bytes() == 0
 
 
+def test_a_registration_keeps_its_array_until_it_is_closed():
+    array = np.ones(MIB, "u1")
+    address, alive = array.ctypes.data, weakref.ref(array)
+    registration = weakref.ref(pinalloc.register(array))
+    del array
+    gc.collect()
+    assert pinalloc.state(address) == State.LOCKED
+    assert pinalloc.query(alive()).block_size >= MIB
+    registration().close()
+    assert (pinalloc.state(address), alive()) == (State.UNKNOWN, None)
+
+
+def test_register_decorates_a_function():
+    array = np.ones(1000)
+    state_inside = pinalloc.register(array)(lambda: pinalloc.state(array))
+    assert [state_inside(), state_inside()] == [State.LOCKED] * 2
+    assert pinalloc.state(array) == State.UNKNOWN
+
+
+def test_a_hold_needs_no_gpu_and_no_data():
+    pinalloc.hold(pinalloc.empty(1), 0)
+    pinalloc.hold(np.empty(0), 0, "cuda")
+    pinalloc.wait_holds()
+    assert pinalloc.stats().held_bytes == 0
+
+
+def test_reserve_pins_ahead_and_query_describes():
+    pinalloc.trim()
+    pinalloc.reserve(2 * MIB)
+    calls = pinalloc.stats().kernel_calls
+    array = pinalloc.empty(MIB, "u1")
+    assert pinalloc.stats().kernel_calls == calls
+    info = pinalloc.query(array[100:])
+    assert (info.block, info.block_size, info.region_size) == (array.ctypes.data, MIB, 2 * MIB)
+    assert (info.state, info.method, info.provider, info.plugins) == (
+        State.LOCKED,
+        "mlock",
+        None,
+        (),
+    )
+
+
+def test_configure():
+    run("""
+        import pinalloc, pytest
+        pinalloc.configure(max="2M", strict=True, allocator="alignment=4096, pinned=true")
+        assert pinalloc.stats().budget_bytes == 2 << 20
+        assert pinalloc.empty(1).ctypes.data % 4096 == 0
+        for settings, error, cause in [
+            (dict(max="lots"), ValueError, "lots"),
+            (dict(colour=1), ValueError, "colour"),
+            (dict(trace="a,max=1"), ValueError, "comma"),
+            (dict(threads=False), OSError, "too late"),
+        ]:
+            with pytest.raises(error, match=cause):
+                pinalloc.configure(**settings)
+    """)
+
+
+def test_a_forked_child_does_not_inherit_numpy_allocator():
+    run("""
+        import os, numpy as np, pinalloc
+        with pinalloc.numpy_allocator():
+            with pinalloc.numpy_allocator():
+                child = os.fork()
+                states = [pinalloc.state(np.ones(5))]
+            states.append(pinalloc.state(np.ones(5)))
+        with pinalloc.numpy_allocator():
+            states.append(pinalloc.state(np.ones(5)))
+        assert states == ([2, 2, 2] if child else [0, 0, 2]), states
+        assert not child or os.wait()[1] == 0
+    """)
+
+
+def test_the_command_comes_with_the_package():
+    def command(*words):
+        return subprocess.check_output([sys.executable, "-m", "pinalloc", *words], text=True)
+
+    assert pinalloc.__version__ in command("info")
+    assert "0 failed" in command("selftest", "blocks")
+    status = command("run", "--", "cat", "/proc/self/maps", "/proc/self/status")
+    assert "libpinalloc-preload.so" in status
+    assert not int(re.findall(r"SigIgn:\s*(\w+)", status)[0], 16) & 1 << signal.SIGPIPE - 1
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python has a GIL")
+def test_threads_share_arrays_without_the_gil():
+    def churn(seed):
+        for step in range(3000):
+            array = pinalloc.zeros(1 + (seed + step) ** 2 % 9000, "i4")
+            assert not array.any()
+            array.fill(step)
+            shared[step % len(shared)] = array
+
+    shared = [None] * 7
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(churn, range(4)))
+    assert all(array.min() == array.max() for array in shared)
+    assert not sys._is_gil_enabled()
+    shared.clear()
+
+
 def test_a_registered_buffer_cannot_move():
     with pinalloc.register(bytearray(100)) as buffer, pytest.raises(BufferError):
         buffer.extend(bytes(MIB))
@@ -167,8 +273,14 @@ def test_errors_have_the_librarys_words():
         pinalloc.Allocator(pool_size=-1)
     with pytest.raises(TypeError, match="colour"):
         pinalloc.Allocator(colour=1)
-    with pytest.raises(OSError, match='"cuda" is not in use'):
-        pinalloc.hold(pinalloc.empty(1), 0)
+    with pytest.raises(OSError, match='"cdua" is not in use'):
+        pinalloc.hold(pinalloc.empty(1), 0, "cdua")
+    with pytest.raises(ValueError, match="no live block"):
+        pinalloc.query(np.empty(5))
+    with pytest.raises(ValueError, match="reserve -1"):
+        pinalloc.reserve(-1)
+    with pytest.raises(MemoryError, match="budget"):
+        pinalloc.reserve(1 << 44)
     assert pinalloc.state(np.empty(5)) == State.UNKNOWN
 
 
@@ -303,9 +415,14 @@ def test_a_hold_follows_any_kind_of_stream():
 def test_pinning_releases_the_gil():
     run_on_fake("""
         name = b"cuMemHostRegister_v2"
-        for size in (10, 8 << 20):
+        kept = []
+        def until_it_pins(size):
+            regions = pinalloc.stats().regions
+            while pinalloc.stats().regions == regions:
+                kept.append(pinalloc.empty(size, "u1"))
+        for size in (10, 20000, 8 << 20):
             member("fake_control", 5, ctypes.c_char_p)(name)
-            thread = threading.Thread(target=pinalloc.empty, args=(size, "u1"))
+            thread = threading.Thread(target=until_it_pins, args=(size,))
             thread.start()
             member("fake_control", 7)()  # returns once the thread is in the driver
             member("fake_control", 8)()

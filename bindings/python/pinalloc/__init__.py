@@ -4,31 +4,41 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import contextvars
 import enum
 import errno
 import operator
+import os
 import struct
+import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from pinalloc import _core, cupy
-from pinalloc._core import DowngradeWarning, trim
+from pinalloc import _core, _protect, cupy
+from pinalloc import torch as torch  # not in __all__, where it would hide PyTorch
+from pinalloc._core import DowngradeWarning, trim, wait_holds
 
 __all__ = [
     "Allocator",
     "DowngradeWarning",
+    "Info",
+    "Registration",
     "State",
     "Stats",
+    "configure",
     "cupy",
     "empty",
     "hold",
     "numpy_allocator",
+    "query",
     "register",
+    "reserve",
     "state",
     "stats",
     "trim",
+    "wait_holds",
     "zeros",
 ]
 __version__ = _core.version
@@ -84,6 +94,22 @@ class Stats(NamedTuple):
     downgrades_placement: int
 
 
+class Info(NamedTuple):
+    """What pin_query(3) tells of a block or a registered range."""
+
+    block: int
+    block_size: int
+    region: int
+    region_size: int
+    state: State
+    method: str | None  # "mlock", "register" or "driver"
+    node: int | None
+    holds: int
+    provider: str | None
+    plugins: tuple[str, ...]
+    refused: tuple[str, ...]
+
+
 def _pack_trait(name: str, value: int | str) -> bytes:
     if name not in _TRAITS:
         raise TypeError(f"{name!r} is not a trait; there are {', '.join(_TRAITS)} and fb_data")
@@ -113,13 +139,29 @@ _default_handler = _core.new_handler(None, None)
 empty = _core.bind(_default_handler, np.empty)
 zeros = _core.bind(_default_handler, np.zeros)
 atexit.register(_core.catch_up)
+_core.call_when_pinned(_protect.protect_arrays)
+
+# NumPy's handler from before the outermost numpy_allocator().
+_outer_handler = contextvars.ContextVar[object]("pinalloc's outer handler", default=None)
+
+
+def _end_numpy_allocator_in_child() -> None:
+    if _outer_handler.get():
+        _core.set_handler(_outer_handler.get())
+        _outer_handler.set(None)
+
+
+os.register_at_fork(after_in_child=_end_numpy_allocator_in_child)
 
 
 @contextlib.contextmanager
 def numpy_allocator(allocator: Allocator | None = None) -> Iterator[None]:
     """Pin the arrays that NumPy makes in this thread or task.  Warnings come at the end."""
+    _protect.protect_arrays(is_required=True)
     _core.catch_up()
+    process, outer = os.getpid(), _outer_handler.get()
     previous = _core.set_handler(allocator._handler if allocator else _default_handler)
+    _outer_handler.set(outer or previous)
     try:
         yield
     except MemoryError as error:
@@ -128,12 +170,16 @@ def numpy_allocator(allocator: Allocator | None = None) -> Iterator[None]:
             raise
         raise MemoryError(cause) from error
     finally:
-        _core.set_handler(previous)
+        if os.getpid() == process:
+            _core.set_handler(previous)
+            _outer_handler.set(outer)
         _core.catch_up()
 
 
 def _extent(array: Any) -> tuple[int, int]:
-    """Give the lowest address of an array, a tensor or a buffer, and the bytes to its end."""
+    """Give the lowest address of an array, tensor, storage or buffer, and the bytes to its end."""
+    if hasattr(array, "data_ptr") and not hasattr(array, "stride"):
+        return array.data_ptr(), array.nbytes()
     if hasattr(array, "data_ptr"):
         address, item = array.data_ptr(), array.element_size()
         shape, strides = array.shape, [stride * item for stride in array.stride()]
@@ -146,34 +192,84 @@ def _extent(array: Any) -> tuple[int, int]:
     return address + sum(min(reach, 0) for reach in reaches), item + sum(map(abs, reaches))
 
 
+def _address_of(array: object) -> int:
+    return int(array) if isinstance(array, (int, np.integer)) else _extent(array)[0]
+
+
 def state(array: object) -> State:
-    """Tell whether the start of an array, a tensor or a buffer, or an address, is pinned."""
-    address = int(array) if isinstance(array, (int, np.integer)) else _extent(array)[0]
-    return State(_core.state(address))
+    """Tell whether the start of an array, tensor, storage or buffer, or an address, is pinned."""
+    return State(_core.state(_address_of(array)))
+
+
+def query(array: object) -> Info:
+    """Describe the block or registered range in which it starts.  ValueError if there is none."""
+    info = Info(*_core.query(_address_of(array)))
+    return info._replace(state=State(info.state), node=None if info.node == -1 else info.node)
+
+
+def reserve(size: int, allocator: Allocator | None = None) -> None:
+    """Pin so many bytes now, for later arrays and tensors, and keep them until trim()."""
+    if operator.index(size) < 0:
+        raise ValueError(f"cannot reserve {size} bytes")
+    _core.reserve(size, allocator._handler if allocator else _default_handler)
+
+
+def configure(**settings: int | str) -> None:
+    """Change settings without the environment, as in ``configure(max="2G", strict=True)``."""
+    # Only these two take lists.  In any other, a comma would begin the next setting.
+    for name, value in settings.items():
+        if "," in str(value) and name.lower() not in ("plugins", "allocator"):
+            raise ValueError(f"the setting {name} cannot have a comma: {value!r}")
+    _core.configure(",".join(f"{name}={value}" for name, value in settings.items()))
 
 
 def stats() -> Stats:
     return Stats(*struct.unpack_from(f"@{len(Stats._fields)}Q", _core.stats()))
 
 
-@contextlib.contextmanager
-def register(array: _Array) -> Iterator[_Array]:
-    """Pin an existing array in place.  Wait for its copies before the block of code ends."""
-    # A buffer that is lent cannot be resized.
-    is_buffer = not isinstance(array, np.ndarray) and not hasattr(array, "data_ptr")
-    with memoryview(array if is_buffer else b""):  # type: ignore[arg-type]
-        address, size = _extent(array)
+class Registration(contextlib.ContextDecorator, Generic[_Array]):
+    """An array that register() has pinned.  Both last until close(), or the end of a ``with``."""
+
+    def __init__(self, array: _Array) -> None:
+        self.array = array
+        self.__enter__()
+
+    def __enter__(self) -> _Array:
+        if self not in _registered:
+            self._open()
+        return self.array
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self) -> None:
+        # A buffer that is lent cannot be resized.
+        is_buffer = not isinstance(self.array, np.ndarray) and not hasattr(self.array, "data_ptr")
+        loan = memoryview(self.array if is_buffer else b"")  # type: ignore[arg-type]
+        address, size = _extent(self.array)
         try:
             if size:
                 _core.set_registered(address, size, True)
         except DowngradeWarning:
             _core.set_registered(address, size, False)
             raise
-        try:
-            yield array
-        finally:
+        _registered[self] = address, size, loan
+
+    def close(self) -> None:
+        """Unpin the array.  Wait for its copies first."""
+        address, size, loan = _registered.pop(self, (0, 0, memoryview(b"")))
+        with loan:
             if size:
                 _core.set_registered(address, size, False)
+
+
+# This keeps each array alive, as memory must not be freed while a driver has it.
+_registered: dict[Registration[Any], tuple[int, int, memoryview]] = {}
+
+
+def register(array: _Array) -> Registration[_Array]:
+    """Pin an existing array, tensor, storage or buffer in place, until the result is closed."""
+    return Registration(array)
 
 
 def _handle_of(stream: Any) -> int:
@@ -187,18 +283,36 @@ def _handle_of(stream: Any) -> int:
     return handle
 
 
+def _hold(address: int, handle: int, plugin: str | None) -> None:
+    absent = []
+    for name in [plugin] if plugin else ["cuda", "hip"]:
+        try:
+            return _core.hold(address, name, handle)
+        except OSError as error:
+            if error.errno != errno.ENODEV:
+                raise
+            absent.append(error)
+    # A copy is done with memory that no device has pinned when its call returns.
+    if plugin not in (None, "cuda", "hip", "hsa") or _core.state(address) == State.DEVICE:
+        raise absent[0]
+    return None
+
+
 def hold(array: object, stream: object, plugin: str | None = None) -> None:
     """Keep an array's memory from being reused until the stream's work so far has ended.
 
     The stream is CuPy's, PyTorch's or an integer.  The plugin is "cuda" or, failing that, "hip".
     """
-    address, handle = _extent(array)[0], _handle_of(stream)
-    try:
-        _core.hold(address, plugin or "cuda", handle)
-    except OSError as error:
-        if plugin or error.errno != errno.ENODEV:
-            raise
-        try:
-            _core.hold(address, "hip", handle)
-        except OSError as second:
-            raise (error if second.errno == errno.ENODEV else second) from None
+    address, size = _extent(array)
+    pytorch: Any = sys.modules.get("torch")
+    if not size:
+        return
+    if not isinstance(stream, getattr(pytorch, "Stream", ())):
+        _hold(address, _handle_of(stream), plugin)
+    elif (given := cast(Any, stream)).device.type != "cpu":
+        names = {
+            name: getattr(given, name) for name in ("stream_id", "device_index", "device_type")
+        }
+        # A default stream's handle means that of the current device.
+        with pytorch.cuda.device(given.device):
+            _hold(address, pytorch.cuda.Stream(**names).cuda_stream, plugin)
