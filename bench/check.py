@@ -62,6 +62,8 @@ def lockable_bytes() -> int:
 
 
 def check_stamps(contestant: Contestant, workload: Workload) -> None:
+    if contestant.worker == "torch":
+        raise Skipped("`make check-torch` checks the data of tensors")
     if contestant.worker == "python" and not importlib.util.find_spec(contestant.heap):
         raise Skipped("the Python package is not installed")
     try:

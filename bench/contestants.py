@@ -21,7 +21,7 @@ class RunFailed(Exception):
 @dataclass(frozen=True)
 class Contestant:
     name: str
-    worker: str  # "pin", "omp", "malloc", "on-use", "counted" or "python"
+    worker: str  # "pin", "omp", "malloc", "on-use", "counted", "python" or "torch"
     pins: bool
     preload: tuple[str, ...] = ()
     heap: str = ""  # a heap other than the worker's usual one
@@ -83,6 +83,8 @@ def known_contestants(build: Path) -> list[Contestant]:
         Contestant("bare", "malloc", True, heap="bare", only="cold*"),
         Contestant("package", "python", True, heap="pinalloc", is_ours=True),
         Contestant("numpy", "python", False, heap="numpy"),
+        Contestant("adapter", "torch", False, heap="pinalloc", is_ours=True),
+        Contestant("torch", "torch", False, heap="torch"),
     ]
 
 
@@ -92,8 +94,23 @@ def takes_part(contestant: Contestant, workload: Workload) -> bool:
     return contestant.worker in workload.workers and (contestant.pins or not workload.pinned_only)
 
 
+def torch_command(contestant: Contestant, workload: Workload, setup: Setup) -> list[str]:
+    python, fakes = os.environ.get("TORCH_PYTHON"), setup.build / "testsuite/fakes/.libs"
+    if not python:
+        raise RunFailed("TORCH_PYTHON names no Python with PyTorch for CUDA 12")
+    settings = [
+        "PINALLOC_PLUGINS=cuda",
+        f"LD_LIBRARY_PATH={fakes}",
+        f"LD_PRELOAD={fakes}/cudart.so",
+    ]
+    script = [str(PROGRAMS / "tensors.py"), contestant.heap, workload.name, str(setup.seconds)]
+    return [*setup.wrapper, "env", *settings, python, "-B", *script]
+
+
 def command(contestant: Contestant, workload: Workload, setup: Setup) -> list[str]:
     """The whole command line, environment included, so that it can be shown and reused."""
+    if contestant.worker == "torch":
+        return torch_command(contestant, workload, setup)
     tools = setup.build / "bench"
     preload = " ".join(contestant.preload)
     # Only mlock can be judged from the kernel's side, so no device takes part.
@@ -142,6 +159,8 @@ def why_unusable(contestant: Contestant, setup: Setup) -> str | None:
         probe = Workload("cold-129m" if contestant.heap == "bare" else "pair")
         if contestant.worker == "on-use":
             probe = Workload("true", program=("/bin/true",))
+        if contestant.worker == "torch":
+            probe = Workload("torch-empty")
         run_once(contestant, probe, replace(setup, seconds=0.001, wrapper=()))
     except RunFailed as failure:
         return str(failure) + HINTS.get(contestant.name, "")

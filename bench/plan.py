@@ -53,6 +53,7 @@ def arrays(kind: str) -> Workload:
 # Patterns of large blocks, with the most that pinned over live may be; and jobs that must scale.
 PATTERNS = {"staging": 1.3, "pair": 1.3, "batches": 1.6, "phases": 1.3, "sawtooth": 1.3}
 JOBS = ("ranges", "holds", "regions", "allocators", "aligned")
+TORCH_JOBS = ("weights", "batches", "copy", "again", "empty", "empty-4m")
 
 FOOTPRINTS = [
     whole("xz", "xz", "-9", "-T1", "-c", "{bench}/inputs/text"),
@@ -96,6 +97,7 @@ WORKLOADS = [
     *(Workload(f"big-{name}", ("counted",), based_on=name) for name in PATTERNS),
     *(Workload(f"x10-{name}", ("counted",), based_on=name) for name in JOBS),
     Workload("empty", ("python",)),
+    *(Workload(f"torch-{name}", ("torch",)) for name in TORCH_JOBS),
     Workload("maps", ("malloc",), program=("{bench}/programs/maps",)),
     *FOOTPRINTS,
     Workload("true", ("malloc",), program=("/bin/true",)),
@@ -140,6 +142,9 @@ EVER = Metric("ever/live", "ever", per="live")
 GROWTH = Metric("times", "many", per="few")
 LOCKED_KIB = Metric("KiB locked", "locked", scale=2**-10)
 LOCKED_MIB = Metric("MiB locked", "locked", scale=2**-20)
+OVER_NEED = Metric("pinned/live", "pinned", per="needed")
+PINNED_MIB = Metric("MiB pinned", "pinned", scale=2**-20)
+STEP_CALLS = Metric("calls", "calls")
 RESIDENT = Metric("MiB peak", "resident", scale=2**-20)
 FAULTS = Metric("k faults", "faults", scale=1e-3)
 
@@ -237,6 +242,7 @@ def footprint_rows(name: str) -> list[Row]:
 LEVEL = Target(beside_fastest, "<=", 1.05)
 AHEAD = beats_libgomp("pin", 1)
 DROP_IN = Target(ratio("omp", "pin"), "<=", 1.3)
+BESIDE_TORCH = (Target(ratio("adapter", "torch"), "<=", 1),)
 COMPACT = (own("pin", "<=", 1.30),)
 LEAN = (own("pin", "<", 3), own("preload", "<", 3))
 MEAN_BOUND = 0.9  # on the geometric mean of the figures that LEVEL judges
@@ -285,6 +291,12 @@ ROWS = [
         for metric, bound in ((CALLS, 1), (SETTLED, most), (EVER, 6))
     ),
     *(Row(f"x10-{name}", GROWTH, (own("counted", "<=", 20),)) for name in JOBS),
+    Row("torch-weights", PINNED_MIB),
+    Row("torch-weights", OVER_NEED, (own("adapter", "<=", 1.02),)),
+    Row("torch-batches", PINNED_MIB),
+    Row("torch-batches", OVER_NEED, (own("adapter", "<=", 1.25),)),
+    *(Row(name, STEP_CALLS, BESIDE_TORCH) for name in ("torch-copy", "torch-again")),
+    *(Row(name, NS, BESIDE_TORCH) for name in ("torch-empty", "torch-empty-4m")),
     Row("true", MS, (adds("preload", "glibc", "<", 1),)),
     Row("true", LOCKED_KIB, (own("preload", "<", 256),)),
     *(Row(name, MS, (LEVEL,)) for name in ("maps", "sqlite", "python")),
