@@ -297,6 +297,10 @@ START_TEST(a_starting_plugin_may_call_the_allocator)
 	char *block = new_block(100, NULL);
 
 	ck_assert_int_eq(one.start.successes, 1);
+	/* The block may share the region that the other thread got from mlock, which the helper
+	 * may be registering now. */
+	if (_i & 1)
+		assert_ok(pin_wait_registered());
 	ck_assert(toy_covers(&one, block, 100));
 	ck_assert_pstr_eq(query_block(new_block(MIB, NULL)).provider, "one");
 	if (inner_block) {
