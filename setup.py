@@ -1,4 +1,4 @@
-"""Build the C library with its own Makefile, and put it, its plugins and command in the package."""
+"""Build the C library with its Makefile, and put it, its plugins and command in the package."""
 
 import os
 import re

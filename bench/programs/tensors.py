@@ -23,7 +23,7 @@ torch: Any = importlib.import_module("torch")
 def ask_fake(index: int) -> int:
     """Call a member of the fake's struct fake_control."""
     table = (ctypes.c_void_p * 24).in_dll(ctypes.CDLL("libcuda.so.1"), "fake_control")
-    return int(ctypes.CFUNCTYPE(ctypes.c_uint64)(table[index])())
+    return int(ctypes.CFUNCTYPE(ctypes.c_uint64)(table[index] or 0)())
 
 
 CALLS_BY_THIS_THREAD, RANGE_BYTES = 11, 15

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    command = Path(__file__).resolve().parent / "bin/pinalloc"
+    command = str(Path(__file__).resolve().parent / "bin/pinalloc")
     # Python ignores these, and a program of `pinalloc run` would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)

@@ -88,7 +88,7 @@ struct Adapter final : at::HostAllocator {
 
 	std::mutex mutex; /* for all that follows; never held over a call of pinalloc's */
 	std::unordered_map<void *, Block> blocks;
-	std::set<std::pair<uint64_t, uint64_t>> captures; /* PyTorch tells of them from 2.12 */
+	std::set<std::pair<uint64_t, uint64_t>> captures; /* PyTorch tells of them from 2.11 */
 	at::Stat requests, requested_bytes, regions, pinned_bytes;
 	uint64_t old_peak = 0; /* pinalloc's, when the peaks were reset */
 
@@ -269,6 +269,41 @@ struct Adapter final : at::HostAllocator {
 	void release_pool(c10::MempoolId_t pool) override
 	{
 		previous->release_pool(pool);
+	}
+#endif
+
+#if PIN_TORCH_VERSION >= 214
+	/* PyTorch's memory snapshots go on showing its own blocks, and show none of ours. */
+	void record_history(bool is_on, c10::CachingDeviceAllocator::CreateContextFn recorder,
+			    size_t most, c10::CachingDeviceAllocator::RecordContext when,
+			    bool clears) override
+	{
+		previous->record_history(is_on, recorder, most, when, clears);
+	}
+
+	bool is_history_enabled() const override
+	{
+		return previous->is_history_enabled();
+	}
+
+	std::vector<at::HostSegmentInfo> get_segments() override
+	{
+		return previous->get_segments();
+	}
+
+	std::vector<c10::CachingDeviceAllocator::TraceEntry> get_traces() override
+	{
+		return previous->get_traces();
+	}
+
+	void record_external_register(void *start, size_t size) override
+	{
+		previous->record_external_register(start, size);
+	}
+
+	void record_external_unregister(void *start) override
+	{
+		previous->record_external_unregister(start);
 	}
 #endif
 };
