@@ -42,7 +42,7 @@ static void leave_alone(const struct operand *operand, void *unused)
 {
 	(void)unused;
 	if (!pin_use.leave_alone(operand->region) || operand->access != NAMES ||
-	    !await_idle_devices(PIN_WAIT_FOR_BUSY_DEVICE) || !begin_lull())
+	    !begin_lull(PIN_WAIT_FOR_BUSY_DEVICE))
 		return;
 	end_registration(operand->region);
 	end_lull();

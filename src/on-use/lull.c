@@ -1,6 +1,7 @@
 /* lull.c - count launches and lulls, which exclude each other. */
 #include "on-use/lull.h"
 
+#include "on-use/contexts.h"
 #include "on-use/waits.h"
 
 #include <limits.h>
@@ -38,17 +39,29 @@ void end_lull(void)
 		syscall(SYS_futex, &lulls, FUTEX_WAKE_PRIVATE, INT_MAX);
 }
 
-/* The first look spares a busy program the delay of the second. */
-bool begin_lull(void)
+static bool try_to_begin(void)
 {
-	if (!are_devices_idle())
-		return false;
 	own_lulls++;
 	atomic_fetch_add(&lulls, 1);
 	if (atomic_load(&launches) == 0 && are_devices_idle())
 		return true;
 	end_lull();
 	return false;
+}
+
+/* The first look spares a busy program the delay of the second.  Another thread may queue work
+ * between the two, which is no reason to give up early. */
+bool begin_lull(uint64_t patience)
+{
+	uint64_t deadline = pin_now() + patience;
+
+	for (uint64_t pause = 0; !are_devices_idle() || !try_to_begin();) {
+		if (!cuda.cuCtxRecordEvent || is_any_capturing() || pin_now() >= deadline)
+			return false;
+		pause = pin_next_pause(pause, PIN_PAUSE_FOR_DRIVER);
+		nanosleep(&(struct timespec){ .tv_nsec = (long)pause }, NULL);
+	}
+	return true;
 }
 
 static void forget_other_threads(void)

@@ -9,9 +9,10 @@
 #define PIN_ON_USE_LULL_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
-/* False if a device is busy.  It never waits for one. */
-bool begin_lull(void);
+/* False if the devices stay busy for so many nanoseconds. */
+bool begin_lull(uint64_t patience);
 void end_lull(void);
 
 #endif

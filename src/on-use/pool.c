@@ -223,7 +223,7 @@ void pool_decay(bool needs_lull)
 	uint64_t since = decay->is_off ? 0 : pin_excess(pin_now(), decay->nanoseconds);
 	size_t cap = pin_use.idle_cap();
 
-	while (is_any_due(since, cap) && (!needs_lull || begin_lull())) {
+	while (is_any_due(since, cap) && (!needs_lull || begin_lull(0))) {
 		free_oldest(since, cap);
 		if (needs_lull)
 			end_lull();

@@ -51,7 +51,7 @@ static int register_range(void *unused, struct pin_range *range)
 	struct context *context UNTIL_SCOPE_ENDS = get_living_context((CUcontext)range->cookie[0]);
 
 	(void)unused;
-	if (!context || has_stood_down() || !begin_lull())
+	if (!context || has_stood_down() || !begin_lull(0))
 		return EAGAIN;
 	int code = register_in(context, range);
 
@@ -92,7 +92,7 @@ static int unregister_range(void *unused, struct pin_range *range)
 	(void)unused;
 	if (may_wait_for_device)
 		return unregister_now(range);
-	if (!await_idle_devices(pin_use.is_helper() ? PIN_PAUSE_FOR_DRIVER : 0) || !begin_lull())
+	if (!begin_lull(pin_use.is_helper() ? PIN_PAUSE_FOR_DRIVER : 0))
 		return has_driver_forgotten(range->base) ? 0 : EBUSY;
 	int code = unregister_now(range);
 

@@ -93,16 +93,3 @@ bool are_devices_idle(void)
 
 	return cuda.cuCtxRecordEvent && holds_in_every_context(is_idle);
 }
-
-bool await_idle_devices(uint64_t patience)
-{
-	uint64_t deadline = pin_now() + patience;
-
-	for (uint64_t pause = 0; !are_devices_idle();) {
-		if (!cuda.cuCtxRecordEvent || is_any_capturing() || pin_now() > deadline)
-			return false;
-		pause = pin_next_pause(pause, PIN_PAUSE_FOR_DRIVER);
-		nanosleep(&(struct timespec){ .tv_nsec = (long)pause }, NULL);
-	}
-	return true;
-}

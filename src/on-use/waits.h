@@ -18,8 +18,7 @@ bool is_free_to_run(CUstream stream);
  * would spoil a capture. */
 bool finish_all_work(void);
 
-/* Whether no context has work or a capture: now, or at some moment before `patience` is over. */
+/* Whether no context has work or a capture. */
 bool are_devices_idle(void);
-bool await_idle_devices(uint64_t patience);
 
 #endif
