@@ -18,10 +18,10 @@ START_TEST(the_cache_serves_only_what_it_has)
 {
 	ck_assert_ptr_null(pin_alloc_cached(256, 100, NULL));
 	ck_assert_uint_eq(current_stats().pinned_bytes, 0);
+	pin_free(must_alloc(MIB, NULL));
 	void *block = pin_aligned_alloc(256, 100, NULL);
 
 	pin_free(block);
-	pin_free(must_alloc(MIB, NULL));
 	errno = EDOM;
 	ck_assert_ptr_null(pin_alloc_cached(1, MIB, NULL));
 	ck_assert_ptr_null(pin_alloc_cached(1, 0, NULL));

@@ -114,6 +114,7 @@ static void map(struct worker *worker, struct buffer *buffer)
 
 static void unmap(struct worker *worker, struct buffer *buffer)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the directive reads it. */
 	uint64_t *words = buffer->words;
 	size_t count = buffer->count;
 
@@ -125,6 +126,7 @@ static void unmap(struct worker *worker, struct buffer *buffer)
 
 static void update(struct worker *worker, struct buffer *buffer)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the directives read it. */
 	uint64_t *words = buffer->words;
 	size_t first = draw(worker, buffer->count);
 	size_t count = 1 + draw(worker, buffer->count - first);

@@ -3,6 +3,7 @@
  * Each call is a point for the scheduler. */
 #include "kernel.h"
 
+#include "base/kernel.h"
 #include "races.h"
 #include "scheduler.h"
 
@@ -186,7 +187,7 @@ int simulated_madvise(void *start, size_t size, int advice)
 		return refuse(ENOMEM);
 	if (advice == MADV_DONTNEED && count_pages(pages_under(start, size), LOCKED) > 0)
 		return refuse(EINVAL);
-	if (advice == MADV_DONTNEED)
+	if (advice == MADV_DONTNEED || advice == PIN_MADV_DONTNEED_LOCKED)
 		discard(start, size);
 	return 0;
 }

@@ -120,17 +120,19 @@ static bool mincore_is_truthful(void)
 	return !(flags & 1);
 }
 
-/* smaps counts whole mappings, so other advice makes the range into mappings of its own. */
+/* smaps counts whole mappings, so other advice makes the range into mappings of its own.  The
+ * malloc replacement must not see that advice, or it would renew the pages when the block is freed.
+ */
 static size_t resident_by_smaps(char *start, size_t size)
 {
 	struct mapping mapping = { 0 };
 	size_t bytes = 0;
 
-	ck_assert_int_eq(madvise(start, size, MADV_DONTFORK), 0);
+	ck_assert_int_eq(syscall(SYS_madvise, start, size, MADV_DONTFORK), 0);
 	for (FILE *smaps = open_smaps(); next_mapping(smaps, &mapping);)
 		if (mapping.start >= (uintptr_t)start && mapping.end <= (uintptr_t)start + size)
 			bytes += mapping.resident;
-	ck_assert_int_eq(madvise(start, size, MADV_DOFORK), 0);
+	ck_assert_int_eq(syscall(SYS_madvise, start, size, MADV_DOFORK), 0);
 	return bytes;
 }
 
