@@ -6,7 +6,7 @@
  * Callbacks run on any thread, also at the same time, and under no lock of
  * the allocator.  None runs from a free, from malloc, or in the forked child
  * of a process in which the plugin had started.  Only start and join may call
- * pinalloc.  Except for is_lost and hold_ends_alone, those that return int
+ * pinalloc.  Except for is_lost, those that return int
  * give 0 or an errno value, a failure through host->fail() so that the user
  * learns why.  A callback that fails leaves nothing behind.
  *
@@ -127,7 +127,19 @@ struct pin_range {
 	int device;          /* ordinal of the device that asked for it, or -1 */
 	int node;            /* NUMA node that the pages should be on, or -1 */
 	uintptr_t cookie[2]; /* the plugin's own; pin_get_handle() gives the first */
+
+	/* If not 0, what current_context gave on the thread that asked for the
+	 * range.  It may have ended since.  Check `size` first. */
+	uint64_t context;
 };
+
+/* The device will finish the work with no help from the program, so a request
+ * that finds no room may wait for the hold. */
+#define PIN_HOLD_ENDS_ALONE 0x1u
+
+/* The hold lasts as long as an object that the program keeps, such as a graph.
+ * So pin_unregister() and pin_segment_close() do not wait for it. */
+#define PIN_HOLD_FOLLOWS_GRAPH 0x2u
 
 /* Its start and join neither call pinalloc nor wait for a thread that does, so
  * other threads' requests can wait for a slow driver. */
@@ -192,10 +204,12 @@ struct pin_plugin {
 
 	uint64_t flags; /* PIN_PLUGIN_ */
 
-	/* Asked once, after hold_begin.  Non-zero means that the device will finish
-	 * the work with no help from the program, so a request that finds no room
-	 * may wait for the hold. */
-	int (*hold_ends_alone)(void *user_data, uintptr_t token);
+	/* Asked once, after hold_begin: PIN_HOLD_ flags. */
+	uint32_t (*hold_flags)(void *user_data, uintptr_t token);
+
+	/* A number for the calling thread's context, or 0.  Where another thread
+	 * registers a range for this one, the range has that number. */
+	uint64_t (*current_context)(void *user_data);
 };
 
 /* What a plugin in a file defines. */

@@ -35,6 +35,7 @@ extern "C" {
 #endif
 
 typedef struct pin_allocator pin_allocator_t;
+typedef struct pin_segment pin_segment_t;
 
 /* Keys and values below 1024 have the numbers and meanings of OpenMP 6.0. */
 typedef enum pin_trait_key {
@@ -52,7 +53,10 @@ typedef enum pin_trait_key {
 	PIN_ATK_NUMA_NODE = 1024,
 	PIN_ATK_HUGE_PAGES = 1025,
 	PIN_ATK_METHOD = 1026,
-	PIN_ATK_FORK = 1027
+	PIN_ATK_FORK = 1027,
+	PIN_ATK_UNIT = 1028,
+	PIN_ATK_BACKGROUND = 1029,
+	PIN_ATK_READ_ONLY = 1030
 } pin_trait_key_t;
 
 typedef enum pin_trait_value {
@@ -82,7 +86,9 @@ typedef enum pin_trait_value {
 	PIN_ATV_METHOD_DRIVER = 1027,
 	PIN_ATV_METHOD_REGISTER = 1028,
 	PIN_ATV_FORK_COPY = 1029,
-	PIN_ATV_FORK_OMIT = 1030
+	PIN_ATV_FORK_OMIT = 1030,
+	PIN_ATV_HUGE_HUGETLB_1G = 1031,
+	PIN_ATV_FORK_ANY = 1032
 } pin_trait_value_t;
 
 /* As the value of any trait: what the trait is when left out. */
@@ -109,7 +115,7 @@ typedef enum pin_method {
 
 typedef struct pin_info {
 	size_t struct_size;                   /* set by the caller to sizeof(pin_info_t) */
-	void *block;                          /* start of the block or registered range */
+	void *block;                          /* start of the block, range or segment */
 	size_t block_size;                    /* its usable bytes */
 	pin_allocator_t *allocator;           /* NULL for malloc's blocks and registered ranges */
 	void *region;                         /* start of the range that devices register whole */
@@ -308,14 +314,15 @@ PIN_EXPORT pin_state_t pin_state(const void *address);
 /**
  * pin_query - describe the block at an address
  *
- * The address may point anywhere into a live block or a range given to pin_register().  The
+ * The address may point anywhere into a live block, a range given to pin_register() or a segment.
+ * In a segment, the region is the piece that has the address, or NULL while that is pageable.  The
  * block must not be freed meanwhile.  Set info->struct_size first.  The names that it stores stay
  * valid for the life of the process.
  *
  * Return: 0 or an error number.
  *
  * Errors:
- * ENOENT: no live block or registered range contains the address.
+ * ENOENT: no live block, registered range or segment contains the address.
  * EINVAL: info is NULL or its struct_size is too small.
  */
 PIN_EXPORT int pin_query(const void *address, pin_info_t *info);
@@ -323,8 +330,8 @@ PIN_EXPORT int pin_query(const void *address, pin_info_t *info);
 /**
  * pin_device_pointer - translate an address for a plugin's devices
  *
- * The address may point anywhere into a block or registered range.  A null plugin means the
- * first one that knows the memory.  Calls no driver.
+ * The address may point anywhere into a block, registered range or segment.  A null plugin means
+ * the first one that knows the memory.  Calls no driver.
  *
  * Return: the address that the plugin's devices use, or NULL.
  *
@@ -406,10 +413,13 @@ PIN_EXPORT const char *pin_last_error(void);
  * from a free, under no lock of ours, and never again once it has returned non-zero.  It must not
  * block, and cannot be cancelled.
  *
+ * The address may also lie in a registered range or a segment.  pin_unregister() or
+ * pin_segment_close() then waits for the hold.
+ *
  * Return: 0 or an error number.
  *
  * Errors:
- * ENOENT: no live block contains the address.
+ * ENOENT: no live block, registered range or segment contains the address.
  * EINVAL: is_done is NULL.
  * ENOMEM: the hold could not be recorded.
  */
@@ -424,12 +434,13 @@ PIN_EXPORT int pin_hold(const void *address, int (*is_done)(void *arg), void *ar
  * has returned.  An error from the driver does not end a hold.
  *
  * On a stream that is capturing, the hold lasts until the graph and all its executables are
- * gone.  It does not cover what was queued before the capture began.
+ * gone.  It does not cover what was queued before the capture began, and keeps only a block: leave
+ * a range registered, or a segment open, until the graph's last launch has ended.
  *
  * Return: 0 or an error number.
  *
  * Errors:
- * ENOENT: no live block contains the address.
+ * ENOENT: no live block, registered range or segment contains the address.
  * ENODEV: the plugin is not in use.
  * ENOTSUP: the plugin has no holds, or cannot follow the capture that the stream is part of.
  * EINVAL: the plugin rejects work, as "hsa" does a handle of 0.
@@ -498,13 +509,91 @@ PIN_EXPORT int pin_register(void *address, size_t size);
  * registration, this still returns 0: pinalloc warns the first time and tries again later, as in
  * pin_trim().  The driver has the pages until then.
  *
+ * It first waits for the holds on addresses in the range, unless that lies in a block.
+ *
  * Return: 0 or an error number.
  *
  * Errors:
  * ENOENT: that range is not registered.
- * EDEADLK: as for pin_register().
+ * EIO: a driver could not tell whether a hold has ended.  The range stays registered.
+ * EDEADLK: as for pin_register(), or the caller is a hold's callback and the range has holds.
  */
 PIN_EXPORT int pin_unregister(void *address, size_t size);
+
+/**
+ * pin_segment_open - map and pin one large range: private memory, shared memory or a file
+ *
+ * With a null path the memory is private and zeroed.  Otherwise it is a shared mapping of the start
+ * of that file, which is made, for its user alone, or lengthened as needed.  A size of 0 means the
+ * file's own.  The file is never cut short, cleared or removed.  Any number of processes may open
+ * one path at once.  The call starts the targets.
+ *
+ * It takes the traits of placement, huge pages, devices and fork, and these.  PIN_ATK_UNIT promises
+ * that no copy crosses a multiple of so many bytes; the segment is then registered in pieces that
+ * begin at such multiples, and otherwise in one.  With PIN_ATK_BACKGROUND the call returns at once,
+ * and a thread pins piece by piece, in the caller's context; the memory can be used meanwhile.
+ * PIN_ATK_READ_ONLY maps an existing file for reading.  With PIN_ATK_PINNED false it is only
+ * mapped.
+ *
+ * Return: the segment, or NULL.
+ *
+ * Errors:
+ * EINVAL: a trait is wrong, there is no size, or the file is too short to read or no regular file.
+ * ENOMEM: the size overflows, or a limit or the driver refused the memory.
+ * ENOSPC: the file's file system has too little space.
+ * ENOTSUP: a driver cannot register this memory, or the machine cannot honour a trait.
+ * EIO: the driver failed, or the file could not be read.
+ * ENOENT: the file or its folder is missing.  Other errors of open() are passed on too.
+ */
+PIN_EXPORT pin_segment_t *pin_segment_open(const char *path, size_t size, int ntraits,
+					   const pin_trait_t traits[]);
+
+/**
+ * pin_segment_base - tell where a segment begins
+ *
+ * Return: its first byte, which is the start of a page.
+ */
+PIN_EXPORT void *pin_segment_base(const pin_segment_t *segment);
+
+/**
+ * pin_segment_size - tell how large a segment is
+ *
+ * Return: the size that was asked for, or that the file had.
+ */
+PIN_EXPORT size_t pin_segment_size(const pin_segment_t *segment);
+
+/**
+ * pin_segment_pinned - tell how much of a segment is pinned so far
+ *
+ * It takes no lock.
+ *
+ * Return: the number of bytes from the start; 0 in a forked child.
+ */
+PIN_EXPORT size_t pin_segment_pinned(const pin_segment_t *segment);
+
+/**
+ * pin_segment_wait - wait until the start of a segment is pinned
+ *
+ * More bytes than the segment has mean all of it.  Where pinalloc may start no thread, this call
+ * does the pinning.  After a failure, the data and the pieces before it stay as they are.
+ *
+ * Return: 0, or the error that ended the pinning before that many bytes.
+ *
+ * Errors:
+ * ENOTSUP: the segment is not to be pinned, or this is a forked child; or as for
+ * pin_segment_open(). ENOMEM: as for pin_segment_open(), which also has ENOSPC and EIO. ECANCELED:
+ * the process is exiting.
+ */
+PIN_EXPORT int pin_segment_wait(pin_segment_t *segment, size_t bytes);
+
+/**
+ * pin_segment_close - unpin and unmap a segment
+ *
+ * It stops the pinning after the piece in hand, and waits for the segment's holds.  If a driver
+ * cannot tell whether one has ended, the memory stays, with a warning.  No other thread may be
+ * using the segment, and a handler or a hold's callback may not call this.  NULL is ignored.
+ */
+PIN_EXPORT void pin_segment_close(pin_segment_t *segment);
 
 /**
  * pin_configure - change settings without the environment

@@ -29,10 +29,10 @@ struct context {
 	CUdevice device;
 	bool is_retained;      /* it is primary, and we hold a reference */
 	unsigned long long id; /* the witness's buffer id, or else the context's */
+	uint64_t serial;       /* set as it enters the list */
 	void *witness;         /* a tiny allocation that dies with it */
 
 	struct context *next PIN_GUARDED_BY(contexts_lock);
-	uint64_t serial PIN_GUARDED_BY(contexts_lock);
 	bool is_live PIN_GUARDED_BY(contexts_lock); /* it is in the list */
 	size_t users PIN_GUARDED_BY(contexts_lock); /* the list is one */
 	struct marker *pool PIN_GUARDED_BY(contexts_lock);

@@ -123,10 +123,10 @@ int cuda_hold_poll(void *user_data, uintptr_t token)
 	return poll_marker((const struct marker *)token);
 }
 
-int cuda_hold_ends_alone(void *user_data, uintptr_t token)
+uint32_t cuda_hold_flags(void *user_data, uintptr_t token)
 {
 	(void)user_data;
-	return !watch_of(token);
+	return watch_of(token) ? PIN_HOLD_FOLLOWS_GRAPH : PIN_HOLD_ENDS_ALONE;
 }
 
 void cuda_hold_end(void *user_data, uintptr_t token)

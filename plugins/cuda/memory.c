@@ -83,8 +83,24 @@ static int fail(struct cuda_status status)
 	}
 }
 
+uint64_t cuda_current_context(void *user_data)
+{
+	struct visit visit = { 0 };
+	uint64_t serial = INSIST(visit_current(&visit)).code ? 0 : visit.context->serial;
+
+	(void)user_data;
+	visit_end(&visit);
+	return serial;
+}
+
 static struct cuda_status visit_for(struct visit *visit, const struct pin_range *range)
 {
+	if (range->size > offsetof(struct pin_range, context) && range->context) {
+		struct cuda_status status = visit_numbered(visit, range->context);
+
+		if (status.code != CONTEXT_GONE)
+			return status;
+	}
 	if (range->flags & PIN_RANGE_OUTLAST)
 		return visit_lasting(visit, range->device);
 	if (!(range->flags & PIN_RANGE_PASSIVE))

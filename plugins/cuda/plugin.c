@@ -86,5 +86,6 @@ PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = {
 	.hold_poll = cuda_hold_poll,
 	.hold_end = cuda_hold_end,
 	.flags = PIN_PLUGIN_SELF_CONTAINED,
-	.hold_ends_alone = cuda_hold_ends_alone,
+	.hold_flags = cuda_hold_flags,
+	.current_context = cuda_current_context,
 };

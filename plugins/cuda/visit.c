@@ -129,9 +129,12 @@ static struct cuda_status try_active(struct visit *visit, int ordinal)
 	return status.code ? status : try_primary(visit, device, false);
 }
 
-static struct cuda_status try_known(struct visit *visit)
+/* With 0, any that lives. */
+struct cuda_status visit_numbered(struct visit *visit, uint64_t serial)
 {
 	for (struct context *context = NULL; (context = context_next(context));) {
+		if (serial != 0 && context->serial != serial)
+			continue;
 		struct cuda_status status = visit_context(visit, context);
 
 		if (status.code != CONTEXT_GONE) {
@@ -149,16 +152,21 @@ static struct cuda_status remember_device(const struct visit *visit, struct cuda
 	return status;
 }
 
-struct cuda_status visit_existing(struct visit *visit, int ordinal)
+struct cuda_status visit_current(struct visit *visit)
 {
 	struct cuda_status status = visit_relax(visit);
 
-	if (!status.code)
-		status = try_current(visit);
+	return status.code ? status : try_current(visit);
+}
+
+struct cuda_status visit_existing(struct visit *visit, int ordinal)
+{
+	struct cuda_status status = visit_current(visit);
+
 	if (status.code == CONTEXT_GONE && ordinal >= 0)
 		status = try_active(visit, ordinal);
 	if (status.code == CONTEXT_GONE)
-		status = try_known(visit);
+		status = visit_numbered(visit, 0);
 	for (int other = 0; status.code == CONTEXT_GONE && other < cuda.device_count; other++)
 		status = try_active(visit, other);
 	return remember_device(visit, status);

@@ -30,8 +30,10 @@ struct cuda_status visit_any(struct visit *visit, int ordinal);
 /* The primary context of the device that visit_any() would use. */
 struct cuda_status visit_lasting(struct visit *visit, int ordinal);
 
-/* Gives CONTEXT_GONE if it has ended. */
+/* These give CONTEXT_GONE if it has ended, or there is none. */
 struct cuda_status visit_context(struct visit *visit, struct context *context);
+struct cuda_status visit_numbered(struct visit *visit, uint64_t serial);
+struct cuda_status visit_current(struct visit *visit);
 
 struct cuda_status visit_stream(struct visit *visit, CUstream stream);
 

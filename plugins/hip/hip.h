@@ -107,7 +107,7 @@ void hip_drop_witness(void *user_data);
 /* hold.c */
 int hip_hold_begin(void *user_data, uintptr_t work, uintptr_t *token);
 int hip_hold_poll(void *user_data, uintptr_t token);
-int hip_hold_ends_alone(void *user_data, uintptr_t token);
+uint32_t hip_hold_flags(void *user_data, uintptr_t token);
 void hip_hold_end(void *user_data, uintptr_t token);
 
 #endif

@@ -106,10 +106,11 @@ int hip_hold_poll(void *user_data, uintptr_t token)
 		       : hip.host->fail(EIO, "the stream's work failed with error %d", status);
 }
 
-int hip_hold_ends_alone(void *user_data, uintptr_t token)
+uint32_t hip_hold_flags(void *user_data, uintptr_t token)
 {
 	(void)user_data;
-	return !((const struct marker *)token)->follows_graph;
+	return ((const struct marker *)token)->follows_graph ? PIN_HOLD_FOLLOWS_GRAPH
+							     : PIN_HOLD_ENDS_ALONE;
 }
 
 void hip_hold_end(void *user_data, uintptr_t token)

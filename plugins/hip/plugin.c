@@ -42,5 +42,5 @@ PIN_PLUGIN_EXPORT const struct pin_plugin pinalloc_plugin = {
 	.hold_poll = hip_hold_poll,
 	.hold_end = hip_hold_end,
 	.flags = PIN_PLUGIN_SELF_CONTAINED,
-	.hold_ends_alone = hip_hold_ends_alone,
+	.hold_flags = hip_hold_flags,
 };

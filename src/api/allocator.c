@@ -243,7 +243,7 @@ pin_allocator_t *pin_init_allocator(int ntraits, const pin_trait_t list[])
 	struct pin_error error;
 
 	pin_settings();
-	if (!pin_traits_read(&traits, ntraits, list, &error) ||
+	if (!pin_traits_read(&traits, PIN_FOR_ALLOCATOR, ntraits, list, &error) ||
 	    !find_next(&next, &traits, &error) || !pin_sources_find(&sources, &traits, &error))
 		return pin_report_null(&error);
 	pin_lock(&pin_allocators_lock);

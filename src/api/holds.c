@@ -4,7 +4,14 @@
 #include "engine/fork.h"
 #include "engine/hold.h"
 #include "engine/targets.h"
+#include "region/caller-range.h"
 #include "target/start.h"
+
+static bool is_in_range(const void *address)
+{
+	PIN_GUARD(&pin_regions_lock);
+	return pin_caller_range_at(address) || pin_outline_at(address);
+}
 
 static int hold(const void *address, const struct pin_work *work)
 {
@@ -12,9 +19,13 @@ static int hold(const void *address, const struct pin_work *work)
 	struct pin_block block;
 
 	pin_enter();
-	if (pin_block_containing(address, &block) != PIN_BLOCK_LIVE)
-		return pin_reject(ENOENT, "cannot hold %p: no live block contains it", address);
-	return pin_hold_add(&block, work, &error) ? 0 : pin_report(&error);
+	if (pin_block_containing(address, &block) == PIN_BLOCK_LIVE)
+		return pin_hold_add(&block, work, &error) ? 0 : pin_report(&error);
+	if (is_in_range(address))
+		return pin_hold_add_address(address, work, &error) ? 0 : pin_report(&error);
+	return pin_reject(ENOENT,
+			  "cannot hold %p: no live block, registered range or segment contains it",
+			  address);
 }
 
 int pin_hold(const void *address, int (*is_done)(void *arg), void *arg)

@@ -42,7 +42,9 @@ static PIN_NOINLINE pin_state_t registered_state(const void *address, pin_state_
 	PIN_GUARD(&pin_regions_lock);
 	const struct pin_region *region = pin_caller_range_at(address);
 
-	return region ? (pin_state_t)pin_max(state, pin_load(&region->state)) : state;
+	if (region)
+		return (pin_state_t)pin_max(state, pin_load(&region->state));
+	return pin_outline_at(address) ? PIN_STATE_PAGEABLE : state;
 }
 
 pin_state_t pin_state(const void *address)
@@ -67,7 +69,7 @@ pin_state_t pin_state(const void *address)
 
 int pin_query(const void *address, pin_info_t *theirs)
 {
-	pin_info_t info = { .node = -1 };
+	pin_info_t info = { .node = -1, .state = PIN_STATE_PAGEABLE };
 	const struct pin_region *region = NULL;
 	struct pin_block block;
 
@@ -84,16 +86,23 @@ int pin_query(const void *address, pin_info_t *theirs)
 		region = pin_caller_range_at(address) ?: region;
 	if (region)
 		pin_region_describe(region, &info);
+	const struct pin_span *outline = info.block ? NULL : pin_outline_at(address);
+	struct pin_span range =
+		outline ? *outline
+			: (struct pin_span){ .start = (uintptr_t)info.region,
+					     .end = (uintptr_t)info.region + info.region_size };
+
 	pin_unlock(&pin_regions_lock);
-	if (!region)
+	if (!region && !outline)
 		return pin_reject(ENOENT, "no live block or registered range contains %p", address);
 	if (state_of_page(address, info.state) != info.state) {
 		info.state = state_of_page(address, info.state);
 		info.method = info.state == PIN_STATE_LOCKED ? PIN_METHOD_MLOCK : PIN_METHOD_NONE;
 	}
 	if (!info.block) {
-		info.block = info.region;
-		info.block_size = info.region_size;
+		info.block = (void *)range.start;
+		info.block_size = range.end - range.start;
+		info.holds = (int)pin_holds_in(info.block, info.block_size);
 	}
 	info.node = pin_sys_node_of(address);
 	return pin_copy_out(theirs, &info, sizeof(info), FIRST_INFO_SIZE);
@@ -107,10 +116,11 @@ static int find_range(const void *address, const char *plugin, struct pin_range 
 	const struct pin_region *registered = pin_caller_range_at(address);
 	const struct pin_range *range =
 		pin_region_range(region, plugin) ?: pin_region_range(registered, plugin);
+	bool is_managed = region || registered || pin_outline_at(address);
 
 	*copy = range ? *range : (struct pin_range){ 0 };
 	pin_unlock(&pin_regions_lock);
-	if (!region && !registered)
+	if (!is_managed)
 		return pin_reject(ENOENT, "pinalloc does not manage the memory at %p", address);
 	if (!range && plugin)
 		return pin_reject(ENODEV,

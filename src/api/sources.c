@@ -15,10 +15,12 @@ static bool choose_pages(struct pin_placement *placement, const struct pin_trait
 {
 	if (traits->huge_pages == PIN_ATV_HUGE_OFF)
 		placement->huge = PIN_HUGE_OFF;
-	else if (traits->huge_pages == PIN_ATV_HUGE_HUGETLB)
+	else if (traits->huge_pages == PIN_ATV_HUGE_HUGETLB ||
+		 traits->huge_pages == PIN_ATV_HUGE_HUGETLB_1G)
 		placement->huge = PIN_HUGE_HUGETLB;
 	else if (traits->huge_pages == PIN_ATV_HUGE_TRANSPARENT)
 		placement->huge = PIN_HUGE_TRANSPARENT;
+	placement->hugetlb_page_size = traits->huge_pages == PIN_ATV_HUGE_HUGETLB_1G ? PIN_GIB : 0;
 	if (pin_placement_has_its_pages(placement, error))
 		return true;
 	error->code = ENOTSUP;
@@ -159,7 +161,8 @@ bool pin_sources_find(struct pin_sources *sources, const struct pin_traits *trai
 	struct pin_placement placement = { .kind = traits->pinned == PIN_ATV_FALSE
 							   ? &pin_pageable_kind
 							   : &pin_pinned_kind,
-					   .omits_fork = traits->fork == PIN_ATV_FORK_OMIT };
+					   .omits_fork = traits->fork == PIN_ATV_FORK_OMIT,
+					   .needs_no_fork_copy = traits->fork == PIN_ATV_FORK_ANY };
 	int device_node;
 
 	*sources = (struct pin_sources){ 0 };

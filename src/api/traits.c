@@ -14,7 +14,10 @@ struct word {
 };
 
 #define WORDS(...) ((const struct word[]){ __VA_ARGS__, { NULL, 0 } })
-#define TRAIT(field, key) #field, offsetof(struct pin_traits, field), key
+#define TRAIT(field, key, users) #field, offsetof(struct pin_traits, field), key, users
+#define TRUE_OR_FALSE WORDS({ "true", PIN_ATV_TRUE }, { "false", PIN_ATV_FALSE })
+
+enum { ALLOCATOR = PIN_FOR_ALLOCATOR, SEGMENT = PIN_FOR_SEGMENT, BOTH = ALLOCATOR | SEGMENT };
 
 enum value_kind { WORD, BYTES, NUMBER, HANDLE };
 
@@ -22,38 +25,42 @@ static const struct trait {
 	const char *name;
 	size_t offset;
 	pin_trait_key_t key;
+	unsigned int users;
 	enum value_kind kind;
 	const struct word *words;
 } known[] = {
-	{ TRAIT(sync_hint, PIN_ATK_SYNC_HINT), WORD,
+	{ TRAIT(sync_hint, PIN_ATK_SYNC_HINT, ALLOCATOR), WORD,
 	  WORDS({ "contended", PIN_ATV_CONTENDED }, { "uncontended", PIN_ATV_UNCONTENDED },
 		{ "serialized", PIN_ATV_SERIALIZED }, { "private", PIN_ATV_PRIVATE }) },
-	{ TRAIT(alignment, PIN_ATK_ALIGNMENT), BYTES, NULL },
-	{ TRAIT(access, PIN_ATK_ACCESS), WORD,
+	{ TRAIT(alignment, PIN_ATK_ALIGNMENT, ALLOCATOR), BYTES, NULL },
+	{ TRAIT(access, PIN_ATK_ACCESS, ALLOCATOR), WORD,
 	  WORDS({ "all", PIN_ATV_ALL }, { "memspace", PIN_ATV_MEMSPACE },
 		{ "device", PIN_ATV_DEVICE }, { "cgroup", PIN_ATV_CGROUP },
 		{ "pteam", PIN_ATV_PTEAM }, { "thread", PIN_ATV_THREAD }) },
-	{ TRAIT(pool_size, PIN_ATK_POOL_SIZE), BYTES, NULL },
-	{ TRAIT(fallback, PIN_ATK_FALLBACK), WORD,
+	{ TRAIT(pool_size, PIN_ATK_POOL_SIZE, ALLOCATOR), BYTES, NULL },
+	{ TRAIT(fallback, PIN_ATK_FALLBACK, ALLOCATOR), WORD,
 	  WORDS({ "null_fb", PIN_ATV_NULL_FB }, { "default_mem_fb", PIN_ATV_DEFAULT_MEM_FB },
 		{ "abort_fb", PIN_ATV_ABORT_FB }, { "allocator_fb", PIN_ATV_ALLOCATOR_FB }) },
-	{ TRAIT(fb_data, PIN_ATK_FB_DATA), HANDLE, NULL },
-	{ TRAIT(pinned, PIN_ATK_PINNED), WORD,
-	  WORDS({ "true", PIN_ATV_TRUE }, { "false", PIN_ATV_FALSE }) },
-	{ TRAIT(partition, PIN_ATK_PARTITION), WORD,
+	{ TRAIT(fb_data, PIN_ATK_FB_DATA, ALLOCATOR), HANDLE, NULL },
+	{ TRAIT(pinned, PIN_ATK_PINNED, BOTH), WORD, TRUE_OR_FALSE },
+	{ TRAIT(partition, PIN_ATK_PARTITION, BOTH), WORD,
 	  WORDS({ "environment", PIN_ATV_ENVIRONMENT }, { "nearest", PIN_ATV_NEAREST },
 		{ "blocked", PIN_ATV_BLOCKED }, { "interleaved", PIN_ATV_INTERLEAVED }) },
-	{ TRAIT(pin_device, PIN_ATK_PIN_DEVICE), NUMBER, NULL },
-	{ TRAIT(preferred_device, PIN_ATK_PREFERRED_DEVICE), NUMBER, NULL },
-	{ TRAIT(part_size, PIN_ATK_PART_SIZE), BYTES, NULL },
-	{ TRAIT(numa_node, PIN_ATK_NUMA_NODE), NUMBER, NULL },
-	{ TRAIT(huge_pages, PIN_ATK_HUGE_PAGES), WORD,
+	{ TRAIT(pin_device, PIN_ATK_PIN_DEVICE, BOTH), NUMBER, NULL },
+	{ TRAIT(preferred_device, PIN_ATK_PREFERRED_DEVICE, BOTH), NUMBER, NULL },
+	{ TRAIT(part_size, PIN_ATK_PART_SIZE, BOTH), BYTES, NULL },
+	{ TRAIT(numa_node, PIN_ATK_NUMA_NODE, BOTH), NUMBER, NULL },
+	{ TRAIT(huge_pages, PIN_ATK_HUGE_PAGES, BOTH), WORD,
 	  WORDS({ "off", PIN_ATV_HUGE_OFF }, { "transparent", PIN_ATV_HUGE_TRANSPARENT },
-		{ "hugetlb", PIN_ATV_HUGE_HUGETLB }) },
-	{ TRAIT(method, PIN_ATK_METHOD), WORD,
+		{ "hugetlb", PIN_ATV_HUGE_HUGETLB }, { "hugetlb_1g", PIN_ATV_HUGE_HUGETLB_1G }) },
+	{ TRAIT(method, PIN_ATK_METHOD, ALLOCATOR), WORD,
 	  WORDS({ "driver", PIN_ATV_METHOD_DRIVER }, { "register", PIN_ATV_METHOD_REGISTER }) },
-	{ TRAIT(fork, PIN_ATK_FORK), WORD,
-	  WORDS({ "copy", PIN_ATV_FORK_COPY }, { "omit", PIN_ATV_FORK_OMIT }) },
+	{ TRAIT(fork, PIN_ATK_FORK, BOTH), WORD,
+	  WORDS({ "copy", PIN_ATV_FORK_COPY }, { "omit", PIN_ATV_FORK_OMIT },
+		{ "any", PIN_ATV_FORK_ANY }) },
+	{ TRAIT(unit, PIN_ATK_UNIT, SEGMENT), BYTES, NULL },
+	{ TRAIT(background, PIN_ATK_BACKGROUND, SEGMENT), WORD, TRUE_OR_FALSE },
+	{ TRAIT(read_only, PIN_ATK_READ_ONLY, SEGMENT), WORD, TRUE_OR_FALSE },
 };
 
 _Static_assert(PIN_COUNT_OF(known) * sizeof(uintptr_t) == sizeof(struct pin_traits),
@@ -87,6 +94,13 @@ static bool refuse_value(const struct trait *trait, struct pin_slice value, stru
 			(int)pin_min(value.length, 60), value.start,
 			trait->key == PIN_ATK_ALIGNMENT ? "a power of two" : expected[trait->kind],
 			words);
+}
+
+static bool is_for(const struct trait *trait, enum pin_trait_user user, struct pin_error *error)
+{
+	return trait->users & user ||
+	       pin_fail(error, EINVAL, "trait %s is only for %s", trait->name,
+			user == PIN_FOR_SEGMENT ? "allocators" : "segments");
 }
 
 static bool set_trait(struct pin_traits *traits, uint32_t *seen, const struct trait *trait,
@@ -126,6 +140,8 @@ static const char *contradiction(const struct pin_traits *traits)
 	if (traits->pinned == PIN_ATV_FALSE &&
 	    (pin_is_given(traits->method) || pin_is_given(traits->pin_device)))
 		return "method and pin_device need pinned true";
+	if (traits->pinned == PIN_ATV_FALSE && traits->background == PIN_ATV_TRUE)
+		return "background needs pinned true";
 	if (traits->method == PIN_ATV_METHOD_DRIVER &&
 	    (wants_huge || traits->partition == PIN_ATV_BLOCKED || pin_is_given(traits->part_size)))
 		return "method driver excludes huge_pages, part_size and partition blocked";
@@ -137,8 +153,8 @@ static bool check_together(const struct pin_traits *traits, struct pin_error *er
 	return !contradiction(traits) || pin_fail(error, EINVAL, "trait %s", contradiction(traits));
 }
 
-bool pin_traits_read(struct pin_traits *traits, int count, const pin_trait_t list[],
-		     struct pin_error *error)
+bool pin_traits_read(struct pin_traits *traits, enum pin_trait_user user, int count,
+		     const pin_trait_t list[], struct pin_error *error)
 {
 	uint32_t seen = 0;
 
@@ -153,7 +169,8 @@ bool pin_traits_read(struct pin_traits *traits, int count, const pin_trait_t lis
 			trait++;
 		if (trait == known + PIN_COUNT_OF(known))
 			return pin_fail(error, EINVAL, "trait key %d is unknown", (int)list[i].key);
-		if (!set_trait(traits, &seen, trait, list[i].value, error))
+		if (!is_for(trait, user, error) ||
+		    !set_trait(traits, &seen, trait, list[i].value, error))
 			return false;
 	}
 	return check_together(traits, error);
@@ -211,6 +228,8 @@ bool pin_traits_parse(struct pin_traits *traits, const char *text, struct pin_er
 		if (trait == known + PIN_COUNT_OF(known))
 			return pin_fail(error, EINVAL, "\"%.*s\" is not a trait",
 					(int)pin_min(name.length, 60), name.start);
+		if (!is_for(trait, PIN_FOR_ALLOCATOR, error))
+			return false;
 		if (given.length == 0)
 			return pin_fail(error, EINVAL, "trait %s has no value", trait->name);
 		if (!parse_value(trait, given, &value))

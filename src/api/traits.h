@@ -23,7 +23,12 @@ struct pin_traits {
 	uintptr_t huge_pages;
 	uintptr_t method;
 	uintptr_t fork;
+	uintptr_t unit;
+	uintptr_t background;
+	uintptr_t read_only;
 };
+
+enum pin_trait_user { PIN_FOR_ALLOCATOR = 1, PIN_FOR_SEGMENT = 2 };
 
 static inline bool pin_is_given(uintptr_t value)
 {
@@ -31,10 +36,10 @@ static inline bool pin_is_given(uintptr_t value)
 }
 
 /* These check all that can be checked without looking at the machine. */
-bool pin_traits_read(struct pin_traits *traits, int count, const pin_trait_t list[],
-		     struct pin_error *error);
+bool pin_traits_read(struct pin_traits *traits, enum pin_trait_user user, int count,
+		     const pin_trait_t list[], struct pin_error *error);
 
-/* "trait=value,trait=value" */
+/* "trait=value,trait=value", for an allocator. */
 bool pin_traits_parse(struct pin_traits *traits, const char *text, struct pin_error *error);
 
 #endif

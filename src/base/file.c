@@ -14,9 +14,14 @@
 #define SPARE_STACK (64 * PIN_KIB)
 enum { SPARE_DESCRIPTORS = 8 };
 
+int pin_open_with_mode(const char *path, int flags, mode_t mode)
+{
+	return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, mode);
+}
+
 int pin_open(const char *path, int flags)
 {
-	return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0666);
+	return pin_open_with_mode(path, flags, 0666);
 }
 
 void pin_close(int fd)

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 
 int pin_open(const char *path, int flags);
+int pin_open_with_mode(const char *path, int flags, mode_t mode);
 void pin_close(int fd);
 
 /* These raise no signal: a broken pipe or a file too large is only an error. */

@@ -8,6 +8,7 @@
 
 #include "base/trace.h"
 
+#include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <linux/mempolicy.h>
 #include <stdlib.h>
@@ -63,6 +64,15 @@ int pin_sys_map(char **base, size_t lead, size_t size, size_t alignment, size_t 
 	pin_sys_unmap(start, before);
 	pin_sys_unmap(*base + size, slack - before);
 	return 0;
+}
+
+int pin_sys_map_file(char **base, size_t size, int protection, int fd)
+{
+	uint64_t begin = pin_now();
+
+	*base = mmap(NULL, size, protection, MAP_SHARED, fd, 0);
+	return finish(begin, *base == MAP_FAILED ? -1 : 0, "mmap", "address=%p size=%zu flags=%#x",
+		      (void *)*base, size, MAP_SHARED);
 }
 
 static int unmap(void *base, size_t size)
@@ -158,6 +168,13 @@ bool pin_sys_is_mapped(const void *base, size_t size)
 bool pin_sys_has_locked(const void *base, size_t size)
 {
 	return syscall(SYS_msync, base, size, MS_ASYNC | MS_INVALIDATE) != 0 && errno == EBUSY;
+}
+
+/* This call compares the word, and then wakes and moves no waiter. */
+bool pin_sys_can_read(const void *word)
+{
+	return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0UL, word, 0) >= 0 ||
+	       errno != EFAULT;
 }
 
 int pin_sys_bind(void *base, size_t size, const struct pin_policy *policy)

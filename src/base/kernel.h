@@ -32,6 +32,9 @@ struct pin_policy {
 int pin_sys_map(char **base, size_t lead, size_t size, size_t alignment, size_t slack, int flags);
 void pin_sys_unmap(void *base, size_t size);
 
+/* A shared mapping of the start of a file. */
+int pin_sys_map_file(char **base, size_t size, int protection, int fd);
+
 /* Takes a vacant range, so that nothing else is mapped there. */
 int pin_sys_occupy(void *base, size_t size, int protection);
 
@@ -55,6 +58,9 @@ int pin_sys_unlock(const void *base, size_t size);
 /* Whether every page of the range is mapped, and whether any is locked. */
 bool pin_sys_is_mapped(const void *base, size_t size);
 bool pin_sys_has_locked(const void *base, size_t size);
+
+/* Has the kernel read the word, which fails where our own read would raise SIGBUS. */
+bool pin_sys_can_read(const void *word);
 
 int pin_sys_bind(void *base, size_t size, const struct pin_policy *policy);
 int pin_sys_get_policy(struct pin_policy *policy);

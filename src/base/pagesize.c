@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
@@ -60,11 +61,32 @@ const char *pin_why_no_huge_pages(void)
 	return "transparent huge pages are turned off in " HUGE_PAGES "enabled";
 }
 
+static size_t count_hugetlb(size_t page_size, const char *counter, size_t otherwise)
+{
+	char path[128];
+
+	snprintf(path, sizeof(path), "/sys/kernel/mm/hugepages/hugepages-%zukB/%s_hugepages",
+		 page_size / PIN_KIB, counter);
+	pin_read_sum(path, PIN_KEYS(""), &otherwise);
+	return otherwise;
+}
+
+size_t pin_hugetlb_available(size_t page_size)
+{
+	size_t pages = count_hugetlb(page_size, "free", UINT32_MAX) +
+		       count_hugetlb(page_size, "nr_overcommit", 0);
+
+	return page_size * pin_excess(pages, count_hugetlb(page_size, "resv", 0) +
+						     count_hugetlb(page_size, "surplus", 0));
+}
+
 /* gVisor has none, and yet accepts MAP_HUGETLB. */
-const char *pin_why_no_hugetlb(void)
+const char *pin_why_no_hugetlb(size_t page_size)
 {
 	const char *reason = NULL;
 
+	if (page_size != 0 && count_hugetlb(page_size, "nr", SIZE_MAX) == SIZE_MAX)
+		return "this machine has no hugetlb pages of that size";
 	pin_for_each_line(line, "/proc/meminfo") {
 		if (strncmp(line.text, HUGETLB_KEY, strlen(HUGETLB_KEY)) == 0)
 			return NULL;

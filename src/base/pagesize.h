@@ -12,6 +12,9 @@ size_t pin_hugetlb_page_size(void);
 
 /* Why the kernel would not give this process either kind, or NULL if it would. */
 const char *pin_why_no_huge_pages(void);
-const char *pin_why_no_hugetlb(void);
+const char *pin_why_no_hugetlb(size_t page_size); /* 0 for the default size */
+
+/* The bytes of hugetlb pages of that size that a new mapping could reserve. */
+size_t pin_hugetlb_available(size_t page_size);
 
 #endif

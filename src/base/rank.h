@@ -16,7 +16,7 @@ enum pin_rank {
 	PIN_RANK_START,        /* the turn to start or join a plugin file */
 	PIN_RANK_GROWTH,       /* the turn to grow a pool for small requests */
 	PIN_RANK_SHORTAGE,     /* a shortage or a pinning, which wait for each other */
-	PIN_RANK_CALLER_RANGE, /* the turn to change what pin_register has pinned */
+	PIN_RANK_CALLER_RANGE, /* pages whose pin_register or pin_unregister is under way */
 	PIN_RANK_REGION,       /* a region that a thread is making or calling plugins about */
 
 	/* A driver's locks.  Drivers call malloc and free under them, which so rank below. */

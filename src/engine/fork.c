@@ -37,12 +37,12 @@ static const struct module {
 	void (*act)(enum pin_fork_phase);
 } modules[] = {
 	{ &pin_allocators_lock, pin_helper_fork },
-	{ NULL, pin_caller_ranges_fork },
 	{ NULL, pin_sweep_fork },
 	{ NULL, pin_caches_fork },
 	{ NULL, pin_pools_fork },
 	{ &pin_holds_lock, NULL },
 	{ &pin_regions_lock, pin_backlog_fork },
+	{ NULL, pin_caller_ranges_fork },
 	{ NULL, pin_shortage_fork },
 	{ NULL, pin_target_fork },
 	{ &pin_meta_lock, pin_targets_start_fork },

@@ -5,6 +5,7 @@
 #include "base/pagesize.h"
 #include "base/settings.h"
 #include "engine/helper.h"
+#include "engine/hold.h"
 #include "engine/idle.h"
 #include "engine/reclaim.h"
 #include "engine/shortage.h"
@@ -398,9 +399,15 @@ void *pin_pool_grow(struct pin_pool *pool, struct pin_want *want, struct pin_err
 	return block || !prepare_to_pin(pool, false) ? block : grow(pool, want, error);
 }
 
-static bool try_last_to_reserve(struct pin_pool *pool, struct pin_region_order order,
-				struct pin_error *error)
+struct reservation {
+	struct pin_pool *pool;
+	struct pin_region_order order;
+};
+
+static bool try_last_to_reserve(void *request, struct pin_error *error)
 {
+	struct pin_pool *pool = ((struct reservation *)request)->pool;
+	struct pin_region_order order = ((struct reservation *)request)->order;
 	bool may_call_drivers = pins_at_once(pool);
 	struct pin_shortage shortage = pin_shortage_begin(patience_of(pool));
 
@@ -423,7 +430,11 @@ bool pin_pool_reserve(struct pin_pool *pool, size_t size, size_t alignment, stru
 	bool is_added = add_region(pool, NULL, order, error);
 
 	pin_pinning_end(pinning);
-	is_added = is_added || try_last_to_reserve(pool, order, error);
+	struct reservation again = { pool, order };
+	bool could_fit = pin_budget_could_fit(pool->placement.kind, size, &(struct pin_error){ 0 });
+
+	is_added = is_added || try_last_to_reserve(&again, error) ||
+		   pin_holds_retry(try_last_to_reserve, &again, size, could_fit, error);
 	follow_growth(pool);
 	return is_added;
 }

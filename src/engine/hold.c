@@ -24,9 +24,10 @@ enum { LEAST_BACKLOG = 256, CREDIT_PER_CALL = 8, QUEUES = 32 };
 
 struct hold {
 	struct pin_link link;
-	struct pin_span span; /* the block's first byte; its serial is the hold's */
+	struct pin_span span; /* the block's first byte, or the address */
+	uint64_t serial;
 	struct pin_work work;
-	struct pin_block block;
+	struct pin_block block;      /* all zeroes for a hold on an address */
 	pin_state_word others_state; /* stands in for that of another heap's block */
 	size_t ordinal;              /* 1, or one more than that of the block's hold before it */
 	bool ends_alone PIN_GUARDED_BY(pin_holds_lock); /* with no help from the program */
@@ -45,6 +46,8 @@ static struct queue {
 } queues[QUEUES];
 
 static struct pin_ranges by_block PIN_GUARDED_BY(pin_holds_lock);
+static struct pin_ranges by_address PIN_GUARDED_BY(pin_holds_lock);
+static uint64_t last_serial PIN_GUARDED_BY(pin_holds_lock);
 
 /* Written under the lock. */
 static _Atomic size_t hold_count;
@@ -71,41 +74,76 @@ static bool is_others(const struct hold *hold)
 }
 
 /* The record comes first, as a hold that a driver has begun cannot be taken back. */
-bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
-		  struct pin_error *error)
+static struct hold *begin_hold(const struct pin_work *work, uint32_t *flags,
+			       struct pin_error *error)
 {
 	if (pin_load(&hold_count) >= pin_load(&backlog))
 		pin_holds_collect(true, PIN_EVERY_HOLD);
 	struct hold *hold = pin_meta_alloc(sizeof(*hold));
 
-	if (!hold)
-		return pin_refuse_metadata(error);
+	if (!hold) {
+		pin_refuse_metadata(error);
+		return NULL;
+	}
 	hold->work = *work;
-	hold->block = *block;
-	hold->block.state = block->state ?: &hold->others_state;
+	hold->ordinal = 1;
 	if (work->target &&
 	    !pin_call_hold_begin(work->target, work->token, &hold->work.token, error)) {
 		pin_meta_free(hold, sizeof(*hold));
-		return false;
+		return NULL;
 	}
-	bool ends_alone = work->target && pin_call_hold_ends_alone(work->target, hold->work.token);
-	PIN_GUARD(&pin_holds_lock);
-	const struct hold *before =
-		pin_list_entry(pin_ranges_next(&by_block, block->base, 1, NULL), struct hold, span);
+	*flags = work->target ? pin_call_hold_flags(work->target, hold->work.token) : 0;
+	return hold;
+}
 
-	hold->ends_alone = ends_alone;
-	hold->ordinal = before ? before->ordinal + 1 : 1;
+static void enqueue(struct hold *hold) PIN_REQUIRES(pin_holds_lock)
+{
 	struct queue *queue = queue_of(hold);
 
-	pin_store(hold->block.state, block->owner | PIN_HELD);
-	pin_ranges_add(&by_block, &hold->span, block->base, 1);
-	if (!work->target && !work->is_done)
-		return true;
+	hold->serial = ++last_serial;
 	pin_queue_append(&queue->holds, &hold->link);
 	queue->in_order = queue->in_order ?: &hold->link;
 	queue->count++;
 	queue->credit += CREDIT_PER_CALL;
 	pin_add(&hold_count, 1);
+}
+
+bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
+		  struct pin_error *error)
+{
+	uint32_t flags;
+	struct hold *hold = begin_hold(work, &flags, error);
+
+	if (!hold)
+		return false;
+	hold->block = *block;
+	hold->block.state = block->state ?: &hold->others_state;
+	PIN_GUARD(&pin_holds_lock);
+	const struct hold *before =
+		pin_list_entry(pin_ranges_next(&by_block, block->base, 1, NULL), struct hold, span);
+
+	hold->ends_alone = flags & PIN_HOLD_ENDS_ALONE;
+	hold->ordinal += before ? before->ordinal : 0;
+	pin_store(hold->block.state, block->owner | PIN_HELD);
+	pin_ranges_add(&by_block, &hold->span, block->base, 1);
+	if (work->target || work->is_done)
+		enqueue(hold);
+	return true;
+}
+
+/* The thread that unpins may be the one that has the graph, and would wait for itself.  So a
+ * graph's hold is filed where no range is. */
+bool pin_hold_add_address(const void *address, const struct pin_work *work, struct pin_error *error)
+{
+	uint32_t flags;
+	struct hold *hold = begin_hold(work, &flags, error);
+
+	if (!hold)
+		return false;
+	PIN_GUARD(&pin_holds_lock);
+	pin_ranges_add(&by_address, &hold->span, flags & PIN_HOLD_FOLLOWS_GRAPH ? NULL : address,
+		       1);
+	enqueue(hold);
 	return true;
 }
 
@@ -138,13 +176,19 @@ static size_t end_hold(struct hold *hold, struct pin_list *ended) PIN_REQUIRES(p
 	const struct pin_block *block = &hold->block;
 	struct queue *queue = queue_of(hold);
 
-	pin_assert(pin_load(block->state) & PIN_HELD && queue->count > 0);
+	pin_assert(queue->count > 0);
 	if (queue->in_order == &hold->link)
 		queue->in_order = hold->link.next;
 	pin_queue_remove(&queue->holds, &hold->link);
 	queue->count--;
-	pin_ranges_remove(&by_block, &hold->span);
 	pin_sub(&hold_count, 1);
+	if (!block->state) {
+		pin_ranges_remove(&by_address, &hold->span);
+		pin_meta_free(hold, sizeof(*hold));
+		return 0;
+	}
+	pin_assert(pin_load(block->state) & PIN_HELD);
+	pin_ranges_remove(&by_block, &hold->span);
 	bool is_last = !pin_ranges_next(&by_block, block->base, 1, NULL);
 
 	if (is_last && pin_load(block->state) == PIN_HELD) {
@@ -199,7 +243,7 @@ static bool is_in_order(const struct hold *hold) PIN_REQUIRES(pin_holds_lock)
 {
 	const struct hold *first = pin_list_entry(queue_of(hold)->in_order, struct hold, link);
 
-	return first && first->span.serial <= hold->span.serial;
+	return first && first->serial <= hold->serial;
 }
 
 struct poll {
@@ -239,7 +283,7 @@ static void poll_queue(struct queue *queue, struct poll *poll) PIN_REQUIRES(pin_
 	while (link && poll->returned < wanted) {
 		struct hold *hold = pin_list_entry(link, struct hold, link);
 
-		if (hold->span.serial > poll->last)
+		if (hold->serial > poll->last)
 			return;
 		int code = ask(hold, poll);
 
@@ -273,7 +317,7 @@ static int poll_holds(uint64_t last, bool may_call_drivers, size_t enough, struc
 	is_polling = true;
 	wanted = enough;
 	pin_lock(&pin_holds_lock);
-	poll.last = pin_min(last, by_block.last_serial);
+	poll.last = pin_min(last, last_serial);
 	for (int i = QUEUES - 1; i >= 0 && poll.returned < wanted; i--)
 		if (queues[i].count > 0)
 			poll_queue(&queues[i], &poll);
@@ -313,10 +357,46 @@ bool pin_holds_wait(struct pin_error *error)
 	if (is_polling)
 		return pin_fail(error, EDEADLK, "pin_wait_holds was called from a hold's callback");
 	pin_lock(&pin_holds_lock);
-	uint64_t last = by_block.last_serial;
+	uint64_t last = last_serial;
 
 	pin_unlock(&pin_holds_lock);
 	while ((outcome = poll_holds(last, true, PIN_ENDED_HOLDS, error)) == EAGAIN)
+		pause_after(&pause);
+	error->code = outcome;
+	return outcome == 0;
+}
+
+/* Returns 0 once the range has no hold, or else the answer about the first that has not ended. */
+static int poll_range(const void *start, size_t size, struct pin_error *error)
+{
+	struct poll poll = { .may_call_drivers = true, .error = error };
+	PIN_UNCANCELLABLE;
+
+	PIN_GUARD(&pin_holds_lock);
+	for (struct pin_span *span; (span = pin_ranges_next(&by_address, start, size, NULL));) {
+		struct hold *hold = pin_list_entry(span, struct hold, span);
+
+		if (is_polling) {
+			pin_fail(error, EDEADLK, "it has holds, and this is a hold's callback");
+			return EDEADLK;
+		}
+		is_polling = true;
+		int code = ask(hold, &poll);
+
+		is_polling = false;
+		if (code != 0)
+			return code;
+		end_hold(hold, &poll.ended);
+	}
+	return 0;
+}
+
+bool pin_holds_wait_in(const void *start, size_t size, struct pin_error *error)
+{
+	uint64_t pause = 0;
+	int outcome = 0;
+
+	while (size > 0 && (outcome = poll_range(start, size, error)) == EAGAIN)
 		pause_after(&pause);
 	error->code = outcome;
 	return outcome == 0;
@@ -330,32 +410,39 @@ static size_t count_on_freed(bool ends_alone, uint64_t last, size_t most)
 
 	for (const struct queue *queue = queues; queue < queues + QUEUES; queue++)
 		pin_list_for_each(struct hold, hold, &queue->holds.list, link) {
-			count += hold->ends_alone == ends_alone && hold->span.serial <= last &&
-				 !is_others(hold) && pin_load(hold->block.state) == PIN_HELD;
+			count += hold->ends_alone == ends_alone && hold->serial <= last &&
+				 hold->block.state && !is_others(hold) &&
+				 pin_load(hold->block.state) == PIN_HELD;
 			if (count == most)
 				return count;
 		}
 	return count;
 }
 
+struct room_wait {
+	size_t size;
+	uint64_t deadline;
+	uint64_t last; /* the serial of the newest hold when the wait began */
+};
+
 /* Other threads may add holds for ever.  Those newer than the wait count only if the held blocks
  * could make room for the request, so that one which can never fit fails soon. */
-static bool is_room_coming(struct pin_room_wait *wait)
+static bool is_room_coming(struct room_wait *wait)
 {
 	PIN_GUARD(&pin_holds_lock);
-	wait->last = wait->last ?: by_block.last_serial;
+	wait->last = wait->last ?: last_serial;
 	uint64_t last = pin_load(&freed_bytes) >= wait->size ? UINT64_MAX : wait->last;
 
 	return count_on_freed(true, last, 1) > 0 ||
 	       pin_load(&ended_blocks) != atomic_load(&recycled_blocks);
 }
 
-bool pin_holds_await_room(struct pin_room_wait *wait)
+/* Returns true when a freed block has come back. */
+static bool await_room(struct room_wait *wait)
 {
 	uint32_t before = atomic_load(&recycled_blocks);
 	uint64_t pause = 0;
 
-	wait->deadline = wait->deadline ?: pin_now() + PIN_WAIT_FOR_HOLDS;
 	while (!is_polling && is_room_coming(wait) && pin_now() < wait->deadline) {
 		pause_after(&pause);
 		pin_holds_collect(true, PIN_ENDED_HOLDS);
@@ -365,7 +452,7 @@ bool pin_holds_await_room(struct pin_room_wait *wait)
 	return false;
 }
 
-void pin_holds_explain(struct pin_error *error)
+static void explain(struct pin_error *error)
 {
 	struct pin_error cause = *error;
 
@@ -383,14 +470,41 @@ void pin_holds_explain(struct pin_error *error)
 			cause.text, PIN_SIZE(bytes), running, others);
 }
 
-size_t pin_holds_on(const struct pin_block *block)
+/* One more try follows the end of the wait, as another thread may have ended the last hold. */
+bool pin_holds_retry(pin_attempt *attempt, void *request, size_t size, bool may_wait,
+		     struct pin_error *error)
+{
+	struct room_wait wait = { .size = size, .deadline = pin_now() + PIN_WAIT_FOR_HOLDS };
+
+	for (bool may_go_on = may_wait && !pin_is_inside_plugin(); may_go_on;) {
+		may_go_on = await_room(&wait);
+		if (attempt(request, error))
+			return true;
+	}
+	explain(error);
+	return false;
+}
+
+static size_t count_in(const struct pin_ranges *index, const void *start, size_t size)
+	PIN_REQUIRES(pin_holds_lock)
 {
 	size_t count = 0;
 
-	PIN_GUARD(&pin_holds_lock);
-	pin_for_each_overlap(struct hold, hold, &by_block, block->base, 1)
+	pin_for_each_overlap(struct hold, hold, index, start, size)
 		count++;
 	return count;
+}
+
+size_t pin_holds_on(const struct pin_block *block)
+{
+	PIN_GUARD(&pin_holds_lock);
+	return count_in(&by_block, block->base, 1);
+}
+
+size_t pin_holds_in(const void *start, size_t size)
+{
+	PIN_GUARD(&pin_holds_lock);
+	return count_in(&by_address, start, size);
 }
 
 size_t pin_held_bytes(void)

@@ -19,6 +19,12 @@ bool pin_hold_add(const struct pin_block *block, const struct pin_work *work,
 /* Frees a block that the client has from another heap, when the work has ended. */
 bool pin_hold_add_others(void *block, const struct pin_work *work, struct pin_error *error);
 
+/* For an address in no block, whose memory the program unpins itself.  That first calls the second,
+ * which waits for such holds in a range, except for those that follow a graph. */
+bool pin_hold_add_address(const void *address, const struct pin_work *work,
+			  struct pin_error *error);
+bool pin_holds_wait_in(const void *start, size_t size, struct pin_error *error);
+
 /* For the free of a block that was seen held.  False if its last hold has ended since. */
 bool pin_holds_keep(const struct pin_block *block);
 
@@ -30,21 +36,15 @@ bool pin_holds_keep(const struct pin_block *block);
 void pin_holds_collect(bool may_call_drivers, size_t enough);
 bool pin_holds_wait(struct pin_error *error);
 
-/* A request's wait for the room that held blocks have. */
-struct pin_room_wait {
-	size_t size;
-	uint64_t deadline; /* these two are 0 at first */
-	uint64_t last;     /* the serial of the newest hold when the wait began */
-};
-
-/* Returns true when a freed block has come back, and false if none will: only the program can end
- * the holds that are left, or the time is over. */
-bool pin_holds_await_room(struct pin_room_wait *wait);
-
-/* Adds to a refusal what the holds on freed blocks keep, if anything. */
-void pin_holds_explain(struct pin_error *error);
+/* For a request of that size which has found no room.  With `may_wait`, it tries again whenever a
+ * freed block comes back, until only the program can end the holds that are left, or the time is
+ * over.  A refusal is told what the holds on freed blocks keep. */
+typedef bool pin_attempt(void *request, struct pin_error *error);
+bool pin_holds_retry(pin_attempt *attempt, void *request, size_t size, bool may_wait,
+		     struct pin_error *error);
 
 size_t pin_holds_on(const struct pin_block *block);
+size_t pin_holds_in(const void *start, size_t size);
 
 /* Of blocks that are freed and held. */
 size_t pin_held_bytes(void);

@@ -152,24 +152,28 @@ static void collect_holds(const struct pin_pool *pool, size_t enough)
 static bool may_wait_for_holds(const struct pin_request *request)
 {
 	return pin_may_call_drivers(request->pool) && !request->is_lenient &&
-	       !pin_is_inside_plugin() &&
 	       pin_budget_could_fit(request->pool->placement.kind, request->size,
 				    &(struct pin_error){ 0 });
 }
 
-/* One more try follows the end of the wait, as another thread may have ended the last hold. */
+struct retry {
+	struct pin_request *request;
+	void *block;
+};
+
+static bool take_again(void *arg, struct pin_error *error)
+{
+	struct retry *retry = arg;
+
+	return (retry->block = take(retry->request, error)) != NULL;
+}
+
 static PIN_COLD void *take_after_holds(struct pin_request *request, struct pin_error *error)
 {
-	struct pin_room_wait wait = { .size = request->size };
-	void *block = NULL;
+	struct retry retry = { request, NULL };
 
-	for (bool may_go_on = may_wait_for_holds(request); may_go_on && !block;) {
-		may_go_on = pin_holds_await_room(&wait);
-		block = take(request, error);
-	}
-	if (!block)
-		pin_holds_explain(error);
-	return block;
+	pin_holds_retry(take_again, &retry, request->size, may_wait_for_holds(request), error);
+	return retry.block;
 }
 
 static void *take_with_growth(struct pin_request *request, struct pin_error *error)

@@ -87,7 +87,7 @@ static bool is_mincore_truthful(void)
 }
 
 /* "start-end ...", and later "Rss: 4 kB".  A mapping's resident pages may all be in the range. */
-static size_t absent_by_mappings(const struct pin_pages *pages)
+size_t pin_pages_without_entry(const struct pin_pages *pages)
 {
 	uintptr_t end = (uintptr_t)page_at(pages, pages->count);
 	size_t overlap = 0;
@@ -126,7 +126,74 @@ size_t pin_pages_maybe_absent(const struct pin_pages *pages)
 
 size_t pin_pages_absent(const struct pin_pages *pages)
 {
-	return is_mincore_truthful() ? pin_pages_maybe_absent(pages) : absent_by_mappings(pages);
+	return is_mincore_truthful() ? pin_pages_maybe_absent(pages)
+				     : pin_pages_without_entry(pages);
+}
+
+struct mapping {
+	size_t size;
+	struct pin_pages part; /* in the range */
+	bool is_copied_on_write;
+	bool has_file;
+	size_t page_size;
+	size_t anonymous;
+	size_t unshared;
+};
+
+/* "start-end rwxp offset major:minor inode ..." */
+static struct mapping read_heading(const char *text, const struct pin_pages *pages)
+{
+	char *rest;
+	uintptr_t start = strtoull(text, &rest, 16);
+	uintptr_t end = strtoull(rest + 1, &rest, 16);
+	uintptr_t first = pin_max(start, (uintptr_t)pages->start);
+	size_t overlap = pin_excess(pin_min(end, (uintptr_t)page_at(pages, pages->count)), first);
+
+	return (struct mapping){ .size = end - start,
+				 .part = pin_pages_under((void *)first, overlap),
+				 .is_copied_on_write = rest[2] == 'w' && rest[4] == 'p',
+				 .has_file = !strstr(rest, " 00:00 0") };
+}
+
+/* The kernel counts only for the whole mapping.  In a file's, mincore cannot tell the copies from
+ * the file's own pages, so we assume that as many copies as possible lie outside the range. */
+static size_t room_needed_by(const struct mapping *mapping)
+{
+	size_t bytes = pin_pages_bytes(&mapping->part);
+	size_t own = pin_min(mapping->anonymous, mapping->unshared);
+
+	if (bytes == 0 || mapping->page_size > pin_page_size())
+		return 0;
+	if (mapping->is_copied_on_write && mapping->has_file)
+		return pin_min(bytes, mapping->size - own);
+	return pin_max(pin_pages_absent(&mapping->part),
+		       mapping->is_copied_on_write ? pin_excess(bytes, own) : 0);
+}
+
+static void add_field(const char *text, const char *name, size_t *bytes)
+{
+	if (strncmp(text, name, strlen(name)) == 0)
+		*bytes += strtoull(text + strlen(name), NULL, 10) * PIN_KIB;
+}
+
+size_t pin_pages_room_needed(const struct pin_pages *pages)
+{
+	struct mapping mapping = { 0 };
+	size_t needed = 0;
+
+	pin_for_each_line(line, "/proc/thread-self/smaps") {
+		if (line.text[strspn(line.text, "0123456789abcdef")] == '-') {
+			needed += room_needed_by(&mapping);
+			mapping = read_heading(line.text, pages);
+			if (mapping.part.start >= page_at(pages, pages->count))
+				break;
+		}
+		add_field(line.text, "KernelPageSize:", &mapping.page_size);
+		add_field(line.text, "Anonymous:", &mapping.anonymous);
+		add_field(line.text, "Private_Clean:", &mapping.unshared);
+		add_field(line.text, "Private_Dirty:", &mapping.unshared);
+	}
+	return mapping.size ? needed + room_needed_by(&mapping) : pin_pages_absent(pages);
 }
 
 static size_t bitmap_size(const struct pin_pages *pages)

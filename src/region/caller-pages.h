@@ -23,6 +23,13 @@ bool pin_pages_are_writable(const void *address, size_t size);
 size_t pin_pages_absent(const struct pin_pages *pages);
 size_t pin_pages_maybe_absent(const struct pin_pages *pages);
 
+/* The bytes that have no entry in this process's page tables, though the kernel may have them. */
+size_t pin_pages_without_entry(const struct pin_pages *pages);
+
+/* The memory that pinning would take.  That is more than the absent pages in a private mapping,
+ * where each page that is a file's or shared is copied, and none for hugetlb pages.  It is slow. */
+size_t pin_pages_room_needed(const struct pin_pages *pages);
+
 /* Finds another range of ours that has `page` locked, or NULL. */
 typedef const struct pin_pages *pin_find_locker(const char *page, const struct pin_pages *except);
 

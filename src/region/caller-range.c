@@ -1,8 +1,8 @@
 /* caller-range.c - keep the ranges given to pin_register.
  *
  * Each call makes one entry.  The first for some memory is the primary, which has a region.  Later
- * ones inside it refer to that; the region ends with the last of them.  Calls take turns, since
- * each depends on its neighbours. */
+ * ones inside it refer to that; the region ends with the last of them.  A call depends on the
+ * entries that share a page with it, so calls whose pages overlap wait for each other. */
 #include "region/caller-range.h"
 
 #include "base/meta.h"
@@ -15,25 +15,40 @@
 #include "region/registration.h"
 #include "region/room.h"
 
-static struct pin_turn turn = { .rank = PIN_RANK_CALLER_RANGE };
-
 struct entry {
 	struct pin_span span;
 
 	/* A primary stays after its own unregister, while it has references. */
-	bool is_registered PIN_GUARDED_BY(turn);
-	struct entry *primary; /* perhaps itself; NULL inside a pinned block */
+	bool is_registered PIN_UNDER_REGIONS;
+	bool is_outline;
+	const struct pin_outline *piece_of;
+	struct entry *primary; /* perhaps itself; NULL inside a pinned block, and for an outline */
 
 	/* A primary's. */
-	size_t references PIN_GUARDED_BY(turn); /* with its own */
+	size_t references PIN_UNDER_REGIONS; /* with its own */
 	struct pin_region *region;
 	struct pin_pages pages;
 };
 
-static const struct pin_placement placement = { .kind = &pin_callers_kind };
+struct pin_outline {
+	struct entry entry;
+};
 
-static struct pin_ranges entries PIN_GUARDED_BY(turn, pin_regions_lock);
-static _Atomic size_t primary_count;
+/* A driver that fails to let go keeps the region beyond its entry, so it has its own placement. */
+struct record {
+	struct pin_region region;
+	struct pin_placement placement;
+};
+
+static const struct pin_placement plain = { .kind = &pin_callers_kind };
+
+static struct pin_ranges entries PIN_UNDER_REGIONS;
+static _Atomic size_t primaries_and_outlines;
+
+/* The pages of each call that is under way. */
+static struct pin_ranges changes PIN_UNDER_REGIONS;
+static struct pin_event change_ended;
+static PIN_TLS struct pin_span *own_change;
 
 #define for_each_entry(item, start, size) \
 	pin_for_each_overlap(struct entry, item, &entries, start, size)
@@ -46,8 +61,9 @@ static bool is_pinned_by_primary(const struct entry *entry)
 
 /* A primary that has been unregistered, and stays only for the entries inside it, does not count.
  * The caller may have mapped other pages over its other parts since. */
-static struct entry *find_primary(const char *start, size_t size) PIN_REQUIRES(turn)
+static struct entry *find_primary(const char *start, size_t size)
 {
+	PIN_GUARD(&pin_regions_lock);
 	for_each_entry(entry, start, 1)
 		if (entry->is_registered && entry->span.end >= (uintptr_t)start + size &&
 		    is_pinned_by_primary(entry))
@@ -72,7 +88,9 @@ static bool lock_if_needed(struct entry *entry, struct pin_error *error)
 	pin_region_vouch_as_maker(region);
 	if (region->provider && !pin_target_offers(region->provider, PIN_OFFER_NEEDS_LOCK))
 		return true;
-	region->is_locked = pin_pages_lock(&entry->pages, find_locker, error);
+	/* hugetlb pages never leave memory, and need none of the memlock limit. */
+	region->is_locked = region->placement->huge == PIN_HUGE_HUGETLB ||
+			    pin_pages_lock(&entry->pages, find_locker, error);
 	return region->is_locked || (region->provider && pin_memlock_accept_unlocked(error));
 }
 
@@ -86,16 +104,26 @@ static bool is_accessible(const struct pin_region *region, struct pin_error *err
 	       pin_fail(error, EFAULT, "part of it is not readable");
 }
 
+/* To count exactly is slow, and matters only where room is scarce. */
+static size_t room_to_claim(const struct entry *entry)
+{
+	size_t most = pin_pages_bytes(&entry->pages);
+
+	if (entry->piece_of)
+		return 0;
+	return pin_room_is_ample(&plain, most) ? most : pin_pages_room_needed(&entry->pages);
+}
+
 static bool make_resident(struct entry *entry, struct pin_error *error)
 {
 	struct pin_region *region = entry->region;
 	struct pin_claim claim;
 
 	pin_region_vouch_as_maker(region);
-	if (!pin_budget_take(placement.kind, pin_pages_bytes(&entry->pages), error))
+	if (!pin_budget_take(plain.kind, pin_pages_bytes(&entry->pages), error))
 		return false;
 	region->charged = pin_pages_bytes(&entry->pages);
-	if (!pin_room_claim(&claim, &placement, pin_pages_absent(&entry->pages), error))
+	if (!pin_room_claim(&claim, &plain, room_to_claim(entry), error))
 		return false;
 	region->provider = pin_target_get_provider();
 	if (region->provider && !pin_target_registers(region->provider)) {
@@ -112,25 +140,41 @@ static bool make_resident(struct entry *entry, struct pin_error *error)
 	return is_resident;
 }
 
-static bool become_primary(struct entry *entry, char *start, size_t size, struct pin_error *error)
-	PIN_REQUIRES(turn)
+static struct pin_region *new_region(const struct pin_placement *placement, struct pin_error *error)
 {
-	struct pin_region *region = pin_region_new(&placement, sizeof(*region), error);
+	struct pin_region *region = pin_region_new(&plain, sizeof(struct record), error);
+
+	if (!region || !placement)
+		return region;
+	struct record *record = PIN_CONTAINER_OF(region, struct record, region);
+
+	record->placement = *placement;
+	record->placement.kind = plain.kind;
+	record->placement.omits_fork = false; /* the mapping is its maker's to replace in a child */
+	PIN_GUARD(&pin_regions_lock);
+	region->placement = &record->placement;
+	return region;
+}
+
+static bool become_primary(struct entry *entry, const struct pin_range_order *order,
+			   struct pin_error *error)
+{
+	struct pin_region *region = new_region(order->placement, error);
 
 	if (!region)
 		return false;
-	*entry = (struct entry){ .primary = entry,
-				 .region = region,
-				 .pages = pin_pages_under(start, size) };
+	entry->primary = entry;
+	entry->region = region;
+	entry->pages = pin_pages_under(order->start, order->size);
 	pin_region_vouch_as_maker(region);
-	region->base = start;
-	region->size = size;
+	region->base = order->start;
+	region->size = order->size;
 	bool is_resident = make_resident(entry, error);
 	bool is_locked = region->is_locked;
 
 	if (!is_resident)
 		pin_backlog_abandon(region);
-	else if (pin_backlog_admit(region, size, error))
+	else if (pin_backlog_admit(region, order->size, error))
 		return true;
 	if (is_locked)
 		pin_pages_unlock(&entry->pages, find_locker);
@@ -160,58 +204,104 @@ static bool lock_again(const struct entry *primary, char *start, size_t size,
 	return code == 0 || pin_memlock_refuse(code, bytes, error);
 }
 
-/* The compiler takes a pointer to `entries` for a read, so changes say that they need both. */
 static void enter(struct entry *entry, const char *start, size_t size)
-	PIN_REQUIRES(turn, pin_regions_lock)
 {
+	PIN_GUARD(&pin_regions_lock);
+	entry->is_registered = !entry->is_outline;
+	if (entry->primary)
+		entry->primary->references++;
 	pin_ranges_add(&entries, &entry->span, start, size);
-	pin_add(&primary_count, entry->primary == entry);
+	pin_add(&primaries_and_outlines, entry->primary == entry || entry->is_outline);
 }
 
-static void strike_out(struct entry *entry) PIN_REQUIRES(turn, pin_regions_lock)
+static void strike_out(struct entry *entry)
 {
+	PIN_GUARD(&pin_regions_lock);
 	pin_ranges_remove(&entries, &entry->span);
-	pin_sub(&primary_count, entry->primary == entry);
+	pin_sub(&primaries_and_outlines, entry->primary == entry || entry->is_outline);
 }
 
-static bool add(char *start, size_t size, bool is_pinned, struct pin_error *error)
-	PIN_REQUIRES(turn)
+static bool add(const struct pin_range_order *order, struct pin_error *error)
 {
 	struct entry *entry = pin_meta_alloc(sizeof(*entry));
 
 	if (!entry)
 		return pin_refuse_metadata(error);
-	entry->primary = is_pinned ? NULL : find_primary(start, size);
-	if (!is_pinned && !(entry->primary ? lock_again(entry->primary, start, size, error)
-					   : become_primary(entry, start, size, error))) {
+	entry->piece_of = order->outline;
+	entry->primary = order->is_pinned ? NULL : find_primary(order->start, order->size);
+	if (!order->is_pinned &&
+	    !(entry->primary ? lock_again(entry->primary, order->start, order->size, error)
+			     : become_primary(entry, order, error))) {
 		pin_meta_free(entry, sizeof(*entry));
 		return false;
 	}
-	entry->is_registered = true;
-	if (entry->primary)
-		entry->primary->references++;
-	PIN_GUARD(&pin_regions_lock);
-	enter(entry, start, size);
+	enter(entry, order->start, order->size);
 	return true;
 }
 
-static bool take_turn(struct pin_error *error) PIN_ACQUIRES_IF_TRUE(turn)
+/* One call's exclusive use of the pages that it changes. */
+struct change {
+	struct pin_span span;
+	bool may_wait;
+	bool is_refused; /* it would wait for itself, or may not wait */
+};
+
+static struct change new_change(void)
 {
-	return pin_turn_take(&turn, PIN_FOREVER) ||
-	       pin_fail(error, EDEADLK, "it was asked from inside a handler or a plugin");
+	return (struct change){ .may_wait = pin_may_wait_for(PIN_RANK_CALLER_RANGE),
+				.is_refused = own_change != NULL };
 }
 
-bool pin_caller_range_add(char *start, size_t size, bool is_pinned, struct pin_error *error)
+/* If another call has some of the pages, this waits until a call ends, and returns false. */
+static bool try_to_begin(struct change *change, uintptr_t start, uintptr_t end)
+	PIN_REQUIRES(pin_regions_lock)
 {
-	if (!take_turn(error))
-		return false;
-	bool is_added = add(start, size, is_pinned, error);
+	struct pin_pages pages = pin_pages_under((void *)start, end - start);
 
-	pin_turn_end(&turn);
+	if (pin_ranges_next(&changes, pages.start, pin_pages_bytes(&pages), NULL)) {
+		change->is_refused = !change->may_wait;
+		if (change->may_wait)
+			pin_await(&change_ended, &pin_regions_lock);
+		return false;
+	}
+	pin_ranges_add(&changes, &change->span, pages.start, pin_pages_bytes(&pages));
+	own_change = &change->span;
+	pin_enter_rank(PIN_RANK_CALLER_RANGE);
+	return true;
+}
+
+static void end_change(void)
+{
+	PIN_GUARD(&pin_regions_lock);
+	pin_ranges_remove(&changes, own_change);
+	own_change = NULL;
+	pin_ranks_held &= ~(1U << PIN_RANK_CALLER_RANGE);
+	pin_announce(&change_ended, &pin_regions_lock);
+}
+
+static bool refuse_nested(struct pin_error *error)
+{
+	return pin_fail(error, EDEADLK, "it was asked from inside a handler or a plugin");
+}
+
+bool pin_caller_range_add(const struct pin_range_order *order, struct pin_error *error)
+{
+	struct change change = new_change();
+	uintptr_t start = (uintptr_t)order->start;
+
+	pin_lock(&pin_regions_lock);
+	while (!change.is_refused && !try_to_begin(&change, start, start + order->size))
+		continue;
+	pin_unlock(&pin_regions_lock);
+	if (change.is_refused)
+		return refuse_nested(error);
+	bool is_added = add(order, error);
+
+	end_change();
 	return is_added;
 }
 
-static void unpin(struct entry *primary) PIN_REQUIRES(turn)
+static void unpin(struct entry *primary)
 {
 	char *start = primary->region->base;
 	size_t size = primary->region->ready;
@@ -227,46 +317,115 @@ static void unpin(struct entry *primary) PIN_REQUIRES(turn)
 	pin_backlog_settle_range(start, size);
 }
 
-static void drop(struct entry *entry) PIN_REQUIRES(turn)
+static void drop(struct entry *entry)
 {
-	pin_lock(&pin_regions_lock);
 	strike_out(entry);
-	pin_unlock(&pin_regions_lock);
 	if (entry->primary == entry)
 		unpin(entry);
 	pin_meta_free(entry, sizeof(*entry));
 }
 
-static struct entry *find_registered(const char *start, size_t size) PIN_REQUIRES(turn)
+/* With an outline, any of its pieces. */
+static struct entry *find_registered(const struct pin_range_order *order)
+	PIN_REQUIRES(pin_regions_lock)
 {
-	for_each_entry(entry, start, 1)
-		if (entry->is_registered && entry->span.start == (uintptr_t)start &&
-		    (size == 0 || entry->span.end == (uintptr_t)start + size))
+	uintptr_t start = (uintptr_t)order->start;
+
+	for_each_entry(entry, order->start, order->outline ? order->size : 1) {
+		bool has_bounds = entry->span.start == start &&
+				  (order->size == 0 || entry->span.end == start + order->size);
+
+		if (entry->is_registered && entry->piece_of == order->outline &&
+		    (order->outline || has_bounds))
 			return entry;
+	}
 	return NULL;
+}
+
+/* The primary may end with the entry, so the change has all of its pages. */
+static struct entry *begin_removal(struct change *change, const struct pin_range_order *order,
+				   bool *ends_primary)
+{
+	PIN_GUARD(&pin_regions_lock);
+	for (struct entry *entry; !change->is_refused && (entry = find_registered(order));) {
+		const struct pin_span *span = &(entry->primary ?: entry)->span;
+
+		if (try_to_begin(change, span->start, span->end)) {
+			entry->is_registered = false;
+			*ends_primary = entry->primary && --entry->primary->references == 0;
+			return entry;
+		}
+	}
+	return NULL;
+}
+
+static bool remove_one(const struct pin_range_order *order, struct pin_error *error)
+{
+	struct change change = new_change();
+	bool ends_primary = false;
+	struct entry *entry = begin_removal(&change, order, &ends_primary);
+
+	if (change.is_refused)
+		return refuse_nested(error);
+	if (!entry)
+		return pin_fail(error, ENOENT, "that range is not registered");
+	struct entry *primary = entry->primary;
+
+	if (entry != primary)
+		drop(entry);
+	if (ends_primary)
+		drop(primary);
+	end_change();
+	return true;
 }
 
 bool pin_caller_range_remove(char *start, size_t size, struct pin_error *error)
 {
-	if (!take_turn(error))
-		return false;
-	struct entry *entry = find_registered(start, size);
-	struct entry *primary = entry ? entry->primary : NULL;
-	bool is_known = entry != NULL;
+	return remove_one(&(struct pin_range_order){ .start = start, .size = size }, error);
+}
 
-	if (entry)
-		entry->is_registered = false;
-	if (entry != primary)
-		drop(entry);
-	if (primary && --primary->references == 0)
-		drop(primary);
-	pin_turn_end(&turn);
-	return is_known || pin_fail(error, ENOENT, "that range is not registered");
+size_t pin_caller_range_size(const char *start, size_t size)
+{
+	PIN_GUARD(&pin_regions_lock);
+	const struct entry *entry =
+		find_registered(&(struct pin_range_order){ .start = (char *)start, .size = size });
+
+	return entry ? entry->span.end - entry->span.start : 0;
+}
+
+struct pin_outline *pin_outline_add(char *start, size_t size, struct pin_error *error)
+{
+	struct pin_outline *outline = pin_meta_alloc(sizeof(*outline));
+
+	if (!outline) {
+		pin_refuse_metadata(error);
+		return NULL;
+	}
+	outline->entry.is_outline = true;
+	enter(&outline->entry, start, size);
+	return outline;
+}
+
+bool pin_outline_remove(struct pin_outline *outline)
+{
+	const struct pin_span *span = &outline->entry.span;
+	struct pin_range_order whole = { .start = (char *)span->start,
+					 .size = span->end - span->start,
+					 .outline = outline };
+
+	while (remove_one(&whole, &(struct pin_error){ 0 }))
+		continue;
+	drop(&outline->entry);
+	PIN_GUARD(&pin_regions_lock);
+	pin_for_each_region_in(region, whole.start, whole.size)
+		if (region->recorded_by || region->is_in_call)
+			return false;
+	return true;
 }
 
 bool pin_caller_ranges_exist(void)
 {
-	return pin_load(&primary_count) > 0;
+	return pin_load(&primaries_and_outlines) > 0;
 }
 
 bool pin_caller_ranges_overlap(const void *start, size_t size)
@@ -289,8 +448,25 @@ const struct pin_region *pin_caller_range_at(const void *address)
 	return unpinned;
 }
 
+const struct pin_span *pin_outline_at(const void *address)
+{
+	pin_assert_locked(&pin_regions_lock);
+	for_each_entry(entry, address, 1)
+		if (entry->is_outline)
+			return &entry->span;
+	return NULL;
+}
+
+/* Only this thread's call goes on in the child.  A signal handler may have forked inside it, or
+ * while it waited for another's. */
 void pin_caller_ranges_fork(enum pin_fork_phase phase)
 {
-	if (phase == PIN_FORK_CHILD)
-		pin_store(&turn.is_taken, pin_holds_rank(turn.rank));
+	if (phase != PIN_FORK_CHILD)
+		return;
+	pin_vouch_for(&pin_regions_lock);
+	changes = (struct pin_ranges){ 0 };
+	if (own_change)
+		pin_ranges_add(&changes, own_change, (void *)own_change->start,
+			       own_change->end - own_change->start);
+	pin_announce(&change_ended, &pin_regions_lock);
 }

@@ -1,18 +1,42 @@
-/* caller-range.h - the caller's own memory, pinned in place by pin_register. */
+/* caller-range.h - memory that no pool has, pinned in place: by pin_register, or in an outline. */
 #ifndef PIN_CALLER_RANGE_H
 #define PIN_CALLER_RANGE_H
 
 #include "region/region.h"
 
-/* With `is_pinned`, the range lies in a pinned block, and is only noted.  These call drivers. */
-bool pin_caller_range_add(char *start, size_t size, bool is_pinned, struct pin_error *error);
+/* A range that pinalloc manages, whether or not it is pinned.  Its maker pins it in pieces, which
+ * pin_unregister does not know. */
+struct pin_outline;
+
+struct pin_range_order {
+	char *start;
+	size_t size;
+	bool is_pinned; /* it lies in a pinned block, and is only noted */
+
+	/* For a piece, whose maker has brought the pages in. */
+	const struct pin_outline *outline;
+	const struct pin_placement *placement;
+};
+
+/* These call drivers.  A size of 0 means the latest range that begins there. */
+bool pin_caller_range_add(const struct pin_range_order *order, struct pin_error *error);
 bool pin_caller_range_remove(char *start, size_t size, struct pin_error *error);
 
-bool pin_caller_ranges_exist(void);
+/* The size of the range that would be removed, or 0. */
+size_t pin_caller_range_size(const char *start, size_t size);
 
-/* The second gives the region that covers an address, or NULL. */
+struct pin_outline *pin_outline_add(char *start, size_t size, struct pin_error *error);
+
+/* Unpins its pieces too.  Returns false if a driver may still have some of the pages. */
+bool pin_outline_remove(struct pin_outline *outline);
+
+/* Outlines count. */
+bool pin_caller_ranges_exist(void);
 bool pin_caller_ranges_overlap(const void *start, size_t size) PIN_REQUIRES(pin_regions_lock);
+
+/* The region, and the outline, that covers an address; or NULL. */
 const struct pin_region *pin_caller_range_at(const void *address) PIN_REQUIRES(pin_regions_lock);
+const struct pin_span *pin_outline_at(const void *address) PIN_REQUIRES(pin_regions_lock);
 
 void pin_caller_ranges_fork(enum pin_fork_phase phase);
 

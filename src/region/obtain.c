@@ -62,6 +62,8 @@ static void choose_method(struct pin_region *region)
 	if (!wanted)
 		wanted = pin_placement_needs_own_pages(placement) ? PIN_METHOD_REGISTER
 								  : pin_settings()->method;
+	if (!wanted && placement->needs_no_fork_copy)
+		wanted = PIN_METHOD_DRIVER;
 	if (!wanted && placement->spread != PIN_SPREAD_ENVIRONMENT)
 		wanted = PIN_METHOD_REGISTER;
 	region->method = method_of(region->provider, wanted);
@@ -71,15 +73,9 @@ static void choose_method(struct pin_region *region)
 			 region->provider->ops.name);
 }
 
-/* Memory in the wrong place is still pinned, so it serves unless the user is strict. */
-static bool accept_misplaced(const struct pin_region *region, struct pin_error *error)
+static bool accept_misplaced(const struct pin_region *region, const struct pin_error *error)
 {
-	if (pin_settings()->strict)
-		return false;
-	pin_downgrade(error, region->method == PIN_METHOD_NONE
-				     ? "the memory is not placed"
-				     : "the memory is pinned, but not placed as asked");
-	return true;
+	return pin_accept_misplaced(region->method != PIN_METHOD_NONE, error);
 }
 
 /* The kernel allows only so many mappings, and merges neighbours unless a gap parts them.  So a
@@ -120,7 +116,8 @@ static bool map_and_place(struct pin_region *region, const struct pin_region_ord
 	    !accept_misplaced(region, error))
 		return false;
 	/* mmap reserves hugetlb pages on any node, and a touch of one that is missing is SIGBUS. */
-	return placement->huge != PIN_HUGE_HUGETLB || pin_prefault(base, size, true) ||
+	return placement->huge != PIN_HUGE_HUGETLB ||
+	       pin_prefault(base, size, pin_placement_unit(placement), true) ||
 	       pin_refuse(error, PIN_CAUSE_BUDGET,
 			  "cannot get %s of hugetlb pages on the nodes asked for; see "
 			  "their nr_hugepages and the cgroup's hugetlb limit",
@@ -166,7 +163,7 @@ static bool pin_own_pages(struct pin_region *region, const struct pin_region_ord
 	/* For speed alone: whoever pins the pages reports any that are missing.  Pages that come in
 	 * before mlock keep their mapping from merging with its neighbours. */
 	if (locks ? size >= PIN_PARALLEL_FROM : placement->huge != PIN_HUGE_HUGETLB)
-		pin_prefault(region->base, size, true);
+		pin_prefault(region->base, size, pin_placement_unit(placement), true);
 	if (locks && !pin_region_lock(region, region->base, size, error))
 		return false;
 	region->is_locked = region->method == PIN_METHOD_MLOCK;

@@ -1,6 +1,7 @@
 /* placement.c - put a region's pages on their nodes, before they are first touched. */
 #include "region/placement.h"
 
+#include "base/diag.h"
 #include "base/pagesize.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -13,10 +14,12 @@
 bool pin_placement_equals(const struct pin_placement *a, const struct pin_placement *b)
 {
 	return a->kind == b->kind && a->method == b->method && a->huge == b->huge &&
-	       a->spread == b->spread && a->policy.mode == b->policy.mode &&
+	       a->hugetlb_page_size == b->hugetlb_page_size && a->spread == b->spread &&
+	       a->policy.mode == b->policy.mode &&
 	       memcmp(&a->policy.nodes, &b->policy.nodes, sizeof(a->policy.nodes)) == 0 &&
-	       a->omits_fork == b->omits_fork && a->part_size == b->part_size &&
-	       a->device.serial == b->device.serial && a->device.ordinal == b->device.ordinal &&
+	       a->omits_fork == b->omits_fork && a->needs_no_fork_copy == b->needs_no_fork_copy &&
+	       a->part_size == b->part_size && a->device.serial == b->device.serial &&
+	       a->device.ordinal == b->device.ordinal &&
 	       a->device.is_required == b->device.is_required;
 }
 
@@ -43,7 +46,7 @@ int pin_placement_node(const struct pin_placement *placement)
 size_t pin_placement_unit(const struct pin_placement *placement)
 {
 	if (placement->huge == PIN_HUGE_HUGETLB)
-		return pin_hugetlb_page_size();
+		return placement->hugetlb_page_size ?: pin_hugetlb_page_size();
 	return placement->huge == PIN_HUGE_TRANSPARENT ? pin_huge_page_size() : pin_page_size();
 }
 
@@ -54,8 +57,15 @@ bool pin_placement_has_its_pages(const struct pin_placement *placement, struct p
 	if (placement->huge == PIN_HUGE_TRANSPARENT)
 		reason = pin_why_no_huge_pages();
 	else if (placement->huge == PIN_HUGE_HUGETLB)
-		reason = pin_why_no_hugetlb();
+		reason = pin_why_no_hugetlb(placement->hugetlb_page_size);
 	return !reason || pin_refuse(error, PIN_CAUSE_PLACEMENT, "trait huge_pages: %s", reason);
+}
+
+static int hugetlb_flags(const struct pin_placement *placement)
+{
+	enum { SIZE_SHIFT = 26 }; /* MAP_HUGE_SHIFT, which older C libraries lack */
+
+	return MAP_HUGETLB | (int)(pin_log2(placement->hugetlb_page_size | 1) << SIZE_SHIFT);
 }
 
 bool pin_placement_map(const struct pin_placement *placement, char **base, size_t *lead,
@@ -64,13 +74,13 @@ bool pin_placement_map(const struct pin_placement *placement, char **base, size_
 	bool is_hugetlb = placement->huge == PIN_HUGE_HUGETLB;
 	/* The kernel aligns hugetlb pages to their size, and cuts them nowhere else. */
 	size_t slack =
-		pin_excess(alignment, is_hugetlb ? pin_hugetlb_page_size() : pin_page_size());
+		pin_excess(alignment, is_hugetlb ? pin_placement_unit(placement) : pin_page_size());
 
 	/* From Linux 6.7 it aligns others that fill huge pages too, which would leave a gap. */
 	if (slack == 0 && !is_hugetlb && size % (2 * PIN_MIB) == 0)
 		slack = pin_page_size();
 	int code = pin_sys_map(base, is_hugetlb ? 0 : *lead, size, alignment, slack,
-			       is_hugetlb ? MAP_HUGETLB : 0);
+			       is_hugetlb ? hugetlb_flags(placement) : 0);
 
 	if (code == 0 && is_hugetlb && *lead &&
 	    pin_sys_occupy(*base - *lead, *lead, PROT_READ | PROT_WRITE))
@@ -104,6 +114,25 @@ static bool bind_range(char *base, size_t size, const struct pin_policy *policy,
 	return code == 0 || pin_has_one_node() || refuse_placing("mbind", code, error);
 }
 
+/* Where a stripe begins.  Without a part size, each node has one. */
+static size_t stripe_start(const struct pin_placement *placement, size_t size, size_t index)
+{
+	size_t count = (size_t)pin_nodes_count(&placement->policy.nodes);
+	size_t unit = pin_placement_unit(placement);
+
+	return pin_min(placement->part_size ? index * pin_round_up(placement->part_size, unit)
+					    : (size / unit * index + count - 1) / count * unit,
+		       size);
+}
+
+static bool prefer_node(char *base, size_t size, int node, struct pin_error *error)
+{
+	struct pin_policy policy = { .mode = MPOL_PREFERRED };
+
+	pin_nodes_add(&policy.nodes, node);
+	return bind_range(base, size, &policy, error);
+}
+
 /* Binding each stripe would take a mapping each, and the kernel allows only so many.  So the
  * whole range prefers one node after another, while that node's stripes are faulted in. */
 static bool place_stripes(const struct pin_placement *placement, char *base, size_t size,
@@ -111,27 +140,16 @@ static bool place_stripes(const struct pin_placement *placement, char *base, siz
 {
 	const struct pin_nodes *nodes = &placement->policy.nodes;
 	size_t count = (size_t)pin_nodes_count(nodes);
-	size_t unit = pin_placement_unit(placement);
-	size_t units = size / unit;
-	size_t part = pin_round_up(placement->part_size, unit);
 	int node = -1;
 
 	for (size_t turn = 0; turn < count; turn++) {
-		struct pin_policy policy = { .mode = MPOL_PREFERRED };
-
 		node = pin_nodes_next(nodes, node);
-		pin_nodes_add(&policy.nodes, node);
-		if (!bind_range(base, size, &policy, error))
+		if (!prefer_node(base, size, node, error))
 			return false;
-		if (part == 0) {
-			size_t start = (units * turn + count - 1) / count * unit;
-			size_t end = (units * (turn + 1) + count - 1) / count * unit;
-
-			pin_prefault(base + start, end - start, true);
-			continue;
-		}
-		for (size_t start = turn * part; start < size; start += count * part)
-			pin_prefault(base + start, pin_min(part, size - start), true);
+		for (size_t index = turn, start;
+		     (start = stripe_start(placement, size, index)) < size; index += count)
+			pin_prefault(base + start, stripe_start(placement, size, index + 1) - start,
+				     pin_placement_unit(placement), true);
 	}
 	/* Any explicit policy keeps the kernel's NUMA balancing from moving them. */
 	return bind_range(base, size, &placement->policy, error);
@@ -160,6 +178,34 @@ bool pin_placement_apply(const struct pin_placement *placement, char *base, size
 
 	/* They may have been turned off since the allocator was made. */
 	return is_placed && pin_placement_has_its_pages(placement, error);
+}
+
+bool pin_placement_prepare(const struct pin_placement *placement, char *base, size_t size,
+			   struct pin_error *error)
+{
+	const struct pin_nodes *nodes = &placement->policy.nodes;
+	int node = -1;
+
+	if (placement->spread != PIN_SPREAD_STRIPES)
+		return pin_placement_apply(placement, base, size, true, error);
+	advise(placement, base, size, true);
+	for (size_t index = 0, start; (start = stripe_start(placement, size, index)) < size;
+	     index++) {
+		node = pin_nodes_next(nodes, pin_nodes_next(nodes, node) < 0 ? -1 : node);
+		if (!prefer_node(base + start, stripe_start(placement, size, index + 1) - start,
+				 node, error))
+			return false;
+	}
+	return true;
+}
+
+bool pin_accept_misplaced(bool is_pinned, const struct pin_error *error)
+{
+	if (pin_settings()->strict)
+		return false;
+	pin_downgrade(error, is_pinned ? "the memory is pinned, but not placed as asked"
+				       : "the memory is not placed");
+	return true;
 }
 
 /* A node that runs out spills the pages that are faulted last. */

@@ -20,10 +20,13 @@ struct pin_placement {
 	struct pin_kind *kind;
 	pin_method_t method; /* PIN_METHOD_NONE leaves it to the settings and the provider */
 	enum pin_huge huge;
+	size_t hugetlb_page_size; /* 0 for the kernel's default */
 	enum pin_spread spread;
 	struct pin_policy policy;
 	bool omits_fork;
-	size_t part_size; /* of a stripe; 0 gives each node one */
+	bool needs_no_fork_copy; /* so a driver's own allocation, which a fork does not copy, is
+				    best */
+	size_t part_size;        /* of a stripe; 0 gives each node one */
 
 	/* The device that asked for the memory, if its target's serial is not 0. */
 	struct pin_device_ref {
@@ -32,6 +35,9 @@ struct pin_placement {
 		int ordinal;
 		bool is_required;
 	} device;
+
+	/* For each slot, the context of the thread that asked, if another thread may register. */
+	uint64_t contexts[PIN_MAX_PLUGINS];
 };
 
 bool pin_placement_equals(const struct pin_placement *a, const struct pin_placement *b);
@@ -59,6 +65,14 @@ bool pin_placement_map(const struct pin_placement *placement, char **base, size_
  * A failure leaves them usable, but not as asked for. */
 bool pin_placement_apply(const struct pin_placement *placement, char *base, size_t size,
 			 bool wants_huge_pages, struct pin_error *error);
+
+/* The same for pages that may have data, or be in use: it touches none.  Each stripe becomes a
+ * mapping, so there must be few. */
+bool pin_placement_prepare(const struct pin_placement *placement, char *base, size_t size,
+			   struct pin_error *error);
+
+/* Memory in the wrong place still serves, as a downgrade, unless the user is strict. */
+bool pin_accept_misplaced(bool is_pinned, const struct pin_error *error);
 
 /* Whether pages that are in memory lie on the node that it names, as far as a sample shows. */
 bool pin_placement_verify(const struct pin_placement *placement, const char *base, size_t size,

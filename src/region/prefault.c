@@ -18,19 +18,31 @@ struct job {
 	char *base;
 	size_t size;
 	size_t piece;
+	bool is_writing;
 	_Atomic size_t next;
 	atomic_bool has_failed;
 };
 
-static bool populate(char *base, size_t size)
+/* The program may be using a segment's page meanwhile.  The atomic loses none of its writes. */
+static __attribute__((no_sanitize("thread"))) void touch(char *page)
 {
-	int code = size ? pin_sys_advise(base, size, MADV_POPULATE_WRITE) : 0;
+	__atomic_fetch_or((volatile char *)page, 0, __ATOMIC_RELAXED);
+}
+
+static bool populate(char *base, size_t size, bool is_writing)
+{
+	int code = size ? pin_sys_advise(base, size,
+					 is_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ)
+			: 0;
 
 	if (code != EINVAL)
 		return code == 0;
 	/* Before Linux 5.14. */
-	for (size_t offset = 0; offset < size; offset += pin_page_size())
-		*(volatile char *)(base + offset) = 0;
+	for (char *page = base; page < base + size; page += pin_page_size())
+		if (is_writing)
+			touch(page);
+		else if (!pin_sys_can_read(page))
+			return false;
 	return true;
 }
 
@@ -39,7 +51,8 @@ static void *work(void *arg)
 	struct job *job = arg;
 
 	for (size_t start; (start = pin_add(&job->next, job->piece)) < job->size;)
-		if (!populate(job->base + start, pin_min(job->piece, job->size - start)))
+		if (!populate(job->base + start, pin_min(job->piece, job->size - start),
+			      job->is_writing))
 			pin_store(&job->has_failed, true);
 	return NULL;
 }
@@ -69,19 +82,19 @@ static void work_with(struct job *job, size_t wanted, const cpu_set_t *cpus)
 		pthread_join(workers[--started], NULL);
 }
 
-bool pin_prefault(char *base, size_t size, bool may_use_threads)
+bool pin_prefault(char *base, size_t size, size_t unit, bool is_writing)
 {
-	size_t threads = may_use_threads && pin_settings()->threads
-				 ? pin_min(size / BYTES_PER_THREAD, MOST_THREADS)
-				 : 1;
+	size_t threads =
+		pin_settings()->threads ? pin_min(size / BYTES_PER_THREAD, MOST_THREADS) : 1;
 	cpu_set_t cpus;
 
 	if (threads > 1)
 		threads = pin_min(threads, find_other_cpus(&cpus) + 1);
 	if (threads <= 1)
-		return populate(base, size);
-	size_t piece = pin_round_up(size / (threads * PIECES_PER_THREAD), pin_huge_page_size());
-	struct job job = { .base = base, .size = size, .piece = piece };
+		return populate(base, size, is_writing);
+	size_t piece = pin_round_up(size / (threads * PIECES_PER_THREAD),
+				    pin_max(unit, pin_huge_page_size()));
+	struct job job = { .base = base, .size = size, .piece = piece, .is_writing = is_writing };
 
 	work_with(&job, threads - 1, &cpus);
 	return !pin_load(&job.has_failed);

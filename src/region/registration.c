@@ -147,6 +147,7 @@ struct pin_range pin_range_for(const struct pin_region *region, const struct pin
 		.device =
 			placement->device.serial == target->serial ? placement->device.ordinal : -1,
 		.node = pin_placement_node(placement),
+		.context = placement->contexts[target->slot],
 	};
 
 	if (pin_target_offers(target, PIN_OFFER_NEEDS_LEAD) &&

@@ -197,6 +197,12 @@ bool pin_room_could_fit(const struct pin_placement *placement, size_t bytes,
 	return look_alone(&(struct look){ .placement = placement }, bytes, error);
 }
 
+bool pin_room_is_ample(const struct pin_placement *placement, size_t bytes)
+{
+	return (pin_now() <= pin_load(&credit_end) && bytes <= pin_load(&credit)) ||
+	       pin_room_could_fit(placement, 2 * bytes, &(struct pin_error){ 0 });
+}
+
 static bool look_for_room(struct pin_claim *claim, const struct pin_placement *placement,
 			  struct pin_error *error)
 {

@@ -22,6 +22,9 @@ void pin_room_release(struct pin_claim *claim);
 bool pin_room_could_fit(const struct pin_placement *placement, size_t bytes,
 			struct pin_error *error);
 
+/* Whether there is so much room that to claim all of `bytes` will hardly hold up anyone. */
+bool pin_room_is_ample(const struct pin_placement *placement, size_t bytes);
+
 /* For a forked child, which has none of its parent's threads. */
 void pin_room_reset(void);
 

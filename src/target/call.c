@@ -202,6 +202,15 @@ bool pin_call_range(const struct pin_target *target, enum pin_range_call call,
 					     calls[call].verb, PIN_SIZE(length));
 }
 
+uint64_t pin_call_current_context(const struct pin_target *target)
+{
+	if (!target->ops.current_context)
+		return 0;
+	IN_PLUGIN(&(struct pin_error){ 0 });
+
+	return target->ops.current_context(target->ops.user_data);
+}
+
 uint64_t pin_call_count_resets(const struct pin_target *target)
 {
 	if (!target->ops.count_resets || !target->ops.is_lost)
@@ -229,13 +238,13 @@ bool pin_call_hold_begin(const struct pin_target *target, uintptr_t work, uintpt
 	       pin_explain(error, "plugin %s cannot hold the block: ", target->ops.name);
 }
 
-bool pin_call_hold_ends_alone(const struct pin_target *target, uintptr_t token)
+uint32_t pin_call_hold_flags(const struct pin_target *target, uintptr_t token)
 {
-	struct pin_error unused;
-	IN_PLUGIN(&unused);
+	if (!target->ops.hold_flags)
+		return 0;
+	IN_PLUGIN(&(struct pin_error){ 0 });
 
-	return target->ops.hold_ends_alone &&
-	       target->ops.hold_ends_alone(target->ops.user_data, token);
+	return target->ops.hold_flags(target->ops.user_data, token);
 }
 
 int pin_call_hold_poll(const struct pin_target *target, uintptr_t token, struct pin_error *error)

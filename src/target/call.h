@@ -26,13 +26,15 @@ enum pin_range_call { PIN_ALLOCATE, PIN_RELEASE, PIN_REGISTER, PIN_UNREGISTER };
 bool pin_call_range(const struct pin_target *target, enum pin_range_call call,
 		    struct pin_range *range, struct pin_error *error);
 
+uint64_t pin_call_current_context(const struct pin_target *target);
+
 uint64_t pin_call_count_resets(const struct pin_target *target);
 bool pin_call_is_lost(const struct pin_target *target, const struct pin_range *range);
 
 bool pin_call_hold_begin(const struct pin_target *target, uintptr_t work, uintptr_t *token,
 			 struct pin_error *error);
 
-bool pin_call_hold_ends_alone(const struct pin_target *target, uintptr_t token);
+uint32_t pin_call_hold_flags(const struct pin_target *target, uintptr_t token);
 
 /* Gives 0, EAGAIN or, with `error` filled in, another number.  0 ends the hold. */
 int pin_call_hold_poll(const struct pin_target *target, uintptr_t token, struct pin_error *error);

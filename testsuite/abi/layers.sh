@@ -3,7 +3,7 @@
 set -euo pipefail
 export LC_ALL=C
 core=(base target region heap engine api)
-layers=("${core[@]}" malloc)
+layers=("${core[@]}" segment malloc)
 status=0
 
 complain()
@@ -39,8 +39,8 @@ for ((i = 0; i < ${#layers[@]}; i++)); do
 		! grep -rn "#include \"$above/" "${layers[i]}" || complain "that is an include upward"
 	done
 done
-! grep -rniE 'cuda|nvidia|rocr|rocm|\<(hsa|hip|amd)\>' "${core[@]}" || complain "that is a vendor"
-! grep -rnE '#include "(target|region|heap|engine|api|malloc)/' omp on-use preload tool |
+! grep -rniE 'cuda|nvidia|rocr|rocm|\<(hsa|hip|amd)\>' "${core[@]}" segment || complain "that is a vendor"
+! grep -rnE '#include "(target|region|heap|engine|api|segment|malloc)/' omp on-use preload tool |
 	grep -vE '"(api/frontend|malloc/malloc|malloc/use)\.h"' ||
 	complain "a front end goes past the headers that are meant for it"
 

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -49,6 +50,7 @@ const struct fault faults[] = {
 	{ "close", EIO, true },
 	{ "fstat", EIO, true },
 	{ "stat", EIO, false },
+	{ "fstatfs", EIO, true },
 	{ "readlink", EIO, false },
 	{ "fcntl", EMFILE, false },
 	{ "flock", ENOLCK, true },
@@ -116,6 +118,7 @@ WRAP(sysinfo, -1, (struct sysinfo * machine), (machine))
 WRAP(prctl, -1, (int option, unsigned long value), (option, value))
 WRAP(access, -1, (const char *path, int mode), (path, mode))
 WRAP(fstat, -1, (int fd, struct stat *status), (fd, status))
+WRAP(fstatfs, -1, (int fd, struct statfs *status), (fd, status))
 WRAP(stat, -1, (const char *path, struct stat *status), (path, status))
 WRAP(fcntl, -1, (int fd, int command, long value), (fd, command, value))
 WRAP(clone, -1, (int (*run)(void *), void *stack, int flags, void *arg), (run, stack, flags, arg))

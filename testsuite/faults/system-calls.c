@@ -176,6 +176,25 @@ static void ranges(void)
 	expect(!has_second || pin_unregister(second, page_size()) == 0);
 }
 
+static void use_segment(const char *path)
+{
+	pin_segment_t *segment = TRY_SEGMENT(path, 100 * KIB, { PIN_ATK_BACKGROUND, !path });
+
+	if (succeeded(segment ? pin_segment_wait(segment, SIZE_MAX) : errno))
+		expect(is_pinned(pin_segment_base(segment), 100 * KIB));
+	pin_segment_close(segment);
+}
+
+static void segments(void)
+{
+	char path[4096];
+
+	snprintf(path, sizeof(path), TEST_BUILD_DIR "/faults-%d.segment", getpid());
+	use_segment(NULL);
+	use_segment(path);
+	unlink(path);
+}
+
 static sem_t has_cached;
 static sem_t may_exit;
 
@@ -240,6 +259,7 @@ static const struct scenario {
 	{ .run = placements, .needs_numa = true },
 	{ .run = holds },
 	{ .run = ranges },
+	{ .run = segments },
 	{ .run = threads },
 	{ .run = small_block, .variable = "PINALLOC_TRACE", .value = trace_pattern },
 	{ .run = small_block, .variable = "PINALLOC_DEBUG", .value = "1" },

@@ -90,11 +90,12 @@ static void check_as_list(const struct pin_traits *traits)
 	struct pin_traits again;
 	struct pin_error error;
 
-	_Static_assert(sizeof(values) == sizeof(*traits), "every trait has a key");
+	_Static_assert(sizeof(values) == offsetof(struct pin_traits, unit),
+		       "every trait of an allocator has a key");
 	memcpy(values, traits, sizeof(values));
 	for (size_t i = 0; i < PIN_COUNT_OF(keys); i++)
 		list[i] = (pin_trait_t){ keys[i], values[i] };
-	expect(pin_traits_read(&again, PIN_COUNT_OF(keys), list, &error));
+	expect(pin_traits_read(&again, PIN_FOR_ALLOCATOR, PIN_COUNT_OF(keys), list, &error));
 	expect(memcmp(&again, traits, sizeof(again)) == 0);
 	expect(!pin_is_given(traits->alignment) || pin_is_power_of_two(traits->alignment));
 }
@@ -114,7 +115,7 @@ void fuzz_traits(struct input input)
 		list[count].key = (pin_trait_key_t)take_number(&input, 2);
 		list[count].value = take_number(&input, sizeof(uintptr_t));
 	}
-	if (pin_traits_read(&traits, count, list, &error))
+	if (pin_traits_read(&traits, PIN_FOR_ALLOCATOR, count, list, &error))
 		check_as_list(&traits);
 	else
 		check_error(&error, "trait");

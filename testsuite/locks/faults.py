@@ -75,7 +75,7 @@ def places_without_lock(source: Path) -> Iterator[Fault]:
 
 # A whole lock, wherever it is taken.  The annotations stay, so only a run can catch this.
 
-NOT_LOCKS = {"LOADER", "SHORTAGE", "REGION", "DRIVER", "ALL_LOCKS"}
+NOT_LOCKS = {"LOADER", "SHORTAGE", "CALLER_RANGE", "REGION", "DRIVER", "ALL_LOCKS"}
 
 # For the turns that keep threads from doing the same work twice.
 TESTS_OF_RANKS = {"GROWTH": "testsuite/heap/growth", "START": "testsuite/plugins/files"}
@@ -163,6 +163,15 @@ MISTAKES = [
         "a shortage whose releases do not count as progress",
         SCHEDULER,
         ("src/engine/shortage.c", "pin_budget_taken() < progress_bytes", "false"),
+    ),
+    (
+        "calls on one page that do not wait for each other",
+        "testsuite/registration/ranges",
+        (
+            "src/region/caller-range.c",
+            "if (pin_ranges_next(&changes,",
+            "if (false && pin_ranges_next(&changes,",
+        ),
     ),
     (
         "a malloc that waits for only one release",

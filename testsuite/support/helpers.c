@@ -187,6 +187,13 @@ void *map_shared(size_t size)
 	return map_anonymous(size, MAP_SHARED);
 }
 
+void *set_later(void *flag)
+{
+	usleep(200000);
+	atomic_store((atomic_bool *)flag, true);
+	return NULL;
+}
+
 int flag_is_set(void *flag)
 {
 	return atomic_load((atomic_bool *)flag);

@@ -19,6 +19,22 @@
 	pin_init_allocator(COUNT_OF(TRAIT_LIST(__VA_ARGS__)), TRAIT_LIST(__VA_ARGS__))
 #define NEW_ALLOCATOR(...) ((pin_allocator_t *)must_succeed(TRY_ALLOCATOR(__VA_ARGS__)))
 
+#define TRY_SEGMENT(path, size, ...) \
+	pin_segment_open(path, size, COUNT_OF(TRAIT_LIST(__VA_ARGS__)), TRAIT_LIST(__VA_ARGS__))
+#define NEW_SEGMENT(...) ((pin_segment_t *)must_succeed(TRY_SEGMENT(__VA_ARGS__)))
+#define IN_ONE_PIECE                          \
+	{                                     \
+		PIN_ATK_UNIT, PIN_ATV_DEFAULT \
+	}
+#define IN_BACKGROUND                            \
+	{                                        \
+		PIN_ATK_BACKGROUND, PIN_ATV_TRUE \
+	}
+#define FOR_READING                             \
+	{                                       \
+		PIN_ATK_READ_ONLY, PIN_ATV_TRUE \
+	}
+
 /* The call must give NULL, or the error number, and pin_last_error() must mention `cause`. */
 #define assert_null(call, error, cause)                             \
 	do {                                                        \
@@ -85,6 +101,7 @@ void *map_shared(size_t size); /* shared with children */
 
 /* A callback for pin_hold(), whose argument is an atomic_bool. */
 int flag_is_set(void *flag);
+void *set_later(void *flag); /* a body for start_thread(), which sets it after 200 ms */
 
 /* The value of a field of smaps, such as "VmFlags", valid until the next call. */
 const char *mapping_field(const void *address, const char *field);

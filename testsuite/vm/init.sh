@@ -39,6 +39,10 @@ if [ "$PIN_VM_STAGE" = rdma ]; then
 	run guest-rdma
 elif [ "$PIN_VM_STAGE" = spaces ]; then
 	run guest-spaces
+elif [ "$PIN_VM_STAGE" = segments ] || [ "$PIN_VM_STAGE" = gigantic ]; then
+	mount -t cgroup2 cgroup2 /sys/fs/cgroup
+	echo '+memory +cpuset' >/sys/fs/cgroup/cgroup.subtree_control
+	run guest-segments
 elif [ "$PIN_VM_STAGE" = cgroup1 ]; then
 	mount -t tmpfs tmpfs /sys/fs/cgroup
 	mkdir /sys/fs/cgroup/memory /sys/fs/cgroup/unified

@@ -6,7 +6,7 @@
 #   PIN_VM_RDMA_KERNEL  a folder with `vmlinuz' and the modules of Soft-RoCE that are named below
 #                       (default: from Debian's generic kernel, likewise)
 #   PIN_VM_CACHE        where the downloads are kept (default: ~/.cache/pinalloc)
-#   PIN_VM_STAGES       the boots to run (default: cgroup2 cgroup1 rdma)
+#   PIN_VM_STAGES       the boots to run (default: cgroup2 cgroup1 segments gigantic spaces rdma)
 #   PIN_VM_REQUIRED     if set, a missing tool or kernel is a failure instead of a skip
 set -euo pipefail
 
@@ -134,15 +134,20 @@ lay_out_spaces() {
 
 # Emulation needs no privilege, and is quick enough.
 boot() {
-	if [ "$stage" = spaces ]; then lay_out_spaces; else lay_out_nodes; fi
+	local memory=1024M options=
+	case $stage in
+	spaces) lay_out_spaces ;;
+	gigantic) layout=(-smp 2 -cpu max) memory=2560M options='hugepagesz=1G hugepages=1' ;;
+	*) lay_out_nodes ;;
+	esac
 	(cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initramfs"
 	truncate -s 256M "$work/disk"
 	timeout --foreground 600 qemu-system-x86_64 -accel tcg -nodefaults -nic none -display none \
-		-no-reboot -serial stdio -m 1024M "${layout[@]}" \
+		-no-reboot -serial stdio -m "$memory" "${layout[@]}" \
 		-drive "file=$work/disk,format=raw,if=none,id=disk,cache=unsafe" \
 		-device nvme,drive=disk,serial=pinalloc \
 		-kernel "$kernel" -initrd "$work/initramfs" \
-		-append "console=ttyS0 quiet panic=-1 numa_balancing=disable PIN_VM_STAGE=$stage" \
+		-append "console=ttyS0 quiet panic=-1 numa_balancing=disable $options PIN_VM_STAGE=$stage" \
 		</dev/null | tee "$work/console"
 	grep -q "^guest $stage: 0 failed" "$work/console"
 }
@@ -155,7 +160,7 @@ need numactl numactl
 
 make_root "$@"
 # The memory controller serves one cgroup version at a time, so each has its own boot.
-for stage in ${PIN_VM_STAGES:-cgroup2 cgroup1 spaces rdma}; do
+for stage in ${PIN_VM_STAGES:-cgroup2 cgroup1 segments gigantic spaces rdma}; do
 	if [ "$stage" = rdma ]; then
 		prepare_rdma
 	else
