@@ -52,6 +52,13 @@ inline void *allocate(std::size_t size, std::size_t alignment, pin_allocator_t *
 	return block;
 }
 
+struct close_segment {
+	void operator()(pin_segment_t *handle) const noexcept
+	{
+		pin_segment_close(handle);
+	}
+};
+
 struct destroy_allocator {
 	void operator()(pin_allocator_t *handle) const noexcept
 	{
@@ -73,6 +80,63 @@ inline unique_handle make_handle(std::initializer_list<pin_trait_t> traits)
 		throw std::system_error(errno, std::generic_category(), pin_last_error());
 	return handle;
 }
+
+/* Owns a pin_segment_t.  Failures are std::system_error.  One that has been moved from is empty. */
+class segment
+{
+public:
+	segment() noexcept = default;
+
+	/* A null path gives private memory, and a size of 0 is the file's own. */
+	explicit segment(const char *path, std::size_t size = 0,
+			 std::initializer_list<pin_trait_t> traits = {})
+		: handle_(pin_segment_open(path, size, static_cast<int>(traits.size()),
+					   traits.begin()))
+	{
+		if (!handle_)
+			throw std::system_error(errno, std::generic_category(), pin_last_error());
+	}
+
+	std::byte *data() const noexcept
+	{
+		return handle_ ? static_cast<std::byte *>(pin_segment_base(handle())) : nullptr;
+	}
+
+	std::size_t size() const noexcept
+	{
+		return handle_ ? pin_segment_size(handle()) : 0;
+	}
+
+	/* With these it converts to a std::span. */
+	std::byte *begin() const noexcept
+	{
+		return data();
+	}
+
+	std::byte *end() const noexcept
+	{
+		return data() + size();
+	}
+
+	std::size_t pinned() const noexcept
+	{
+		return handle_ ? pin_segment_pinned(handle()) : 0;
+	}
+
+	void wait(std::size_t bytes = std::numeric_limits<std::size_t>::max()) const
+	{
+		if (int code = handle_ ? pin_segment_wait(handle(), bytes) : 0)
+			throw std::system_error(code, std::generic_category(), pin_last_error());
+	}
+
+	pin_segment_t *handle() const noexcept
+	{
+		return handle_.get();
+	}
+
+private:
+	std::unique_ptr<pin_segment_t, detail::close_segment> handle_;
+};
 
 /* A standard allocator.  It moves and swaps along with its container's memory. */
 template <class T>

@@ -16,6 +16,7 @@ program arrays
   call try_failures
   call try_traits
   call try_registering
+  call try_segments
   if (argument == 'device') call try_holds
   if (argument == 'no-device') call try_stream_without_device
   print '(a)', 'good'
@@ -27,6 +28,29 @@ contains
     character(*), intent(in) :: what
 
     if (.not. condition) error stop what
+  end subroutine
+
+  subroutine try_segments
+    type(pin_segment) :: window, again
+    real(real64), pointer :: field(:, :), same(:)
+
+    call pin_segment_open(window, 8 * 600, path='window   ')
+    call c_f_pointer(pin_segment_base(window), field, [20, 30])
+    field = 2
+    call pin_segment_open(again, path='window', traits=[pin_trait(pin_atk_background, pin_atv_true)])
+    call pin_segment_wait(again)
+    call c_f_pointer(pin_segment_base(again), same, [pin_segment_size(again) / 8])
+    call must(nint(sum(same)) == 1200 .and. pin_segment_pinned(again) == 4800, 'one file twice')
+    call must(pin_state(field(20, 30)) == pinned, 'a segment is pinned')
+    call pin_segment_close(again)
+    call pin_segment_close(window)
+    call pin_segment_open(window, 100_int64)
+    call must(pin_segment_size(window) == 100, 'a private segment')
+    call pin_segment_close(window)
+    call pin_segment_wait(window, stat=stat)
+    call must(stat /= 0 .and. pin_segment_size(window) == 0, 'a closed segment')
+    call pin_segment_open(window, path='absent', stat=stat, errmsg=why)
+    call must(stat == 2 .and. index(why, 'absent') > 0, 'a missing file')
   end subroutine
 
   subroutine try_shapes

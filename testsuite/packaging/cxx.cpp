@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 extern "C" {
@@ -134,6 +135,24 @@ START_TEST(failures_throw_and_name_their_cause)
 }
 END_TEST
 
+START_TEST(a_segment_moves_and_closes)
+{
+	pinalloc::segment first(nullptr, 100 * KIB, { { PIN_ATK_BACKGROUND, PIN_ATV_TRUE } });
+	const std::byte *base = first.data();
+
+	first.wait();
+	pinalloc::segment second = std::exchange(first, {});
+
+	ck_assert(first.data() == nullptr && first.size() == 0 && first.pinned() == 0);
+	ck_assert(second.begin() == base && second.end() == base + 100 * KIB);
+	ck_assert(second.pinned() == 100 * KIB && kernel_has_locked(base, 100 * KIB));
+	second = {};
+	ck_assert_int_eq(pin_state(base), PIN_STATE_UNKNOWN);
+	const auto folder = thrown_by<std::system_error>([] { pinalloc::segment("/", 1); });
+	ck_assert_contains(folder.c_str(), "segment /: ");
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	if (!can_lock(MIB, "pinalloc.hpp"))
@@ -149,4 +168,5 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, resources_are_equal_when_their_handles_are);
 	tcase_add_test(tcase, a_handle_frees_its_blocks);
 	tcase_add_test(tcase, failures_throw_and_name_their_cause);
+	tcase_add_test(tcase, a_segment_moves_and_closes);
 }
