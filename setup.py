@@ -77,7 +77,8 @@ setup(
     ext_modules=[
         Extension(
             "pinalloc._core",
-            ["bindings/python/core.c"],
+            ["bindings/python/core.c", "bindings/python/segment.c"],
+            depends=["bindings/python/core.h"],
             include_dirs=["include", numpy.get_include()],
             # The loader takes a library of that soname that the process has already.
             runtime_library_dirs=["$ORIGIN/lib"],

@@ -2,15 +2,12 @@
  *
  * An array owns its block and a reference to its handler, which owns the allocator.  So NumPy's own
  * rules keep both alive for as long as any view.  Nothing here relies on the GIL. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "core.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_22_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #include <numpy/arrayobject.h>
-#include <pinalloc.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 #define HANDLER "mem_handler"
 
@@ -51,27 +48,27 @@ static void on_message(pin_severity_t severity, const char *message, void *unuse
 		;
 }
 
-/* NumPy calls some of a handler's functions without the GIL. */
-static PyThreadState *begin_call(bool may_take_long)
+/* PyGILState_Check() always says yes once the process has had a second interpreter. */
+static bool has_gil(void)
 {
-	thread.depth++;
-	return may_take_long && PyGILState_Check() ? PyEval_SaveThread() : NULL;
+	PyThreadState *running = _PyThreadState_UncheckedGet();
+
+	return running && running == PyGILState_GetThisThreadState();
 }
 
-static void end_call(PyThreadState *saved)
+/* NumPy calls some of a handler's functions without the GIL. */
+PyThreadState *begin_call(bool may_take_long)
+{
+	thread.depth++;
+	return may_take_long && has_gil() ? PyEval_SaveThread() : NULL;
+}
+
+void end_call(PyThreadState *saved)
 {
 	thread.depth--;
 	if (saved)
 		PyEval_RestoreThread(saved);
 }
-
-#define CALL(may_take_long, call)                                 \
-	({                                                        \
-		PyThreadState *saved = begin_call(may_take_long); \
-		__auto_type result = (call);                      \
-		end_call(saved);                                  \
-		result;                                           \
-	})
 
 static void *note_result(void *block)
 {
@@ -128,14 +125,13 @@ static PyObject *issue(struct warning *warning, PyObject *result)
 	return result;
 }
 
-/* Passes `result` on, unless a warning has been made an error. */
-static PyObject *report_warnings(PyObject *result)
+PyObject *report_warnings(PyObject *result)
 {
 	return result && atomic_load(&warnings) ? issue(atomic_exchange(&warnings, NULL), result)
 						: result;
 }
 
-static PyObject *raise_error(int code)
+PyObject *raise_error(int code)
 {
 	PyObject *text = PyUnicode_DecodeFSDefault(pin_last_error());
 	PyObject *arguments = text ? Py_BuildValue("(iO)", code, text) : NULL;
@@ -234,7 +230,7 @@ static void destroy_capsule(PyObject *capsule)
 /* The traits come as the bytes of their array.  With none it is the default allocator's handler. */
 static PyObject *new_handler(PyObject *module, PyObject *args)
 {
-	pin_trait_t traits[32];
+	pin_trait_t traits[MOST_TRAITS];
 	const char *bytes;
 	Py_ssize_t size;
 	PyObject *fallback;
@@ -441,8 +437,7 @@ PyMODINIT_FUNC PyInit__core(void)
 					   { "state", state, METH_O, NULL },
 					   { "set_registered", set_registered, METH_VARARGS, NULL },
 					   { "hold", hold, METH_VARARGS, NULL },
-					   { "wait_holds", wait_holds, METH_NOARGS,
-					     "Wait until all earlier holds have ended." },
+					   { "wait_holds", wait_holds, METH_NOARGS, NULL },
 					   { "reserve", reserve, METH_VARARGS, NULL },
 					   { "configure", configure, METH_VARARGS, NULL },
 					   { "query", query, METH_O, NULL },
@@ -463,7 +458,10 @@ PyMODINIT_FUNC PyInit__core(void)
 	downgrade_warning = PyErr_NewExceptionWithDoc("pinalloc.DowngradeWarning",
 						      "Memory is less than what was asked for.",
 						      PyExc_RuntimeWarning, NULL);
-	if (!module || !downgrade_warning ||
+	PyObject *segment_type = PyType_FromSpec(&segment_spec);
+
+	if (!module || !downgrade_warning || !segment_type ||
+	    PyObject_SetAttrString(module, "Segment", segment_type) != 0 ||
 	    PyObject_SetAttrString(module, "DowngradeWarning", downgrade_warning) != 0 ||
 	    PyModule_AddStringConstant(module, "version", pin_version()) != 0)
 		Py_CLEAR(module);

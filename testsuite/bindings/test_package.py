@@ -5,6 +5,7 @@ import ctypes
 import gc
 import multiprocessing
 import os
+import pickle
 import re
 import signal
 import subprocess
@@ -343,7 +344,7 @@ def test_no_view_is_taken_during_a_resize():
 def test_the_tables_agree_with_the_header():
     numbers = {name.lower(): int(n) for name, n in re.findall(r"PIN_(\w+) = (\d+)", HEADER)}
     prefixes = {"huge_pages": "huge_", "method": "method_", "fork": "fork_"}
-    for trait, (key, values) in pinalloc._TRAITS.items():
+    for trait, (key, values) in pinalloc._traits._TRAITS.items():
         assert numbers[f"atk_{trait}"] == key
         for name, value in values.items():
             assert numbers[f"atv_{prefixes.get(trait, '')}{name}"] == value
@@ -452,3 +453,74 @@ def test_cupy_takes_its_pinned_memory_from_us():
     assert pinalloc.state(array) == State.LOCKED
     assert 3 * MIB <= locked_bytes() < 4 * MIB
     assert pinalloc._handle_of(cupy.cuda.Stream.ptds) == 2
+
+
+def test_a_segment_lives_as_long_as_its_views():
+    segment = pinalloc.Segment(size=MIB + 1, unit=1000, background=True)
+    segment.wait()
+    assert len(segment) == segment.pinned == MIB + 1
+    views = [
+        np.frombuffer(segment, "u1")[5:],
+        np.ndarray(9, "u1", buffer=segment),
+        memoryview(segment),
+    ]
+    del segment
+    while views:
+        assert locked_bytes() > MIB
+        assert pinalloc.state(views[-1]) == State.LOCKED
+        assert not any(views.pop()[:9])
+    assert locked_bytes() == 0
+
+
+def write_through(segment):
+    memoryview(segment)[:5] = b"child"
+    return segment.pinned, int(pinalloc.state(segment))
+
+
+def test_a_segment_with_a_path_goes_to_a_worker(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    segment = pinalloc.Segment(Path("pool \udcff"), MIB)
+    monkeypatch.chdir("/")
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(write_through, (segment,)) == (0, State.PAGEABLE)
+    assert memoryview(segment)[:5] == b"child"
+    sent = pickle.dumps(pinalloc.Segment(segment.path, read_only=True))
+    assert memoryview(pickle.loads(sent)).readonly
+    os.unlink(segment.path)
+    with pytest.raises(FileNotFoundError):
+        pickle.loads(sent)
+    with pytest.raises(TypeError, match="with a path"):
+        pickle.dumps(pinalloc.Segment(size=1))
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "error", "cause"),
+    [
+        ("", {"size": 1}, IsADirectoryError, "Is a directory"),
+        ("absent", {"read_only": True}, FileNotFoundError, "absent: open"),
+        ("new", {"size": -1}, ValueError, "negative"),
+        ("new", {"size": 1 << 70}, MemoryError, "overflows"),
+        ("new", {"size": 1, "pool_size": 5}, ValueError, "only for allocators"),
+        ("a\0b", {"size": 1}, ValueError, "null"),
+    ],
+)
+def test_a_bad_segment_names_its_cause(tmp_path, name, keywords, error, cause):
+    with pytest.raises(error, match=cause):
+        pinalloc.Segment(tmp_path / name, **keywords)
+    assert not os.listdir(tmp_path)
+
+
+def test_ctrl_c_ends_the_wait_for_holds():
+    run_on_fake("""
+        import signal
+        member("fake_cuda_control", 0, ctypes.c_void_p, ctypes.c_bool)(stream, True)
+        assert not cuda.cuMemsetD8Async(device, 0, ctypes.c_size_t(1), stream)
+        pinalloc.hold(pinalloc.empty(9), stream.value)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            pinalloc.wait_holds()
+            raise SystemExit("it did not wait")
+        except KeyboardInterrupt:
+            pass
+    """)

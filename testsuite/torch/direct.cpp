@@ -50,6 +50,7 @@ struct Previous final : at::HostAllocator {
 };
 
 at::DataPtr tensor;
+bool is_capturing;
 
 at::HostAllocator &allocator()
 {
@@ -61,8 +62,8 @@ at::HostAllocator &allocator()
 EXPORT void set_up()
 {
 	at::setHostAllocator(at::kCUDA, new Previous);
-	static const c10::impl::DeviceGuardImplRegistrar devices(
-		at::kCUDA, new c10::impl::NoOpDeviceGuardImpl<at::kCUDA>);
+	static c10::impl::NoOpDeviceGuardImpl<at::kCUDA> guard;
+	static const c10::impl::DeviceGuardImplRegistrar devices(at::kCUDA, &guard);
 }
 
 EXPORT void *handle_of(const c10::Stream *stream)
@@ -101,14 +102,22 @@ EXPORT int64_t read_bytes(bool is_pinned)
 #endif
 }
 
-#if PIN_TORCH_VERSION >= 211
+EXPORT int get_capture_status(void * /*stream*/, int *status)
+{
+	*status = is_capturing;
+	return 0;
+}
+
+/* From 2.11, PyTorch also tells its allocator, and the default methods for that throw. */
 EXPORT void set_capturing(bool is_on)
 {
+	is_capturing = is_on;
+#if PIN_TORCH_VERSION >= 211
 	if (is_on) {
 		allocator().begin_allocate_to_pool({ 1, 0 }, nullptr);
 	} else {
 		allocator().end_allocate_to_pool({ 1, 0 });
 		allocator().release_pool({ 1, 0 });
 	}
-}
 #endif
+}

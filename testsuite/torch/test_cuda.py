@@ -1,11 +1,13 @@
 """A CUDA build of PyTorch, on the stand-in for its runtime."""
 
+import json
 import multiprocessing
 import os
 import subprocess
 import sys
 import textwrap
 import threading
+from pathlib import Path
 
 import fake
 import numpy as np
@@ -16,6 +18,8 @@ from differential import Batches, Program
 from fake import MIB, isolated
 from pinalloc import State
 
+PAGE = os.sysconf("SC_PAGESIZE")  # what a region has to spare, as the driver promises no alignment
+EXAMPLES = Path(__file__).parents[2] / "examples"
 LOADER = """
 with pinalloc.numpy_allocator():
     import numpy, torch
@@ -81,14 +85,14 @@ def test_every_kind_of_pinned_tensor_is_ours():
         assert pinalloc.state(tensor) == pinalloc.state(tensor.untyped_storage()) == State.DEVICE
     assert pinned(0).numel() == 0
     assert pinned(10, 7).resize_(MIB)[9] == 7
-    assert fake.calls(b"cuMemHostAlloc") == 0
+    assert fake.pinned_bytes() == pinalloc.stats().pinned_bytes + PAGE * pinalloc.stats().regions
 
 
 @isolated
 def test_a_large_tensor_is_not_rounded_up():
     pinalloc.torch.install()
     tensor = pinned(65 * MIB)
-    assert fake.pinned_bytes() == tensor.nbytes
+    assert fake.pinned_bytes() == tensor.nbytes + PAGE
 
 
 @isolated
@@ -167,6 +171,103 @@ def test_a_graph_keeps_its_tensor_until_it_is_gone():
 
 
 @isolated
+def test_each_graph_that_copies_a_tensor_holds_it():
+    pinalloc.torch.install()
+    host, target = pinned(MIB, 5), torch.empty(MIB, dtype=torch.uint8, device="cuda")
+    graphs = [torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()]
+    for index in range(2):
+        with torch.cuda.graph(graphs[index]):
+            target.copy_(host, non_blocking=True)
+    del host, graphs[0]
+    scribble(MIB)
+    graphs[0].replay()
+    assert target.cpu().unique().item() == 5
+
+
+@isolated
+def test_a_fork_has_nothing_to_copy():
+    def method_with(allocator):
+        reserved = pinalloc.torch.install(allocator)
+        pinalloc.reserve(MIB, reserved)
+        regions, tensor = pinalloc.stats().regions, pinned(MIB)
+        assert pinalloc.stats().regions == regions
+        return pinalloc.query(tensor).method
+
+    pinalloc.torch.install()
+    assert fake.calls(None) == 0
+    assert method_with(None) == method_with(pinalloc.Allocator(preferred_device=0)) == "driver"
+    assert method_with(pinalloc.Allocator(fork="copy")) == "register"
+    with pytest.raises(TypeError, match="not a pinalloc.Allocator"):
+        pinalloc.torch.install("cuda")
+
+
+def test_a_second_interpreter_does_not_mislead_it_about_the_gil():
+    script = """
+        import _interpreters, pinalloc, torch
+        pinalloc.torch.install()
+        _interpreters.destroy(_interpreters.create())
+        assert torch.ones(1 << 20).pin_memory().is_pinned()
+    """
+    errors_of(python(script))
+
+
+@pytest.mark.parametrize("kind", ["segment", "range"])
+@isolated
+def test_closing_waits_for_a_copy_but_not_for_a_graph(kind):
+    owner = (
+        pinalloc.Segment(size=MIB) if kind == "segment" else pinalloc.register(np.zeros(MIB, "u1"))
+    )
+    host = torch.frombuffer(getattr(owner, "array", owner), dtype=torch.uint8).fill_(3)
+    target, graph = torch.empty(MIB, dtype=torch.uint8, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        target.copy_(host, non_blocking=True)
+    stream = stalled_stream()
+    with torch.cuda.stream(stream):
+        result = host[7:].cuda(non_blocking=True)
+    threading.Timer(0.2, fake.pause, (stream.cuda_stream, False)).start()
+    if kind == "range":
+        owner.close()
+    del owner, host
+    assert stream.query()
+    assert fake.pinned_bytes() == 0
+    assert result.cpu().unique().item() == 3
+
+
+def run_example(name, *arguments):
+    command = [sys.executable, EXAMPLES / name, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_the_example_of_a_shared_ring(start):
+    assert run_example("torch_ring.py", start) == "40 batches arrived whole\n"
+
+
+def test_the_example_of_a_weight_file(tmp_path):
+    rng = np.random.default_rng(1)
+    weights = {
+        "large": rng.random((5000, 1000), "f4"),
+        "none": np.ones(0, "f4"),
+        "small": np.ones(7, "f4"),
+    }
+    header, end = {"__metadata__": {"format": "pt"}}, 0
+    for name, array in weights.items():
+        header[name] = {
+            "dtype": "F32",
+            "shape": array.shape,
+            "data_offsets": [end, end := end + array.nbytes],
+        }
+    text, data = json.dumps(header).encode(), b"".join(map(np.ndarray.tobytes, weights.values()))
+    (tmp_path / "model").write_bytes(len(text).to_bytes(8, "little") + text + data)
+    assert run_example("torch_safetensors.py", tmp_path / "model").splitlines() == [
+        f"{name}: torch.float32 {array.shape}, sum {array.sum(dtype='f8'):.2f}"
+        for name, array in weights.items()
+    ]
+
+
+@isolated
 def test_statistics_and_emptying_the_cache():
     def read(*names):
         return [torch.cuda.host_memory_stats()[name] for name in names]
@@ -176,14 +277,17 @@ def test_statistics_and_emptying_the_cache():
     pinalloc.torch.install()
     tensors = [pinned(3 * MIB), pinned(5 * MIB)]
     assert read("active_requests.current", "active_bytes.current") == [3, 9 * MIB]
-    assert read("allocated_bytes.current", "num_host_alloc") == [fake.pinned_bytes(), 3]
+    assert read("allocated_bytes.current", "num_host_alloc") == [9 * MIB, 3]
     del older, tensors[1]
     torch._C._host_emptyCache()
-    assert fake.pinned_bytes() == 3 * MIB
+    assert fake.pinned_bytes() == 3 * MIB + PAGE
     assert read("allocated_bytes.current", "allocated_bytes.peak") == [3 * MIB, 9 * MIB]
     torch.cuda.reset_peak_host_memory_stats()
     torch.cuda.reset_accumulated_host_memory_stats()
     assert read("allocated_bytes.peak", "allocated_bytes.freed") == [3 * MIB, 0]
+    pinned(4 * MIB)
+    pinalloc.trim()
+    assert read("allocated_bytes.current", "allocated_bytes.peak") == [3 * MIB, 7 * MIB]
 
 
 @isolated
@@ -199,7 +303,7 @@ def test_a_full_budget_waits_for_copies_and_then_names_its_cause():
 @isolated
 def test_a_request_that_pins_gives_up_the_gil():
     pinalloc.torch.install()
-    fake.block(b"cuMemHostRegister_v2")
+    fake.block(b"cuMemHostAlloc")
     thread = threading.Thread(target=lambda: torch.tensor([1, 2], pin_memory=True))
     thread.start()
     fake.wait_until_blocked()

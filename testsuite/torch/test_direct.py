@@ -33,7 +33,7 @@ def direct(tmp_path_factory):
     library.note_copy.restype = ctypes.c_bool
     library.set_up()
     adapter = compile_strictly(_adapter.SOURCE, folder / "adapter.so")
-    adapter.pinalloc_torch_attach(b"cuda", library.handle_of)
+    adapter.pinalloc_torch_attach(b"cuda", library.handle_of, library.get_capture_status)
     adapter.pinalloc_torch_serve(None)
     return library
 
@@ -73,6 +73,13 @@ def test_it_is_built_even_if_the_cache_cannot_be_written(monkeypatch):
     assert _adapter.load(torch).pinalloc_torch_attach
 
 
+def test_a_user_without_a_home_has_no_cache(monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setattr(os.path, "expanduser", lambda path: path)
+    with pytest.raises(OSError, match="home"):
+        _adapter._find_cache()
+
+
 def test_a_new_pytorch_gives_streams_handles_itself():
     if torch.__version__ < "2.12":
         pytest.skip("only a GPU build of this version has the method")
@@ -100,8 +107,6 @@ def test_only_our_arrays_are_held(direct, stream):
 
 
 def test_during_a_capture_every_copy_is_held(direct, stream):
-    if torch.__version__ < "2.11":
-        pytest.skip("this version does not tell its allocator of captures")
     tensor = new_tensor(direct)
     for is_capturing, holds in [(False, 1), (True, 2), (False, 2)]:
         direct.set_capturing(is_capturing)

@@ -11,20 +11,24 @@ import operator
 import os
 import struct
 import sys
+import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from pinalloc import _core, _protect, cupy
+from pinalloc import _core, _protect, _traits, cupy
 from pinalloc import torch as torch  # not in __all__, where it would hide PyTorch
-from pinalloc._core import DowngradeWarning, trim, wait_holds
+from pinalloc._core import DowngradeWarning, trim
+from pinalloc._segment import Segment
 
 __all__ = [
     "Allocator",
     "DowngradeWarning",
     "Info",
     "Registration",
+    "Segment",
     "State",
     "Stats",
     "configure",
@@ -44,22 +48,6 @@ __all__ = [
 __version__ = _core.version
 
 _Array = TypeVar("_Array")
-
-# The keys of pinalloc.h, each with its named values.
-_TRAITS: dict[str, tuple[int, dict[str, int]]] = {
-    "alignment": (2, {}),
-    "pool_size": (4, {}),
-    "fallback": (5, {"default_mem_fb": 11, "null_fb": 12, "abort_fb": 13, "allocator_fb": 14}),
-    "pinned": (7, {}),
-    "partition": (8, {"environment": 15, "nearest": 16, "blocked": 17, "interleaved": 18}),
-    "pin_device": (9, {}),
-    "preferred_device": (10, {}),
-    "part_size": (14, {}),
-    "numa_node": (1024, {}),
-    "huge_pages": (1025, {"off": 1024, "transparent": 1025, "hugetlb": 1026}),
-    "method": (1026, {"driver": 1027, "register": 1028}),
-    "fork": (1027, {"copy": 1029, "omit": 1030}),
-}
 
 
 class State(enum.IntEnum):
@@ -95,7 +83,7 @@ class Stats(NamedTuple):
 
 
 class Info(NamedTuple):
-    """What pin_query(3) tells of a block or a registered range."""
+    """What pin_query(3) tells of a block, a registered range or a segment."""
 
     block: int
     block_size: int
@@ -110,18 +98,6 @@ class Info(NamedTuple):
     refused: tuple[str, ...]
 
 
-def _pack_trait(name: str, value: int | str) -> bytes:
-    if name not in _TRAITS:
-        raise TypeError(f"{name!r} is not a trait; there are {', '.join(_TRAITS)} and fb_data")
-    key, named = _TRAITS[name]
-    if named and value not in named:
-        raise ValueError(f"trait {name}: {value!r} is not one of {', '.join(named)}")
-    number = named[value] if isinstance(value, str) and named else operator.index(value)  # type: ignore[arg-type]
-    if not 0 <= number < 2**64 - 1:
-        raise ValueError(f"trait {name}: {number} is out of range")
-    return struct.pack("@iN", key, number)
-
-
 class Allocator:
     """A source of arrays with traits, such as ``Allocator(alignment=4096, partition="nearest")``.
 
@@ -129,7 +105,8 @@ class Allocator:
     """
 
     def __init__(self, *, fb_data: Allocator | None = None, **traits: int | str) -> None:
-        packed = b"".join(_pack_trait(name, value) for name, value in traits.items())
+        self._traits, self._fb_data = traits, fb_data
+        packed = _traits.pack(traits)
         self._handler: object = _core.new_handler(packed, fb_data._handler if fb_data else None)
         self.empty = _core.bind(self._handler, np.empty)
         self.zeros = _core.bind(self._handler, np.zeros)
@@ -202,13 +179,13 @@ def state(array: object) -> State:
 
 
 def query(array: object) -> Info:
-    """Describe the block or registered range in which it starts.  ValueError if there is none."""
+    """Describe the block, registered range or segment in which it starts, or raise ValueError."""
     info = Info(*_core.query(_address_of(array)))
     return info._replace(state=State(info.state), node=None if info.node == -1 else info.node)
 
 
 def reserve(size: int, allocator: Allocator | None = None) -> None:
-    """Pin so many bytes now, for later arrays and tensors, and keep them until trim()."""
+    """Pin so many bytes now, for that allocator's later arrays, and keep them until trim()."""
     if operator.index(size) < 0:
         raise ValueError(f"cannot reserve {size} bytes")
     _core.reserve(size, allocator._handler if allocator else _default_handler)
@@ -254,9 +231,11 @@ class Registration(contextlib.ContextDecorator, Generic[_Array]):
             _core.set_registered(address, size, False)
             raise
         _registered[self] = address, size, loan
+        if size and _core.state(address) == State.DEVICE:
+            _protect.protect_arrays()
 
     def close(self) -> None:
-        """Unpin the array.  Wait for its copies first."""
+        """Unpin the array, once its holds have ended."""
         address, size, loan = _registered.pop(self, (0, 0, memoryview(b"")))
         with loan:
             if size:
@@ -316,3 +295,19 @@ def hold(array: object, stream: object, plugin: str | None = None) -> None:
         # A default stream's handle means that of the current device.
         with pytorch.cuda.device(given.device):
             _hold(address, pytorch.cuda.Stream(**names).cuda_stream, plugin)
+
+
+def wait_holds() -> None:
+    """Wait until all earlier holds have ended.  A captured copy's lasts as long as its graph."""
+    outcome: Future[None] = Future()
+
+    def wait() -> None:
+        try:
+            _core.wait_holds()
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    # No signal ends the library's wait, so Ctrl-C needs it to be on another thread.
+    threading.Thread(target=wait, daemon=True).start()
+    outcome.result()

@@ -1,7 +1,7 @@
 /* _adapter.cpp - PyTorch's host allocator for CUDA and ROCm, over pinalloc.
  *
  * It stands in front of PyTorch's own allocator, and so hears of every non_blocking copy.  It holds
- * the block that a copy uses, if that is pinalloc's.  Once told to, it also serves the requests.
+ * the memory that a copy uses, if that is pinalloc's.  Once told to, it also serves the requests.
  *
  * _adapter.py builds it for the PyTorch in use.  It needs no header of CUDA, ROCm or Python. */
 #include "pinalloc.h"
@@ -12,20 +12,24 @@
 #include <c10/core/Event.h>
 #include <mutex>
 #include <pthread.h>
-#include <set>
 #include <unordered_map>
 #include <vector>
 
 using StreamHandleOf = void *(const c10::Stream *stream);
+using GetCaptureStatus = int(void *stream, int *status); /* CUDA's and HIP's alike */
 
 extern "C" {
 int Py_IsInitialized(void);
-int PyGILState_Check(void);
+void *PyGILState_GetThisThreadState(void);
+[[gnu::weak]] void *PyThreadState_GetUnchecked(void); /* from Python 3.13 */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): that is its name before. */
+[[gnu::weak]] void *_PyThreadState_UncheckedGet(void);
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *thread);
 
 [[gnu::visibility("default")]] bool pinalloc_torch_attach(const char *plugin,
-							  StreamHandleOf *handle_of);
+							  StreamHandleOf *handle_of,
+							  GetCaptureStatus *get_capture_status);
 [[gnu::visibility("default")]] void pinalloc_torch_serve(pin_allocator_t *allocator);
 }
 
@@ -34,10 +38,19 @@ namespace
 
 constexpr size_t alignment = 256; /* that of the drivers' own allocations */
 
+/* PyGILState_Check() always says yes once the process has had a second interpreter. */
+bool has_gil()
+{
+	void *running = PyThreadState_GetUnchecked ? PyThreadState_GetUnchecked()
+						   : _PyThreadState_UncheckedGet();
+
+	return running && running == PyGILState_GetThisThreadState();
+}
+
 template <typename Call>
 auto without_gil(Call call)
 {
-	void *thread = Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : nullptr;
+	void *thread = Py_IsInitialized() && has_gil() ? PyEval_SaveThread() : nullptr;
 	auto result = call();
 
 	if (thread)
@@ -83,14 +96,25 @@ struct Adapter final : at::HostAllocator {
 	at::HostAllocator *previous = nullptr;
 	std::string plugin;
 	StreamHandleOf *handle_of = nullptr;
+	GetCaptureStatus *get_capture_status = nullptr; /* null if it was not found */
 	std::atomic<bool> is_serving = false;
 	std::atomic<pin_allocator_t *> source = nullptr;
 
 	std::mutex mutex; /* for all that follows; never held over a call of pinalloc's */
 	std::unordered_map<void *, Block> blocks;
-	std::set<std::pair<uint64_t, uint64_t>> captures; /* PyTorch tells of them from 2.11 */
 	at::Stat requests, requested_bytes, regions, pinned_bytes;
 	uint64_t old_peak = 0; /* pinalloc's, when the peaks were reset */
+
+	/* Returns whether pinalloc must have pinned more since its levels were read. */
+	bool remember(void *block, size_t size)
+	{
+		std::lock_guard guard(mutex);
+
+		blocks[block].size = size;
+		requests.increase(1);
+		requested_bytes.increase(size);
+		return requested_bytes.current > pinned_bytes.current;
+	}
 
 	at::DataPtr allocate(size_t size) override
 	{
@@ -102,19 +126,21 @@ struct Adapter final : at::HostAllocator {
 			block = without_gil(
 				[&] { return pin_aligned_alloc(alignment, size, source); });
 		TORCH_CHECK_WITH(OutOfMemoryError, block, "pinalloc: ", pin_last_error());
-		std::lock_guard guard(mutex);
-
-		blocks[block].size = size;
-		requests.increase(1);
-		requested_bytes.increase(size);
+		if (remember(block, size))
+			read_levels();
 		return { block, block, [](void *given) { instance->release(given); }, at::kCPU };
 	}
 
-	/* Returns false if the address lies in no block.  Where no hold can be made, it waits. */
+	int try_to_hold(const void *address, c10::Stream stream) const
+	{
+		return pin_hold_device(address, plugin.c_str(),
+				       reinterpret_cast<uintptr_t>(handle_of(&stream)));
+	}
+
+	/* Returns false if the memory is not pinalloc's.  Where no hold can be made, it waits. */
 	bool hold(const void *address, c10::Stream stream) const
 	{
-		auto work = reinterpret_cast<uintptr_t>(handle_of(&stream));
-		int code = pin_hold_device(address, plugin.c_str(), work);
+		int code = try_to_hold(address, stream);
 
 		if (code != 0 && code != ENOENT)
 			stream.synchronize();
@@ -152,13 +178,23 @@ struct Adapter final : at::HostAllocator {
 		/* The device has failed or is shutting down, so the block stays out of use. */
 	}
 
-	/* Returns whether the hold can wait until the tensor is freed.  A graph's cannot. */
+	/* A default stream cannot capture. */
+	bool may_be_capturing(c10::Stream stream) const
+	{
+		void *handle = handle_of(&stream);
+		int status = 0;
+
+		return handle && (!get_capture_status || get_capture_status(handle, &status) != 0 ||
+				  status != 0);
+	}
+
+	/* Returns whether the hold can wait until the tensor is freed. */
 	bool note_copy(void *block, c10::Stream stream)
 	{
 		std::lock_guard guard(mutex);
 		auto found = blocks.find(block);
 
-		if (found == blocks.end() || !captures.empty())
+		if (found == blocks.end())
 			return false;
 		for (Use &use : found->second.uses)
 			if (use.stream == stream)
@@ -167,12 +203,18 @@ struct Adapter final : at::HostAllocator {
 		return false;
 	}
 
-	/* A copy is done with memory that no device has pinned when its call returns. */
+	/* A copy is done with memory that no device has pinned when its call returns.  But a
+	 * segment reads as pageable for a moment after the driver has a piece.  A graph's hold
+	 * cannot wait. */
 	bool record_event(void *address, void *context, c10::Stream stream) override
 	{
-		if (pin_state(address) != PIN_STATE_DEVICE)
+		pin_state_t state = pin_state(address);
+
+		if (state == PIN_STATE_PAGEABLE)
+			try_to_hold(address, stream);
+		if (state != PIN_STATE_DEVICE)
 			return previous->record_event(address, context, stream);
-		return note_copy(context, stream) ||
+		return (note_copy(context, stream) && !may_be_capturing(stream)) ||
 		       previous->record_event(address, context, stream) || hold(address, stream);
 	}
 
@@ -253,17 +295,11 @@ struct Adapter final : at::HostAllocator {
 				    std::function<bool(c10::Stream)> filter) override
 	{
 		previous->begin_allocate_to_pool(pool, std::move(filter));
-		std::lock_guard guard(mutex);
-
-		captures.insert(pool);
 	}
 
 	void end_allocate_to_pool(c10::MempoolId_t pool) override
 	{
 		previous->end_allocate_to_pool(pool);
-		std::lock_guard guard(mutex);
-
-		captures.erase(pool);
 	}
 
 	void release_pool(c10::MempoolId_t pool) override
@@ -318,7 +354,8 @@ void resume_in_child()
 
 } // namespace
 
-bool pinalloc_torch_attach(const char *plugin, StreamHandleOf *handle_of)
+bool pinalloc_torch_attach(const char *plugin, StreamHandleOf *handle_of,
+			   GetCaptureStatus *get_capture_status)
 {
 	at::HostAllocator *previous = at::getHostAllocator(at::kCUDA);
 
@@ -329,6 +366,7 @@ bool pinalloc_torch_attach(const char *plugin, StreamHandleOf *handle_of)
 	adapter->previous = previous;
 	adapter->plugin = plugin;
 	adapter->handle_of = handle_of;
+	adapter->get_capture_status = get_capture_status;
 	pthread_atfork([] { Adapter::instance->mutex.lock(); },
 		       [] { Adapter::instance->mutex.unlock(); }, resume_in_child);
 	at::setHostAllocator(at::kCUDA, adapter, UINT8_MAX);

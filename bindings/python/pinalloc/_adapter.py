@@ -95,6 +95,15 @@ def _build_once(folder: Path, name: str, arguments: list[str]) -> Path:
     return library
 
 
+def _find_cache() -> Path:
+    try:
+        return Path(
+            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pinalloc"
+        ).absolute()
+    except RuntimeError as error:  # as for a user whom a container does not know
+        raise FileNotFoundError(error) from None
+
+
 def load(torch: Any) -> ctypes.CDLL:
     if _version_of(torch) < OLDEST:
         raise RuntimeError(f"pinalloc needs PyTorch 2.8 or later, and this is {torch.__version__}")
@@ -103,9 +112,8 @@ def load(torch: Any) -> ctypes.CDLL:
     key = hashlib.sha256(repr(build).encode() + SOURCE.read_bytes() + HEADER.read_bytes())
     name = f"torch-{key.hexdigest()[:24]}"
     try:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pinalloc")
-        return ctypes.CDLL(str(_build_once(cache.absolute(), name, arguments)))
-    except OSError:  # the cache cannot be written, or nothing in it may be run
+        return ctypes.CDLL(str(_build_once(_find_cache(), name, arguments)))
+    except OSError:  # there is no cache, it cannot be written, or nothing in it may be run
         with tempfile.TemporaryDirectory() as work:
             return ctypes.CDLL(str(_build_once(Path(work), name, arguments)))
 
@@ -126,7 +134,10 @@ def attach(torch: Any, plugin: str) -> ctypes.CDLL:
         if not _attached:
             library = load(torch)
             library.pinalloc_torch_attach.restype = ctypes.c_bool
-            if not library.pinalloc_torch_attach(plugin.encode(), _find_handle_method(torch)):
+            handle_of = _find_handle_method(torch)
+            get_status = getattr(ctypes.CDLL(torch._C.__file__), f"{plugin}StreamIsCapturing", None)
+            get_status = getattr(ctypes.CDLL(None), f"{plugin}StreamIsCapturing", get_status)
+            if not library.pinalloc_torch_attach(plugin.encode(), handle_of, get_status):
                 raise RuntimeError(f"PyTorch {torch.__version__} has no pinned allocator")
             _attached = library
         return _attached
