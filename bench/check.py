@@ -114,6 +114,7 @@ def main() -> int:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for name in [name for name in os.environ if name.startswith("PINALLOC_")]:
         del os.environ[name]
+    os.environ["SEGMENT_MIB"] = "1024"
     check_the_stamps_themselves()
     ours = [contestant for contestant in known_contestants(SETUP.build) if contestant.is_ours]
     verdicts: Counter[str] = Counter()

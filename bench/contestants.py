@@ -21,7 +21,7 @@ class RunFailed(Exception):
 @dataclass(frozen=True)
 class Contestant:
     name: str
-    worker: str  # "pin", "omp", "malloc", "on-use", "counted", "python" or "torch"
+    worker: str  # "pin", "omp", "malloc", "on-use", "counted", "segment", "python" or "torch"
     pins: bool
     preload: tuple[str, ...] = ()
     heap: str = ""  # a heap other than the worker's usual one
@@ -81,6 +81,8 @@ def known_contestants(build: Path) -> list[Contestant]:
         Contestant("counted", "counted", False, is_ours=True),
         Contestant("pow2", "counted", False, heap="pow2", only="big-*"),
         Contestant("bare", "malloc", True, heap="bare", only="cold*"),
+        Contestant("segment", "segment", True, heap="segment", is_ours=True),
+        Contestant("by-hand", "segment", True, heap="bare", only="segment-whole"),
         Contestant("package", "python", True, heap="pinalloc", is_ours=True),
         Contestant("numpy", "python", False, heap="numpy"),
         Contestant("adapter", "torch", False, heap="pinalloc", is_ours=True),
@@ -159,6 +161,8 @@ def why_unusable(contestant: Contestant, setup: Setup) -> str | None:
         probe = Workload("cold-129m" if contestant.heap == "bare" else "pair")
         if contestant.worker == "on-use":
             probe = Workload("true", program=("/bin/true",))
+        if contestant.worker == "segment":
+            probe = Workload("whole", environment=("SEGMENT_MIB=16",))
         if contestant.worker == "torch":
             probe = Workload("torch-empty")
         run_once(contestant, probe, replace(setup, seconds=0.001, wrapper=()))

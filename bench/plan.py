@@ -52,7 +52,7 @@ def arrays(kind: str) -> Workload:
 
 # Patterns of large blocks, with the most that pinned over live may be; and jobs that must scale.
 PATTERNS = {"staging": 1.3, "pair": 1.3, "batches": 1.6, "phases": 1.3, "sawtooth": 1.3}
-JOBS = ("ranges", "holds", "regions", "allocators", "aligned")
+JOBS = ("ranges", "holds", "regions", "allocators", "aligned", "pieces")
 TORCH_JOBS = ("weights", "batches", "copy", "again", "empty", "empty-4m")
 
 FOOTPRINTS = [
@@ -93,6 +93,7 @@ WORKLOADS = [
     Workload("crowd-2"),
     Workload("cold", pinned_only=True),
     Workload("cold-129m", pinned_only=True),
+    *(Workload(f"segment-{name}", ("segment",), based_on=name) for name in ("whole", "open")),
     Workload("state", ("pin",)),
     *(Workload(f"big-{name}", ("counted",), based_on=name) for name in PATTERNS),
     *(Workload(f"x10-{name}", ("counted",), based_on=name) for name in JOBS),
@@ -283,6 +284,8 @@ ROWS = [
         ),
     ),
     Row("cold-129m", LOCKED_MIB, (own("pin", "<=", 132),)),
+    Row("segment-whole", MS, (Target(ratio("segment", "by-hand"), "<=", 1.1),)),
+    Row("segment-open", MS, (own("segment", "<", 5),)),
     Row("state", NS, (own("pin", "<", 10),)),
     Row("empty", NS, (Target(ratio("package", "numpy"), "<=", 3),)),
     *(
@@ -290,7 +293,10 @@ ROWS = [
         for name, most in PATTERNS.items()
         for metric, bound in ((CALLS, 1), (SETTLED, most), (EVER, 6))
     ),
-    *(Row(f"x10-{name}", GROWTH, (own("counted", "<=", 20),)) for name in JOBS),
+    *(
+        Row(f"x10-{name}", GROWTH, (own("counted", "<=", 12 if name == "pieces" else 20),))
+        for name in JOBS
+    ),
     Row("torch-weights", PINNED_MIB),
     Row("torch-weights", OVER_NEED, (own("adapter", "<=", 1.02),)),
     Row("torch-batches", PINNED_MIB),

@@ -99,6 +99,18 @@ static void aligned(size_t count)
 		pin_free(things[i]);
 }
 
+/* The provider takes no more than a MiB at a time. */
+static void pieces(size_t count)
+{
+	const pin_trait_t unit = { PIN_ATK_UNIT, MIB };
+	pin_segment_t *segment = pin_segment_open(NULL, count * MIB, 1, &unit);
+
+	require(segment);
+	STAMP(pin_segment_base(segment), count * MIB);
+	CHECK_ALL_STAMPS();
+	pin_segment_close(segment);
+}
+
 static double time_of(void (*job)(size_t), size_t count)
 {
 	struct timespec start;
@@ -116,11 +128,8 @@ bool measure_scaling(const char *workload)
 	static const struct {
 		const char *name;
 		void (*job)(size_t);
-	} jobs[] = { { "ranges", ranges },
-		     { "holds", holds },
-		     { "regions", regions },
-		     { "allocators", allocators },
-		     { "aligned", aligned } };
+	} jobs[] = { { "ranges", ranges },         { "holds", holds },     { "regions", regions },
+		     { "allocators", allocators }, { "aligned", aligned }, { "pieces", pieces } };
 
 	for (size_t i = 0; i < sizeof(jobs) / sizeof(jobs[0]); i++) {
 		if (strcmp(workload, jobs[i].name) != 0)

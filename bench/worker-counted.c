@@ -57,8 +57,7 @@ static int take_back(void *unused, struct pin_range *range)
 static int accept_range(void *unused, struct pin_range *range)
 {
 	(void)unused;
-	(void)range;
-	return 0;
+	return range->length > MIB ? ENOTSUP : 0;
 }
 
 static const struct pin_plugin counter = { .abi = PIN_PLUGIN_ABI,
@@ -207,7 +206,7 @@ int main(int argc, char **argv)
 		return 0;
 	fprintf(stderr,
 		"usage: %s pin|pow2 staging|pair|batches|phases|sawtooth\n"
-		"       %s pin ranges|holds|regions|allocators\n",
+		"       %s pin ranges|holds|regions|allocators|aligned|pieces\n",
 		argv[0], argv[0]);
 	return 2;
 }

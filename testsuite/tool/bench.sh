@@ -50,7 +50,7 @@ echo "== every kind of host memory, each in a process of its own"
 ends 0 with_fakes FAKE_CUDA_LOG=calls "$pinalloc" "${quick[@]}" gpu
 is_quiet
 expect "256 KiB"
-for kind in pageable mlock cuMemHostAlloc 'CUDA host pool' 'pinalloc driver' 'pinalloc register'; do
+for kind in pageable mlock cuMemHostAlloc 'CUDA host pool' 'pinalloc '{driver,register,segment}; do
 	matches "^$kind$full_row"
 done
 # One line for each process, with the ways in which it got host memory, and its copies.
@@ -58,7 +58,7 @@ output=$(awk '
 	$1 == "cuMemAlloc_v2" { printf "\n"; split("", seen) }
 	$1 ~ /^cuMem(HostAlloc|HostRegister|AllocFromPool|cpy)/ && !seen[$1]++ { printf "%s ", $1 }
 ' calls | sed 's/cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 $/copies/' | paste -sd ,)
-expect ",copies,copies,cuMemHostAlloc copies,cuMemAllocFromPoolAsync copies,cuMemHostAlloc copies,cuMemHostRegister_v2 copies"
+expect ",copies,copies,cuMemHostAlloc copies,cuMemAllocFromPoolAsync copies,cuMemHostAlloc copies,cuMemHostRegister_v2 copies,cuMemHostRegister_v2 copies"
 # The check that the method works must not leave the timed buffer a region.
 (($(grep -c '^cuMemHostUnregister' calls) >= 1)) || fail "the pool was not emptied first"
 

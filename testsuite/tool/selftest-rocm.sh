@@ -20,7 +20,7 @@ ends 0 on_rocm "${selftest[@]}" start
 
 echo "== hsa"
 ends 0 on_rocm "${selftest[@]}"
-checks=(blocks to-device from-device other-device hold register fork reset)
+checks=(blocks to-device from-device other-device hold register segment fork reset)
 pinned=({register,driver}/pinned)
 if [[ -n ${TEST_ROCM-} && ${KFD_SVM-} == 1 ]]; then
 	matches '^skip +hsa +register +pinned +this runtime does not report its locks'

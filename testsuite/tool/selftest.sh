@@ -4,8 +4,8 @@
 source "${abs_top_srcdir:?}/testsuite/tool/selftest-lib.sh"
 need python3
 
-mlock_checks=(-/start mlock/{blocks,pinned,hold,register,fork})
-cuda_checks=(blocks pinned to-device from-device other-device hold register fork capture reset context)
+mlock_checks=(-/start mlock/{blocks,pinned,hold,register,segment,fork})
+cuda_checks=(blocks pinned to-device from-device other-device hold register segment fork capture reset context)
 
 echo "== no device"
 ends 0 with_fakes FAKE_CUDA_DEVICES=0 "${selftest[@]}"

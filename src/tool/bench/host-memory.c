@@ -139,6 +139,24 @@ static void prepare_register_method(void)
 	prepare_method(PIN_ATV_METHOD_REGISTER);
 }
 
+/* Only the newest is ever released. */
+static pin_segment_t *segment;
+
+static void *open_segment(size_t size)
+{
+	segment = pin_segment_open(NULL, size, 0, NULL);
+	if (!segment)
+		give_up("%s", pin_last_error());
+	return pin_segment_base(segment);
+}
+
+static void close_segment(void *block, size_t size)
+{
+	(void)block;
+	(void)size;
+	pin_segment_close(segment);
+}
+
 const struct host_memory host_memories[HOST_MEMORY_KINDS] = {
 	{ "pageable", NULL, allocate_pageable, release_pageable },
 	{ "mlock", NULL, allocate_locked, release_locked },
@@ -146,4 +164,5 @@ const struct host_memory host_memories[HOST_MEMORY_KINDS] = {
 	{ "CUDA host pool", prepare_pool, allocate_from_pool, release_to_pool },
 	{ "pinalloc driver", prepare_driver_method, allocate_ours, release_ours },
 	{ "pinalloc register", prepare_register_method, allocate_ours, release_ours },
+	{ "pinalloc segment", prepare_register_method, open_segment, close_segment },
 };

@@ -13,7 +13,7 @@ struct host_memory {
 	void (*release)(void *block, size_t size);
 };
 
-#define HOST_MEMORY_KINDS 6
+#define HOST_MEMORY_KINDS 7
 
 extern const struct host_memory host_memories[HOST_MEMORY_KINDS];
 

@@ -62,6 +62,7 @@ const struct probe checks[] = {
 	{ "other-device", check_other_device, 0, unless_two_devices },
 	{ "hold", check_hold, 0, unless_it_stalls },
 	{ "register", check_register, 0, unless_it_registers },
+	{ "segment", check_segment, 0, unless_it_registers },
 	{ "fork", check_fork, 0, unless_it_pins },
 	{ "capture", check_capture, COMES_FIRST, unless_it_captures },
 	{ "reset", check_reset, 0, unless_it_resets },

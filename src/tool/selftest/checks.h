@@ -15,6 +15,7 @@ void check_on_use(void);
 void check_blocks(void);
 void check_pinned(void);
 void check_register(void);
+void check_segment(void);
 void check_to_device(void);
 void check_from_device(void);
 void check_other_device(void);
