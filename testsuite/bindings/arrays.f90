@@ -33,11 +33,13 @@ contains
   subroutine try_segments
     type(pin_segment) :: window, again
     real(real64), pointer :: field(:, :), same(:)
+    character(200) :: path
 
-    call pin_segment_open(window, 8 * 600, path='window   ')
+    call get_environment_variable('WINDOW', path)
+    call pin_segment_open(window, 8 * 600, path=path)
     call c_f_pointer(pin_segment_base(window), field, [20, 30])
     field = 2
-    call pin_segment_open(again, path='window', traits=[pin_trait(pin_atk_background, pin_atv_true)])
+    call pin_segment_open(again, path=path, traits=[pin_trait(pin_atk_background, pin_atv_true)])
     call pin_segment_wait(again)
     call c_f_pointer(pin_segment_base(again), same, [pin_segment_size(again) / 8])
     call must(nint(sum(same)) == 1200 .and. pin_segment_pinned(again) == 4800, 'one file twice')

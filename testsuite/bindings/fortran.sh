@@ -8,6 +8,12 @@ export LD_LIBRARY_PATH=$build/.libs:$fakes
 read -ra others <<<"${TEST_FORTRAN-}"
 ((${#others[@]})) || echo "skipped in part: TEST_FORTRAN names no other compiler"
 
+# A driver pins no file on a disk for writing.  This one in memory has no name to leave behind.
+WINDOW=$(mktemp -p /dev/shm) || skip "/dev/shm cannot be written"
+exec 8<>"$WINDOW"
+rm "$WINDOW"
+export WINDOW=/proc/self/fd/8
+
 # tries COMPILER [OPTION...]
 tries()
 {

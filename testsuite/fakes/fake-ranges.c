@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -139,6 +140,14 @@ bool fake_is_inside_one_range(const void *address, size_t size)
 	return is_inside;
 }
 
+/* " rwxs offset major:minor ...".  Linux lets no driver pin a disk's pages for writing. */
+static bool may_be_written(const char *fields)
+{
+	bool is_on_disk = strtoul(strchr(fields + strlen(" rwxs "), ' '), NULL, 16) != 0;
+
+	return fields[2] == 'w' && !(fields[4] == 's' && is_on_disk);
+}
+
 static bool maps_allow(uintptr_t start, uintptr_t end, bool for_writing)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
@@ -153,7 +162,7 @@ static bool maps_allow(uintptr_t start, uintptr_t end, bool for_writing)
 		uintptr_t high = strtoumax(rest + 1, &rest, 16);
 
 		if (low <= start && start < high && rest[1] == 'r' &&
-		    (!for_writing || rest[2] == 'w'))
+		    (!for_writing || may_be_written(rest)))
 			start = high;
 	}
 	free(line);

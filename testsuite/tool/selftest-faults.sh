@@ -19,6 +19,7 @@ finds()
 echo "== pinning"
 finds QUIRK=pageable 'blocks pinned' 'not pinned$' driver/pinned
 finds QUIRK=ignores-registration 'pinned register' 'not pinned$' register/pinned {register,driver}/register
+finds QUIRK=ignores-registration segment 'not pinned$' {register,driver}/segment
 finds QUIRK=registers-half pinned 'not pinned' register/pinned
 finds QUIRK=registers-in-two pinned "as one range" register/pinned
 finds QUIRK=never-forgets 'pinned register' 'still pinned' register/pinned {register,driver}/register
@@ -84,7 +85,7 @@ began=$SECONDS
 ends 1 with_quirks "$mark" QUIRKY_HANG=cuMemHost "${selftest[@]}" --time 6
 ((SECONDS - began <= 9)) || fail "it has overrun its time"
 ended pass cuda -/start
-ended pass mlock -/start mlock/{blocks,pinned,hold,register,fork}
+ended pass mlock -/start mlock/{blocks,pinned,hold,register,segment,fork}
 matches '^FAIL +cuda +register +blocks +hung'
 ! has_survivors || fail "a process has survived"
 ends 1 with_quirks "${selftest[@]}" --time 0.000001 start

@@ -20,13 +20,18 @@ sees '' init-without-device=100 init-threads=no node-attribute=accepted node-in-
 	alloc-small-packed=no alloc-{small,large}-contents=dirty alloc-large-alignment=less \
 	alloc-{mapping,over-fork}=shared alloc-follows-policy='yes|no|skipped' \
 	copy-across-allocations=skipped register-{anonymous,tmpfs}=accepted \
-	register-{hugetlb,disk-file}='accepted|skipped' registration-id=unique \
+	register-hugetlb='accepted|skipped' registration-id=unique \
 	interior-device-pointer=offset-kept unmap-while-registered=stale \
 	{register-hsa-memory,hsa-locks-cuda-memory}=skipped {alloc,register,free,unregister}-waits=no register-over-fork=copied \
 	register-after-fork=current \
 	null-stream=legacy capture-{alloc,free,register,unregister}=unsafe second-context=accepted \
 	reset-allocation=unmapped reset-registration=unpinned reset-private-context=kept \
 	alloc-in-green-context=accepted alloc-at-exit=mapped
+
+# The fake knows a disk by its device number, which an overlay lacks.
+if (($(stat -c %d "${TMPDIR:-/tmp}") >> 8 & 0xfff)); then
+	sees '' register-disk-file=refused
+fi
 
 echo "== the other answers"
 sees "LD_LIBRARY_PATH=$fakes:$LD_LIBRARY_PATH" init-without-device=0 init-threads=no \

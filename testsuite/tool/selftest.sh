@@ -72,10 +72,10 @@ diff <(echo "$fresh") <(results) || fail "sharing processes has changed the resu
 echo "== a stranger's plugin"
 stranger=PINALLOC_PLUGINS=$mocks/stranger.so
 ends 0 env "$stranger" STRANGER=provides "${selftest[@]}"
-ended pass card -/start {register,driver}/{blocks,register,fork}
+ended pass card -/start {register,driver}/{blocks,register,segment,fork}
 matches '^skip +card +driver +pinned +.*does not know this plugin' '^skip +card +driver +hold +.*does not know'
 ends 0 env "$stranger" STRANGER=registers "${selftest[@]}"
-ended pass card -/start mlock/{blocks,pinned,register,fork}
+ended pass card -/start mlock/{blocks,pinned,register,segment,fork}
 ends 0 env "$stranger" STRANGER=nothing "${selftest[@]}"
 ended pass card -/start
 ends 0 with_fakes "PINALLOC_PLUGINS=cuda,$mocks/stranger.so" STRANGER=provides "${selftest[@]}" together
