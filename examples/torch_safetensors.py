@@ -41,7 +41,7 @@ def load(path: str) -> dict[str, Any]:
     header = json.loads(host[8:data].numpy().tobytes())
     header.pop("__metadata__", None)
     weights = {}
-    for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+    for name, entry in sorted(header.items(), key=lambda item: int(item[1]["data_offsets"][0])):
         tensor = torch.empty(
             entry["shape"], dtype=getattr(torch, TYPES[entry["dtype"]]), device="cuda"
         )

@@ -493,6 +493,7 @@ PIN_EXPORT int pin_wait_holds(void);
  * EINVAL: the range is empty, wraps around, or covers pinalloc's memory without lying in one block.
  * EFAULT: part of the range is not mapped or not readable.
  * EEXIST: a driver cannot serve its overlap with a registration, or has yet to end one there.
+ * EEXIST: it lies in a segment that is to be pinned, and not in one piece that is.
  * ENOTSUP: a driver cannot register this memory.
  * ENOMEM: a limit or the driver refused it.
  * EIO: the driver failed.
@@ -509,7 +510,7 @@ PIN_EXPORT int pin_register(void *address, size_t size);
  * registration, this still returns 0: pinalloc warns the first time and tries again later, as in
  * pin_trim().  The driver has the pages until then.
  *
- * It first waits for the holds on addresses in the range, unless that lies in a block.
+ * It first waits for the earlier holds on addresses in the range, unless that lies in a block.
  *
  * Return: 0 or an error number.
  *
@@ -543,6 +544,9 @@ PIN_EXPORT int pin_unregister(void *address, size_t size);
  * ENOSPC: the file's file system has too little space.
  * ENOTSUP: a driver cannot register this memory, or the machine cannot honour a trait.
  * EIO: the driver failed, or the file could not be read.
+ * ENODEV: the device or NUMA node does not exist, or the file cannot be mapped.
+ * EEXIST: as for pin_segment_wait().
+ * EFBIG: the file may not be so large.
  * ENOENT: the file or its folder is missing.  Other errors of open() are passed on too.
  */
 PIN_EXPORT pin_segment_t *pin_segment_open(const char *path, size_t size, int ntraits,
@@ -580,9 +584,12 @@ PIN_EXPORT size_t pin_segment_pinned(const pin_segment_t *segment);
  * Return: 0, or the error that ended the pinning before that many bytes.
  *
  * Errors:
- * ENOTSUP: the segment is not to be pinned, or this is a forked child; or as for
- * pin_segment_open(). ENOMEM: as for pin_segment_open(), which also has ENOSPC and EIO. ECANCELED:
- * the process is exiting.
+ * ENOMEM: a limit or the driver refused the memory.
+ * ENOSPC: the file's file system is full.
+ * ENOTSUP: a driver cannot register it, it is not to be pinned, or this is a forked child.
+ * EEXIST: the driver will not have a page in two pieces; take a unit of whole pages.
+ * EIO: the driver failed, or the file could not be read.
+ * ECANCELED: the process is exiting.
  */
 PIN_EXPORT int pin_segment_wait(pin_segment_t *segment, size_t bytes);
 

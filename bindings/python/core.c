@@ -48,10 +48,14 @@ static void on_message(pin_severity_t severity, const char *message, void *unuse
 		;
 }
 
+#if PY_VERSION_HEX < 0x030d0000
+#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+#endif
+
 /* PyGILState_Check() always says yes once the process has had a second interpreter. */
 static bool has_gil(void)
 {
-	PyThreadState *running = _PyThreadState_UncheckedGet();
+	PyThreadState *running = PyThreadState_GetUnchecked();
 
 	return running && running == PyGILState_GetThisThreadState();
 }

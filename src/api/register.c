@@ -34,6 +34,7 @@ static bool classify(char *start, size_t size, bool *is_pinned, struct pin_error
 	    size <= (size_t)(block.base + block.size - start)) {
 		struct pin_region *region = &pin_block_area(&block)->region;
 
+		pin_backlog_settle_range(start, size); /* its registrations may be on their way */
 		*is_pinned = is_pinned_in_full(region);
 		if (!*is_pinned)
 			pin_store(&region->has_inner_ranges, true);
@@ -89,8 +90,6 @@ static bool add(char *start, size_t size, struct pin_error *error)
 		return pin_fail(error, EINVAL, size ? "the range overflows" : "the range is empty");
 	pin_start_or_die(false);
 	pin_recover();
-	/* So that no registration of ours, late or left over, gets in the way. */
-	pin_backlog_settle_range(start, size);
 	return classify(start, size, &order.is_pinned, error) && pin_register_range(&order, error);
 }
 

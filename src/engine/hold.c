@@ -349,6 +349,13 @@ static void pause_after(uint64_t *pause)
 	pin_wait_while(&never_woken, 0, pin_now() + *pause);
 }
 
+/* Other threads may add holds for ever, so a wait is only for those up to this one. */
+static uint64_t newest_serial(void)
+{
+	PIN_GUARD(&pin_holds_lock);
+	return last_serial;
+}
+
 bool pin_holds_wait(struct pin_error *error)
 {
 	uint64_t pause = 0;
@@ -356,26 +363,32 @@ bool pin_holds_wait(struct pin_error *error)
 
 	if (is_polling)
 		return pin_fail(error, EDEADLK, "pin_wait_holds was called from a hold's callback");
-	pin_lock(&pin_holds_lock);
-	uint64_t last = last_serial;
+	uint64_t last = newest_serial();
 
-	pin_unlock(&pin_holds_lock);
 	while ((outcome = poll_holds(last, true, PIN_ENDED_HOLDS, error)) == EAGAIN)
 		pause_after(&pause);
 	error->code = outcome;
 	return outcome == 0;
 }
 
-/* Returns 0 once the range has no hold, or else the answer about the first that has not ended. */
-static int poll_range(const void *start, size_t size, struct pin_error *error)
+static struct hold *find_in_range(const void *start, size_t size, uint64_t last)
+	PIN_REQUIRES(pin_holds_lock)
+{
+	pin_for_each_overlap(struct hold, hold, &by_address, start, size)
+		if (hold->serial <= last)
+			return hold;
+	return NULL;
+}
+
+/* Returns 0 once the range has no hold up to that serial, or else the answer about the first that
+ * has not ended. */
+static int poll_range(const void *start, size_t size, uint64_t last, struct pin_error *error)
 {
 	struct poll poll = { .may_call_drivers = true, .error = error };
 	PIN_UNCANCELLABLE;
 
 	PIN_GUARD(&pin_holds_lock);
-	for (struct pin_span *span; (span = pin_ranges_next(&by_address, start, size, NULL));) {
-		struct hold *hold = pin_list_entry(span, struct hold, span);
-
+	for (struct hold *hold; (hold = find_in_range(start, size, last));) {
 		if (is_polling) {
 			pin_fail(error, EDEADLK, "it has holds, and this is a hold's callback");
 			return EDEADLK;
@@ -393,10 +406,11 @@ static int poll_range(const void *start, size_t size, struct pin_error *error)
 
 bool pin_holds_wait_in(const void *start, size_t size, struct pin_error *error)
 {
+	uint64_t last = newest_serial();
 	uint64_t pause = 0;
 	int outcome = 0;
 
-	while (size > 0 && (outcome = poll_range(start, size, error)) == EAGAIN)
+	while (size > 0 && (outcome = poll_range(start, size, last, error)) == EAGAIN)
 		pause_after(&pause);
 	error->code = outcome;
 	return outcome == 0;

@@ -45,6 +45,15 @@ bool pin_budget_could_fit(const struct pin_kind *kind, size_t bytes, struct pin_
 	       refuse(kind, bytes, pin_load(&taken), error);
 }
 
+bool pin_budget_fits_now(const struct pin_kind *kind, size_t bytes, size_t returning,
+			 struct pin_error *error)
+{
+	size_t in_use = pin_load(&taken);
+
+	return fits(kind, pin_excess(in_use, returning) + bytes) ||
+	       refuse(kind, bytes, in_use, error);
+}
+
 static bool take_from(_Atomic size_t *account, const struct pin_kind *kind, size_t bytes,
 		      struct pin_error *error)
 {

@@ -16,6 +16,10 @@ size_t pin_budget_taken(void);
 /* Whether `bytes` would fit if nothing else were pinned. */
 bool pin_budget_could_fit(const struct pin_kind *kind, size_t bytes, struct pin_error *error);
 
+/* Whether they would fit now, if `returning` bytes came back first.  It takes nothing. */
+bool pin_budget_fits_now(const struct pin_kind *kind, size_t bytes, size_t returning,
+			 struct pin_error *error);
+
 bool pin_budget_take(struct pin_kind *kind, size_t bytes, struct pin_error *error);
 void pin_budget_refund(struct pin_kind *kind, size_t bytes);
 

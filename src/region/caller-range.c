@@ -32,12 +32,15 @@ struct entry {
 
 struct pin_outline {
 	struct entry entry;
+	struct pin_outline_order order; /* in a child that lacks the addresses, `mapped` is 0 */
+	size_t users PIN_UNDER_REGIONS; /* its maker, and the regions that outlast its removal */
 };
 
 /* A driver that fails to let go keeps the region beyond its entry, so it has its own placement. */
 struct record {
 	struct pin_region region;
 	struct pin_placement placement;
+	struct pin_outline *keeps_mapped PIN_UNDER_REGIONS;
 };
 
 static const struct pin_placement plain = { .kind = &pin_callers_kind };
@@ -45,13 +48,18 @@ static const struct pin_placement plain = { .kind = &pin_callers_kind };
 static struct pin_ranges entries PIN_UNDER_REGIONS;
 static _Atomic size_t primaries_and_outlines;
 
-/* The pages of each call that is under way. */
+/* The pages of each call that is under way, or waits for an earlier one. */
 static struct pin_ranges changes PIN_UNDER_REGIONS;
 static struct pin_event change_ended;
 static PIN_TLS struct pin_span *own_change;
 
 #define for_each_entry(item, start, size) \
 	pin_for_each_overlap(struct entry, item, &entries, start, size)
+
+static struct pin_outline *outline_of(struct entry *entry)
+{
+	return PIN_CONTAINER_OF(entry, struct pin_outline, entry);
+}
 
 static bool is_pinned_by_primary(const struct entry *entry)
 {
@@ -150,16 +158,29 @@ static struct pin_region *new_region(const struct pin_placement *placement, stru
 
 	record->placement = *placement;
 	record->placement.kind = plain.kind;
-	record->placement.omits_fork = false; /* the mapping is its maker's to replace in a child */
+	record->placement.omits_fork = false; /* the outline sees to the child */
 	PIN_GUARD(&pin_regions_lock);
 	region->placement = &record->placement;
 	return region;
 }
 
+/* A range of the program's would overlap a piece, now or later. */
+static bool keeps_clear_of_pieces(const struct pin_range_order *order, struct pin_error *error)
+{
+	PIN_GUARD(&pin_regions_lock);
+	for_each_entry(entry, order->start, order->size)
+		if (entry->is_outline && !order->outline && outline_of(entry)->order.is_to_pin)
+			return pin_fail(
+				error, EEXIST,
+				"it lies in a segment, and not in one piece that is pinned");
+	return true;
+}
+
 static bool become_primary(struct entry *entry, const struct pin_range_order *order,
 			   struct pin_error *error)
 {
-	struct pin_region *region = new_region(order->placement, error);
+	struct pin_region *region =
+		keeps_clear_of_pieces(order, error) ? new_region(order->placement, error) : NULL;
 
 	if (!region)
 		return false;
@@ -227,6 +248,8 @@ static bool add(const struct pin_range_order *order, struct pin_error *error)
 
 	if (!entry)
 		return pin_refuse_metadata(error);
+	/* So that no registration of ours that is left over gets in the way. */
+	pin_backlog_settle_range(order->start, order->size);
 	entry->piece_of = order->outline;
 	entry->primary = order->is_pinned ? NULL : find_primary(order->start, order->size);
 	if (!order->is_pinned &&
@@ -239,64 +262,59 @@ static bool add(const struct pin_range_order *order, struct pin_error *error)
 	return true;
 }
 
-/* One call's exclusive use of the pages that it changes. */
-struct change {
-	struct pin_span span;
-	bool may_wait;
-	bool is_refused; /* it would wait for itself, or may not wait */
-};
-
-static struct change new_change(void)
+static bool follows_another(const struct pin_span *change) PIN_REQUIRES(pin_regions_lock)
 {
-	return (struct change){ .may_wait = pin_may_wait_for(PIN_RANK_CALLER_RANGE),
-				.is_refused = own_change != NULL };
+	for (const struct pin_span *other = NULL;
+	     (other = pin_ranges_next(&changes, (void *)change->start, change->end - change->start,
+				      other));)
+		if (other->serial < change->serial)
+			return true;
+	return false;
 }
 
-/* If another call has some of the pages, this waits until a call ends, and returns false. */
-static bool try_to_begin(struct change *change, uintptr_t start, uintptr_t end)
-	PIN_REQUIRES(pin_regions_lock)
+static void end_change(void) PIN_REQUIRES(pin_regions_lock)
 {
-	struct pin_pages pages = pin_pages_under((void *)start, end - start);
-
-	if (pin_ranges_next(&changes, pages.start, pin_pages_bytes(&pages), NULL)) {
-		change->is_refused = !change->may_wait;
-		if (change->may_wait)
-			pin_await(&change_ended, &pin_regions_lock);
-		return false;
-	}
-	pin_ranges_add(&changes, &change->span, pages.start, pin_pages_bytes(&pages));
-	own_change = &change->span;
-	pin_enter_rank(PIN_RANK_CALLER_RANGE);
-	return true;
-}
-
-static void end_change(void)
-{
-	PIN_GUARD(&pin_regions_lock);
 	pin_ranges_remove(&changes, own_change);
 	own_change = NULL;
 	pin_ranks_held &= ~(1U << PIN_RANK_CALLER_RANGE);
 	pin_announce(&change_ended, &pin_regions_lock);
 }
 
-static bool refuse_nested(struct pin_error *error)
+/* Calls on a page go in the order in which they came, so small ones cannot starve a large one. */
+static bool begin_change(struct pin_span *change, const struct pin_span *range, bool may_wait,
+			 struct pin_error *error) PIN_REQUIRES(pin_regions_lock)
 {
+	struct pin_pages pages = pin_pages_under((void *)range->start, range->end - range->start);
+
+	if (!own_change) {
+		pin_ranges_add(&changes, change, pages.start, pin_pages_bytes(&pages));
+		own_change = change;
+		pin_enter_rank(PIN_RANK_CALLER_RANGE);
+		while (may_wait && follows_another(change))
+			pin_await(&change_ended, &pin_regions_lock);
+		if (!follows_another(change))
+			return true;
+		end_change();
+	}
 	return pin_fail(error, EDEADLK, "it was asked from inside a handler or a plugin");
 }
 
 bool pin_caller_range_add(const struct pin_range_order *order, struct pin_error *error)
 {
-	struct change change = new_change();
-	uintptr_t start = (uintptr_t)order->start;
+	struct pin_span range = { .start = (uintptr_t)order->start,
+				  .end = (uintptr_t)order->start + order->size };
+	bool may_wait = pin_may_wait_for(PIN_RANK_CALLER_RANGE);
+	struct pin_span change;
 
 	pin_lock(&pin_regions_lock);
-	while (!change.is_refused && !try_to_begin(&change, start, start + order->size))
-		continue;
+	bool has_begun = begin_change(&change, &range, may_wait, error);
+
 	pin_unlock(&pin_regions_lock);
-	if (change.is_refused)
-		return refuse_nested(error);
+	if (!has_begun)
+		return false;
 	bool is_added = add(order, error);
 
+	PIN_GUARD(&pin_regions_lock);
 	end_change();
 	return is_added;
 }
@@ -342,39 +360,45 @@ static struct entry *find_registered(const struct pin_range_order *order)
 	return NULL;
 }
 
-/* The primary may end with the entry, so the change has all of its pages. */
-static struct entry *begin_removal(struct change *change, const struct pin_range_order *order,
-				   bool *ends_primary)
+/* The primary may end with the entry, so the change has all of its pages.  The calls that go first
+ * may remove that entry, or add a later one. */
+static struct entry *begin_removal(struct pin_span *change, const struct pin_range_order *order,
+				   bool *ends_primary, struct pin_error *error)
 {
-	PIN_GUARD(&pin_regions_lock);
-	for (struct entry *entry; !change->is_refused && (entry = find_registered(order));) {
-		const struct pin_span *span = &(entry->primary ?: entry)->span;
+	bool may_wait = pin_may_wait_for(PIN_RANK_CALLER_RANGE);
 
-		if (try_to_begin(change, span->start, span->end)) {
+	PIN_GUARD(&pin_regions_lock);
+	for (struct entry *entry = find_registered(order); entry; end_change()) {
+		if (!begin_change(change, &(entry->primary ?: entry)->span, may_wait, error))
+			return NULL;
+		entry = find_registered(order);
+		const struct pin_span *span = entry ? &(entry->primary ?: entry)->span : NULL;
+
+		if (span && span->start >= change->start && span->end <= change->end) {
 			entry->is_registered = false;
 			*ends_primary = entry->primary && --entry->primary->references == 0;
 			return entry;
 		}
 	}
+	pin_fail(error, ENOENT, "that range is not registered");
 	return NULL;
 }
 
 static bool remove_one(const struct pin_range_order *order, struct pin_error *error)
 {
-	struct change change = new_change();
+	struct pin_span change;
 	bool ends_primary = false;
-	struct entry *entry = begin_removal(&change, order, &ends_primary);
+	struct entry *entry = begin_removal(&change, order, &ends_primary, error);
 
-	if (change.is_refused)
-		return refuse_nested(error);
 	if (!entry)
-		return pin_fail(error, ENOENT, "that range is not registered");
+		return false;
 	struct entry *primary = entry->primary;
 
 	if (entry != primary)
 		drop(entry);
 	if (ends_primary)
 		drop(primary);
+	PIN_GUARD(&pin_regions_lock);
 	end_change();
 	return true;
 }
@@ -393,7 +417,7 @@ size_t pin_caller_range_size(const char *start, size_t size)
 	return entry ? entry->span.end - entry->span.start : 0;
 }
 
-struct pin_outline *pin_outline_add(char *start, size_t size, struct pin_error *error)
+struct pin_outline *pin_outline_add(const struct pin_outline_order *order, struct pin_error *error)
 {
 	struct pin_outline *outline = pin_meta_alloc(sizeof(*outline));
 
@@ -402,25 +426,64 @@ struct pin_outline *pin_outline_add(char *start, size_t size, struct pin_error *
 		return NULL;
 	}
 	outline->entry.is_outline = true;
-	enter(&outline->entry, start, size);
+	outline->order = *order;
+	enter(&outline->entry, order->start, order->size);
 	return outline;
 }
 
-bool pin_outline_remove(struct pin_outline *outline)
+static void put_outline(struct pin_outline *outline) PIN_REQUIRES(pin_regions_lock)
 {
-	const struct pin_span *span = &outline->entry.span;
-	struct pin_range_order whole = { .start = (char *)span->start,
-					 .size = span->end - span->start,
+	if (--outline->users > 0)
+		return;
+	pin_sys_unmap(outline->order.start, outline->order.mapped);
+	pin_meta_free(outline, sizeof(*outline));
+}
+
+static void let_go_of_outline(struct pin_region *region)
+{
+	pin_vouch_for(&pin_regions_lock);
+	struct pin_outline *outline = PIN_CONTAINER_OF(region, struct record, region)->keeps_mapped;
+
+	if (outline)
+		put_outline(outline);
+}
+
+/* A driver has failed to let go, or the program has a range there.  Nothing else may be mapped at
+ * those addresses until that is over. */
+static bool is_outlasted(struct pin_outline *outline)
+{
+	PIN_GUARD(&pin_regions_lock);
+	pin_callers_kind.gone = let_go_of_outline;
+	outline->users = 1;
+	pin_for_each_region_in(region, outline->order.start, outline->order.size) {
+		if (outline->order.mapped > 0 && region->placement->kind == plain.kind &&
+		    (region->recorded_by || region->is_in_call)) {
+			PIN_CONTAINER_OF(region, struct record, region)->keeps_mapped = outline;
+			outline->users++;
+		}
+	}
+	return outline->users > 1;
+}
+
+/* The pages go at once, and outside the lock, as that can take seconds. */
+void pin_outline_remove(struct pin_outline *outline)
+{
+	struct pin_outline_order *order = &outline->order;
+	struct pin_range_order whole = { .start = order->start,
+					 .size = order->size,
 					 .outline = outline };
 
 	while (remove_one(&whole, &(struct pin_error){ 0 }))
 		continue;
-	drop(&outline->entry);
+	strike_out(&outline->entry);
+	if (is_outlasted(outline)) {
+		pin_sys_renew(order->start, order->mapped);
+	} else {
+		pin_sys_unmap(order->start, order->mapped);
+		order->mapped = 0;
+	}
 	PIN_GUARD(&pin_regions_lock);
-	pin_for_each_region_in(region, whole.start, whole.size)
-		if (region->recorded_by || region->is_in_call)
-			return false;
-	return true;
+	put_outline(outline);
 }
 
 bool pin_caller_ranges_exist(void)
@@ -457,6 +520,14 @@ const struct pin_span *pin_outline_at(const void *address)
 	return NULL;
 }
 
+/* The child may yet close it, so no new mapping may have its addresses. */
+static void fill_gap(struct pin_outline_order *order)
+{
+	if (order->omits_fork && pin_sys_occupy(order->start, order->mapped, PROT_NONE) != 0)
+		order->mapped = 0;
+	order->omits_fork = order->is_to_pin = false;
+}
+
 /* Only this thread's call goes on in the child.  A signal handler may have forked inside it, or
  * while it waited for another's. */
 void pin_caller_ranges_fork(enum pin_fork_phase phase)
@@ -464,6 +535,9 @@ void pin_caller_ranges_fork(enum pin_fork_phase phase)
 	if (phase != PIN_FORK_CHILD)
 		return;
 	pin_vouch_for(&pin_regions_lock);
+	for_each_entry(entry, NULL, SIZE_MAX)
+		if (entry->is_outline)
+			fill_gap(&outline_of(entry)->order);
 	changes = (struct pin_ranges){ 0 };
 	if (own_change)
 		pin_ranges_add(&changes, own_change, (void *)own_change->start,

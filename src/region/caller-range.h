@@ -25,10 +25,18 @@ bool pin_caller_range_remove(char *start, size_t size, struct pin_error *error);
 /* The size of the range that would be removed, or 0. */
 size_t pin_caller_range_size(const char *start, size_t size);
 
-struct pin_outline *pin_outline_add(char *start, size_t size, struct pin_error *error);
+struct pin_outline_order {
+	char *start;
+	size_t size;
+	size_t mapped;
+	bool is_to_pin;  /* by its maker, so pin_register must keep out of the way */
+	bool omits_fork; /* the mapping has that advice */
+};
 
-/* Unpins its pieces too.  Returns false if a driver may still have some of the pages. */
-bool pin_outline_remove(struct pin_outline *outline);
+/* The outline takes the mapping over.  Removing it unpins its pieces, and unmaps it as soon as no
+ * driver has any of its pages. */
+struct pin_outline *pin_outline_add(const struct pin_outline_order *order, struct pin_error *error);
+void pin_outline_remove(struct pin_outline *outline);
 
 /* Outlines count. */
 bool pin_caller_ranges_exist(void);

@@ -45,6 +45,9 @@ struct pin_kind {
 	/* After work on a live region's registrations has left it with none. */
 	void (*unregistered)(struct pin_region *region);
 
+	/* Just before a region's record is freed. */
+	void (*gone)(struct pin_region *region);
+
 	atomic_bool expects_lead; /* a target that needs one may get the regions later */
 	_Atomic size_t charged;   /* against the kind's own share */
 	size_t locked PIN_UNDER_REGIONS;

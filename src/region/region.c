@@ -397,6 +397,8 @@ void pin_region_unmap(struct pin_region *region)
 void pin_region_free(struct pin_region *region)
 {
 	pin_assert(region->phase == PIN_DISCARDED && !region->is_mapped && !region->queue);
+	if (region->placement->kind->gone)
+		region->placement->kind->gone(region);
 	pin_region_refund(region, region->charged);
 	set_sizes(region, 0, 0);
 	pin_store(&region->state, PIN_STATE_UNKNOWN);

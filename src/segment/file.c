@@ -1,7 +1,7 @@
 /* file.c - open, make or lengthen a segment's file, and map it.
  *
- * Other processes may be doing the same, and may die at any moment.  So no lock is taken, and each
- * change to the file is one that can only add to it. */
+ * Other processes may be doing the same, and may die at any moment.  So each change to the
+ * file is one that can only add to it, and needs no lock. */
 #include "base/file.h"
 #include "base/pagesize.h"
 #include "base/text.h"
@@ -13,9 +13,11 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 /* A tmpfs with less free space than this may well be full before a thread has brought in the
  * segment's pages, and to bring them in at once takes little time. */
@@ -25,8 +27,8 @@ struct file {
 	const char *path;
 	int fd; /* -1 while it does not exist */
 	size_t length;
-	size_t allocated;
-	size_t space; /* free in its file system */
+	size_t allocated; /* of the part that the segment has */
+	size_t space;     /* free in its file system */
 };
 
 /* O_NONBLOCK, or a FIFO would wait for a writer. */
@@ -111,6 +113,18 @@ static bool look_at_file(struct pin_segment *segment, struct file *file, struct 
 			file->length, segment->size);
 }
 
+/* A sparse file may have all its data past the segment's end. */
+static size_t data_before(int fd, size_t end)
+{
+	size_t bytes = 0;
+
+	for (off_t start, hole = 0; (start = lseek(fd, hole, SEEK_DATA)) >= 0 &&
+				    (size_t)start < end &&
+				    (hole = lseek(fd, start, SEEK_HOLE)) > start;)
+		bytes += pin_min((size_t)hole, end) - (size_t)start;
+	return bytes;
+}
+
 static bool look(struct pin_segment *segment, struct file *file, struct pin_error *error)
 {
 	if (file->fd < 0)
@@ -124,6 +138,8 @@ static bool look(struct pin_segment *segment, struct file *file, struct pin_erro
 	segment->mapped =
 		pin_round_up(segment->size, is_hugetlb ? pin_placement_unit(&segment->placement)
 						       : pin_page_size());
+	if (file->length > segment->mapped && file->allocated < file->length)
+		file->allocated = data_before(file->fd, segment->mapped);
 	return true;
 }
 
@@ -161,7 +177,11 @@ static bool fits(const struct pin_segment *segment, const struct file *file,
 	    segment->size > limit.rlim_cur)
 		return pin_fail(error, EFBIG, "a file may have only %s; see `ulimit -f`",
 				PIN_SIZE(limit.rlim_cur));
-	return pin_segment_fits(segment, segment->backing == PIN_MEMORY_FILE ? missing : 0, error);
+	/* No address is given, so this maps anywhere, and unmaps again. */
+	if (file->fd < 0 && pin_sys_occupy(NULL, segment->mapped, PROT_NONE) == ENOMEM)
+		return pin_fail(error, ENOMEM, "cannot map %s; see `ulimit -v`",
+				PIN_SIZE(segment->mapped));
+	return pin_segment_fits(segment, missing, error);
 }
 
 /* The room that we lack may have gone to this very file, since we looked at it.  So a refusal
@@ -177,6 +197,23 @@ static bool check(struct pin_segment *segment, struct file *file, struct pin_err
 	return false;
 }
 
+/* For a file system that has no fallocate.  posix_fallocate would write zeroes, over what another
+ * process may have just written. */
+static int lengthen_in_turn(int fd, size_t size)
+{
+	struct stat status;
+
+	while (flock(fd, LOCK_EX) != 0 && errno == EINTR)
+		continue;
+	int result = fstat(fd, &status)
+			     ?: (size_t)status.st_size >= size ? 0
+							       : ftruncate(fd, (off_t)size);
+	PIN_KEEP_ERRNO;
+
+	flock(fd, LOCK_UN);
+	return result;
+}
+
 /* ftruncate could cut off what another process has just added.  In memory, only the last page is
  * allocated here, as the others need room first; on hugetlbfs, mmap lengthens the file. */
 static bool lengthen(const struct pin_segment *segment, const struct file *file,
@@ -188,10 +225,14 @@ static bool lengthen(const struct pin_segment *segment, const struct file *file,
 	if (segment->is_read_only || segment->placement.huge == PIN_HUGE_HUGETLB ||
 	    (file->length >= segment->size && (!is_on_disk || missing_from(segment, file) == 0)))
 		return true;
+	int result;
+
 	do
-		errno = posix_fallocate(file->fd, (off_t)start, (off_t)(segment->size - start));
-	while (errno == EINTR);
-	return errno == 0 || fail_with_errno("cannot lengthen it", error);
+		result = fallocate(file->fd, 0, (off_t)start, (off_t)(segment->size - start));
+	while (result != 0 && errno == EINTR);
+	if (result != 0 && errno == EOPNOTSUPP)
+		result = lengthen_in_turn(file->fd, segment->size);
+	return result == 0 || fail_with_errno("cannot lengthen it", error);
 }
 
 static bool map(struct pin_segment *segment, struct file *file, struct pin_error *error)
@@ -215,8 +256,8 @@ static bool map(struct pin_segment *segment, struct file *file, struct pin_error
 	if (segment->placement.omits_fork &&
 	    (code = pin_sys_advise(base, segment->mapped, MADV_DONTFORK)) != 0)
 		return pin_fail(error, code, "trait fork: madvise: %s", pin_strerror(code));
-	return pin_segment_place(segment, error) && lengthen(segment, file, error) &&
-	       (segment->backing != PIN_DISK_FILE || pin_segment_file_fits(segment, error));
+	return (segment->backing != PIN_DISK_FILE || pin_segment_file_fits(segment, error)) &&
+	       pin_segment_place(segment, error) && lengthen(segment, file, error);
 }
 
 bool pin_segment_map_file(struct pin_segment *segment, const char *path, struct pin_error *error)

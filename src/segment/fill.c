@@ -1,7 +1,9 @@
 /* fill.c - place a segment's pages and bring them into memory, as far as there is room. */
 #include "base/pagesize.h"
 #include "base/text.h"
+#include "engine/hold.h"
 #include "engine/reclaim.h"
+#include "heap/client.h"
 #include "region/budget.h"
 #include "region/caller-pages.h"
 #include "region/memlock.h"
@@ -27,8 +29,12 @@ static bool fits_now(const struct pin_segment *segment, size_t absent, struct pi
 	struct pin_target provider = pin_copy_of_provider();
 	bool needs_mlock =
 		!is_hugetlb(segment) && !(provider.serial && pin_target_registers(&provider));
+	/* A piece waits for held blocks and has the client yield, and either may free any amount.
+	 */
+	size_t returning = pin_held_bytes() > 0 || pin_client() ? SIZE_MAX : 0;
 
-	return (!needs_mlock || pin_memlock_may_fit(segment->mapped, error)) &&
+	return pin_budget_fits_now(&pin_callers_kind, segment->mapped, returning, error) &&
+	       (!needs_mlock || pin_memlock_may_fit(segment->mapped, error)) &&
 	       (absent == 0 || is_hugetlb(segment) ||
 		pin_room_could_fit(&segment->placement, absent, error));
 }

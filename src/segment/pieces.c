@@ -2,7 +2,6 @@
 #include "api/register.h"
 #include "base/pagesize.h"
 #include "engine/reclaim.h"
-#include "region/backlog.h"
 #include "segment/segment.h"
 
 /* A driver that refuses this little has no room left, and smaller pieces would gain nothing. */
@@ -17,17 +16,23 @@ static size_t stride_of(size_t unit)
 	return __builtin_mul_overflow(unit, factor, &stride) ? SIZE_MAX : stride;
 }
 
-/* A piece has at least one unit.  It ends with a page where it can, as some drivers will not have a
- * page in two registrations. */
+/* A piece has at least one unit.  Some drivers will not have a page in two registrations, so it
+ * ends with a page if it can, even where that makes it several times longer. */
 static size_t end_of_piece(const struct pin_segment *segment, size_t start)
 {
+	enum { MOST_STRETCH = 4 };
 	size_t furthest = start + pin_max(segment->largest_piece, segment->unit);
-	size_t aligned = furthest - furthest % stride_of(segment->unit);
+	size_t stride = stride_of(segment->unit);
+	size_t to_next_page = stride - start % stride;
 
 	pin_assert(start % segment->unit == 0);
 	if (furthest >= segment->size)
 		return segment->size;
-	return aligned > start ? aligned : furthest - furthest % segment->unit;
+	if (to_next_page <= furthest - start)
+		return furthest - furthest % stride;
+	if (to_next_page <= MOST_STRETCH * segment->largest_piece)
+		return pin_min(start + to_next_page, segment->size);
+	return furthest - furthest % segment->unit;
 }
 
 static bool pin_piece(const struct pin_segment *segment, size_t start, size_t end,
@@ -41,9 +46,12 @@ static bool pin_piece(const struct pin_segment *segment, size_t start, size_t en
 	if (segment->backing == PIN_DISK_FILE && !pin_segment_file_stays(segment, end, error))
 		return false;
 	pin_recover();
-	/* A range that was at these addresses may have a registration left. */
-	pin_backlog_settle_range(order.start, order.size);
-	return pin_register_range(&order, error);
+	if (pin_register_range(&order, error))
+		return true;
+	return error->code == ENOTSUP && segment->backing == PIN_DISK_FILE &&
+	       !segment->is_read_only &&
+	       pin_explain(error,
+			   "a file on a disk must be read_only; for writing, put it in /dev/shm: ");
 }
 
 /* Drivers do not say that a range is too large, so any refusal may mean that. */
@@ -52,7 +60,7 @@ static bool try_smaller(struct pin_segment *segment, size_t size, const struct p
 	if (error->cause != PIN_CAUSE_DRIVER || error->code == EEXIST ||
 	    size <= pin_max(segment->unit, SMALLEST_PIECE))
 		return false;
-	segment->largest_piece = size / 2;
+	segment->largest_piece = pin_min(segment->largest_piece, size) / 2;
 	return true;
 }
 

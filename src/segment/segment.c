@@ -84,6 +84,17 @@ static bool fill_if_unsafe(struct pin_segment *segment, struct pin_error *error)
 	return true;
 }
 
+static bool add_outline(struct pin_segment *segment, struct pin_error *error)
+{
+	struct pin_outline_order order = { .start = segment->base,
+					   .size = segment->size,
+					   .mapped = segment->mapped,
+					   .is_to_pin = segment->is_to_pin,
+					   .omits_fork = segment->placement.omits_fork };
+
+	return (segment->outline = pin_outline_add(&order, error)) != NULL;
+}
+
 static bool build(struct pin_segment *segment, const char *path, const struct pin_traits *traits,
 		  struct pin_error *error)
 {
@@ -99,8 +110,7 @@ static bool build(struct pin_segment *segment, const char *path, const struct pi
 		pin_start_or_die(false);
 	if (!choose_placement(segment, traits, error) ||
 	    !(path ? pin_segment_map_file(segment, path, error) : map_private(segment, error)) ||
-	    !fill_if_unsafe(segment, error) ||
-	    !(segment->outline = pin_outline_add(segment->base, segment->size, error)))
+	    !fill_if_unsafe(segment, error) || !add_outline(segment, error))
 		return false;
 	if (traits->background != PIN_ATV_TRUE)
 		return !segment->is_to_pin || pin_segment_reach(segment, segment->size, error);
@@ -109,13 +119,11 @@ static bool build(struct pin_segment *segment, const char *path, const struct pi
 	return true;
 }
 
-/* While a driver has the addresses, nothing else may be mapped there, so only the pages go.  A
- * child that the fork has left without the mapping may have another in its place. */
 static void dismantle(struct pin_segment *segment)
 {
-	if (segment->outline && !pin_outline_remove(segment->outline))
-		pin_sys_renew(segment->base, segment->mapped);
-	else if (segment->base && !(segment->placement.omits_fork && is_inherited(segment)))
+	if (segment->outline)
+		pin_outline_remove(segment->outline);
+	else if (segment->base)
 		pin_sys_unmap(segment->base, segment->mapped);
 	pin_meta_free(segment, sizeof(*segment));
 }

@@ -227,7 +227,7 @@ START_TEST(bad_holds_are_refused)
 	assert_error(pin_hold(block, NULL, NULL), EINVAL, "is_done");
 	assert_error(pin_hold(NULL, poll_work, &work), ENOENT, "no live block");
 	assert_error(pin_hold(&work, poll_work, &work), ENOENT, "no live block");
-	assert_error(pin_hold(pages, poll_work, &work), ENOENT, "no live block");
+	assert_error(pin_hold(pages + 1, poll_work, &work), ENOENT, "no live block");
 	pin_free(block);
 	assert_error(pin_hold(block, poll_work, &work), ENOENT, "no live block");
 	assert_ok(pin_wait_holds());

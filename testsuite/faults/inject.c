@@ -50,6 +50,8 @@ const struct fault faults[] = {
 	{ "close", EIO, true },
 	{ "fstat", EIO, true },
 	{ "stat", EIO, false },
+	{ "fallocate", ENOSPC, true },
+	{ "fallocate", EOPNOTSUPP, true },
 	{ "fstatfs", EIO, true },
 	{ "readlink", EIO, false },
 	{ "fcntl", EMFILE, false },
@@ -118,6 +120,7 @@ WRAP(sysinfo, -1, (struct sysinfo * machine), (machine))
 WRAP(prctl, -1, (int option, unsigned long value), (option, value))
 WRAP(access, -1, (const char *path, int mode), (path, mode))
 WRAP(fstat, -1, (int fd, struct stat *status), (fd, status))
+WRAP(fallocate, -1, (int fd, int mode, off_t start, off_t size), (fd, mode, start, size))
 WRAP(fstatfs, -1, (int fd, struct statfs *status), (fd, status))
 WRAP(stat, -1, (const char *path, struct stat *status), (path, status))
 WRAP(fcntl, -1, (int fd, int command, long value), (fd, command, value))

@@ -167,11 +167,7 @@ MISTAKES = [
     (
         "calls on one page that do not wait for each other",
         "testsuite/registration/ranges",
-        (
-            "src/region/caller-range.c",
-            "if (pin_ranges_next(&changes,",
-            "if (false && pin_ranges_next(&changes,",
-        ),
+        ("src/region/caller-range.c", "if (other->serial < change->serial)", "if (false)"),
     ),
     (
         "a malloc that waits for only one release",

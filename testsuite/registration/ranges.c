@@ -48,6 +48,30 @@ START_TEST(a_range_waits_only_for_those_that_share_a_page)
 }
 END_TEST
 
+static void *come_and_go(void *start)
+{
+	while (pin_register(start, 1) == 0 && !toy_covers(&toy, start, 2))
+		assert_ok(pin_unregister(start, 1));
+	return NULL;
+}
+
+/* The small ones go on until they find themselves inside the large one. */
+START_TEST(small_ranges_do_not_starve_a_large_one)
+{
+	char *pages = map_pages(2 * MIB / page_size());
+	pthread_t threads[16];
+
+	toy.register_range.delay_us = toy.unregister_range.delay_us = 5000;
+	assert_ok(toy_attach(&toy, "toy", TOY_PROVIDES));
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		threads[i] = start_thread(come_and_go, pages + (size_t)(i + 1) * 64 * KIB);
+	toy_await(&toy.register_range, 50);
+	assert_ok(pin_register(pages, 2 * MIB));
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		join_thread(threads[i]);
+}
+END_TEST
+
 START_TEST(unregistering_waits_for_its_own_holds_alone)
 {
 	atomic_bool are_done[2] = { false, false };
@@ -71,6 +95,27 @@ START_TEST(unregistering_waits_for_its_own_holds_alone)
 	assert_ok(pin_wait_holds());
 	ck_assert_int_eq(query_block(pages + page_size()).holds, 0);
 	join_thread(timer);
+}
+END_TEST
+
+static int hold_again(void *start)
+{
+	static atomic_bool never;
+
+	assert_ok(pin_hold(start, flag_is_set, &never));
+	return 1;
+}
+
+START_TEST(unregistering_does_not_wait_for_later_holds)
+{
+	char *pages = map_pages(1);
+
+	assert_ok(toy_attach(&toy, "toy", TOY_PROVIDES));
+	assert_ok(pin_register(pages, 200));
+	assert_ok(pin_register(pages, 100));
+	assert_ok(pin_hold(pages, hold_again, pages));
+	assert_ok(pin_unregister(pages, 100));
+	ck_assert_int_eq(query_block(pages).holds, 1);
 }
 END_TEST
 
@@ -131,7 +176,9 @@ void add_tests(Suite *suite)
 	TCase *tcase = add_case(suite, "ranges");
 
 	tcase_add_test(tcase, a_range_waits_only_for_those_that_share_a_page);
+	tcase_add_test(tcase, small_ranges_do_not_starve_a_large_one);
 	tcase_add_test(tcase, unregistering_waits_for_its_own_holds_alone);
+	tcase_add_test(tcase, unregistering_does_not_wait_for_later_holds);
 	tcase_add_test(tcase, a_hold_that_cannot_be_seen_out_keeps_the_range);
 	tcase_add_loop_test(tcase, a_range_or_reservation_at_the_limit_waits_for_held_blocks, 0, 4);
 }

@@ -1,6 +1,8 @@
 /* cuda.c - segments on the fake CUDA driver: contexts, streams, graphs, resets, fork and exit. */
 #include "cuda/program.h"
 
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define SIZE (3 * MIB)
@@ -79,6 +81,21 @@ START_TEST(the_end_of_a_segment_or_range_waits_for_its_copy)
 }
 END_TEST
 
+START_TEST(a_file_on_a_disk_can_only_be_read)
+{
+	char path[] = TEST_BUILD_DIR "/segment-XXXXXX";
+
+	load_fake_cuda(BY_REGISTER);
+	close(mkstemp(path));
+	assert_null(TRY_SEGMENT(path, SIZE, IN_ONE_PIECE), ENOTSUP, "on a disk must be read_only");
+	pin_segment_t *segment = NEW_SEGMENT(path, SIZE, FOR_READING);
+
+	unlink(path);
+	assert_pinned(pin_segment_base(segment), SIZE);
+	pin_segment_close(segment);
+}
+END_TEST
+
 static void read_copy(void *base)
 {
 	ck_assert(has_pattern(base, SIZE, 1));
@@ -131,7 +148,11 @@ END_TEST
 void add_tests(Suite *suite)
 {
 	TCase *tcase = add_case(suite, "segments on CUDA");
+	struct stat folder;
 
+	if (runs_if(stat(TEST_BUILD_DIR, &folder) == 0 && major(folder.st_dev) != 0,
+		    "a file on a disk", "a build folder on one"))
+		tcase_add_test(tcase, a_file_on_a_disk_can_only_be_read);
 	tcase_add_loop_test(tcase, it_is_pinned_in_the_openers_context, 0, 2);
 	tcase_add_test(tcase, it_outlives_its_context);
 	tcase_add_loop_test(tcase, the_end_of_a_segment_or_range_waits_for_its_copy, 0, 2);

@@ -199,6 +199,10 @@ START_TEST(bad_input_names_its_cause_and_leaves_nothing)
 	assert_null(TRY_SEGMENT(path, 0, IN_ONE_PIECE), ENOENT, "No such file");
 	assert_null(TRY_SEGMENT(path, SIZE_MAX - 1, IN_ONE_PIECE), ENOMEM, "overflows");
 	assert_null(TRY_SEGMENT(path, SIZE, IN_BACKGROUND), ENOMEM, "budget is 2 MiB");
+	void *block = must_alloc(MIB, NULL);
+
+	assert_null(TRY_SEGMENT(path, MIB + 1, IN_BACKGROUND), ENOMEM, "is in use");
+	pin_free(block);
 	if (is_linux_itself("hugetlb pages"))
 		ck_assert(!TRY_SEGMENT(path, 1, { PIN_ATK_HUGE_PAGES, PIN_ATV_HUGE_HUGETLB }) &&
 			  last_error_mentions("hugetlb"));

@@ -1,7 +1,6 @@
 /* pieces.c - private segments: their pieces, the background, holds, failures and fork. */
 #include "support/plugin-helpers.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define SIZE (8 * MIB)
@@ -130,6 +129,9 @@ START_TEST(in_the_background_it_is_usable_and_holds_up_nobody)
 	assert_null(pin_device_pointer(base + SIZE - 1, NULL), ENODEV, "no plugin knows");
 	ck_assert(query_block(base + SIZE - 1).block == base &&
 		  !query_block(base + SIZE - 1).region);
+	assert_error(pin_register(base + 5 * MIB, 100), EEXIST, "in a segment");
+	assert_ok(pin_register(base + MIB, 100));
+	assert_ok(pin_unregister(base + MIB, 100));
 	assert_ok(pin_register(own, 100));
 	assert_ok(pin_unregister(own, 100));
 	pin_free(must_alloc(100 * KIB, NULL));
@@ -179,15 +181,19 @@ START_TEST(a_child_has_a_pageable_copy_and_no_holds)
 }
 END_TEST
 
-static void close_over_another_mapping(void *segment)
+/* The kernel would put a new mapping where the fork has left that one out. */
+static void close_beside_own(void *inherited)
 {
-	char *base = pin_segment_base(segment);
+	static struct toy childs;
+	char *base = pin_segment_base(inherited);
 
-	ck_assert(!is_mapped(base));
-	ck_assert_ptr_eq(mmap(base, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
-			 base);
-	pin_segment_close(segment);
-	ck_assert(is_mapped(base));
+	ck_assert_ptr_null(strstr(mapping_field(base, "VmFlags"), "rd"));
+	assert_ok(toy_attach(&childs, "child's", TOY_PROVIDES));
+	char *own = pin_segment_base(NEW_SEGMENT(NULL, MIB, IN_ONE_PIECE));
+
+	fill_pattern(own, MIB, 1);
+	pin_segment_close(inherited);
+	ck_assert(has_pattern(own, MIB, 1) && !is_mapped(base));
 }
 
 START_TEST(a_child_can_be_left_without_it)
@@ -195,7 +201,7 @@ START_TEST(a_child_can_be_left_without_it)
 	attach_taking(SIZE);
 	pin_segment_t *segment = NEW_SEGMENT(NULL, MIB, { PIN_ATK_FORK, PIN_ATV_FORK_OMIT });
 
-	in_child(close_over_another_mapping, segment);
+	in_child(close_beside_own, segment);
 	close_and_check(segment);
 }
 END_TEST
@@ -297,6 +303,9 @@ START_TEST(what_a_driver_may_still_use_stays_mapped)
 	(_i ? &toy.hold_poll : &toy.unregister_range)->error = EIO;
 	pin_segment_close(segment);
 	ck_assert(is_mapped(base) && toy.ranges == 1 && captured_warning_count() == 1);
+	toy.unregister_range.error = 0;
+	pin_trim();
+	ck_assert_int_eq(is_mapped(base), _i);
 }
 END_TEST
 
@@ -308,6 +317,54 @@ START_TEST(idle_memory_makes_way_and_the_budget_is_kept)
 	assert_null(TRY_SEGMENT(NULL, 11 * MIB, IN_BACKGROUND), ENOMEM, "budget is 10 MiB");
 	pin_free(must_alloc(6 * MIB, NULL));
 	close_and_check(NEW_SEGMENT(NULL, SIZE, IN_ONE_PIECE));
+}
+END_TEST
+
+static char *common_pages;
+
+static void *meddle(void *first_seed)
+{
+	uint64_t seed = (uintptr_t)first_seed;
+
+	for (int round = 0; round < 40; round++) {
+		size_t size = random_size(&seed, 3 * MIB);
+		pin_segment_t *segment = NEW_SEGMENT(NULL, size, { PIN_ATK_UNIT, 100 * KIB + 1 },
+						     { PIN_ATK_BACKGROUND, round % 2 });
+		char *base = pin_segment_base(segment);
+		char *range = common_pages + next_random(&seed) % (16 * KIB);
+		size_t length = random_size(&seed, 16 * KIB);
+		atomic_bool is_done = true;
+
+		base[size - 1] = 1;
+		assert_ok(pin_hold(base + size - 1, flag_is_set, &is_done));
+		assert_ok(pin_register(range, length));
+		ck_require(toy_covers(&toy, range, length), "a range is not pinned");
+		assert_ok(pin_segment_wait(segment, size / 2));
+		ck_require(size < 2 || toy_covers(&toy, base + size / 2 - 1, 1),
+			   "a piece is not pinned");
+		assert_ok(pin_unregister(range, length));
+		if (round % 8 == 0)
+			pin_trim();
+		ck_require(base[size - 1] == 1, "a write was lost");
+		pin_segment_close(segment);
+	}
+	return NULL;
+}
+
+START_TEST(threads_use_segments_and_overlapping_ranges_at_once)
+{
+	pthread_t threads[6];
+
+	largest = MIB;
+	toy.register_range.decide = refuse_large;
+	assert_ok(toy_attach(&toy, "toy", TOY_PROVIDES | TOY_OVERLAPS));
+	common_pages = map_pages(16);
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		threads[i] = start_thread(meddle, (void *)(uintptr_t)(i + 1));
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		join_thread(threads[i]);
+	assert_nothing_left();
+	ck_assert_int_eq(toy.ranges, 0);
 }
 END_TEST
 
@@ -346,5 +403,6 @@ void add_tests(Suite *suite)
 	tcase_add_test(tcase, closing_waits_for_holds);
 	tcase_add_loop_test(tcase, what_a_driver_may_still_use_stays_mapped, 0, 2);
 	tcase_add_test(tcase, idle_memory_makes_way_and_the_budget_is_kept);
+	tcase_add_test(tcase, threads_use_segments_and_overlapping_ranges_at_once);
 	tcase_add_test(tcase, bad_requests_name_their_cause);
 }

@@ -61,7 +61,9 @@ at::HostAllocator &allocator()
 
 EXPORT void set_up()
 {
-	at::setHostAllocator(at::kCUDA, new Previous);
+	static auto *const previous = new Previous;
+
+	at::setHostAllocator(at::kCUDA, previous);
 	static c10::impl::NoOpDeviceGuardImpl<at::kCUDA> guard;
 	static const c10::impl::DeviceGuardImplRegistrar devices(at::kCUDA, &guard);
 }

@@ -138,6 +138,16 @@ START_TEST(a_small_shm_gives_an_error_and_no_signal)
 }
 END_TEST
 
+START_TEST(data_past_the_segment_is_no_space_for_it)
+{
+	mount_as("none", "tmpfs", "size=64m");
+	int fd = open(POOL, O_CREAT | O_RDWR, S_IRWXU);
+
+	ck_assert_int_eq(pwrite(fd, occupy(50 * MIB), 50 * MIB, 100 * MIB), 50 * MIB);
+	assert_null(TRY_SEGMENT(POOL, 40 * MIB, IN_BACKGROUND), ENOSPC, "needs 40 MiB more");
+}
+END_TEST
+
 static void reserve_hugetlb(const char *pages)
 {
 	write_file("/proc/sys/vm", "nr_hugepages", pages);
@@ -267,7 +277,7 @@ void add_tests(Suite *suite)
 	TCase *tcase = add_case(suite, "segments");
 
 	tcase_add_checked_fixture(tcase, unmount, unmount);
-	if (strcmp(getenv("PIN_VM_STAGE"), "gigantic") == 0) {
+	if (strcmp(getenv("PIN_VM_STAGE") ?: "", "gigantic") == 0) {
 		tcase_add_loop_test(tcase, pages_of_1_gib, 0, 2);
 		return;
 	}
@@ -275,6 +285,7 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, past_the_cgroups_limit_it_is_refused, 0, 2);
 	tcase_add_test(tcase, room_that_goes_meanwhile_ends_the_pinning);
 	tcase_add_test(tcase, a_small_shm_gives_an_error_and_no_signal);
+	tcase_add_test(tcase, data_past_the_segment_is_no_space_for_it);
 	tcase_add_loop_test(tcase, pages_lie_where_the_traits_say, 0, 2);
 	tcase_add_loop_test(tcase, a_private_mapping_of_a_file_counts_its_copies, 0, 2);
 	tcase_add_test(tcase, pages_that_were_only_read_count_and_written_ones_do_not);

@@ -9,8 +9,11 @@ from typing import Any
 from pinalloc import _core, _protect, _traits
 
 
-def _identity_of(path: str) -> tuple[int, int]:
-    status = os.stat(path)
+def _identity_of(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:  # another rank has removed it
+        return None
     return status.st_dev, status.st_ino
 
 
@@ -28,6 +31,7 @@ class Segment(_core.Segment):
     """
 
     path: str | None
+    _is_read_only: bool
     _identity: tuple[int, int] | None
 
     def __new__(
@@ -36,10 +40,10 @@ class Segment(_core.Segment):
         name = None if path is None else os.fsdecode(path)
         if name and not os.path.isabs(name):
             name = os.path.join(os.getcwd(), name)
-        self = super().__new__(
-            cls, name, _check_size(size), _traits.pack(traits), bool(traits.get("read_only"))
-        )
+        read_only = bool(traits.get("read_only"))
+        self = super().__new__(cls, name, _check_size(size), _traits.pack(traits), read_only)
         self.path, self._identity = name, _identity_of(name) if name else None
+        self._is_read_only = read_only
         if traits.get("pinned", True) and _core.device_count() > 0:
             _protect.protect_arrays()
         return self
@@ -53,14 +57,14 @@ class Segment(_core.Segment):
     def __reduce__(self) -> tuple[Any, ...]:
         if self.path is None:
             raise TypeError("only a Segment with a path can be sent to another process")
-        return _open_again, (self.path, len(self), self._identity, memoryview(self).readonly)
+        return _open_again, (self.path, len(self), self._identity, self._is_read_only)
 
     def __repr__(self) -> str:
         return f"<pinalloc.Segment {self.path!r}: {len(self)} bytes, {self.pinned} pinned>"
 
 
-def _open_again(path: str, size: int, identity: tuple[int, int], read_only: bool) -> Segment:
+def _open_again(path: str, size: int, identity: object, read_only: bool) -> Segment:
     """A worker needs only the pages.  To pin them again would start a GPU in each."""
-    if _identity_of(path) != identity:
+    if not identity or _identity_of(path) != identity:
         raise FileNotFoundError(f"{path} is no longer the file of the Segment that was sent")
     return Segment(path, size, read_only=read_only, pinned=False)
