@@ -31,8 +31,9 @@ static void end(struct pin_region *region)
 	PIN_GUARD(&pin_regions_lock);
 	pin_assert(pin_use_of(region)->users > 0);
 	pin_use_of(region)->users--;
-	/* Here, so that a stream of new users cannot keep the waiter out. */
-	if (!is_in_use(region) && region->recorded_by && !pin_use_of(region)->key)
+	/* Here, so that a stream of new users cannot keep the waiter out.  A registration that was
+	 * called off before it began has only its charge to give back. */
+	if (!is_in_use(region) && region->charged > 0 && !pin_use_of(region)->key)
 		pin_backlog_work_now(region);
 	pin_backlog_announce();
 }
