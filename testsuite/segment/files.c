@@ -98,7 +98,8 @@ START_TEST(a_read_only_one_is_the_files_own_pages)
 	const struct timespec long_ago[2] = { { .tv_sec = 5 }, { .tv_sec = 5 } };
 
 	begin_in(_i % 2);
-	toy.register_range.decide = expect_read_only;
+	if (advice_is_heeded("the flag for read-only pages"))
+		toy.register_range.decide = expect_read_only;
 	if (_i >= 2)
 		attach();
 	write_pattern(SIZE);

@@ -79,12 +79,15 @@ END_TEST
 
 void add_tests(Suite *suite)
 {
-	void *probe = has_sanitizer() ? MAP_FAILED
-				      : mmap(NULL, 2 * TIB, PROT_READ | PROT_WRITE,
-					     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	/* An emulator, which ignores advice, would keep a record of each page. */
+	void *probe = has_sanitizer() || !advice_is_heeded("2 TiB")
+			      ? MAP_FAILED
+			      : mmap(NULL, 2 * TIB, PROT_READ | PROT_WRITE,
+				     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	if (probe == MAP_FAILED)
-		skip_program("this process cannot map 2 TiB, or has a sanitizer");
+		skip_program(
+			"this process cannot map 2 TiB, or runs under a sanitizer or an emulator");
 	munmap(probe, 2 * TIB);
 	TCase *tcase = add_case(suite, "vast");
 
