@@ -6,7 +6,10 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+enum { MOST_THREADS = 4096 };
 
 static int usage(const char *program)
 {
@@ -39,6 +42,19 @@ static void print_outcome(const struct outcome *outcome)
 	printf("cut_short %d\n", outcome->cut_short);
 }
 
+/* THREADS in the environment sets the size of a workload's team. */
+static struct workload with_team(struct workload workload)
+{
+	const char *text = getenv("THREADS");
+	long threads = text ? strtol(text, NULL, 10) : 0;
+
+	if (text && (threads < 2 || threads > MOST_THREADS))
+		give_up("THREADS must be from 2 to %d", MOST_THREADS);
+	if (text && workload.shape.threads > 1)
+		workload.shape.threads = (int)threads;
+	return workload;
+}
+
 int main(int argc, char **argv)
 {
 	if (argc < 3 || argc > 5)
@@ -52,7 +68,9 @@ int main(int argc, char **argv)
 		return usage(argv[0]);
 	if (!trial.heap->drain && workload->run != run_first)
 		give_up("the heap \"%s\" cannot free", trial.heap->name);
-	run_workload(workload, &trial);
+	struct workload chosen = with_team(*workload);
+
+	run_workload(&chosen, &trial);
 	print_outcome(&trial.outcome);
 	return 0;
 }

@@ -26,6 +26,8 @@ struct heap {
 	void (*fill)(void **blocks, const struct step *steps, size_t count);
 	/* Frees the block in each step's slot and allocates another there. */
 	void (*replace)(void **blocks, const struct step *steps, size_t count);
+	/* The same, without writing to the new blocks. */
+	void (*replace_untouched)(void **blocks, const struct step *steps, size_t count);
 	/* Reads and frees each block. */
 	void (*drain)(void *const *blocks, size_t count);
 	/* Optional: counts the addresses that are pinned. */

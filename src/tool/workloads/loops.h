@@ -15,17 +15,23 @@ IN_LOOP void *heap_alloc(size_t size);
 IN_LOOP void heap_free(void *block);
 static const char *heap_error(void);
 
-IN_LOOP void *alloc_and_touch(size_t size)
+IN_LOOP void *alloc_block(size_t size, bool touches)
 {
 	char *block = heap_alloc(size);
 
 	if (__builtin_expect(!block, 0))
 		give_up("%s", heap_error());
-	*block = 1;
+	if (touches)
+		*block = 1;
 	STAMP(block, size);
 	/* The block escapes, or the compiler would drop a malloc with its free. */
 	__asm__ volatile("" : : "r"(block) : "memory");
 	return block;
+}
+
+IN_LOOP void *alloc_and_touch(size_t size)
+{
+	return alloc_block(size, true);
 }
 
 IN_LOOP void check_and_free(void *block)
@@ -56,14 +62,24 @@ static void fill_loop(void **blocks, const struct step *steps, size_t count)
 		blocks[i] = alloc_and_touch(steps[i].size);
 }
 
-static void replace_loop(void **blocks, const struct step *steps, size_t count)
+IN_LOOP void replace(void **blocks, const struct step *steps, size_t count, bool touches)
 {
 	for (size_t i = 0; i < count; i++) {
 		struct step step = steps[i];
 
 		check_and_free(blocks[step.slot]);
-		blocks[step.slot] = alloc_and_touch(step.size);
+		blocks[step.slot] = alloc_block(step.size, touches);
 	}
+}
+
+static void replace_loop(void **blocks, const struct step *steps, size_t count)
+{
+	replace(blocks, steps, count, true);
+}
+
+static void replace_untouched_loop(void **blocks, const struct step *steps, size_t count)
+{
+	replace(blocks, steps, count, false);
 }
 
 static void drain_loop(void *const *blocks, size_t count)
@@ -76,6 +92,6 @@ static void drain_loop(void *const *blocks, size_t count)
 
 #define HEAP_LOOPS                                                                          \
 	.pair = pair_loop, .burst = burst_loop, .fill = fill_loop, .replace = replace_loop, \
-	.drain = drain_loop
+	.replace_untouched = replace_untouched_loop, .drain = drain_loop
 
 #endif

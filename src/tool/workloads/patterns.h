@@ -16,6 +16,9 @@ void run_lookups(struct trial *trial, const struct shape *shape);
 void run_handoff(struct trial *trial, const struct shape *shape);
 void run_server(struct trial *trial, const struct shape *shape);
 void run_dealt(struct trial *trial, const struct shape *shape);
+void run_relay(struct trial *trial, const struct shape *shape);
+void run_crates(struct trial *trial, const struct shape *shape);
+void run_spread(struct trial *trial, const struct shape *shape);
 void run_crowd(struct trial *trial, const struct shape *shape);
 
 #endif

@@ -16,14 +16,22 @@ double draw_fraction(uint64_t *seed)
 	return (double)((bits ^ bits >> 31) >> 11) * 0x1p-53;
 }
 
+static double draw_size(const struct shape *shape, uint64_t *seed)
+{
+	double ratio = (double)shape->largest / shape->smallest;
+	double fraction = draw_fraction(seed);
+
+	return shape->is_mostly_tiny ? shape->smallest / (1 - fraction * (1 - 1 / ratio))
+				     : shape->smallest * exp(fraction * log(ratio));
+}
+
 static struct step *draw_steps(const struct shape *shape, size_t count, uint64_t *seed)
 {
 	struct step *steps = map_table(count, sizeof(*steps));
-	double span = log((double)shape->largest / shape->smallest);
 
 	for (size_t i = 0; i < count; i++) {
 		steps[i].slot = (uint32_t)(draw_fraction(seed) * shape->live);
-		steps[i].size = (uint32_t)lround(shape->smallest * exp(draw_fraction(seed) * span));
+		steps[i].size = (uint32_t)lround(draw_size(shape, seed));
 	}
 	return steps;
 }
@@ -39,22 +47,29 @@ void population_plan(struct population *population, const struct heap *heap,
 		population->live_bytes += population->ledger[i].size;
 }
 
+void population_fill(struct population *population)
+{
+	population->heap->fill(population->blocks, population->ledger, population->shape->live);
+}
+
 void population_create(struct population *population, const struct heap *heap,
 		       const struct shape *shape, uint64_t seed)
 {
 	population_plan(population, heap, shape, seed);
-	heap->fill(population->blocks, population->ledger, shape->live);
+	population_fill(population);
 }
 
 void population_replace(void *context, size_t count)
 {
 	struct population *population = context;
+	const struct heap *heap = population->heap;
 
 	while (count > 0) {
 		size_t first = population->next_step;
 		size_t taken = MIN(count, population->shape->steps - first);
 
-		population->heap->replace(population->blocks, population->steps + first, taken);
+		(population->shape->is_mostly_tiny ? heap->replace_untouched : heap->replace)(
+			population->blocks, population->steps + first, taken);
 		population->next_step = (first + taken) % population->shape->steps;
 		count -= taken;
 	}

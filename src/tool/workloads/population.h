@@ -20,9 +20,10 @@ struct population {
 /* A number in [0, 1).  The same seed gives every heap the same sequence. */
 double draw_fraction(uint64_t *seed);
 
-/* These draw the steps, and the second allocates the first blocks too. */
+/* The first draws the steps, the second allocates the first blocks, and the third does both. */
 void population_plan(struct population *population, const struct heap *heap,
 		     const struct shape *shape, uint64_t seed);
+void population_fill(struct population *population);
 void population_create(struct population *population, const struct heap *heap,
 		       const struct shape *shape, uint64_t seed);
 

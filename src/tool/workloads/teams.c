@@ -3,67 +3,94 @@
 #include "tool/workloads/population.h"
 #include "tool/workloads/trial.h"
 
-#define TEAM_SIZE 8
-#define STEPS_PER_LIFE 10000
 #define WARM_UP_STRIDE 16
 
-/* The calling thread allocates, `hand` blocks for each population in turn. */
-static void create_populations(struct population *populations, struct trial *trial,
-			       const struct shape *shape, size_t hand)
-{
-	uint64_t live_bytes = 0;
+enum { STEPS_OF_SERVER = 10000, STEPS_OF_RELAY = 500000 };
 
-	for (int i = 0; i < shape->threads; i++) {
-		population_plan(&populations[i], trial->heap, shape, (uint64_t)i + 1);
-		live_bytes += populations[i].live_bytes;
+struct team {
+	struct population *populations;
+	pthread_t *threads;
+	int size;
+	uint64_t live_bytes; /* at the start, and so roughly at any time */
+};
+
+/* The calling thread allocates, `hand` blocks for each population in turn; or with 0, none. */
+static struct team create_team(const struct trial *trial, const struct shape *shape, size_t hand)
+{
+	struct team team = { map_table((size_t)shape->threads, sizeof(struct population)),
+			     map_table((size_t)shape->threads, sizeof(pthread_t)), shape->threads,
+			     0 };
+
+	for (int i = 0; i < team.size; i++) {
+		population_plan(&team.populations[i], trial->heap, shape, (uint64_t)i + 1);
+		team.live_bytes += team.populations[i].live_bytes;
 	}
-	for (size_t first = 0; first < shape->live; first += hand)
-		for (int i = 0; i < shape->threads; i++)
-			trial->heap->fill(populations[i].blocks + first,
-					  populations[i].ledger + first, hand);
-	trial_note_memory(trial, live_bytes);
+	for (size_t first = 0; hand > 0 && first < shape->live; first += hand)
+		for (int i = 0; i < team.size; i++)
+			trial->heap->fill(team.populations[i].blocks + first,
+					  team.populations[i].ledger + first, hand);
+	return team;
 }
 
-struct server {
-	struct population populations[TEAM_SIZE];
+struct dynasty {
+	struct team team;
+	void *(*live)(void *population);
 	int generation;
 };
 
 static void *live_briefly(void *population)
 {
-	population_replace(population, STEPS_PER_LIFE);
+	population_replace(population, STEPS_OF_SERVER);
+	return NULL;
+}
+
+static void *live_long(void *population)
+{
+	population_replace(population, STEPS_OF_RELAY);
 	return NULL;
 }
 
 /* A population moves on by one CPU with each generation of threads. */
 static void run_generations(void *context, size_t count)
 {
-	struct server *server = context;
-	pthread_t threads[TEAM_SIZE];
+	struct dynasty *dynasty = context;
+	const struct team *team = &dynasty->team;
 
 	while (count-- > 0) {
-		server->generation = (server->generation + 1) % TEAM_SIZE;
-		for (int i = 0; i < TEAM_SIZE; i++) {
-			int inherited = (i + server->generation) % TEAM_SIZE;
+		dynasty->generation = (dynasty->generation + 1) % team->size;
+		for (int i = 0; i < team->size; i++) {
+			int inherited = (i + dynasty->generation) % team->size;
 
-			threads[i] = start_on_cpu(i, live_briefly, &server->populations[inherited]);
+			team->threads[i] =
+				start_on_cpu(i, dynasty->live, &team->populations[inherited]);
 		}
-		for (int i = 0; i < TEAM_SIZE; i++)
-			pthread_join(threads[i], NULL);
+		for (int i = 0; i < team->size; i++)
+			pthread_join(team->threads[i], NULL);
 	}
+}
+
+static void run_dynasty(struct trial *trial, struct dynasty dynasty, size_t steps)
+{
+	trial_time(trial, run_generations, &dynasty, (size_t)dynasty.team.size * steps);
+	trial_note_memory(trial, dynasty.team.live_bytes);
 }
 
 void run_server(struct trial *trial, const struct shape *shape)
 {
-	struct server server = { .generation = 0 };
+	run_dynasty(trial,
+		    (struct dynasty){ create_team(trial, shape, shape->live), live_briefly, 0 },
+		    STEPS_OF_SERVER);
+}
 
-	create_populations(server.populations, trial, shape, shape->live);
-	trial_time(trial, run_generations, &server, (size_t)TEAM_SIZE * STEPS_PER_LIFE);
+void run_relay(struct trial *trial, const struct shape *shape)
+{
+	run_dynasty(trial, (struct dynasty){ create_team(trial, shape, 1), live_long, 0 },
+		    STEPS_OF_RELAY);
 }
 
 struct crowd {
-	struct population populations[TEAM_SIZE];
 	pthread_barrier_t barrier;
+	bool fills_own_blocks;
 	double warm_up_deadline;
 	double deadline; /* set between two waits at the barrier */
 };
@@ -80,6 +107,8 @@ static void *join_crowd(void *context)
 	struct member *member = context;
 	struct crowd *crowd = member->crowd;
 
+	if (crowd->fills_own_blocks)
+		population_fill(member->population);
 	do {
 		population_replace(member->population, WARM_UP_STRIDE);
 		member->cut_short = seconds_now() > crowd->warm_up_deadline;
@@ -94,18 +123,16 @@ static void *join_crowd(void *context)
 /* The threads share one deadline, so none idles while others finish a quota. */
 static void run_together(struct trial *trial, const struct shape *shape, size_t hand)
 {
-	struct member members[TEAM_SIZE];
-	pthread_t threads[TEAM_SIZE];
+	struct member *members = map_table((size_t)shape->threads, sizeof(*members));
+	struct team team = create_team(trial, shape, hand);
+	struct crowd crowd = { .fills_own_blocks = hand == 0 };
 	uint64_t operations = 0;
-	struct crowd crowd;
 
-	create_populations(crowd.populations, trial, shape, hand);
 	pthread_barrier_init(&crowd.barrier, NULL, (unsigned int)shape->threads + 1);
 	crowd.warm_up_deadline = seconds_now() + trial->warm_up_limit;
 	for (int i = 0; i < shape->threads; i++) {
-		members[i] =
-			(struct member){ .crowd = &crowd, .population = &crowd.populations[i] };
-		threads[i] = start_on_cpu(i, join_crowd, &members[i]);
+		members[i] = (struct member){ .crowd = &crowd, .population = &team.populations[i] };
+		team.threads[i] = start_on_cpu(i, join_crowd, &members[i]);
 	}
 	pthread_barrier_wait(&crowd.barrier);
 
@@ -118,16 +145,22 @@ static void run_together(struct trial *trial, const struct shape *shape, size_t 
 	double elapsed = seconds_now() - start;
 
 	for (int i = 0; i < shape->threads; i++) {
-		pthread_join(threads[i], NULL);
+		pthread_join(team.threads[i], NULL);
 		operations += members[i].operations;
 		trial->outcome.cut_short |= members[i].cut_short;
 	}
 	trial->outcome.nanoseconds = elapsed * 1e9 / (double)operations;
+	trial_note_memory(trial, team.live_bytes);
 }
 
 void run_crowd(struct trial *trial, const struct shape *shape)
 {
 	run_together(trial, shape, shape->live);
+}
+
+void run_spread(struct trial *trial, const struct shape *shape)
+{
+	run_together(trial, shape, 0);
 }
 
 void run_dealt(struct trial *trial, const struct shape *shape)

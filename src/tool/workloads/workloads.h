@@ -14,6 +14,10 @@ struct shape {
 	uint32_t largest;
 	uint32_t steps; /* drawn beforehand, and replayed in a circle */
 	int threads;
+
+	/* In place of that, the density falls with the square of the size, and no block is touched.
+	 */
+	bool is_mostly_tiny;
 };
 
 struct outcome {
