@@ -150,7 +150,8 @@ void add_tests(Suite *suite)
 	TCase *tcase = add_case(suite, "segments on CUDA");
 	struct stat folder;
 
-	if (runs_if(stat(TEST_BUILD_DIR, &folder) == 0 && major(folder.st_dev) != 0,
+	if (advice_is_heeded("telling a read-only mapping") &&
+	    runs_if(stat(TEST_BUILD_DIR, &folder) == 0 && major(folder.st_dev) != 0,
 		    "a file on a disk", "a build folder on one"))
 		tcase_add_test(tcase, a_file_on_a_disk_can_only_be_read);
 	tcase_add_loop_test(tcase, it_is_pinned_in_the_openers_context, 0, 2);

@@ -79,7 +79,7 @@ const struct command bench_command = {
 	.summary = "measure pinned allocation and copies on this machine",
 	.help = "Usage: pinalloc bench [OPTION...] [WORKLOAD...]\n"
 		"\n"
-		"Measure pin_alloc beside malloc and, with a CUDA device, six kinds of host\n"
+		"Measure pin_alloc beside malloc and, with a CUDA device, seven kinds of host\n"
 		"memory.  The workloads are pair, churn-10k, churn-100k, handoff, staging,\n"
 		"server, crowd, cold, state, gpu and on-use; the default is all of them.\n"
 		"\n"
