@@ -331,7 +331,8 @@ PIN_EXPORT int pin_query(const void *address, pin_info_t *info);
  * pin_device_pointer - translate an address for a plugin's devices
  *
  * The address may point anywhere into a block, registered range or segment.  A null plugin means
- * the first one that knows the memory.  Calls no driver.
+ * the first one that knows the memory.  Calls no driver, and for a block that the plugin knows it
+ * takes no lock.
  *
  * Return: the address that the plugin's devices use, or NULL.
  *

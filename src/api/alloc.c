@@ -140,9 +140,9 @@ static PIN_NOINLINE void *allocate_plain(size_t size, struct pin_allocator *allo
 
 PIN_HOT void *pin_alloc(size_t size, pin_allocator_t *allocator)
 {
-	/* Twice, so that neither case jumps there and back. */
-	void *block = likely(!allocator) ? pin_try_alloc(size, &pin_default_allocator)
-					 : pin_try_alloc(size, allocator);
+	void *block = likely(!allocator && size - 1 < pin_recent.size_limit)
+			      ? pin_cache_try_pop(pin_recent.cache, size, PIN_OWNER_FIRST)
+			      : pin_try_alloc(size, allocator ?: &pin_default_allocator);
 
 	return likely(block) ? block : allocate_plain(size, allocator);
 }
@@ -212,10 +212,27 @@ static PIN_NOINLINE void free_slowly(void *address)
 		pin_sub(&pin_allocator_of(block.owner)->used, charged);
 }
 
+static PIN_NOINLINE void free_to_any_cache(void *block, uint64_t entry)
+{
+	struct pin_cache *cache = pin_cache_for(entry);
+
+	if (likely(cache) && pin_cache_try_send(cache, entry, block, 0))
+		return;
+	if (cache && cache->pool->index >= PIN_POOL_FIRST) {
+		bool is_default = cache->pool->index == pin_load(&pin_default_allocator.fast_pool);
+
+		pin_recent = (struct pin_shortcut){ is_default ? PIN_SMALL_MOST : 0, cache };
+	}
+	if (!cache || !pin_cache_try_push(cache, entry, block, 0))
+		free_slowly(block);
+}
+
 PIN_HOT void pin_free(void *block)
 {
-	if (unlikely(!pin_cache_try_free(block)))
-		free_slowly(block);
+	uint64_t entry = pin_map_entry_to_free(block);
+
+	if (unlikely(!pin_cache_try_push(pin_recent.cache, entry, block, 0)))
+		free_to_any_cache(block, entry);
 }
 
 size_t pin_usable_size(const void *address)

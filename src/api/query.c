@@ -109,7 +109,7 @@ int pin_query(const void *address, pin_info_t *theirs)
 }
 
 /* pin_register may have pinned it, also inside a block. */
-static int find_range(const void *address, const char *plugin, struct pin_range *copy)
+static int find_view_under_lock(const void *address, const char *plugin, struct pin_view *view)
 {
 	pin_lock(&pin_regions_lock);
 	const struct pin_region *region = region_of(pin_map_area(address));
@@ -118,7 +118,7 @@ static int find_range(const void *address, const char *plugin, struct pin_range 
 		pin_region_range(region, plugin) ?: pin_region_range(registered, plugin);
 	bool is_managed = region || registered || pin_outline_at(address);
 
-	*copy = range ? *range : (struct pin_range){ 0 };
+	*view = range ? pin_view_of(range) : (struct pin_view){ 0 };
 	pin_unlock(&pin_regions_lock);
 	if (!is_managed)
 		return pin_reject(ENOENT, "pinalloc does not manage the memory at %p", address);
@@ -129,35 +129,39 @@ static int find_range(const void *address, const char *plugin, struct pin_range 
 	return range ? 0 : pin_reject(ENODEV, "no plugin knows the memory at %p", address);
 }
 
+/* A block that the plugin knows needs no lock. */
+static int find_view(const void *address, const char *plugin, struct pin_view *view)
+{
+	pin_enter();
+	const struct pin_region *region = region_of(pin_map_area(address));
+
+	return region && pin_region_view(region, plugin, view)
+		       ? 0
+		       : find_view_under_lock(address, plugin, view);
+}
+
 void *pin_device_pointer(const void *address, const char *plugin)
 {
-	struct pin_range range;
-
-	pin_enter();
-	int code = find_range(address, plugin, &range);
+	struct pin_view view;
+	int code = find_view(address, plugin, &view);
 
 	if (code == 0)
-		return (char *)(range.device_base ?: range.base) +
-		       ((const char *)address - (const char *)range.base);
+		return (void *)((uintptr_t)address + view.device_offset);
 	errno = code;
 	return NULL;
 }
 
 int pin_get_handle(const void *address, const char *plugin, uintptr_t *handle)
 {
-	struct pin_range range;
+	struct pin_view view;
 
 	if (!plugin || !handle)
 		return pin_reject(EINVAL, "cannot get a handle: %s is null",
 				  plugin ? "handle" : "plugin");
-	pin_enter();
-	const struct pin_region *region = region_of(pin_map_area(address));
-	int code = region && pin_region_handle(region, plugin, range.cookie)
-			   ? 0
-			   : find_range(address, plugin, &range);
+	int code = find_view(address, plugin, &view);
 
 	if (code == 0)
-		*handle = range.cookie[0];
+		*handle = view.handle;
 	return code;
 }
 

@@ -79,11 +79,8 @@ void pin_unlock_contended(struct pin_lock *lock)
 
 void pin_lock_over_fork(struct pin_lock *lock, enum pin_fork_phase phase) PIN_UNCHECKED
 {
-	if (phase != PIN_FORK_PREPARE) {
+	if (phase == PIN_FORK_PREPARE)
+		pin_lock_another(lock);
+	else
 		pin_unlock(lock);
-		return;
-	}
-	/* Fork alone takes several locks of one rank. */
-	pin_ranks_held &= ~(1U << lock->rank);
-	pin_lock(lock);
 }

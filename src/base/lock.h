@@ -69,6 +69,14 @@ static inline void pin_lock(struct pin_lock *lock) PIN_ACQUIRES(lock) PIN_UNCHEC
 		__tsan_acquire(lock);
 }
 
+/* For a thread that may have locks of this rank already.  It must have a lock of an earlier rank
+ * that keeps every other thread from doing the same. */
+static inline void pin_lock_another(struct pin_lock *lock) PIN_ACQUIRES(lock)
+{
+	pin_ranks_held &= ~(1U << lock->rank);
+	pin_lock(lock);
+}
+
 /* A hint, for a thread that does not hold it. */
 static inline bool pin_is_contended(const struct pin_lock *lock)
 {

@@ -83,7 +83,6 @@ static void *reuse(struct pin_pool *pool, struct pin_want *want)
 	if (block || pin_add(&pool->flushes_since_growth, 1) >= MOST_FLUSHES)
 		return block;
 	pin_cache_flush(pool);
-	pin_centrals_drain(pool);
 	return search(pool, want);
 }
 

@@ -77,7 +77,7 @@ static uint64_t see_to_decay(void)
 			pin_client()->decay();
 		pin_holds_collect(true, PIN_EVERY_HOLD);
 		if (pin_caches_may_have_blocks())
-			pin_empty_caches();
+			pin_caches_rob();
 		pin_idle_review_if_needed();
 		next_call_in = pin_now() + pin_max(decay->nanoseconds, PIN_PAUSE_FOR_DRIVER);
 	}

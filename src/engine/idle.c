@@ -3,7 +3,7 @@
 
 #include "base/settings.h"
 #include "engine/policy.h"
-#include "heap/slab.h"
+#include "heap/area.h"
 #include "heap/threads.h"
 #include "region/backlog.h"
 #include "region/budget.h"
@@ -129,19 +129,12 @@ void pin_idle_review(void)
 		pass_on_discarded();
 }
 
-void pin_empty_caches(void)
-{
-	pin_caches_rob();
-	pin_for_each_pool(pool)
-		pin_centrals_drain(pool);
-}
-
 void pin_idle_keep_slabs_to_cap(void)
 {
 	if (!pin_settings()->cache_max.is_set)
 		return;
 	if (pin_caches_endanger_cap() && pin_caches_may_have_blocks())
-		pin_empty_caches();
+		pin_caches_rob();
 	pin_idle_review();
 }
 

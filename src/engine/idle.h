@@ -34,7 +34,4 @@ void pin_idle_make_way(struct pin_pool *pool, size_t keep);
 void pin_idle_decay(void);
 void pin_idle_trim(bool ends_reservations);
 
-/* Returns every cached block to its slab.  Takes only locks that rank below the allocators'. */
-void pin_empty_caches(void);
-
 #endif

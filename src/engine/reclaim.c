@@ -3,8 +3,9 @@
 
 #include "engine/hold.h"
 #include "engine/idle.h"
-#include "heap/cache.h"
+#include "heap/slab.h"
 #include "heap/sweep.h"
+#include "heap/threads.h"
 #include "heap/validate.h"
 #include "region/backlog.h"
 
@@ -20,9 +21,9 @@ void pin_retire_spoiled(void)
 	pin_sweep_begin();
 	pin_for_each_pool(pool) {
 		pin_pool_retire_spoiled(pool);
-		pin_centrals_withdraw(pool);
+		pin_slabs_withdraw(pool);
 	}
-	pin_empty_caches();
+	pin_caches_rob();
 	pin_sweep_end();
 	atomic_store(&spoiled_and_retired, spoiled);
 }
@@ -67,7 +68,7 @@ size_t pin_reclaim(bool ends_reservations, bool may_call_drivers)
 		return 0;
 	if (may_call_drivers)
 		ask_drivers();
-	pin_empty_caches();
+	pin_caches_rob();
 	pin_idle_trim(ends_reservations);
 	if (may_call_drivers)
 		release_discarded();
@@ -80,7 +81,7 @@ void pin_reclaim_all_begin(bool may_call_drivers)
 	if (may_call_drivers)
 		ask_drivers();
 	pin_sweep_begin();
-	pin_empty_caches();
+	pin_caches_rob();
 	pin_idle_trim(false);
 }
 

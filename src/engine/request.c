@@ -2,11 +2,12 @@
  *
  * It tries these in order, and ends with the first that gives a block.  4 to 9 are in grow.c.
  *
- *  1. This thread's cache, refilled from the central; or for a large block its stash.
+ *  1. This thread's cache, refilled from its home; or for a large block its stash.
  *  2. A quick search of the pool's free extents, for the block or for a new slab.
  *     A request that can do without pinned memory stops here if many have just been refused.
  *  3. Freed blocks whose holds have ended, and then 1 and 2 again.
- *  4. A thorough search, repeated after this thread has emptied its cache.  Then the hook `adapt`.
+ *  4. A thorough search, repeated after this thread has emptied its cache.  It adopts slabs that
+ *     other threads can spare.  Then the hook `adapt`.
  *  5. Pin what policy.c plans, after giving up idle regions: a hole, the next pages of the open
  *     area, or a new region.  The first request to come here starts the targets.
  *  6. Pin again: only the request's size, or after releases that were under way have made room.
@@ -93,8 +94,8 @@ static void *take_small(const struct pin_request *request, struct pin_error *err
 
 	if (block)
 		return block;
-	struct pin_want want =
-		pin_slab_want(pool, size_class, pin_load(&pool->bytes) < PIN_YOUNG_POOL);
+	struct pin_want want = pin_slab_want(pin_own_home(pool), size_class,
+					     pin_load(&pool->bytes) < PIN_YOUNG_POOL);
 
 	want.owner = request->owner;
 	block = find_block(pool, &want, error);

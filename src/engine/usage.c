@@ -9,19 +9,13 @@ enum { UNTHROTTLED_SAMPLES = 1000 };
 
 static void add_pool(struct pin_pool *pool, struct pin_usage *usage)
 {
-	size_t slab_bytes = 0;
+	size_t unused = 0;
 
-	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		struct pin_central *central = &pool->centrals[size_class];
-
-		pin_lock(pin_central_lock(central));
-		usage->live += central->blocks_out * pin_class_size(size_class);
-		usage->cached += central->stacked * pin_class_size(size_class);
-		pin_unlock(pin_central_lock(central));
-		slab_bytes += pin_load(&central->slab_bytes);
-	}
+	pin_for_each_home(home, pool)
+		for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
+			unused += pin_load(&home->shelves[size_class].unused_bytes);
 	PIN_GUARD(pin_pool_lock(pool));
-	usage->live += pin_excess(pin_load(&pool->taken), slab_bytes);
+	usage->live += pin_excess(pin_load(&pool->taken), unused);
 	pin_list_for_each(struct pin_area, area, &pool->areas, link) {
 		usage->total += area->region.ready - area->region.hole_bytes;
 		if (area->users == 0 && pin_load(&area->region.state) != PIN_STATE_PAGEABLE)

@@ -241,6 +241,20 @@ struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, st
 	return want ? carve(pool, area->first, want) : area->first;
 }
 
+/* In a retired area a slab's entry names no home, which keeps its blocks out of every cache. */
+static void enter_slab(const struct pin_extent *extent, uint64_t entry)
+	PIN_REQUIRES(pin_any_pool_lock)
+{
+	pin_map_set_entries(extent->base, extent->size,
+			    pin_load(&extent->area->is_retired) ? pin_with_home(entry, 0) : entry);
+}
+
+void pin_pool_move_slab(const struct pin_extent *extent, size_t home)
+{
+	PIN_GUARD(pin_pool_lock(extent->area->pool));
+	enter_slab(extent, pin_with_home(pin_map_entry(extent->base), home));
+}
+
 void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, size_t count,
 			   uint64_t entry)
 {
@@ -249,8 +263,7 @@ void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, siz
 	PIN_GUARD(pin_pool_lock(area->pool));
 	extent->kind = PIN_EXTENT_SLAB;
 	extent->slab = slab;
-	pin_map_set_entries(extent->base, extent->size,
-			    pin_load(&area->is_retired) ? entry : entry | PIN_ENTRY_CACHEABLE);
+	enter_slab(extent, entry);
 	pin_adjust(&area->pool->blocks, count);
 	area->slabs++;
 	recount_slabs(area);
@@ -401,9 +414,7 @@ static void retire(struct pin_pool *pool, struct pin_area *area) PIN_REQUIRES(pi
 		if (extent->kind == PIN_EXTENT_FREE && area->users > 0)
 			vacate(area, extent->base, extent->size, true);
 		else if (extent->kind == PIN_EXTENT_SLAB)
-			pin_map_set_entries(extent->base, extent->size,
-					    pin_map_entry(extent->base) &
-						    ~(uint64_t)PIN_ENTRY_CACHEABLE);
+			enter_slab(extent, pin_map_entry(extent->base));
 	if (area->users == 0)
 		pin_area_discard(area);
 }

@@ -36,6 +36,9 @@ struct pin_extent *pin_pool_add(struct pin_pool *pool, struct pin_area *area, st
 void pin_pool_publish_slab(struct pin_extent *extent, struct pin_slab *slab, size_t count,
 			   uint64_t entry);
 
+/* Enters in the map that a slab has moved to that home. */
+void pin_pool_move_slab(const struct pin_extent *extent, size_t home);
+
 /* `count` is how many blocks it was cut into. */
 void pin_pool_give(struct pin_extent *extent, size_t count);
 bool pin_pool_resize(struct pin_extent *extent, size_t size);

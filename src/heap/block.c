@@ -40,7 +40,6 @@ static inline enum pin_verdict describe(uint64_t entry, const void *address,
 	*block = (struct pin_block){ .base = (char *)address - offset % size,
 				     .size = size,
 				     .state = &slab->states[offset / size],
-				     .size_class = size_class,
 				     .slab = slab };
 	return read_state(block);
 }
@@ -113,8 +112,7 @@ void pin_block_recycle(const struct pin_block *block)
 	if (pool->is_checked)
 		pin_checker_freed(block->base, block->size);
 	if (block->slab) {
-		pin_cache_free(pool, block->size_class,
-			       (struct pin_slot){ block->base, block->state });
+		pin_cache_free(pool, (struct pin_slot){ block->base, block->state });
 	} else {
 		pin_store(block->state, 0);
 		if (pool->policy.recycle)

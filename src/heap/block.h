@@ -11,7 +11,6 @@ struct pin_block {
 	pin_state_word *state;
 	uint16_t owner;
 	bool is_held;
-	unsigned int size_class;
 	struct pin_slab *slab;
 	struct pin_extent *extent;
 };
@@ -27,7 +26,7 @@ static inline struct pin_area *pin_block_area(const struct pin_block *block)
 static inline void *pin_block_from_pool(struct pin_pool *pool, struct pin_want *want, size_t looks)
 {
 	if (want->slab_of)
-		return pin_slabs_take(pool, want, looks);
+		return pin_slabs_take(want, looks);
 	const struct pin_extent *extent = pin_pool_take(pool, want, looks);
 
 	return extent ? extent->base : NULL;

@@ -3,6 +3,7 @@
 
 #include "base/meta.h"
 #include "base/settings.h"
+#include "heap/inbox.h"
 #include "heap/slab.h"
 #include "heap/sweep.h"
 #include "heap/thread-caches.h"
@@ -10,20 +11,23 @@
 #include <string.h>
 
 #define MOST_STACKED_BYTES (256 * PIN_KIB)
-enum { MOST_STACKED = 2047, SWINGS_TO_GROW = 4 };
+enum { MOST_STACKED = 2047, MISSES_TO_GROW = 4, FIRST_SHARE = 8, MOST_OUTBOUND = 255 };
 
 struct pin_thread pin_thread_not_yet;
 struct pin_thread pin_thread_no_more;
 
 PIN_TLS struct pin_thread *pin_own_thread = &pin_thread_not_yet;
 
+struct pin_cache pin_no_cache;
+PIN_TLS struct pin_shortcut pin_recent = PIN_NO_SHORTCUT;
+
 atomic_bool pin_any_cache_opened;
 atomic_bool pin_any_block_stashed;
 
-static struct pin_slot *end_of(const struct pin_cache *cache, unsigned int size_class)
+static struct pin_slot *end_of(const struct pin_cache *cache, size_t bin)
 	PIN_REQUIRES(pin_any_thread_lock)
 {
-	return cache->stacks[size_class].bottom + cache->stacks[size_class].capacity;
+	return cache->stacks[bin].bottom + cache->stacks[bin].capacity;
 }
 
 /* Unless the cache is open, each floor is at the end of its stack and each ceiling at the bottom,
@@ -33,24 +37,23 @@ static void set_state(struct pin_cache *cache, enum pin_cache_state state)
 {
 	bool is_open = state == PIN_CACHE_OPEN;
 
+	pin_add(&cache->home->open_caches, (uint32_t)(is_open - (cache->state == PIN_CACHE_OPEN)));
 	cache->state = state;
-	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		pin_bin *bin = &cache->bins[size_class];
-
-		pin_store(&bin[is_open ? PIN_FLOOR : PIN_CEILING],
-			  cache->stacks[size_class].bottom);
-		pin_store(&bin[is_open ? PIN_CEILING : PIN_FLOOR], end_of(cache, size_class));
+	for (size_t bin = 0; bin < PIN_BIN_COUNT; bin++) {
+		pin_store(&cache->bins[bin + (is_open ? PIN_FLOOR : PIN_CEILING)],
+			  cache->stacks[bin].bottom);
+		pin_store(&cache->bins[bin + (is_open ? PIN_CEILING : PIN_FLOOR)],
+			  end_of(cache, bin));
 	}
 }
 
 /* A pop that is backing out can leave `top` one below the bottom. */
-static size_t count_in(const struct pin_cache *cache, unsigned int size_class)
-	PIN_REQUIRES(pin_any_thread_lock)
+static size_t count_in(const struct pin_cache *cache, size_t bin) PIN_REQUIRES(pin_any_thread_lock)
 {
-	const struct pin_stack *stack = &cache->stacks[size_class];
+	const struct pin_stack *stack = &cache->stacks[bin];
 	struct pin_slot *first = stack->bottom + stack->robbed;
 	struct pin_slot *top =
-		atomic_load_explicit(&cache->bins[size_class + PIN_TOP], memory_order_acquire);
+		atomic_load_explicit(&cache->bins[bin + PIN_TOP], memory_order_acquire);
 
 	return top > first ? (size_t)(top - first) : 0;
 }
@@ -61,33 +64,31 @@ static void close_stash(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_loc
 	pin_store(&cache->wants_stash, false);
 }
 
-typedef void give_function(struct pin_pool *, unsigned int, const struct pin_slot *, size_t);
-
-static void hand_over(struct pin_cache *cache, give_function *give)
-	PIN_REQUIRES(pin_any_thread_lock)
+static void hand_over(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
-	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		struct pin_stack *stack = &cache->stacks[size_class];
-		size_t count = count_in(cache, size_class);
+	for (size_t bin = 0; bin < PIN_BIN_COUNT; bin++) {
+		struct pin_stack *stack = &cache->stacks[bin];
+		size_t count = count_in(cache, bin);
 
-		if (count > 0)
-			give(cache->pool, size_class, stack->bottom + stack->robbed, count);
+		pin_slabs_give(stack->bottom + stack->robbed, count);
 		stack->robbed += (uint16_t)count;
 	}
+	pin_inbox_empty(cache->home);
 	close_stash(cache);
 }
 
 /* Only the thread itself may, or anyone once it is gone. */
-static void empty(struct pin_cache *cache, give_function *give) PIN_REQUIRES(pin_any_thread_lock)
+static void empty(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
 	if (cache->state == PIN_CACHE_CLOSED)
 		return;
 	set_state(cache, PIN_CACHE_CLOSED);
-	hand_over(cache, give);
-	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		cache->stacks[size_class].robbed = 0;
-		pin_store(&cache->bins[size_class + PIN_TOP], cache->stacks[size_class].bottom);
+	hand_over(cache);
+	for (size_t bin = 0; bin < PIN_BIN_COUNT; bin++) {
+		cache->stacks[bin].robbed = 0;
+		pin_store(&cache->bins[bin + PIN_TOP], cache->stacks[bin].bottom);
 	}
+	cache->outbound_bytes = 0;
 }
 
 bool pin_caches_endanger_cap(void)
@@ -103,13 +104,11 @@ static bool is_bypassed(void)
 	return pin_is_any_sweeping() || pin_caches_endanger_cap() || PIN_MUST_TELL_TSAN;
 }
 
-void pin_thread_empty_caches(struct pin_thread *thread, bool may_share)
+void pin_thread_empty_caches(struct pin_thread *thread)
 {
 	PIN_GUARD(pin_thread_lock(thread));
 	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
-		empty(cache, may_share && cache->state == PIN_CACHE_OPEN && !is_bypassed()
-				     ? pin_central_give
-				     : pin_slabs_give);
+		empty(cache);
 }
 
 /* Only the thread itself reads its copy of the table, so it replaces that itself, at a refill. */
@@ -131,13 +130,17 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 		return NULL;
 	PIN_GUARD(pin_thread_lock(thread));
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++) {
-		cache->reciprocals[PIN_ENTRY_CACHEABLE | size_class] =
-			(uint32_t)(UINT32_MAX / pin_class_size(size_class) + 1);
-		cache->stacks[size_class].bottom = cache->no_slots + 1;
-		pin_store(&cache->bins[size_class + PIN_TOP], cache->no_slots + 1);
+		cache->sizes[size_class] = (uint16_t)pin_class_size(size_class);
+		cache->reciprocals[size_class] = UINT32_MAX / cache->sizes[size_class] + 1;
 	}
-	set_state(cache, PIN_CACHE_CLOSED);
+	for (size_t bin = 0; bin < PIN_BIN_COUNT; bin++) {
+		cache->stacks[bin].bottom = cache->no_slots + 1;
+		pin_store(&cache->bins[bin + PIN_TOP], cache->no_slots + 1);
+	}
 	cache->pool = pool;
+	cache->home = pin_home_for_cache(pool);
+	cache->home_bits = pin_with_home(0, cache->home->index);
+	set_state(cache, PIN_CACHE_CLOSED);
 	follow_classes(cache);
 	cache->next = thread->caches;
 	thread->caches = cache;
@@ -168,7 +171,7 @@ static bool open_cache(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock
 {
 	pin_assert_locked(pin_thread_lock(pin_own_thread));
 	if (unlikely(cache->state == PIN_CACHE_ROBBED))
-		empty(cache, pin_slabs_give);
+		empty(cache);
 	if (unlikely(is_bypassed()))
 		return false;
 	if (unlikely(cache->state == PIN_CACHE_CLOSED)) {
@@ -178,49 +181,98 @@ static bool open_cache(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock
 	return true;
 }
 
-/* Gives a stack two batches, or twice what it has.  The cache is open, under its thread's lock. */
-static bool enlarge(struct pin_cache *cache, unsigned int size_class)
+/* The cache is open. */
+static bool set_capacity(struct pin_cache *cache, size_t bin, size_t capacity)
 	PIN_REQUIRES(pin_any_thread_lock)
 {
-	struct pin_stack *stack = &cache->stacks[size_class];
-	pin_bin *bin = &cache->bins[size_class];
-	size_t old_capacity = stack->capacity;
-	size_t capacity = old_capacity ? 2 * old_capacity + 1 : 2 * pin_batch_size(size_class) - 1;
-	size_t count = count_in(cache, size_class);
-
-	if (capacity > MOST_STACKED || capacity * pin_class_size(size_class) > MOST_STACKED_BYTES)
-		return false;
+	struct pin_stack *stack = &cache->stacks[bin];
+	size_t count = count_in(cache, bin);
 	struct pin_slot *slots = pin_meta_alloc((capacity + 1) * sizeof(*slots));
-	struct pin_slot *old = stack->bottom;
 
 	if (!slots)
 		return false;
-	stack->bottom = memcpy(slots + 1, old, count * sizeof(*slots));
+	memcpy(slots + 1, stack->bottom, count * sizeof(*slots));
+	if (stack->capacity)
+		pin_meta_free(stack->bottom - 1, (stack->capacity + 1U) * sizeof(*slots));
+	stack->bottom = slots + 1;
 	stack->capacity = (uint16_t)capacity;
-	pin_store(&bin[PIN_TOP], stack->bottom + count);
-	pin_store(&bin[PIN_FLOOR], stack->bottom);
-	pin_store(&bin[PIN_CEILING], end_of(cache, size_class));
-	if (old_capacity)
-		pin_meta_free(old - 1, (old_capacity + 1) * sizeof(*slots));
+	pin_store(&cache->bins[bin + PIN_TOP], stack->bottom + count);
+	pin_store(&cache->bins[bin + PIN_FLOOR], stack->bottom);
+	pin_store(&cache->bins[bin + PIN_CEILING], end_of(cache, bin));
 	return true;
 }
 
-/* Returns false if the cache cannot be used.  `block` is NULL if the central has none either. */
+/* A stack starts small, so that a class which the thread hardly uses keeps little memory from the
+ * others, and doubles with every few misses.  Once it holds two whole batches, only a swing from
+ * empty to full counts: a thread that only allocates, or only frees, gains nothing from more. */
+static bool grows_after_miss(struct pin_cache *cache, unsigned int size_class, bool is_swing)
+	PIN_REQUIRES(pin_any_thread_lock)
+{
+	struct pin_stack *stack = &cache->stacks[size_class];
+	size_t batch = pin_batch_size(size_class);
+	size_t capacity =
+		pin_max(2 * stack->capacity + 1U, pin_max(batch / FIRST_SHARE, 2) * 2 - 1);
+
+	stack->misses += is_swing || stack->capacity < batch;
+	if (stack->capacity > 0 && stack->misses < MISSES_TO_GROW)
+		return false;
+	stack->misses = 0;
+	return capacity <= MOST_STACKED &&
+	       capacity * pin_class_size(size_class) <= MOST_STACKED_BYTES &&
+	       set_capacity(cache, size_class, capacity);
+}
+
+/* A block goes back to its slab if its stack is full, or the slab has moved or been retired. */
+static PIN_NOINLINE void receive(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
+{
+	struct pin_slot slots[PIN_INBOX_BATCH];
+	size_t left = 0;
+	size_t count;
+
+	do {
+		count = pin_inbox_collect(cache->home, slots);
+		for (size_t i = 0; i < count; i++) {
+			size_t size_class =
+				(uint16_t)pin_map_entry(slots[i].block) - cache->home_bits;
+
+			if (size_class >= PIN_CLASS_COUNT ||
+			    !pin_bin_push(&cache->bins[size_class], slots[i]))
+				slots[left++] = slots[i];
+		}
+	} while (count == PIN_INBOX_BATCH && left == 0);
+	pin_slabs_give(slots, left);
+}
+
+/* Returns false if the cache cannot be used.  `block` is NULL if its home has none either. */
 static bool refill_and_pop(struct pin_cache *cache, unsigned int size_class, uint16_t owner,
 			   void **block)
 {
 	PIN_GUARD(pin_thread_lock(pin_own_thread));
 	struct pin_stack *stack = &cache->stacks[size_class];
 
-	if (!open_cache(cache) || (stack->capacity == 0 && !enlarge(cache, size_class)))
+	if (!open_cache(cache) ||
+	    (!grows_after_miss(cache, size_class, false) && stack->capacity == 0))
 		return false;
 	pin_assert(count_in(cache, size_class) == 0);
 	stack->was_refilled = true;
-	pin_store(&cache->bins[size_class + PIN_TOP],
-		  stack->bottom + pin_central_take(cache->pool, size_class, stack->bottom,
-						   pin_batch_size(size_class)));
+	if (pin_load(&cache->home->inbox.count) > 0)
+		receive(cache);
+	if (count_in(cache, size_class) == 0)
+		pin_store(&cache->bins[size_class + PIN_TOP],
+			  stack->bottom + pin_home_take(cache->home, size_class, stack->bottom,
+							pin_min(stack->capacity / 2U + 1,
+								pin_batch_size(size_class))));
 	*block = pin_bin_pop(&cache->bins[size_class], owner);
+	if (*block)
+		pin_map_note_own_slab(*block);
 	return true;
+}
+
+struct pin_home *pin_own_home(struct pin_pool *pool)
+{
+	const struct pin_cache *cache = find_cache(pool);
+
+	return cache && !is_bypassed() ? cache->home : &pool->home;
 }
 
 void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t owner)
@@ -233,15 +285,14 @@ void *pin_cache_alloc(struct pin_pool *pool, unsigned int size_class, uint16_t o
 		follow_classes(cache);
 	if (block || (cache && refill_and_pop(cache, size_class, owner, &block)))
 		return block;
-	if (pin_central_take(pool, size_class, &slot, 1) == 0)
+	if (pin_home_take(&pool->home, size_class, &slot, 1) == 0)
 		return NULL;
 	pin_store(slot.state, owner);
 	return slot.block;
 }
 
-/* For a full stack.  One that has been empty and then full several times is too small for the
- * thread's bursts, and is enlarged.  Otherwise the blocks in its lower half go to the central: they
- * have waited longest, so the processor's cache has least of them. */
+/* For a full stack.  Unless it grows, the blocks in its lower half go to their slabs: they have
+ * waited longest, so the processor's cache has least of them. */
 static void make_room(struct pin_cache *cache, unsigned int size_class)
 	PIN_REQUIRES(pin_any_thread_lock)
 {
@@ -252,43 +303,58 @@ static void make_room(struct pin_cache *cache, unsigned int size_class)
 
 	if (pin_load(top) < end_of(cache, size_class))
 		return;
-	stack->swings += stack->was_refilled;
+	bool is_swing = stack->was_refilled;
+
 	stack->was_refilled = false;
-	if (stack->swings == SWINGS_TO_GROW || given == 0) {
-		stack->swings = 0;
-		if (enlarge(cache, size_class) || given == 0)
-			return;
-	}
-	pin_central_give(cache->pool, size_class, stack->bottom, given);
+	if (grows_after_miss(cache, size_class, is_swing) || given == 0)
+		return;
+	pin_slabs_give(stack->bottom, given);
 	memcpy(stack->bottom, stack->bottom + given, kept * sizeof(*stack->bottom));
 	pin_store(top, stack->bottom + kept);
 }
 
-static bool is_cacheable(const void *block)
+static void send_outbound(struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
-	return pin_map_entry(block) & PIN_ENTRY_CACHEABLE;
+	struct pin_stack *stack = &cache->stacks[PIN_OUTBOUND];
+
+	if (stack->capacity == 0)
+		set_capacity(cache, PIN_OUTBOUND, MOST_OUTBOUND);
+	pin_inboxes_deliver(stack->bottom, count_in(cache, PIN_OUTBOUND));
+	pin_store(&cache->bins[PIN_OUTBOUND + PIN_TOP], stack->bottom);
+	cache->outbound_bytes = 0;
 }
 
-static bool make_room_and_push(struct pin_cache *cache, unsigned int size_class,
-			       struct pin_slot slot)
+static bool push(struct pin_cache *cache, uint64_t entry, struct pin_slot slot)
+{
+	return pin_cache_is_foreign(cache, entry)
+		       ? pin_cache_send(cache, pin_packed_class(entry), slot)
+		       : pin_bin_push(&cache->bins[pin_packed_class(entry)], slot);
+}
+
+static bool make_room_and_push(struct pin_cache *cache, struct pin_slot slot)
 {
 	PIN_GUARD(pin_thread_lock(pin_own_thread));
-	/* Looked at again: the area may have been retired before we had the lock. */
-	if (!open_cache(cache) || !is_cacheable(slot.block))
+	/* Read again: the area may have been retired before we had the lock. */
+	uint64_t entry = pin_map_entry(slot.block);
+
+	if (!open_cache(cache) || !pin_packed_home(entry))
 		return false;
-	make_room(cache, size_class);
-	return pin_bin_push(&cache->bins[size_class], slot.block, slot.state);
+	if (pin_cache_is_foreign(cache, entry))
+		send_outbound(cache);
+	else
+		make_room(cache, pin_packed_class(entry));
+	return push(cache, entry, slot);
 }
 
-void pin_cache_free(struct pin_pool *pool, unsigned int size_class, struct pin_slot slot)
+void pin_cache_free(struct pin_pool *pool, struct pin_slot slot)
 {
-	struct pin_cache *cache = is_cacheable(slot.block) ? own_cache(pool) : NULL;
+	uint64_t entry = pin_map_entry(slot.block);
+	struct pin_cache *cache = pin_packed_home(entry) ? own_cache(pool) : NULL;
 
-	if (cache && (pin_bin_push(&cache->bins[size_class], slot.block, slot.state) ||
-		      make_room_and_push(cache, size_class, slot)))
+	if (cache && (push(cache, entry, slot) || make_room_and_push(cache, slot)))
 		return;
 	pin_store(slot.state, 0);
-	pin_slabs_give(pool, size_class, &slot, 1);
+	pin_slabs_give(&slot, 1);
 }
 
 /* Under PINALLOC_CACHE_MAX there are no stashes: an area with only stashed blocks would not count
@@ -348,7 +414,8 @@ void pin_cache_flush(struct pin_pool *pool)
 	if (!cache)
 		return;
 	PIN_GUARD(pin_thread_lock(pin_own_thread));
-	empty(cache, pin_slabs_give);
+	empty(cache);
+	open_cache(cache); /* or its home would look vacant */
 }
 
 bool pin_thread_close_caches(struct pin_thread *thread)
@@ -368,7 +435,7 @@ void pin_thread_take_robbed(struct pin_thread *thread)
 	PIN_GUARD(pin_thread_lock(thread));
 	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
 		if (cache->state == PIN_CACHE_ROBBED)
-			hand_over(cache, pin_slabs_give);
+			hand_over(cache);
 }
 
 bool pin_thread_close_stashes(struct pin_thread *thread)
@@ -385,7 +452,9 @@ bool pin_thread_close_stashes(struct pin_thread *thread)
 
 static size_t bytes_in(const struct pin_cache *cache) PIN_REQUIRES(pin_any_thread_lock)
 {
-	size_t bytes = cache->stash.bytes;
+	const struct pin_stack *outbound = &cache->stacks[PIN_OUTBOUND];
+	size_t bytes = cache->stash.bytes + pin_bytes_of(outbound->bottom + outbound->robbed,
+							 count_in(cache, PIN_OUTBOUND));
 
 	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
 		bytes += count_in(cache, size_class) * pin_class_size(size_class);

@@ -1,4 +1,4 @@
-/* class.c - the class of each size. */
+/* class.c - the size of each class, and the class of each size. */
 #include "heap/class.h"
 
 /* clang-format off */
@@ -11,6 +11,11 @@
 #define SIZES(size_class) [UNITS((size_class) - 1) + 1 ... UNITS(size_class)] = (size_class)
 
 #define MERGED(below, size_class) [UNITS(below) + 1 ... UNITS(size_class)] = (size_class)
+
+const uint16_t pin_class_sizes[] = {
+	EIGHT(PIN_CLASS_SIZE, 0), EIGHT(PIN_CLASS_SIZE, 8), EIGHT(PIN_CLASS_SIZE, 16),
+	EIGHT(PIN_CLASS_SIZE, 24), EIGHT(PIN_CLASS_SIZE, 32), FROM_2_KIB(PIN_CLASS_SIZE)
+};
 
 const uint8_t pin_fine_classes[] = {
 	0, 0, 1, 2, 3, 4, 5, 6, 7,

@@ -15,6 +15,8 @@
 		 ? ((size_class) + 1) * PIN_LEAST_ALIGNMENT \
 		 : ((size_class) % 8 + 9) * (PIN_LEAST_ALIGNMENT / 2) << (size_class) / 8)
 
+extern const uint16_t pin_class_sizes[PIN_CLASS_COUNT];
+
 #define PIN_SIZE_STEPS (PIN_SMALL_MOST / PIN_LEAST_ALIGNMENT + 1)
 
 /* From a size's step to its class.  Each class takes pages of its own, so a small pool uses the
@@ -36,7 +38,7 @@ static inline unsigned int pin_class_of(size_t size)
 
 static inline size_t pin_class_size(unsigned int size_class)
 {
-	return PIN_CLASS_SIZE(size_class);
+	return pin_class_sizes[size_class];
 }
 
 #endif

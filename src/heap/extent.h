@@ -67,10 +67,11 @@ struct pin_area {
 struct pin_want {
 	size_t size;
 	size_t alignment;
-	size_t largest_area; /* unless it is reserved, or has served one as small */
-	size_t slab_of;      /* for a slab, its blocks' size: fewer of them will do */
-	size_t slack;        /* for a whole area, how much larger it may be */
-	uint16_t owner;      /* of the block */
+	size_t largest_area;   /* unless it is reserved, or has served one as small */
+	size_t slab_of;        /* for a slab, its blocks' size: fewer of them will do */
+	struct pin_home *home; /* for a slab */
+	size_t slack;          /* for a whole area, how much larger it may be */
+	uint16_t owner;        /* of the block */
 
 	/* The answers. */
 	bool was_barred; /* there was room, but only in a larger area */

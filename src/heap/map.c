@@ -10,6 +10,23 @@
 
 struct pin_map_slot pin_map_root[PIN_ROOT_SLOTS];
 
+enum { NO_LEAF_YET, SEVERAL_LEAVES };
+
+PIN_TLS struct pin_sole_leaf pin_sole_leaf;
+
+void pin_map_note_own_slab(const void *address)
+{
+	if (pin_sole_leaf.key == NO_LEAF_YET) {
+		pin_sole_leaf.origin =
+			(uintptr_t)&pin_map_leaf(address)->entries[pin_map_index(address)] -
+			(uintptr_t)address / PIN_GRANULE * sizeof(uint64_t);
+		atomic_signal_fence(memory_order_release); /* for a free in a signal handler */
+		pin_sole_leaf.key = pin_map_key(address);
+	} else if (pin_sole_leaf.key != pin_map_key(address)) {
+		pin_sole_leaf.key = SEVERAL_LEAVES;
+	}
+}
+
 static struct pin_map_leaf *new_leaf(struct pin_map_stock *stock)
 {
 	if (!stock || stock->count == 0)

@@ -34,37 +34,49 @@ extern PIN_PRIVATE struct pin_map_slot {
 /* Indexes of pools.  0 is none, and 1 is kept for a client. */
 enum { PIN_POOL_CLIENT = 1, PIN_POOL_FIRST, PIN_POOL_LIMIT = 256 };
 
+/* Indexes of homes.  A pool's first home has the pool's index. */
+enum { PIN_HOME_SHIFT = 7, PIN_HOME_LIMIT = 512 };
+
 /* Either word is 0, or packs all that a free needs:
  *   bits 0 to 6    a slab's size class, or PIN_ENTRY_LARGE
- *   bit 7          PIN_ENTRY_CACHEABLE: thread caches may take the slab's blocks
- *   bits 8 to 15   a pool's index
+ *   bits 7 to 15   the index of an area's pool or a slab's home; 0 if no cache may take the block
  *   bits 16 to 20  the low bits of the number of a slab's first granule
  *   bits 21 to 63  a record's address, without its five low bits, which are 0 */
 #define PIN_ENTRY_LARGE 0x7f
-#define PIN_ENTRY_CACHEABLE 0x80
 #define PIN_SLAB_MOST (32 * PIN_GRANULE)
 
-/* An area's word has no class or granule.  A client may use those bits to mark what the program has
- * done to a page.  Two marks change the answer of pin_state. */
-#define PIN_AREA_MARKS 0x1f00ff
+/* An area's word has no class or granule, and a pool's index leaves bit 15 free.  A client may
+ * use those bits to mark what the program has done to a page.  Two marks change the answer of
+ * pin_state. */
+#define PIN_AREA_MARKS 0x1f807f
 enum { PIN_PAGE_LOCKED = 1, PIN_PAGE_REPLACED = 2 };
 
-static inline uint64_t pin_pack(const void *record, const void *start, unsigned int pool,
+static inline uint64_t pin_pack(const void *record, const void *start, unsigned int index,
 				unsigned int size_class)
 {
 	uint64_t granule = ((uintptr_t)start % PIN_SLAB_MOST) >> PIN_GRANULE_SHIFT;
 
-	return ((uintptr_t)record | granule) << 16 | pool << 8 | size_class;
+	return ((uintptr_t)record | granule) << 16 | index << PIN_HOME_SHIFT | size_class;
 }
 
 PIN_INLINE unsigned int pin_packed_class(uint64_t word)
 {
-	return word % PIN_ENTRY_CACHEABLE;
+	return word % (1U << PIN_HOME_SHIFT);
 }
 
-PIN_INLINE size_t pin_packed_pool(uint64_t word)
+PIN_INLINE size_t pin_packed_pool(uint64_t area)
 {
-	return word >> 8 & 0xff;
+	return (area >> PIN_HOME_SHIFT) % PIN_POOL_LIMIT;
+}
+
+PIN_INLINE size_t pin_packed_home(uint64_t entry)
+{
+	return (entry >> PIN_HOME_SHIFT) % PIN_HOME_LIMIT;
+}
+
+static inline uint64_t pin_with_home(uint64_t entry, size_t home)
+{
+	return entry ^ (pin_packed_home(entry) ^ home) << PIN_HOME_SHIFT;
 }
 
 PIN_INLINE void *pin_packed_record(uint64_t word)
@@ -79,11 +91,16 @@ PIN_INLINE uint32_t pin_packed_offset(uint64_t entry, const void *address)
 			  PIN_SLAB_MOST);
 }
 
+PIN_INLINE uintptr_t pin_map_key(const void *address)
+{
+	return (uintptr_t)address | (PIN_LEAF_BYTES - 1);
+}
+
 PIN_INLINE struct pin_map_leaf *pin_map_leaf(const void *address)
 {
 	struct pin_map_slot *slot =
 		&pin_map_root[(uintptr_t)address / PIN_LEAF_BYTES % PIN_ROOT_SLOTS];
-	uintptr_t key = (uintptr_t)address | (PIN_LEAF_BYTES - 1);
+	uintptr_t key = pin_map_key(address);
 	struct pin_map_leaf *leaf;
 
 	/* Acquire, here and below, paired with the stores in pin_map_prepare(). */
@@ -114,6 +131,27 @@ PIN_INLINE uint64_t pin_map_entry(const void *address)
 	struct pin_map_leaf *leaf = pin_map_leaf(address);
 
 	return likely(leaf) ? pin_leaf_entry(leaf, address) : 0;
+}
+
+/* The leaf that has had all of this thread's slabs so far.  To skip the root makes a malloc and
+ * free an eighth faster, as all that a free does waits for the entry.  A thread with slabs in
+ * several leaves always goes by the root, which costs less than to guess wrong. */
+extern PIN_PRIVATE PIN_TLS struct pin_sole_leaf {
+	uintptr_t key;    /* one that no address has, unless there is such a leaf */
+	uintptr_t origin; /* where the entry of address 0 would be */
+} pin_sole_leaf;
+
+void pin_map_note_own_slab(const void *address);
+
+/* As pin_map_entry(), for a free. */
+PIN_INLINE uint64_t pin_map_entry_to_free(const void *address)
+{
+	if (unlikely(pin_map_key(address) != pin_sole_leaf.key))
+		return pin_map_entry(address);
+	uintptr_t place =
+		pin_sole_leaf.origin + (uintptr_t)address / PIN_GRANULE * sizeof(uint64_t);
+
+	return atomic_load_explicit((_Atomic uint64_t *)place, memory_order_acquire);
 }
 
 PIN_INLINE uint64_t pin_map_area(const void *address)

@@ -1,11 +1,21 @@
-/* pool.c - the table of pools. */
+/* pool.c - the table of pools, and the homes of each. */
 #include "heap/pool.h"
 
 #include "base/meta.h"
 #include "heap/checker.h"
 
-static struct pin_lock table_lock = { .rank = PIN_RANK_POOL_TABLE };
-static _Atomic(struct pin_pool *) pools[PIN_POOL_LIMIT]; /* written under table_lock */
+#include <sched.h>
+
+/* Threads that take turns on a CPU lose nothing by sharing a home, and each home has free blocks
+ * that the others lack.  The second limit leaves indexes for the other pools. */
+enum { MOST_HOMES_OF_CPU = 4, MOST_HOMES_OF_POOL = 128 };
+
+struct pin_lock pin_pools_lock = { .rank = PIN_RANK_POOL_TABLE };
+static _Atomic(struct pin_pool *) pools[PIN_POOL_LIMIT]; /* written under pin_pools_lock */
+
+struct pin_home *pin_homes[PIN_HOME_LIMIT];
+uint8_t pin_pool_of_home[PIN_HOME_LIMIT];
+static unsigned int next_home PIN_GUARDED_BY(pin_pools_lock) = PIN_POOL_LIMIT;
 
 _Atomic(const struct pin_client *) pin_the_client;
 
@@ -22,8 +32,47 @@ struct pin_pool *pin_pool_after(const struct pin_pool *pool)
 	return pool->index + 1 < PIN_POOL_LIMIT ? pin_pool_at(pool->index + 1U) : NULL;
 }
 
+static void set_up_home(struct pin_home *home, struct pin_pool *pool, unsigned int index)
+	PIN_REQUIRES(pin_pools_lock)
+{
+	home->pool = pool;
+	home->index = (uint16_t)index;
+	pin_lock_init(&home->lock, PIN_RANK_HOME);
+	pin_homes[index] = home;
+	pin_pool_of_home[index] = pool->index;
+}
+
+struct pin_home *pin_home_for_cache(struct pin_pool *pool)
+{
+	struct pin_home *chosen = &pool->home;
+	struct pin_home *added = NULL;
+	size_t count = 0;
+	size_t of_this_cpu = 0;
+	PIN_KEEP_ERRNO;
+	int cpu = sched_getcpu();
+	PIN_GUARD(&pin_pools_lock);
+
+	pin_for_each_home(home, pool) {
+		chosen = home->caches < chosen->caches ? home : chosen;
+		of_this_cpu += home->cpu == cpu;
+		count++;
+	}
+	if (chosen->caches > 0 && of_this_cpu < MOST_HOMES_OF_CPU && count < MOST_HOMES_OF_POOL &&
+	    next_home < PIN_HOME_LIMIT)
+		added = pin_meta_alloc(sizeof(*added));
+	if (added) {
+		set_up_home(added, pool, next_home++);
+		pin_store(&added->next, pin_load(&pool->home.next));
+		atomic_store_explicit(&pool->home.next, added, memory_order_release);
+		chosen = added;
+	}
+	if (chosen->caches++ == 0)
+		chosen->cpu = cpu;
+	return chosen;
+}
+
 static void set_up(struct pin_pool *pool, const struct pin_placement *placement, unsigned int index)
-	PIN_REQUIRES(table_lock)
+	PIN_REQUIRES(pin_pools_lock)
 {
 	pool->placement = *placement;
 	pool->index = (uint8_t)index;
@@ -31,15 +80,14 @@ static void set_up(struct pin_pool *pool, const struct pin_placement *placement,
 	pin_store(&pool->classes, pin_coarse_classes);
 	pin_lock_init(&pool->lock, PIN_RANK_POOL);
 	pool->growth.rank = PIN_RANK_GROWTH;
-	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
-		pin_lock_init(&pool->centrals[size_class].lock, PIN_RANK_CENTRAL);
+	set_up_home(&pool->home, pool, index);
 	atomic_store_explicit(&pools[index], pool, memory_order_release);
 }
 
 struct pin_pool *pin_pool_for(const struct pin_placement *placement, struct pin_error *error)
 {
 	unsigned int index = PIN_POOL_FIRST;
-	PIN_GUARD(&table_lock);
+	PIN_GUARD(&pin_pools_lock);
 
 	for (; index < PIN_POOL_LIMIT && pin_pool_at(index); index++)
 		if (pin_placement_equals(&pin_pool_at(index)->placement, placement))
@@ -61,7 +109,7 @@ struct pin_pool *pin_pool_for(const struct pin_placement *placement, struct pin_
 void pin_pool_for_client(struct pin_kind *kind, const struct pin_pool_policy *policy,
 			 const struct pin_client *client)
 {
-	PIN_GUARD(&table_lock);
+	PIN_GUARD(&pin_pools_lock);
 	struct pin_pool *pool = pin_client() ? NULL : pin_meta_alloc(sizeof(*pool));
 
 	if (!pool)
@@ -83,15 +131,15 @@ static void inherit(struct pin_pool *pool)
 void pin_pools_fork(enum pin_fork_phase phase)
 {
 	if (phase == PIN_FORK_PREPARE)
-		pin_lock_over_fork(&table_lock, phase);
+		pin_lock_over_fork(&pin_pools_lock, phase);
 	pin_for_each_pool(pool)
-		for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
-			pin_lock_over_fork(&pool->centrals[size_class].lock, phase);
+		pin_for_each_home(home, pool)
+			pin_lock_over_fork(pin_home_lock(home), phase);
 	pin_for_each_pool(pool) {
 		if (phase == PIN_FORK_CHILD)
 			inherit(pool);
 		pin_lock_over_fork(pin_pool_lock(pool), phase);
 	}
 	if (phase != PIN_FORK_PREPARE)
-		pin_lock_over_fork(&table_lock, phase);
+		pin_lock_over_fork(&pin_pools_lock, phase);
 }

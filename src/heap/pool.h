@@ -5,20 +5,7 @@
 #include "base/wait.h"
 #include "heap/class.h"
 #include "heap/client.h"
-
-/* The lock of the central that a record belongs to; see PIN_KNOWN_AS. */
-extern struct pin_lock pin_any_central_lock;
-#define PIN_UNDER_CENTRAL PIN_GUARDED_BY(pin_any_central_lock)
-
-/* What the threads share of one size class. */
-struct pin_central {
-	_Alignas(PIN_CACHE_LINE) struct pin_lock lock;
-	uint32_t stacked PIN_UNDER_CENTRAL;
-	struct pin_slot *stack PIN_UNDER_CENTRAL;  /* batches on their way between threads */
-	struct pin_list partial PIN_UNDER_CENTRAL; /* slabs that have free blocks */
-	size_t blocks_out PIN_UNDER_CENTRAL;       /* of their slabs */
-	_Atomic size_t slab_bytes;
-};
+#include "heap/home.h"
 
 /* What a request that may call no driver needs done. */
 enum pin_errand {
@@ -79,7 +66,7 @@ struct pin_pool {
 	struct pin_queue idle_by_order[PIN_ADDRESS_BITS] PIN_UNDER_POOL;
 
 	struct pin_extents extents PIN_UNDER_POOL;
-	struct pin_central centrals[PIN_CLASS_COUNT];
+	struct pin_home home; /* the first; it also serves threads that use no cache */
 
 	/* The engine's. */
 	struct pin_turn growth;
@@ -90,12 +77,6 @@ struct pin_pool {
 static inline struct pin_lock *pin_pool_lock(struct pin_pool *pool) PIN_KNOWN_AS(pin_any_pool_lock)
 {
 	return &pool->lock;
-}
-
-static inline struct pin_lock *pin_central_lock(struct pin_central *central)
-	PIN_KNOWN_AS(pin_any_central_lock)
-{
-	return &central->lock;
 }
 
 static inline bool pin_may_call_drivers(const struct pin_pool *pool)

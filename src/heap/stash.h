@@ -14,7 +14,7 @@
 enum { PIN_STASH_PLACES = 48 };
 
 struct pin_stash {
-	int16_t granules[PIN_STASH_PLACES]; /* 0 where a place is empty */
+	uint16_t keys[PIN_STASH_PLACES]; /* see key_of(); 0 where a place is empty */
 	struct pin_extent *extents[PIN_STASH_PLACES];
 	uint64_t used; /* a bit for each place */
 	size_t bytes;

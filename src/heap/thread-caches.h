@@ -23,9 +23,8 @@ static inline struct pin_lock *pin_thread_lock(struct pin_thread *thread)
 	return &thread->lock;
 }
 
-/* Only the thread itself may, or anyone once it is gone.  With `may_share`, the blocks are kept
- * ready for other threads. */
-void pin_thread_empty_caches(struct pin_thread *thread, bool may_share);
+/* Only the thread itself may, or anyone once it is gone. */
+void pin_thread_empty_caches(struct pin_thread *thread);
 
 /* The two halves of a robbery, between which every thread must pass a barrier.  The first returns
  * whether the thread has caches that are not known to be empty. */

@@ -2,7 +2,8 @@
 #include "heap/threads.h"
 
 #include "base/meta.h"
-#include "heap/client.h"
+#include "heap/inbox.h"
+#include "heap/pool.h"
 #include "heap/thread-caches.h"
 
 #include <unistd.h>
@@ -27,12 +28,13 @@ void pin_thread_leave(void)
 	struct pin_thread *thread = pin_own_thread;
 
 	pin_own_thread = &pin_thread_no_more;
+	pin_recent = (struct pin_shortcut)PIN_NO_SHORTCUT;
 	if (pin_client())
 		pin_client()->thread_left();
 	/* A reused stack may bring the key of a thread that set it too late. */
 	if (!pin_is_enrolled(thread))
 		return;
-	pin_thread_empty_caches(thread, true);
+	pin_thread_empty_caches(thread);
 	PIN_GUARD(&pin_threads_lock);
 	keep_as_spare(thread);
 }
@@ -55,7 +57,7 @@ static void collect_ended(void) PIN_REQUIRES(pin_threads_lock)
 		pin_queue_remove(&threads, &thread->link);
 		pin_queue_append(&threads, &thread->link);
 		if (pin_sys_thread_has_ended(thread->process, thread->id)) {
-			pin_thread_empty_caches(thread, false);
+			pin_thread_empty_caches(thread);
 			keep_as_spare(thread);
 		}
 	}
@@ -85,7 +87,7 @@ static void empty_own_and_orphans(void) PIN_REQUIRES(pin_threads_lock)
 {
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link) {
 		if (thread == pin_own_thread || thread->is_orphan)
-			pin_thread_empty_caches(thread, false);
+			pin_thread_empty_caches(thread);
 		if (thread->is_orphan)
 			keep_as_spare(thread);
 	}
@@ -132,6 +134,9 @@ size_t pin_cached_bytes(const struct pin_pool *only)
 	PIN_GUARD(&pin_threads_lock);
 	pin_list_for_each(struct pin_thread, thread, &threads.list, link)
 		bytes += pin_thread_cached_bytes(thread, only);
+	pin_for_each_pool(pool)
+		pin_for_each_home(home, pool)
+			bytes += !only || pool == only ? pin_inbox_bytes(home) : 0;
 	return bytes;
 }
 

@@ -20,8 +20,10 @@ static void check_slab(const struct pin_extent *extent, struct recount *recount)
 
 	pin_assert(entry && pin_slab_of(entry) == extent->slab);
 	pin_assert(pin_map_entry(extent->base + extent->size - 1) == entry);
-	pin_assert(pin_packed_pool(entry) == extent->area->pool->index);
-	pin_assert(!(entry & PIN_ENTRY_CACHEABLE) == pin_load(&extent->area->is_retired));
+	pin_assert(!pin_packed_home(entry) == pin_load(&extent->area->is_retired));
+	pin_assert(!pin_packed_home(entry) ||
+		   pin_pool_of_home[pin_packed_home(entry)] == extent->area->pool->index);
+	pin_assert(extent->slab->size_class == pin_packed_class(entry));
 	pin_assert(extent->slab->extent == extent && extent->slab->base == extent->base);
 	pin_assert(extent->slab->count == extent->size / pin_class_size(pin_packed_class(entry)));
 	recount->blocks += extent->slab->count;
@@ -136,7 +138,7 @@ static void check_pool(struct pin_pool *pool)
 	pin_assert(!pool->open || !pin_load(&pool->open->is_retired));
 }
 
-static void check_partial_slab(const struct pin_slab *slab) PIN_REQUIRES(pin_any_central_lock)
+static void check_partial_slab(const struct pin_slab *slab) PIN_REQUIRES(pin_any_home_lock)
 {
 	size_t free_count = 0;
 
@@ -149,18 +151,29 @@ static void check_partial_slab(const struct pin_slab *slab) PIN_REQUIRES(pin_any
 	pin_assert(free_count == slab->free_count && free_count > 0 && free_count < slab->count);
 }
 
-static void check_central(struct pin_central *central, unsigned int size_class)
+static void check_shelf(struct pin_home *home, unsigned int size_class)
+	PIN_REQUIRES(pin_any_home_lock)
 {
-	PIN_GUARD(pin_central_lock(central));
-	pin_assert(central->stacked <= central->blocks_out);
-	for (uint32_t i = 0; i < central->stacked; i++) {
-		pin_assert(pin_load(central->stack[i].state) == 0);
-		pin_assert(pin_packed_class(pin_map_entry(central->stack[i].block)) == size_class);
-	}
-	pin_list_for_each(struct pin_slab, slab, &central->partial, link) {
-		pin_assert(pin_packed_class(pin_map_entry(slab->base)) == size_class);
+	const struct pin_shelf *shelf = &home->shelves[size_class];
+	size_t free_bytes = 0;
+
+	pin_list_for_each(struct pin_slab, slab, &shelf->partial, link) {
+		size_t entered = pin_packed_home(pin_map_entry(slab->base));
+
+		pin_assert(pin_load(&slab->home) == home && slab->size_class == size_class);
+		pin_assert(entered == home->index || entered == 0);
 		check_partial_slab(slab);
+		free_bytes += slab->free_count * pin_class_size(size_class);
 	}
+	pin_assert(free_bytes <= pin_load(&shelf->unused_bytes));
+	pin_assert(pin_load(&shelf->unused_bytes) <= pin_load(&shelf->slab_bytes));
+}
+
+static void check_home(struct pin_home *home)
+{
+	PIN_GUARD(pin_home_lock(home));
+	for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
+		check_shelf(home, size_class);
 }
 
 static void check_region(const struct pin_region *region) PIN_REQUIRES(pin_regions_lock)
@@ -189,8 +202,8 @@ void pin_heap_validate(void)
 		return;
 	pin_for_each_pool(pool) {
 		check_pool(pool);
-		for (unsigned int size_class = 0; size_class < PIN_CLASS_COUNT; size_class++)
-			check_central(&pool->centrals[size_class], size_class);
+		pin_for_each_home(home, pool)
+			check_home(home);
 	}
 	PIN_GUARD(&pin_regions_lock);
 	pin_for_each_region(region)

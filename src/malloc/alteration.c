@@ -9,7 +9,7 @@
 
 /* HINTED stands for several kinds of advice, whose remedies do no harm where they are not needed.
  */
-enum { OMITTED_FROM_FORK = 0x80, HINTED = 0x20000, HUGE = 0x80000, LEAVE = -1 };
+enum { OMITTED_FROM_FORK = 0x8000, HINTED = 0x20000, HUGE = 0x80000, LEAVE = -1 };
 
 /* glibc unmaps a freed block above this size, and that ends its advice for huge pages too. */
 #define LARGEST_LEFT_HUGE (32 * PIN_MIB)

@@ -24,15 +24,8 @@ struct pin_front_end {
 /* Makes malloc's pool, unless another front end has.  Gives the smallest request that it takes. */
 PIN_PRIVATE bool pin_malloc_set_up(const struct pin_front_end *front_end, size_t *least_size);
 
-/* This thread's cache of that pool, for the fast paths. */
-struct pin_shortcut {
-	size_t size_limit; /* above the largest size that it serves; 0 while closed */
-
-	/* While closed, one that declines every pointer.  NULL only while the loader is relocating
-	 * the program: thread-local data is all zeroes then, and a resolver may call malloc. */
-	struct pin_cache *cache;
-};
-
+/* To this thread's cache of that pool.  Its cache is NULL only while the loader is relocating the
+ * program: thread-local data is all zeroes then, and a resolver may call malloc. */
 extern PIN_PRIVATE PIN_TLS struct pin_shortcut pin_malloc_shortcut;
 
 /* These two turn to the other heap where they must, and fail with ENOMEM.  The alignment is a power

@@ -19,8 +19,7 @@ enum { KEY_TABLE_SIZE = 512 };
 _Atomic(const struct pin_front_end *) pin_front_end;
 _Atomic size_t pin_malloc_least_size;
 
-static struct pin_cache no_cache;
-PIN_TLS struct pin_shortcut pin_malloc_shortcut = { .cache = &no_cache };
+PIN_TLS struct pin_shortcut pin_malloc_shortcut = PIN_NO_SHORTCUT;
 
 static const char passed_on[] = "malloc takes the rest from glibc, which is not pinned";
 
@@ -31,7 +30,7 @@ static const struct pin_front_end *other_heap(void)
 
 void pin_close_shortcut(void)
 {
-	pin_malloc_shortcut = (struct pin_shortcut){ .cache = &no_cache };
+	pin_malloc_shortcut = (struct pin_shortcut)PIN_NO_SHORTCUT;
 }
 
 /* With a smallest size, every call has to come by here. */

@@ -40,8 +40,7 @@ PIN_INLINE bool pin_omp_release(void *block)
 	if (likely(!pin_may_own(block)))
 		return unlikely(!block) || (unlikely(pin_load(&pin_omp_borrowed_count)) &&
 					    pin_omp_free_borrowed(block));
-	if (unlikely(!pin_cache_try_free(block)))
-		pin_free(block);
+	pin_free(block);
 	return true;
 }
 

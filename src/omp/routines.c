@@ -115,22 +115,15 @@ static PIN_NOINLINE void free_any(void *block, omp_handle_t handle)
 		REAL(omp_free)(block, pin_omp_runtime_owner(handle));
 }
 
-/* With malloc replaced, the runtime's blocks lie in the client's pool. */
-PIN_INLINE bool try_free(void *block, uint64_t entry)
-{
-	size_t pool = pin_packed_pool(entry);
-	struct pin_cache *cache = pin_own_thread->fast[pool];
-
-	return likely(pool != PIN_POOL_CLIENT) && likely(cache) &&
-	       pin_cache_try_push(cache, entry, block, 0);
-}
-
+/* With malloc replaced, the runtime's blocks lie in the client's pool, whose cache is never the
+ * recent one. */
 PIN_HOT void omp_free(void *block, omp_handle_t handle)
 {
 	struct pin_map_leaf *leaf = pin_map_leaf(block);
 
 	if (likely(leaf)) {
-		if (unlikely(!try_free(block, pin_leaf_entry(leaf, block))))
+		if (unlikely(!pin_cache_try_push(pin_recent.cache, pin_leaf_entry(leaf, block),
+						 block, 0)))
 			free_any(block, handle);
 		return;
 	}

@@ -27,16 +27,6 @@ PIN_INLINE void *try_malloc(size_t size)
 	return pin_cache_try_pop(pin_malloc_shortcut.cache, size, PIN_OWNER_CLIENT);
 }
 
-/* There is no leaf before thread-local data has its values, so the shortcut has a cache. */
-PIN_INLINE bool try_free(void *block)
-{
-	struct pin_map_leaf *leaf = pin_map_leaf(block);
-
-	return likely(leaf) &&
-	       pin_cache_try_push(pin_malloc_shortcut.cache, pin_leaf_entry(leaf, block), block,
-				  PIN_OWNER_CLIENT);
-}
-
 PIN_INLINE void *allocate(size_t alignment, size_t size, bool wants_zero)
 {
 	return pin_is_open() ? pin_malloc_allocate(alignment, size, wants_zero)
@@ -64,10 +54,26 @@ static PIN_NOINLINE void free_slowly(void *block)
 		__libc_free(pin_leaving(block));
 }
 
+static PIN_NOINLINE void send_or_free(void *block, uint64_t entry)
+{
+	if (unlikely(
+		    !pin_cache_try_send(pin_malloc_shortcut.cache, entry, block, PIN_OWNER_CLIENT)))
+		free_slowly(block);
+}
+
+/* There is no entry before thread-local data has its values, so with one the shortcut has a cache.
+ */
 PIN_INLINE void release(void *block)
 {
-	if (unlikely(!try_free(block)) && block)
-		free_slowly(block);
+	uint64_t entry = pin_map_entry_to_free(block);
+
+	if (unlikely(!entry)) {
+		if (block)
+			free_slowly(block);
+	} else if (unlikely(!pin_cache_try_push(pin_malloc_shortcut.cache, entry, block,
+						PIN_OWNER_CLIENT))) {
+		send_or_free(block, entry);
+	}
 }
 
 static void *fail(int code)

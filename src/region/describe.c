@@ -43,20 +43,21 @@ const struct pin_range *pin_region_range(const struct pin_region *region, const 
 	return NULL;
 }
 
-/* Unchecked: of each registration it reads only the two atomics that are there for it. */
-bool pin_region_handle(const struct pin_region *region, const char *plugin,
-		       uintptr_t *handle) PIN_UNCHECKED
+/* Unchecked: of each registration it reads only the atomics that are there for it. */
+bool pin_region_view(const struct pin_region *region, const char *plugin,
+		     struct pin_view *view) PIN_UNCHECKED
 {
-	struct pin_slice wanted = pin_slice_of(plugin);
-
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
 		const struct pin_registration *registration = &region->registrations[slot];
 		const char *name =
 			atomic_load_explicit(&registration->served, memory_order_acquire);
 
-		if (!name || !pin_slice_is(wanted, name))
+		if (!name || (plugin ? !pin_slice_is(pin_slice_of(plugin), name)
+				     : slot != pin_load(&region->first_serving)))
 			continue;
-		*handle = atomic_load_explicit(&registration->handle, memory_order_acquire);
+		view->handle = atomic_load_explicit(&registration->handle, memory_order_acquire);
+		view->device_offset =
+			atomic_load_explicit(&registration->device_offset, memory_order_acquire);
 		return pin_load(&registration->served) == name;
 	}
 	return false;

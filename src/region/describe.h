@@ -12,7 +12,7 @@ void pin_region_describe(const struct pin_region *region, pin_info_t *info)
 const struct pin_range *pin_region_range(const struct pin_region *region, const char *plugin)
 	PIN_REQUIRES(pin_regions_lock);
 
-/* False if the plugin does not know the region.  Needs no lock. */
-bool pin_region_handle(const struct pin_region *region, const char *plugin, uintptr_t *handle);
+/* The same with no lock.  False if the plugin does not know the region, or that is changing. */
+bool pin_region_view(const struct pin_region *region, const char *plugin, struct pin_view *view);
 
 #endif

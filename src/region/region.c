@@ -119,17 +119,33 @@ bool pin_region_needs(const struct pin_region *region, int slot)
 	       (region->placement->kind == &pin_pinned_kind && pin_target_only_allocates(target));
 }
 
-/* Release, paired with the acquires in pin_region_handle(): who sees a name sees its handle, and
- * who sees a later target's handle no longer sees the name before it. */
+/* Release, paired with the acquires in pin_region_view(): who sees a name sees its figures, and
+ * who sees a later target's figures no longer sees the name before it. */
 static void publish(struct pin_registration *registration, const char *name)
 	PIN_REQUIRES(pin_regions_lock)
 {
 	if (name == pin_load(&registration->served))
 		return;
-	if (name)
-		atomic_store_explicit(&registration->handle, registration->range.cookie[0],
+	if (name) {
+		struct pin_view view = pin_view_of(&registration->range);
+
+		atomic_store_explicit(&registration->handle, view.handle, memory_order_release);
+		atomic_store_explicit(&registration->device_offset, view.device_offset,
 				      memory_order_release);
+	}
 	atomic_store_explicit(&registration->served, name, memory_order_release);
+}
+
+/* `serving` has a bit for each slot.  One alone needs no look at the targets. */
+static int first_of(uint32_t serving)
+{
+	int order[PIN_MAX_PLUGINS];
+
+	for (int i = 0, count = serving & (serving - 1) ? pin_target_order(order) : 0; i < count;
+	     i++)
+		if (serving >> order[i] & 1)
+			return order[i];
+	return __builtin_ctz(serving);
 }
 
 void pin_region_update(struct pin_region *region)
@@ -137,6 +153,7 @@ void pin_region_update(struct pin_region *region)
 	pin_state_t state = region->is_locked ? PIN_STATE_LOCKED : PIN_STATE_PAGEABLE;
 	bool is_spoiled = region->is_lost || region->is_unfit ||
 			  (region->is_demoted && region->placement->kind != &pin_pageable_kind);
+	uint32_t serving = 0;
 
 	pin_assert_locked(&pin_regions_lock);
 	for (int slot = 0; slot < PIN_MAX_PLUGINS; slot++) {
@@ -145,11 +162,12 @@ void pin_region_update(struct pin_region *region)
 						   registration->state == PIN_BORROWED);
 
 		publish(registration, serves ? pin_target_at(slot)->ops.name : NULL);
-		if (serves)
-			state = PIN_STATE_DEVICE;
+		serving |= (uint32_t)serves << slot;
 		is_spoiled |= registration->state == PIN_REFUSED && pin_region_needs(region, slot);
 	}
-	recount(region, state);
+	if (serving)
+		pin_store(&region->first_serving, (uint8_t)first_of(serving));
+	recount(region, serving ? PIN_STATE_DEVICE : state);
 	/* Release, paired with pin_regions_spoiled(): who sees the count sees the flag. */
 	if (!atomic_exchange(&region->is_spoiled, is_spoiled) && is_spoiled &&
 	    region->phase == PIN_LIVE)

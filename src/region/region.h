@@ -27,19 +27,34 @@ struct pin_registration {
 	uint64_t resets; /* of the target, when the range was last known to be good */
 	struct pin_range range;
 
-	/* For readers without the lock: the target's name while it serves, and its cookie. */
+	/* For readers without the lock: the target's name while it serves, its cookie, and what to
+	 * add to a host address for its devices. */
 	_Atomic(const char *) served;
 	_Atomic uintptr_t handle;
+	_Atomic uintptr_t device_offset;
 };
+
+/* What a program may ask about a registration. */
+struct pin_view {
+	uintptr_t handle;
+	uintptr_t device_offset;
+};
+
+static inline struct pin_view pin_view_of(const struct pin_range *range)
+{
+	return (struct pin_view){ range->cookie[0], (uintptr_t)(range->device_base ?: range->base) -
+							    (uintptr_t)range->base };
+}
 
 enum pin_region_phase { PIN_BUILDING, PIN_LIVE, PIN_DISCARDED };
 
 /* While it is being built, its maker needs no lock: see pin_region_vouch_as_maker().  A record is
  * only ever reused for another region, so a stale pointer to one finds a valid `state`. */
 struct pin_region {
-	_Atomic pin_state_t state;    /* may be read without the lock */
-	atomic_bool is_spoiled;       /* likewise: nothing more may be handed out from it */
-	atomic_bool has_inner_ranges; /* likewise: pin_register has pinned a part of it further */
+	_Atomic pin_state_t state;     /* may be read without the lock */
+	atomic_bool is_spoiled;        /* likewise: nothing more may be handed out from it */
+	atomic_bool has_inner_ranges;  /* likewise: pin_register has pinned a part of it further */
+	_Atomic uint8_t first_serving; /* likewise: its slot, in the order of the targets */
 
 	/* Constant once it is built. */
 	char *base;

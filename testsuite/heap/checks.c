@@ -1,8 +1,10 @@
-/* checks.c - the index of ranges is right, and a debug build's checks can fail. */
+/* checks.c - the index of ranges is right, queries take no lock, and a debug build's checks can
+ * fail. */
 #include "base/ranges.h"
 #include "heap/block.h"
 #include "heap/validate.h"
 #include "support/helpers.h"
+#include "support/toy-plugin.h"
 
 static int depth_of(const struct pin_span *span)
 {
@@ -131,12 +133,42 @@ START_TEST(a_broken_invariant_is_caught)
 }
 END_TEST
 
+static void *ask_about(void *block)
+{
+	uintptr_t handle;
+
+	ck_assert_int_eq(pin_state(block), PIN_STATE_DEVICE);
+	assert_ok(pin_get_handle(block, "first", &handle));
+	ck_assert_ptr_eq(pin_device_pointer(block, "second"), (char *)block + 2 * GIB);
+	ck_assert_ptr_eq(pin_device_pointer(block, NULL), (char *)block + GIB);
+	return NULL;
+}
+
+/* The plugin that comes first has the later slot. */
+START_TEST(questions_about_a_block_take_no_lock)
+{
+	static struct toy toys[] = { { .device_offset = 0 },
+				     { .device_offset = GIB },
+				     { .device_offset = 2 * GIB } };
+
+	assert_ok(toy_attach(&toys[0], "gone", TOY_REGISTERS));
+	assert_ok(toy_attach(&toys[1], "first", TOY_REGISTERS));
+	assert_ok(pin_detach_plugin("gone"));
+	assert_ok(toy_attach(&toys[2], "second", TOY_REGISTERS));
+	char *block = must_alloc(100, NULL);
+
+	PIN_GUARD(&pin_regions_lock);
+	join_thread(start_thread(ask_about, block + 50));
+}
+END_TEST
+
 void add_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "checks");
 
 	tcase_add_test(tests, the_index_finds_exactly_what_overlaps);
 	tcase_add_loop_test(tests, the_index_stays_shallow_for_ranges_in_order, 0, 2);
+	tcase_add_test(tests, questions_about_a_block_take_no_lock);
 	if (!runs_if(PIN_DEBUG, "breaking invariants", "--enable-debug"))
 		return;
 	tcase_add_loop_test(tests, a_broken_invariant_is_caught, 0, 4);

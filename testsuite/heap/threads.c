@@ -220,7 +220,7 @@ START_TEST(allocation_is_no_cancellation_point)
 }
 END_TEST
 
-/* Deeper than a thread's stack and the central's together, so both overflow in every round. */
+/* Deeper than a thread's stack, so that overflows in every round. */
 static void *allocate_in_bursts(void *unused)
 {
 	void **blocks[200];

@@ -103,11 +103,11 @@ def ranks_without_lock(source: Path) -> Iterator[Fault]:
 
 # Other mistakes
 
-STACK_IS_FULL = "\t\treturn_to_slabs(central, slots, count);\n"
+INBOX_IS_FULL = "inbox->bytes + bytes > MOST_BYTES)\n\t\treturn false;\n"
 DOUBLE_UNLOCK = (
-    "src/heap/slab.c",
-    STACK_IS_FULL,
-    STACK_IS_FULL + "\t\tpin_unlock(pin_central_lock(central));\n",
+    "src/heap/inbox.c",
+    INBOX_IS_FULL,
+    INBOX_IS_FULL.replace("return false", "return pin_unlock(pin_home_lock(home)), false"),
 )
 LOWER_TOP = "\tatomic_store_explicit(&bin[PIN_TOP], top, memory_order_release);\n"
 
@@ -148,6 +148,20 @@ MISTAKES = [
         "caches that fill during a sweep",
         SCHEDULER,
         ("src/heap/cache.c", "pin_is_any_sweeping() ||", ""),
+    ),
+    (
+        "an inbox that outlasts its home's caches",
+        "testsuite/heap/homes",
+        ("src/heap/cache.c", "\tpin_inbox_empty(cache->home);\n", ""),
+    ),
+    (
+        "a block that is returned to a home which its slab has left",
+        SCHEDULER,
+        (
+            "src/heap/slab.c",
+            "pin_load(&slab->home) == home)",
+            "i == 0 || pin_load(&slab->home) == home)",
+        ),
     ),
     (
         "a pinning that does not wait for a shortage",

@@ -19,7 +19,7 @@
  *   KEEP_ROBBED_COUNT   the owner does not reset `robbed' when it empties its cache
  *
  * Left out are the blocks' state words, which a push stores before the release as it does the slot,
- * and the stash, which is only used under the lock. */
+ * and the stash, which is only used under the lock.  The outbound bin is one that is never popped. */
 
 #define OWNER 0
 #define ROBBER 1
@@ -55,7 +55,7 @@ mtype state = CLOSED;
 byte capacity;
 byte robbed;
 
-/* Whether the cache has the watched block.  If not, the program, the central or a slab has it, and
+/* Whether the cache has the watched block.  If not, the program, an inbox or a slab has it, and
  * any of those can pass it to any other.  The real code keeps no such record. */
 bool is_cached;
 
@@ -216,7 +216,7 @@ inline enlarge()
 	forget_pointers()
 }
 
-/* The central gives any number of blocks from none to a batch, which is half a stack. */
+/* The home gives any number of blocks from none to a batch, which is half a stack. */
 inline refill_and_pop()
 {
 	if

@@ -14,6 +14,7 @@ static struct toy toys[3];
 static void attach(const char *name, size_t salt)
 {
 	toys[salt].handle_offset = salt;
+	toys[salt].device_offset = salt * GIB;
 	assert_ok(toy_attach(&toys[salt], name, TOY_REGISTERS));
 }
 
@@ -126,9 +127,13 @@ START_TEST(a_reader_may_race_with_detaching)
 	uintptr_t expected = (uintptr_t)query_block(block).region + 1;
 	pthread_t thread = start_thread(take_turns_in_one_slot, NULL);
 
-	for (uintptr_t handle; !is_over;)
+	for (uintptr_t handle; !is_over;) {
+		const char *pointer = pin_device_pointer(block, "one");
+
+		ck_require(!pointer || pointer == block + GIB, "the pointer is another plugin's");
 		ck_require(pin_get_handle(block, "one", &handle) == ENODEV || handle == expected,
 			   "the handle is another plugin's");
+	}
 	join_thread(thread);
 }
 END_TEST

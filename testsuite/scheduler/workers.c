@@ -76,7 +76,7 @@ static void resize(struct worker *worker)
 	resize_block(any_slot(worker), any_size());
 }
 
-/* The workers agree on a few sizes, so that they meet at the same centrals. */
+/* The workers agree on a few sizes, so that they want each other's slabs. */
 static void burst(struct worker *worker)
 {
 	static const size_t sizes[] = { 48, 1024, 8 * PIN_KIB, 32 * PIN_KIB };

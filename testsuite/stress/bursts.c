@@ -17,7 +17,7 @@ enum { LEAST_DEPTH = 200, USUAL_MOST_DEPTH = 500, LARGE_DEPTH = 300 };
 
 static struct batch batches[CREW_SIZE];
 
-/* Threads meet at a central's lock only if they use the same class at the same time. */
+/* Threads want each other's slabs only if they use the same class at the same time. */
 static size_t size_in_turn(void)
 {
 	static atomic_uint bursts_begun;

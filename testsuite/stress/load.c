@@ -21,8 +21,8 @@ static struct toy device;
 
 static bool any_step(struct member *member)
 {
-	static step_function *const steps[] = { small_burst, large_burst, held_burst,
-						produce_or_consume, run_short_thread };
+	static step_function *const steps[] = { small_burst,        large_burst, held_burst,
+						produce_or_consume, trade,       run_short_thread };
 
 	return steps[roll(member, COUNT_OF(steps))](member);
 }
@@ -78,6 +78,7 @@ static const struct load {
 	{ "full stashes", fill_stashes, .least_steps = 2 },
 	{ "held bursts", held_burst, .least_steps = 6 },
 	{ "producers and consumers", produce_or_consume, .least_steps = PIN_CLASS_COUNT },
+	{ "trading", trade, .least_steps = 40 },
 	{ "short threads", run_short_thread, .least_steps = 6 },
 	{ "all, with decay", any_step, "decay=1ms", .least_steps = 6 },
 	{ "all, with a cap on idle memory", any_step, "cache_max=8M", .least_steps = 6 },
@@ -145,6 +146,7 @@ static void run_load(const char *provider)
 	       provider, tally.served, tally.refused, now() - start);
 	fflush(stdout);
 	free_undelivered_blocks();
+	free_traded_blocks();
 	free_inherited_blocks();
 	pin_stats_t stats = current_stats();
 

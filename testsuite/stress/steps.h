@@ -21,6 +21,11 @@ step_function fill_stashes;
 step_function produce_or_consume;
 void free_undelivered_blocks(void);
 
+/* Swaps blocks of mixed sizes with the other members.  Some survive for many steps, and keep their
+ * slabs sparse. */
+step_function trade;
+void free_traded_blocks(void);
+
 /* Starts a thread that frees what the one before it left, leaves blocks of its own, and exits. */
 step_function run_short_thread;
 void free_inherited_blocks(void);
