@@ -144,7 +144,7 @@ static int start_device(const char *plugin, int ordinal, int (*can_start)(int or
 		bool is_new = device != pin_load(&used);
 
 		if (device < first || device >= first + vendor.count ||
-		    (is_new && !can_start(device - first)))
+		    (is_new && (!pin_omp_sees_exit_handlers() || !can_start(device - first))))
 			continue;
 		/* Only once: it would crash after libgomp's exit handler. */
 		if (is_new && device == openacc && !atomic_exchange(&has_told_openacc, true))

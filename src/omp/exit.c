@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 static _Atomic pid_t started_in;
+static atomic_bool has_seen_handler;
 
 /* libgomp's code.  Threads that race store the same, before started_in. */
 static _Atomic uintptr_t code_start;
@@ -37,6 +38,11 @@ void pin_omp_note_device_started(void)
 	if (!atomic_load(&started_in))
 		dl_iterate_phdr(note_segment_of, REAL(omp_target_alloc));
 	atomic_compare_exchange_strong(&started_in, &none, getpid());
+}
+
+bool pin_omp_sees_exit_handlers(void)
+{
+	return atomic_load(&has_seen_handler);
 }
 
 static bool has_inherited_a_device(void)
@@ -76,6 +82,7 @@ UNINSTRUMENTED int __cxa_atexit(void (*handler)(void *), void *arg, void *module
 {
 	if (!atomic_load(&next_atexit))
 		find_next_atexit();
+	atomic_store(&has_seen_handler, true);
 	if (!arg)
 		return atomic_load(&next_atexit)(run_unless_inherited, handler, module);
 	return atomic_load(&next_atexit)(handler, arg, module);

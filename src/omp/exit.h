@@ -5,6 +5,12 @@
 #ifndef PIN_OMP_EXIT_H
 #define PIN_OMP_EXIT_H
 
+#include <stdbool.h>
+
+/* False if this library came by dlopen, so that libgomp's calls of atexit pass it by.  The answer
+ * holds once libgomp has counted its devices. */
+bool pin_omp_sees_exit_handlers(void);
+
 /* From now on, libgomp's clean-up is left out in this process's children. */
 void pin_omp_note_device_started(void);
 

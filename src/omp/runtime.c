@@ -5,6 +5,7 @@
 #include "omp/runtime.h"
 
 #include "api/frontend.h"
+#include "base/redirect.h"
 #include "base/symbols.h"
 
 #include <dlfcn.h>
@@ -66,6 +67,38 @@ static void take_if_missing(void *library, int routine)
 	set_if_missing(routine, find_symbol(library, routine_names[routine]));
 }
 
+/* Those that may be given one of our blocks or allocators.  Not omp_init_allocator, by which
+ * adopt() knows a runtime. */
+static void redirect(void *runtime)
+{
+	static const char *const names[] = {
+		"omp_alloc",
+		"omp_aligned_alloc",
+		"omp_calloc",
+		"omp_aligned_calloc",
+		"omp_realloc",
+		"omp_free",
+		"omp_destroy_allocator",
+		"omp_destroy_allocator_",
+		"omp_set_default_allocator",
+		"omp_set_default_allocator_",
+		"omp_get_default_allocator",
+		"omp_get_default_allocator_",
+		"GOMP_alloc",
+		"GOMP_free",
+		"__kmpc_alloc",
+		"__kmpc_aligned_alloc",
+		"__kmpc_calloc",
+		"__kmpc_realloc",
+		"__kmpc_free",
+		"__kmpc_destroy_allocator",
+	};
+	struct link_map *library;
+
+	if (dlinfo(runtime, RTLD_DI_LINKMAP, &library) == 0)
+		pin_redirect(library, names, PIN_COUNT_OF(names));
+}
+
 /* Takes the routines that are still missing from `library`.  A runtime is never closed. */
 static void adopt(void *library)
 {
@@ -76,10 +109,13 @@ static void adopt(void *library)
 	/* A library that is linked to this one would lead back here. */
 	if (in_one_library(find_symbol(library, allocator_routine),
 			   find_symbol(library, runtime_routine))) {
-		atomic_compare_exchange_strong(&family, &unknown,
-					       find_symbol(library, "__kmpc_alloc") ? LLVM : GNU);
+		bool is_first = atomic_compare_exchange_strong(
+			&family, &unknown, find_symbol(library, "__kmpc_alloc") ? LLVM : GNU);
+
 		for (int routine = 0; routine < PIN_OMP_ROUTINE_COUNT; routine++)
 			take_if_missing(library, routine);
+		if (is_first)
+			redirect(library);
 	} else if (in_one_library(find_symbol(library, "omp_target_alloc"),
 				  find_symbol(library, "omp_target_memcpy"))) {
 		set_if_missing(PIN_OMP_ROUTINE_pin_omp_count_targets,

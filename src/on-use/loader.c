@@ -1,17 +1,19 @@
 /* loader.c - hand out our wrappers through dlsym and cuGetProcAddress, and watch dlopen.
  *
- * glibc tells who calls dlsym or dlopen by the return address, for RTLD_NEXT and the search path.
- * So each hook only asks a function here where to go, and jumps there. */
+ * glibc tells who calls dlsym, dlvsym or dlopen by the return address, for RTLD_NEXT and the search
+ * path. So each hook only asks a function here where to go, and jumps there. */
 #include "on-use/loader.h"
 
 #include "on-use/driver.h"
 #include "on-use/modules.h"
 #include "preload/drivers.h"
+#include "preload/libc-table.h"
 
 #include <pthread.h>
 #include <string.h>
 
 typedef void *dlsym_function(void *library, const char *name);
+typedef void *dlvsym_function(void *library, const char *name, const char *version);
 typedef void *dlopen_function(const char *name, int flags);
 typedef void *dlmopen_function(Lmid_t space, const char *name, int flags);
 
@@ -57,6 +59,7 @@ typedef void *dlmopen_function(Lmid_t space, const char *name, int flags);
 /* Each gets the first three arguments, and the return address. */
 #define CHOOSER __attribute__((used)) void *
 CHOOSER choose_dlsym(void *library, const char *name, void *unused, void *caller);
+CHOOSER choose_dlvsym(void *library, const char *name, const char *version, void *caller);
 CHOOSER choose_dlopen(const char *name, int flags, void *unused, void *caller);
 CHOOSER choose_dlmopen(Lmid_t space, const char *name, int flags, void *caller);
 __attribute__((visibility("hidden"))) dlsym_function hook_of_dlsym;
@@ -64,6 +67,7 @@ __attribute__((visibility("hidden"))) dlopen_function hook_of_dlopen;
 __attribute__((visibility("hidden"))) dlmopen_function hook_of_dlmopen;
 
 HOOK(dlsym, choose_dlsym);
+HOOK(dlvsym, choose_dlvsym);
 HOOK(dlopen, choose_dlopen);
 HOOK(dlmopen, choose_dlmopen);
 
@@ -80,12 +84,22 @@ static struct {
 static PIN_TLS bool is_looking_up;
 static PIN_TLS void *prepared_answer;
 
+static dlvsym_function *next_dlvsym(void)
+{
+	static _Atomic(dlvsym_function *) found;
+
+	if (!pin_load(&found))
+		pin_store(&found, (dlvsym_function *)pin_find_next("dlvsym"));
+	return pin_load(&found);
+}
+
 static dlsym_function *glibcs_dlsym(void)
 {
 	static _Atomic(dlsym_function *) found;
 
 	if (!pin_load(&found))
-		pin_store(&found, (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", OLDEST_VERSION));
+		pin_store(&found,
+			  (dlsym_function *)next_dlvsym()(RTLD_NEXT, "dlsym", OLDEST_VERSION));
 	return pin_load(&found);
 }
 
@@ -264,6 +278,18 @@ void *choose_dlsym(void *library, const char *name, void *unused, void *caller)
 
 	is_looking_up = false;
 	return function;
+}
+
+/* The driver's functions have no versions, so any version finds them. */
+void *choose_dlvsym(void *library, const char *name, const char *version, void *caller)
+{
+	PIN_KEEP_ERRNO;
+
+	(void)library;
+	(void)version;
+	if (name && is_of_concern(name) && !is_in_driver(caller))
+		stand_down("the program has looked up %s with dlvsym", name);
+	return next_dlvsym();
 }
 
 /* A deep-bound module has the loader's own dlsym, so nothing shows whether it uses CUDA. */

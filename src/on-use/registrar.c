@@ -7,6 +7,7 @@
 #include "on-use/contexts.h"
 #include "on-use/lull.h"
 #include "on-use/waits.h"
+#include "preload/set-up.h"
 
 #include <pthread.h>
 
@@ -165,6 +166,22 @@ void end_registration(struct pin_region *region)
 	may_wait_for_device = true;
 	pin_use.end_registration(region);
 	may_wait_for_device = false;
+}
+
+/* The driver would go on copying the old pages, which is worse than to wait for a busy device. */
+void pin_unregister_replaced(const void *address)
+{
+	struct pin_region *region = pin_mallocs_region(address);
+	PIN_KEEP_ERRNO;
+	PIN_UNCANCELLABLE;
+
+	if (!region || !pin_use.leave_alone(region))
+		return;
+	bool is_lull = begin_lull(PIN_WAIT_FOR_BUSY_DEVICE);
+
+	end_registration(region);
+	if (is_lull)
+		end_lull();
 }
 
 void end_registrations(CUcontext context, bool spares_those_left_alone)

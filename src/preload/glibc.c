@@ -17,6 +17,7 @@ enum function {
 	START_MAIN,
 	MADVISE,
 	MMAP,
+	SHMAT,
 	MALLINFO,
 	FUNCTION_COUNT
 };
@@ -28,7 +29,8 @@ static void *look_up(enum function function)
 {
 	static const char *const names[] = {
 		"malloc_usable_size", "malloc_trim", "fork", "__register_atfork",
-		"__libc_start_main",  "madvise",     "mmap", PIN_MALLINFO_NAME
+		"__libc_start_main",  "madvise",     "mmap", "shmat",
+		PIN_MALLINFO_NAME
 	};
 
 	_Static_assert(PIN_COUNT_OF(names) == FUNCTION_COUNT, "each has a name");
@@ -103,6 +105,11 @@ int pin_glibc_madvise(void *start, size_t size, int advice)
 void *pin_glibc_mmap(void *start, size_t size, int protection, int flags, int fd, off_t offset)
 {
 	return ((__typeof__(mmap) *)look_up(MMAP))(start, size, protection, flags, fd, offset);
+}
+
+void *pin_glibc_shmat(int id, const void *start, int flags)
+{
+	return ((void *(*)(int, const void *, int))look_up(SHMAT))(id, start, flags);
 }
 
 pin_mallinfo_t pin_glibc_mallinfo(void)

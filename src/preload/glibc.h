@@ -30,6 +30,7 @@ size_t pin_glibc_usable_size(void *block);
 int pin_glibc_trim(size_t pad);
 int pin_glibc_madvise(void *start, size_t size, int advice);
 void *pin_glibc_mmap(void *start, size_t size, int protection, int flags, int fd, off_t offset);
+void *pin_glibc_shmat(int id, const void *start, int flags);
 pin_mallinfo_t pin_glibc_mallinfo(void);
 pid_t pin_glibc_fork(void);
 int pin_glibc_register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),

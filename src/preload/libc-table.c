@@ -2,13 +2,10 @@
 #include "preload/libc-table.h"
 
 #include "base/compiler.h"
-#include "base/pagesize.h"
+#include "base/redirect.h"
 #include "base/symbols.h"
 
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 static const char *const family[] = {
 	"malloc",
@@ -77,21 +74,6 @@ void *pin_find_next(const char *name)
 	return address ?: pin_find_function(tables_of(found.libc), name);
 }
 
-/* On some machines the table shares its segment with the code. */
-static int protection_at(const struct link_map *library, const void *address)
-{
-	const ElfW(Ehdr) *header = (const void *)library->l_addr;
-	const ElfW(Phdr) *segments = (const void *)(library->l_addr + header->e_phoff);
-	uintptr_t offset = (uintptr_t)address - library->l_addr;
-
-	for (int i = 0; i < header->e_phnum; i++)
-		if (segments[i].p_type == PT_LOAD &&
-		    offset - segments[i].p_vaddr < segments[i].p_memsz)
-			return PROT_READ | (segments[i].p_flags & PF_X ? PROT_EXEC : 0) |
-			       (segments[i].p_flags & PF_W ? PROT_WRITE : 0);
-	return PROT_READ;
-}
-
 /* Then its free would get our blocks. */
 static bool is_hidden_by_another(const struct link_map *ours)
 {
@@ -105,30 +87,8 @@ static bool is_hidden_by_another(const struct link_map *ours)
 int pin_redirect_family(void)
 {
 	struct neighbours found = find_neighbours();
-	ElfW(Sym) * symbols[PIN_COUNT_OF(family)];
-	uintptr_t lowest = UINTPTR_MAX;
-	uintptr_t highest = 0;
 
 	if (!found.ours || !found.libc || is_hidden_by_another(found.ours))
 		return 0;
-	for (size_t i = 0; i < PIN_COUNT_OF(family); i++) {
-		symbols[i] = pin_find_symbol(tables_of(found.libc), family[i]);
-		lowest = symbols[i] ? pin_min(lowest, (uintptr_t)symbols[i]) : lowest;
-		highest = pin_max(highest, (uintptr_t)symbols[i]);
-	}
-	char *start = pin_align_down((void *)lowest, pin_page_size());
-	size_t size = highest + sizeof(ElfW(Sym)) - (uintptr_t)start;
-	int protection = protection_at(found.libc, start);
-
-	if (syscall(SYS_mprotect, start, size, protection | PROT_WRITE) != 0)
-		return errno;
-	for (size_t i = 0; i < PIN_COUNT_OF(family); i++) {
-		void *ours = pin_find_function(tables_of(found.ours), family[i]);
-
-		/* The loader adds libc's base to the value, which may wrap around. */
-		if (symbols[i] && ours)
-			symbols[i]->st_value = (uintptr_t)ours - found.libc->l_addr;
-	}
-	syscall(SYS_mprotect, start, size, protection);
-	return 0;
+	return pin_redirect(found.libc, family, PIN_COUNT_OF(family));
 }

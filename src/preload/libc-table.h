@@ -8,9 +8,8 @@
 /* The function that this library hides: libc's, or that of an interposer in between.  Or NULL. */
 void *pin_find_next(const char *name);
 
-/* A module that is loaded with RTLD_DEEPBIND, and dlsym on a handle of libc's, find libc's malloc
- * and free although we are preloaded.  This points those entries at ours.  __libc_malloc and its
- * kin still lead to glibc's heap.  Returns 0 or an error number. */
+/* Has libc's entries for malloc and its family lead to ours; see base/redirect.h.  __libc_malloc
+ * and its kin still lead to glibc's heap.  Returns 0 or an error number. */
 int pin_redirect_family(void);
 
 #endif

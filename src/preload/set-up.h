@@ -37,4 +37,7 @@ void *pin_ask_glibc(size_t alignment, size_t size, bool wants_zero);
 void pin_decay_on_use(void);
 void pin_summarize_on_use(int fd);
 
+/* And this, for after the program has mapped other pages over a block. */
+void pin_unregister_replaced(const void *address);
+
 #endif

@@ -10,7 +10,7 @@ if [[ ${LDFLAGS:-} == *--coverage* ]]; then
 fi
 
 # These cannot fail, or are asked in such a way that nothing depends on their failing.
-infallible=(exit_group clock_gettime getpid gettid sigaltstack uname)
+infallible=(exit_group clock_gettime getpid gettid shmctl sigaltstack uname)
 
 all_calls()
 {

@@ -202,6 +202,10 @@ check_loading() {
 	[[ $preload != "$library" ]] || expect exited preloaded ./child-exit
 	"$cc" "${flags[@]}" -fPIC -shared "$sources/direct.c" -o direct.so -ldl
 	expect $'freed\nfreed' preloaded ./loader local ./direct.so
+	"$cc" "${flags[@]}" -fPIC -shared "$sources/deep.c" locked.o -o deep.so -ldl
+	"$cc" "${flags[@]}" "$sources/deep.c" locked.o -o deep -ldl
+	# A sanitizer refuses RTLD_DEEPBIND.
+	[[ $preload != "$library" ]] || expect locked preloaded ./deep
 }
 
 check_pkg_config() {

@@ -1,5 +1,5 @@
 /* direct.c - the library's first call frees a block that came straight from the runtime, as one
- * of a module loaded with RTLD_DEEPBIND does. */
+ * of a module that has brought the runtime with it under RTLD_DEEPBIND does. */
 #define _GNU_SOURCE 1
 
 #include <dlfcn.h>

@@ -49,6 +49,10 @@ OMP_TARGET_OFFLOAD=disabled sees "010 none device" alloc own alloc
 echo "== a forked child exits"
 FAKE_CUDA_CHILD_ERROR=3 sees "child 100 none device" alloc fork
 FAKE_CUDA_CHILD_ERROR=3 sees "child 100 direct device" count alloc fork map 0
+gcc "${flags[@]}" -fPIC -shared "$sources/offloader.c" -I"$sources/.." -o offloader.so -lpinalloc-omp -ldl
+gcc "$sources/loader.c" -o loader -ldl
+[[ $preload != "$library" ]] ||
+	FAKE_CUDA_CHILD_ERROR=3 expect "child 100 none device " ./loader with ./offloader.so alloc fork show
 
 echo "== the end of a context"
 sees "000 direct pageable" init alloc acc shutdown

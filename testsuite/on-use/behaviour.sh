@@ -7,7 +7,7 @@ client=$build/testsuite/on-use/client
 for scenario in second_copy_is_direct next_block_finds_it_registered sparse_stays_sparse staging \
 	discarding_keeps_the_pages pool_saves_allocations pooled_free_waits end_is_seen_at_once \
 	threads_share_a_block slack_needs_churn address_before_the_block dlsym_from_a_handle \
-	dlsym_needs_no_list pages_follow_their_use; do
+	dlsym_needs_no_list pages_follow_their_use replaced_pages_are_copied; do
 	ends 0 "${on_use[@]}" "$client" $scenario
 	is_quiet
 done

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <unistd.h>
 
 CUDA_FUNCTIONS(CUDA_AS_PROTOTYPE)
@@ -172,6 +173,24 @@ static void discarding_keeps_the_pages(void)
 	CU(cuMemcpyHtoD_v2(device, block, SIZE));
 	MUST(device_has(3));
 	free(block);
+}
+
+static void replaced_pages_are_copied(void)
+{
+	for (int is_shared = 0; is_shared < 2; is_shared++) {
+		char *block = copied(2);
+		int id = is_shared ? shmget(IPC_PRIVATE, SIZE, 0600) : -1;
+
+		MUST(fake->covers(block, SIZE));
+		MUST(block == (is_shared ? shmat(id, block, SHM_REMAP)
+					 : mmap(block, SIZE, PROT_READ | PROT_WRITE,
+						MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0)));
+		shmctl(id, IPC_RMID, NULL);
+		MUST(!fake->touches(block, SIZE));
+		CU(cuMemcpyHtoD_v2(device, memset(block, 9, SIZE), SIZE));
+		MUST(device_has(9));
+		free(block);
+	}
 }
 
 static void refused(void)
@@ -672,7 +691,10 @@ static void stands_down(void)
 				: dlopen(arguments[0],
 					 RTLD_NOW | (*arguments[1] == 'd' ? RTLD_DEEPBIND : 0));
 
-	MUST(library && dlsym(library, arguments[2]) && !fake->touches(block, SIZE));
+	MUST(library);
+	if (*arguments[1] == 'v')
+		dlvsym(library, arguments[2], "ANY");
+	MUST(dlsym(library, arguments[2]) && !fake->touches(block, SIZE));
 	CU(cuMemFreeHost(memory));
 	free(copied(3));
 	MUST(fake->range_count() == 0);
@@ -692,6 +714,7 @@ int main(int argc, char **argv)
 			  NAMED(sparse_stays_sparse),
 			  NAMED(staging),
 			  NAMED(discarding_keeps_the_pages),
+			  NAMED(replaced_pages_are_copied),
 			  NAMED(refused),
 			  NAMED(idle_gives_way),
 			  NAMED(program_comes_first),

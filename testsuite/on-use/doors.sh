@@ -30,6 +30,8 @@ ends 0 "${on_use[@]}" "$client" stands_down libcuda.so.1 plain cuMemcpyOfTomorro
 complains "stands down" "looked up a form of cuMemcpyOfTomorrowAsync"
 ends 0 "${on_use[@]}" "$client" stands_down libcuda.so.1 plain cuStreamBeginCaptureOfTomorrow
 complains "stands down" "looked up a form of cuStreamBeginCaptureOfTomorrow"
+ends 0 "${on_use[@]}" "$client" stands_down libcuda.so.1 versioned cuMemcpyAsync
+complains "stands down" "looked up cuMemcpyAsync with dlvsym"
 ends 0 "${on_use[@]}" "$client" stands_down ./unknown.so plain look
 complains "stands down" "links to cuMemcpyOfTomorrowAsync"
 ends 0 "${on_use[@]}" --stats --trace trace "$client" stands_down ./linked.so deep look
