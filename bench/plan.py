@@ -53,6 +53,7 @@ def arrays(kind: str) -> Workload:
 # Patterns of large blocks, with the most that pinned over live may be; and jobs that must scale.
 PATTERNS = {"staging": 1.3, "pair": 1.3, "batches": 1.6, "phases": 1.3, "sawtooth": 1.3}
 JOBS = ("ranges", "holds", "regions", "allocators", "aligned", "pieces")
+TEAMS = ("dealt", "relay", "crates", "server")
 TORCH_JOBS = ("weights", "batches", "copy", "again", "empty", "empty-4m")
 
 FOOTPRINTS = [
@@ -103,6 +104,7 @@ WORKLOADS = [
     Workload("empty", ("python",)),
     *(Workload(f"torch-{name}", ("torch",)) for name in TORCH_JOBS),
     Workload("maps", ("malloc",), program=("{bench}/programs/maps",)),
+    Workload("workers", ("malloc",), program=("{bench}/programs/workers",)),
     *FOOTPRINTS,
     Workload("true", ("malloc",), program=("/bin/true",)),
     Workload(
@@ -244,40 +246,46 @@ def footprint_rows(name: str) -> list[Row]:
 
 
 LEVEL = Target(beside_fastest, "<=", 1.05)
+ALIKE = Target(ratio("pin", "preload"), "<=", 1.15)
 AHEAD = beats_libgomp("pin", 1)
 DROP_IN = Target(ratio("omp", "pin"), "<=", 1.3)
 BESIDE_TORCH = (Target(ratio("adapter", "torch"), "<=", 1),)
 COMPACT = (own("pin", "<=", 1.30),)
 LEAN = (own("pin", "<", 3), own("preload", "<", 3))
-MEAN_BOUND = 0.9  # on the geometric mean of the figures that LEVEL judges
+MEAN_BOUND = 0.75  # on the geometric mean of the figures that LEVEL judges
 
 ROWS = [
-    Row("pair", NS, (beats_libgomp("pin", 6), beats_libgomp("omp", 4), DROP_IN, LEVEL)),
+    Row("pair", NS, (beats_libgomp("pin", 6), beats_libgomp("omp", 4), DROP_IN, LEVEL, ALIKE)),
     Row("pair-unpinned", NS, (adds("omp", "libgomp", "<=", 3),)),
     Row("pair-refused", NS, (Target(ratio("preload", "glibc")),)),
-    Row("burst", NS, (AHEAD, LEVEL)),
-    Row("churn-10k", NS, (beats_libgomp("pin", 100), beats_libgomp("omp", 80), LEVEL)),
+    Row("burst", NS, (AHEAD, LEVEL, ALIKE)),
+    Row("churn-10k", NS, (beats_libgomp("pin", 100), beats_libgomp("omp", 80), LEVEL, ALIKE)),
     Row("churn-10k", PINNED),
     Row("churn-10k", METADATA, LEAN),
-    Row("churn-100k", NS, (AHEAD, LEVEL)),
+    Row("churn-100k", NS, (AHEAD, LEVEL, ALIKE)),
     Row("churn-100k", PINNED, COMPACT),
     Row("churn-100k", METADATA, LEAN),
-    Row("churn-1m", NS, (LEVEL, Target(growth_beside_fastest, "<=", 1))),
+    Row("churn-1m", NS, (LEVEL, ALIKE, Target(growth_beside_fastest, "<=", 1))),
     Row("churn-1m", PINNED),
     Row("churn-1m", METADATA, LEAN),
-    Row("handoff", NS, (beats_libgomp("pin", 8), LEVEL)),
-    Row("staging", NS, (AHEAD, LEVEL)),
+    Row("handoff", NS, (beats_libgomp("pin", 8), LEVEL, ALIKE)),
+    Row("staging", NS, (AHEAD, LEVEL, ALIKE)),
     Row("staging", PINNED, COMPACT),
     Row("staging", METADATA, LEAN),
     Row("staging", CALLS),
-    Row("staging-new", NS, (AHEAD, LEVEL)),
+    Row("staging-new", NS, (AHEAD, LEVEL, ALIKE)),
     Row("staging-new", CALLS),
     Row("staging-held", NS),
     Row("staging-held", PINNED),
-    Row("dealt", NS, (AHEAD, LEVEL)),
-    Row("server", NS, (AHEAD, LEVEL)),
-    Row("crowd", NS, (AHEAD, LEVEL)),
-    Row("crowd-2", NS, (AHEAD, LEVEL)),
+    Row("dealt", NS, (AHEAD, LEVEL, ALIKE)),
+    Row("relay", NS, (AHEAD, LEVEL, ALIKE)),
+    # The bounds beside mimalloc stand for snmalloc, which has no package.
+    Row("spread", NS, (AHEAD, LEVEL, ALIKE, Target(ratio("preload", "mimalloc"), "<=", 0.85))),
+    Row("crates", NS, (AHEAD, LEVEL, ALIKE, Target(ratio("preload", "mimalloc"), "<=", 0.6))),
+    Row("server", NS, (AHEAD, LEVEL, ALIKE)),
+    Row("crowd", NS, (AHEAD, LEVEL, ALIKE)),
+    Row("crowd-2", NS, (AHEAD, LEVEL, ALIKE)),
+    *(Row(name, metric) for name in TEAMS for metric in (PINNED, METADATA)),
     Row(
         "cold",
         MS,
@@ -308,6 +316,6 @@ ROWS = [
     *(Row(name, NS, BESIDE_TORCH) for name in ("torch-empty", "torch-empty-4m")),
     Row("true", MS, (adds("preload", "glibc", "<", 1),)),
     Row("true", LOCKED_KIB, (own("preload", "<", 256),)),
-    *(Row(name, MS, (LEVEL,)) for name in ("maps", "sqlite", "python")),
+    *(Row(name, MS, (LEVEL,)) for name in ("maps", "workers", "sqlite", "python")),
     *(row for workload in FOOTPRINTS for row in footprint_rows(workload.name)),
 ]
