@@ -95,7 +95,10 @@ static void redirect(void *runtime)
 	};
 	struct link_map *library;
 
-	if (dlinfo(runtime, RTLD_DI_LINKMAP, &library) == 0)
+	/* Unless we come first for every module, one could get some routines from each library. */
+	if (in_one_library(find_symbol(open_library(NULL, 0), "omp_get_default_allocator_"),
+			   names) &&
+	    dlinfo(runtime, RTLD_DI_LINKMAP, &library) == 0)
 		pin_redirect(library, names, PIN_COUNT_OF(names));
 }
 

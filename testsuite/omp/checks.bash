@@ -206,6 +206,9 @@ check_loading() {
 	"$cc" "${flags[@]}" "$sources/deep.c" locked.o -o deep -ldl
 	# A sanitizer refuses RTLD_DEEPBIND.
 	[[ $preload != "$library" ]] || expect locked preloaded ./deep
+	"$cc" "${flags[@]}" "$sources/late-plugin.c" -o late-plugin -ldl -Wl,-z,lazy
+	[[ $preload != "$library" ]] ||
+		OMP_ALLOCATOR=omp_default_mem_space:pinned=true expect freed ./late-plugin
 }
 
 check_pkg_config() {
