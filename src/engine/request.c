@@ -3,11 +3,12 @@
  * It tries these in order, and ends with the first that gives a block.  4 to 9 are in grow.c.
  *
  *  1. This thread's cache, refilled from its home; or for a large block its stash.
- *  2. A quick search of the pool's free extents, for the block or for a new slab.
+ *  2. A quick search of the pool's free extents, for the block or for a new slab.  Before
+ *     that, it adopts a slab from a thread that has many free blocks of the size.
  *     A request that can do without pinned memory stops here if many have just been refused.
  *  3. Freed blocks whose holds have ended, and then 1 and 2 again.
- *  4. A thorough search, repeated after this thread has emptied its cache.  It adopts slabs that
- *     other threads can spare.  Then the hook `adapt`.
+ *  4. A thorough search, repeated after this thread has emptied its cache.  It adopts any
+ *     slab that another thread can spare.  Then the hook `adapt`.
  *  5. Pin what policy.c plans, after giving up idle regions: a hole, the next pages of the open
  *     area, or a new region.  The first request to come here starts the targets.
  *  6. Pin again: only the request's size, or after releases that were under way have made room.
@@ -51,13 +52,14 @@ static void create_key(void)
 }
 
 /* In this order, because pthread_setspecific may call malloc. */
-static PIN_COLD void enrol_thread(void)
+static PIN_COLD void enrol_thread(struct pin_home *inherited)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	PIN_KEEP_ERRNO;
 
 	pthread_once(&once, create_key);
-	if (has_exit_key && pin_thread_enrol() && pthread_setspecific(exit_key, &exit_key) != 0)
+	if (has_exit_key && pin_thread_enrol(inherited) &&
+	    pthread_setspecific(exit_key, &exit_key) != 0)
 		pin_thread_leave();
 }
 
@@ -89,7 +91,7 @@ static void *take_small(const struct pin_request *request, struct pin_error *err
 	unsigned int size_class = class_for(request);
 
 	if (unlikely(pin_thread_is_new()) && !request->may_not_enrol)
-		enrol_thread();
+		enrol_thread(NULL);
 	void *block = pin_cache_alloc(pool, size_class, request->owner);
 
 	if (block)
@@ -113,7 +115,7 @@ static inline void *take_stashed(struct pin_pool *pool, const struct pin_want *w
 
 	if (!block && unlikely(pin_is_contended(pin_pool_lock(pool)))) {
 		if (pin_thread_is_new())
-			enrol_thread();
+			enrol_thread(NULL);
 		if (pin_cache_open_stash(pool))
 			pin_idle_expect_decay(pin_now_roughly());
 	}
@@ -314,7 +316,7 @@ void pin_block_free(const struct pin_block *block)
 	pin_assert(block->owner > 0 && !block->slab != !block->extent);
 	pin_enter();
 	if (block->slab && unlikely(pin_thread_is_new()))
-		enrol_thread();
+		enrol_thread(atomic_load(&block->slab->home));
 	if (likely(!block->is_held) || !pin_holds_keep(block))
 		pin_block_recycle(block);
 	/* A region that a driver has would only wait for a helper, which a free cannot start. */

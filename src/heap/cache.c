@@ -122,6 +122,29 @@ static void follow_classes(struct pin_cache *cache)
 	memcpy(cache->classes_by_size, classes, sizeof(cache->classes_by_size));
 }
 
+static void join_home(struct pin_cache *cache, struct pin_home *preferred)
+	PIN_REQUIRES(pin_any_thread_lock)
+{
+	pin_assert(cache->state == PIN_CACHE_CLOSED);
+	cache->home = pin_home_join(cache->pool, preferred);
+	cache->home_bits = pin_with_home(0, cache->home->index);
+}
+
+void pin_thread_join_homes(struct pin_thread *thread, struct pin_home *inherited)
+{
+	PIN_GUARD(pin_thread_lock(thread));
+	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
+		join_home(cache,
+			  inherited && inherited->pool == cache->pool ? inherited : cache->home);
+}
+
+void pin_thread_leave_homes(struct pin_thread *thread)
+{
+	PIN_GUARD(pin_thread_lock(thread));
+	for (struct pin_cache *cache = thread->caches; cache; cache = cache->next)
+		pin_home_leave(cache->home);
+}
+
 static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pin_pool *pool)
 {
 	struct pin_cache *cache = pin_meta_alloc(sizeof(*cache));
@@ -138,8 +161,7 @@ static PIN_COLD struct pin_cache *add_cache(struct pin_thread *thread, struct pi
 		pin_store(&cache->bins[bin + PIN_TOP], cache->no_slots + 1);
 	}
 	cache->pool = pool;
-	cache->home = pin_home_for_cache(pool);
-	cache->home_bits = pin_with_home(0, cache->home->index);
+	join_home(cache, NULL);
 	set_state(cache, PIN_CACHE_CLOSED);
 	follow_classes(cache);
 	cache->next = thread->caches;

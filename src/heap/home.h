@@ -25,6 +25,7 @@ extern struct pin_lock pin_pools_lock;
 /* A home's slabs of one size class.  The figures are written under its lock, and read without. */
 struct pin_shelf {
 	struct pin_list partial PIN_UNDER_HOME; /* the slabs that have free blocks */
+	bool has_lost_slab PIN_UNDER_HOME;      /* to another home, since it last made one */
 	_Atomic size_t slab_bytes;
 	_Atomic size_t unused_bytes; /* of those: free blocks, and what is left over at the ends */
 };
@@ -42,9 +43,8 @@ struct pin_home {
 	uint16_t index;                  /* which the map has for its slabs */
 	_Atomic(struct pin_home *) next; /* in the pool; written under pin_pools_lock */
 	_Atomic uint32_t open_caches;    /* with none, it has no use for its free blocks */
-	uint32_t caches PIN_GUARDED_BY(pin_pools_lock);
-	int cpu PIN_GUARDED_BY(pin_pools_lock); /* that its first thread was on */
-	_Atomic(struct pin_home *) last_donor;  /* of slabs that it has adopted */
+	uint32_t threads PIN_GUARDED_BY(pin_pools_lock);
+	int cpu PIN_GUARDED_BY(pin_pools_lock); /* that the first of those was on */
 
 	_Alignas(PIN_CACHE_LINE) struct pin_lock lock;
 	struct pin_inbox inbox;
@@ -62,14 +62,16 @@ static inline struct pin_lock *pin_home_lock(struct pin_home *home) PIN_KNOWN_AS
 
 static inline struct pin_home *pin_home_after(const struct pin_home *home)
 {
-	/* Acquire, paired with the release in pin_home_for_cache(): publishes its constants. */
+	/* Acquire, paired with the release in add_home(): publishes its constants. */
 	return atomic_load_explicit(&home->next, memory_order_acquire);
 }
 
 #define pin_for_each_home(one, pool) \
 	for (struct pin_home * (one) = &(pool)->home; (one); (one) = pin_home_after(one))
 
-/* The home for a new cache: one that it has to itself if possible, or else the least crowded. */
-struct pin_home *pin_home_for_cache(struct pin_pool *pool);
+/* Chooses this thread's home: `preferred` if that is vacant, or else another that it has to itself,
+ * or else the one with the fewest threads.  `preferred` may be NULL. */
+struct pin_home *pin_home_join(struct pin_pool *pool, struct pin_home *preferred);
+void pin_home_leave(struct pin_home *home);
 
 #endif

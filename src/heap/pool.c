@@ -42,33 +42,51 @@ static void set_up_home(struct pin_home *home, struct pin_pool *pool, unsigned i
 	pin_pool_of_home[index] = pool->index;
 }
 
-struct pin_home *pin_home_for_cache(struct pin_pool *pool)
+/* NULL if there are enough, or there is no memory. */
+static struct pin_home *add_home(struct pin_pool *pool, int cpu) PIN_REQUIRES(pin_pools_lock)
 {
-	struct pin_home *chosen = &pool->home;
-	struct pin_home *added = NULL;
 	size_t count = 0;
 	size_t of_this_cpu = 0;
-	PIN_KEEP_ERRNO;
-	int cpu = sched_getcpu();
-	PIN_GUARD(&pin_pools_lock);
 
 	pin_for_each_home(home, pool) {
-		chosen = home->caches < chosen->caches ? home : chosen;
 		of_this_cpu += home->cpu == cpu;
 		count++;
 	}
-	if (chosen->caches > 0 && of_this_cpu < MOST_HOMES_OF_CPU && count < MOST_HOMES_OF_POOL &&
-	    next_home < PIN_HOME_LIMIT)
-		added = pin_meta_alloc(sizeof(*added));
+	if (of_this_cpu >= MOST_HOMES_OF_CPU || count == MOST_HOMES_OF_POOL ||
+	    next_home == PIN_HOME_LIMIT)
+		return NULL;
+	struct pin_home *added = pin_meta_alloc(sizeof(*added));
+
 	if (added) {
 		set_up_home(added, pool, next_home++);
 		pin_store(&added->next, pin_load(&pool->home.next));
 		atomic_store_explicit(&pool->home.next, added, memory_order_release);
-		chosen = added;
 	}
-	if (chosen->caches++ == 0)
+	return added;
+}
+
+struct pin_home *pin_home_join(struct pin_pool *pool, struct pin_home *preferred)
+{
+	struct pin_home *chosen = preferred ?: &pool->home;
+	PIN_KEEP_ERRNO;
+	int cpu = sched_getcpu();
+	PIN_GUARD(&pin_pools_lock);
+
+	for (struct pin_home *home = &pool->home; home && chosen->threads > 0;
+	     home = pin_home_after(home))
+		chosen = home->threads < chosen->threads ? home : chosen;
+	if (chosen->threads > 0)
+		chosen = add_home(pool, cpu) ?: chosen;
+	if (chosen->threads++ == 0)
 		chosen->cpu = cpu;
 	return chosen;
+}
+
+void pin_home_leave(struct pin_home *home)
+{
+	PIN_GUARD(&pin_pools_lock);
+	pin_assert(home->threads > 0);
+	home->threads--;
 }
 
 static void set_up(struct pin_pool *pool, const struct pin_placement *placement, unsigned int index)

@@ -66,6 +66,7 @@ struct pin_pool {
 	struct pin_queue idle_by_order[PIN_ADDRESS_BITS] PIN_UNDER_POOL;
 
 	struct pin_extents extents PIN_UNDER_POOL;
+	_Atomic(struct pin_home *) next_donors[PIN_CLASS_COUNT]; /* the first to ask for a slab */
 	struct pin_home home; /* the first; it also serves threads that use no cache */
 
 	/* The engine's. */

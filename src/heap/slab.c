@@ -106,6 +106,7 @@ static void *create(struct pin_extent *extent, const struct pin_want *want)
 	slab->free_bits[0] &= ~UINT64_C(1);
 	pin_store(&slab->states[0], want->owner);
 	shelve(slab, want->home);
+	shelf_of(slab)->has_lost_slab = false;
 	pin_pool_publish_slab(
 		extent, slab, count,
 		pin_pack(slab->states, slab->base, want->home->index, slab->size_class));
@@ -191,14 +192,24 @@ static void *take_or_create(struct pin_want *want, size_t looks) PIN_REQUIRES(pi
 	return extent ? create(extent, want) : block;
 }
 
-/* A home that is in use keeps what its own thread will soon need: a page, and a share of all that
- * it has of the class.  Otherwise two busy threads would take slabs from each other without end. */
-static bool can_spare(const struct pin_home *home, unsigned int size_class)
+static bool is_mostly_unused(const struct pin_shelf *shelf)
+{
+	return pin_load(&shelf->unused_bytes) > PIN_GRANULE + pin_load(&shelf->slab_bytes) / 2;
+}
+
+/* The blocks that are out of a slab turn foreign when it moves.  So while there may be a free
+ * extent instead, only a shelf that is mostly unused gives slabs away.  Before the pool grows any
+ * does, but one that is in use keeps a little for its own thread. */
+static bool can_spare(const struct pin_home *home, unsigned int size_class, size_t looks)
 {
 	const struct pin_shelf *shelf = &home->shelves[size_class];
-	size_t kept = PIN_GRANULE + pin_load(&shelf->slab_bytes) / KEPT_SHARE;
+	size_t unused = pin_load(&shelf->unused_bytes);
 
-	return pin_load(&shelf->unused_bytes) > (pin_load(&home->open_caches) > 0 ? kept : 0);
+	if (looks == PIN_QUICK_LOOKS)
+		return is_mostly_unused(shelf);
+	return unused > (pin_load(&home->open_caches) > 0
+				 ? PIN_GRANULE + pin_load(&shelf->slab_bytes) / KEPT_SHARE
+				 : 0);
 }
 
 /* Moves whole slabs, until they have a batch of free blocks.  Returns whether it moved any. */
@@ -208,6 +219,7 @@ static bool adopt(struct pin_home *home, struct pin_home *other, unsigned int si
 	size_t gained = 0;
 
 	pin_list_for_each(struct pin_slab, slab, &other->shelves[size_class].partial, link) {
+		other->shelves[size_class].has_lost_slab = true;
 		unshelve(slab);
 		shelve(slab, home);
 		pin_pool_move_slab(slab->extent, home->index);
@@ -247,40 +259,46 @@ static void *take_from_any(struct pin_want *want, size_t looks) PIN_UNCHECKED
 	return block;
 }
 
-/* Goes once round the homes, from the last one that had slabs to spare. */
-static void *take_from_spares(struct pin_want *want)
+/* Looks at so many homes, beginning where the last search ended or a shelf was last left unused. */
+static void *take_from_spares(struct pin_want *want, size_t looks)
 {
 	struct pin_home *home = want->home;
-	struct pin_home *first = atomic_load(&home->last_donor) ?: home;
+	_Atomic(struct pin_home *) *next_donor =
+		&home->pool->next_donors[pin_class_of(want->slab_of)];
+	struct pin_home *first = atomic_load(next_donor) ?: home;
 	struct pin_home *donor = first;
+	size_t left = looks;
+	void *block = NULL;
 
 	do {
-		void *block = donor != home && can_spare(donor, pin_class_of(want->slab_of))
-				      ? take_after_adopting(want, donor)
-				      : NULL;
-
-		if (block) {
-			atomic_store(&home->last_donor, donor);
-			return block;
-		}
+		if (donor != home && can_spare(donor, pin_class_of(want->slab_of), looks) &&
+		    (block = take_after_adopting(want, donor)))
+			break;
 		donor = pin_home_after(donor) ?: &home->pool->home;
-	} while (donor != first);
-	return NULL;
+	} while (donor != first && --left > 0);
+	if (donor != first)
+		atomic_store(next_donor, donor);
+	return block;
 }
 
-static void *take_at_home(struct pin_want *want, size_t looks)
-{
-	PIN_GUARD(pin_home_lock(want->home));
-	return take_or_create(want, looks);
-}
-
+/* A home that has lost a slab makes a new one if it can.  If it adopted one in return, two busy
+ * threads could take the same slab from each other without end. */
 void *pin_slabs_take(struct pin_want *want, size_t looks)
 {
-	void *block = take_at_home(want, looks);
+	struct pin_home *home = want->home;
 
-	if (block || looks == PIN_QUICK_LOOKS)
+	pin_lock(pin_home_lock(home));
+	bool has_lost_slab = home->shelves[pin_class_of(want->slab_of)].has_lost_slab;
+	void *block = has_lost_slab ? take_or_create(want, looks) : take_one(want);
+
+	pin_unlock(pin_home_lock(home));
+	if (!block && looks > PIN_QUICK_LOOKS && pin_is_any_sweeping())
+		return take_from_any(want, looks);
+	block = block ?: take_from_spares(want, looks);
+	if (block)
 		return block;
-	return pin_is_any_sweeping() ? take_from_any(want, looks) : take_from_spares(want);
+	PIN_GUARD(pin_home_lock(home));
+	return take_or_create(want, looks);
 }
 
 static size_t index_in(const struct pin_slab *slab, const struct pin_slot *slot)
@@ -293,6 +311,9 @@ static size_t index_in(const struct pin_slab *slab, const struct pin_slot *slot)
 static size_t give_to_slab(struct pin_slab *slab, const struct pin_slot *slots, size_t most)
 	PIN_REQUIRES(pin_any_home_lock)
 {
+	struct pin_home *home = pin_load(&slab->home);
+	struct pin_shelf *shelf = shelf_of(slab);
+	bool was_mostly_unused = is_mostly_unused(shelf);
 	size_t count = 0;
 
 	for (size_t index; count < most && (index = index_in(slab, &slots[count])) < slab->count;
@@ -302,7 +323,10 @@ static size_t give_to_slab(struct pin_slab *slab, const struct pin_slot *slots, 
 		slab->free_bits[index / 64] |= UINT64_C(1) << index % 64;
 	}
 	pin_assert(count > 0);
-	add_to(&shelf_of(slab)->unused_bytes, count * slab->block_size);
+	add_to(&shelf->unused_bytes, count * slab->block_size);
+	if (unlikely(!was_mostly_unused & is_mostly_unused(shelf)))
+		atomic_store_explicit(&home->pool->next_donors[slab->size_class], home,
+				      memory_order_release);
 	slab->free_count += (uint16_t)count;
 	if (slab->free_count == slab->count)
 		destroy(slab);

@@ -33,10 +33,9 @@ size_t pin_batch_size(unsigned int size_class);
 /* The extent to ask for when the home has no block. */
 struct pin_want pin_slab_want(struct pin_home *home, unsigned int size_class, bool is_least);
 
-/* These give one live block for such a want, or NULL.  The first takes it from the want's home, or
- * else from a new slab in the pool's free extents.  With more than PIN_QUICK_LOOKS, it then adopts
- * slabs that other homes can spare.  The second makes a slab of an extent that has been taken, or
- * gives that back. */
+/* These give one live block for such a want, or NULL.  The first takes it from the want's home,
+ * from a slab that another home can spare, or from a new slab in the pool's free extents.  The
+ * second makes a slab of an extent that has been taken, or gives that back. */
 void *pin_slabs_take(struct pin_want *want, size_t looks);
 void *pin_slab_create(struct pin_extent *extent, const struct pin_want *want);
 

@@ -26,6 +26,10 @@ static inline struct pin_lock *pin_thread_lock(struct pin_thread *thread)
 /* Only the thread itself may, or anyone once it is gone. */
 void pin_thread_empty_caches(struct pin_thread *thread);
 
+/* For a record that a new thread takes over, and for one whose thread has gone. */
+void pin_thread_join_homes(struct pin_thread *thread, struct pin_home *inherited);
+void pin_thread_leave_homes(struct pin_thread *thread);
+
 /* The two halves of a robbery, between which every thread must pass a barrier.  The first returns
  * whether the thread has caches that are not known to be empty. */
 bool pin_thread_close_caches(struct pin_thread *thread) PIN_REQUIRES(pin_any_thread_lock);

@@ -18,6 +18,7 @@ static struct pin_list spare_threads PIN_GUARDED_BY(pin_threads_lock);
 
 static void keep_as_spare(struct pin_thread *thread) PIN_REQUIRES(pin_threads_lock)
 {
+	pin_thread_leave_homes(thread);
 	pin_queue_remove(&threads, &thread->link);
 	pin_list_push(&spare_threads, &thread->link);
 	thread->is_orphan = false;
@@ -63,7 +64,7 @@ static void collect_ended(void) PIN_REQUIRES(pin_threads_lock)
 	}
 }
 
-bool pin_thread_enrol(void)
+bool pin_thread_enrol(struct pin_home *inherited)
 {
 	PIN_GUARD(&pin_threads_lock);
 	if (!PIN_BUILT_WITH_TSAN) /* which cannot see that a thread's end orders its writes */
@@ -78,6 +79,7 @@ bool pin_thread_enrol(void)
 		thread->process = getpid();
 		thread->id = pin_thread_id();
 		pin_queue_append(&threads, &thread->link);
+		pin_thread_join_homes(thread, inherited);
 		pin_own_thread = thread;
 	}
 	return thread != NULL;

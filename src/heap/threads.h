@@ -4,9 +4,11 @@
 
 #include "heap/cache.h"
 
-/* A thread has no cache until it is enrolled, and none again once it has left. */
+/* A thread has no cache until it is enrolled, and none again once it has left.  One that begins by
+ * freeing a block may be taking over another's work, so it gets that block's home if it is vacant.
+ */
 bool pin_thread_is_new(void);
-bool pin_thread_enrol(void);
+bool pin_thread_enrol(struct pin_home *inherited);
 void pin_thread_leave(void);
 
 /* Returns every thread's cached blocks to their slabs, in all pools. */

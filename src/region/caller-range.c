@@ -296,7 +296,8 @@ static bool begin_change(struct pin_span *change, const struct pin_span *range, 
 			return true;
 		end_change();
 	}
-	return pin_fail(error, EDEADLK, "it was asked from inside a handler or a plugin");
+	pin_fail(error, EDEADLK, "it was asked from inside a handler or a plugin");
+	return false;
 }
 
 bool pin_caller_range_add(const struct pin_range_order *order, struct pin_error *error)

@@ -211,6 +211,52 @@ START_TEST(sparse_slabs_are_adopted_before_the_pool_grows)
 }
 END_TEST
 
+static void use_mixed_sizes(void *unused)
+{
+	uint64_t seed = 1;
+
+	(void)unused;
+	for (int i = 0; i < MANY / 8; i++)
+		blocks[i] = must_alloc(16 + next_random(&seed) % (4 * KIB), NULL);
+	for (int i = 0; i < MANY / 8; i++)
+		pin_free(blocks[i * 389 % (MANY / 8)]);
+}
+
+/* Each leaves slabs of every class behind, which only its cached blocks keep alive. */
+START_TEST(threads_that_take_turns_reuse_each_others_slabs)
+{
+	assert_ok(pin_reserve(7 * MIB, NULL));
+	ask(&agents[0], use_mixed_sizes, NULL);
+	const struct pin_pool *pool = pin_pool_at(PIN_POOL_FIRST);
+	size_t unused = pin_load(&pool->taken) - pin_cached_bytes(NULL);
+
+	for (int i = 1; i < 4; i++)
+		ask(&agents[i], use_mixed_sizes, NULL);
+	ck_assert_uint_lt(pin_load(&pool->taken) - pin_cached_bytes(NULL), 2 * unused);
+}
+END_TEST
+
+START_TEST(a_new_thread_takes_a_home_that_others_have_left)
+{
+	for (int i = 0; i < CROWD; i++)
+		ask(&agents[i], allocate_one, &blocks[i]);
+	int twin = 1;
+
+	while (twin < CROWD - 1 && home_of(blocks[twin]) != home_of(blocks[0]))
+		twin++;
+	/* The next thread gets the record of the last to go, whose home is the survivor's. */
+	for (int i = 1; i < CROWD; i++)
+		if (i != twin)
+			ask(&agents[i], NULL, NULL);
+	ask(&agents[twin], NULL, NULL);
+	struct agent newcomer = { 0 };
+
+	ask(&newcomer, allocate_one, &blocks[1]);
+	ask(&agents[0], allocate_one, &blocks[0]);
+	ck_assert_ptr_ne(home_of(blocks[1]), home_of(blocks[0]));
+}
+END_TEST
+
 START_TEST(the_last_free_block_is_found_in_any_home)
 {
 	void *own;
@@ -276,6 +322,8 @@ void add_tests(Suite *suite)
 	tcase_add_loop_test(tcase, a_second_free_is_fatal_wherever_the_block_is, 0, 4);
 	tcase_add_test(tcase, a_pointer_into_another_threads_block_is_fatal);
 	tcase_add_loop_test(tcase, sparse_slabs_are_adopted_before_the_pool_grows, 0, 2);
+	tcase_add_test(tcase, threads_that_take_turns_reuse_each_others_slabs);
+	tcase_add_test(tcase, a_new_thread_takes_a_home_that_others_have_left);
 	tcase_add_test(tcase, the_last_free_block_is_found_in_any_home);
 	tcase_add_test(tcase, threads_that_take_turns_on_a_cpu_share_homes);
 	tcase_add_test(tcase, a_free_finds_its_entry_with_one_leaf_and_with_several);
