@@ -17,8 +17,8 @@ extern "C" {
 #endif
 
 #define PIN_VERSION_MAJOR 0
-#define PIN_VERSION_MINOR 2
-#define PIN_VERSION_PATCH 1
+#define PIN_VERSION_MINOR 3
+#define PIN_VERSION_PATCH 0
 
 /* Plugins that can be in use at once. */
 #define PIN_MAX_PLUGINS 16

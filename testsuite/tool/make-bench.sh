@@ -70,4 +70,4 @@ print(*table(Results(list(times), outcomes)), sep="\n")
 PYTHON
 matches 'libgomp / pin = 6.67 .* met$' 'libgomp / omp = 3.00 .* MISSED$' \
 	'omp / pin = 2.22 .* MISSED$' 'preload / tcmalloc = 1.200 .* MISSED$' \
-	'^targets: 1 met, 3 missed, 0 not measured$'
+	'^targets: 2 met, 3 missed, 0 not measured$'
