@@ -43,7 +43,7 @@ list_what_is_private()
 		printf '[suppress_%s]\n%s = ^(%s)$\ndrop = yes\n' \
 			"$kind" name_regexp "$names" "$kind" symbol_name_regexp "$names"
 	done
-	printf '[suppress_type]\nname = pin_allocator\ndrop = yes\n'
+	printf '[suppress_type]\nname = %s\ndrop = yes\n' pin_allocator pin_segment
 }
 
 enumerators()
