@@ -8,6 +8,7 @@
 /* Each module that has target code calls these from its constructor and at its end. */
 void __tgt_register_lib(void *images)
 {
+	pin_omp_llvm_await_end();
 	REAL(__tgt_register_lib)(images);
 	pin_omp_llvm_add_module();
 	pin_omp_llvm_table_follow();

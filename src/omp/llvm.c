@@ -4,6 +4,7 @@
  * suits, and has no routine that tells. */
 #include "omp/llvm.h"
 
+#include "base/time.h"
 #include "omp/gpus.h"
 #include "omp/runtime.h"
 
@@ -13,13 +14,14 @@ static _Atomic int modules;
  * library's own references.  LLVM 18 and older have none, and do not end before exit. */
 static _Atomic int users;
 
+static atomic_bool has_reference; /* until the call that gives it back has returned */
 static atomic_bool has_seen;
 
 /* 0 until it is known.  Threads that race find the same. */
 enum { NO_GPU = 1, CUDA, HSA, ORDINAL_SHIFT = 2 };
 static _Atomic int identities[PIN_OMP_MOST_DEVICES];
 
-bool pin_omp_llvm_enter(void)
+static bool add_user(void)
 {
 	int count = atomic_load(&users);
 
@@ -28,10 +30,30 @@ bool pin_omp_llvm_enter(void)
 	return count > 0;
 }
 
+bool pin_omp_llvm_enter(void)
+{
+	return pin_omp_llvm_has_modules() && add_user();
+}
+
 void pin_omp_llvm_leave(void)
 {
-	if (atomic_fetch_sub(&users, 1) == 1 && REAL_IF_FOUND(__tgt_rtl_deinit))
+	if (atomic_fetch_sub(&users, 1) != 1)
+		return;
+	if (REAL_IF_FOUND(__tgt_rtl_deinit))
 		REAL(__tgt_rtl_deinit)();
+	atomic_store(&has_reference, false);
+}
+
+/* The wait has a limit because our caller has the loader's lock, which a user may need. */
+void pin_omp_llvm_await_end(void)
+{
+	uint64_t deadline = pin_now() + PIN_WAIT_FOR_START;
+
+	for (uint64_t pause = 0;
+	     !pin_omp_llvm_has_modules() && atomic_load(&has_reference) && pin_now() < deadline;) {
+		pause = pin_next_pause(pause, PIN_PAUSE_FOR_DRIVER);
+		nanosleep(&(struct timespec){ .tv_nsec = (long)pause }, NULL);
+	}
 }
 
 /* The loader runs one constructor at a time, so no other thread makes the first user.  A library
@@ -39,11 +61,12 @@ void pin_omp_llvm_leave(void)
 void pin_omp_llvm_add_module(void)
 {
 	pin_omp_find_drivers();
-	if (!pin_omp_llvm_enter()) {
+	if (!add_user()) {
 		for (int device = 0; device < PIN_OMP_MOST_DEVICES; device++)
 			pin_store(&identities[device], 0);
 		if (REAL_IF_FOUND(__tgt_rtl_init))
 			REAL(__tgt_rtl_init)();
+		atomic_store(&has_reference, true);
 		atomic_store(&users, 1);
 	}
 	atomic_fetch_add(&modules, 1);

@@ -8,9 +8,13 @@ enum { PIN_OMP_MOST_DEVICES = 64 };
 
 /* The library ends with the last module that has given it images, and then crashes if it is called.
  * Another thread may unload that module at any time.  So a call is made only between these two,
- * which put the end off.  Entering is false, and needs no leaving, if it is not running. */
+ * which put the end off.  Entering is false, and needs no leaving, if it has no module. */
 bool pin_omp_llvm_enter(void);
 void pin_omp_llvm_leave(void);
+
+/* The library remembers the images of modules that have gone, and would read them when it gets the
+ * next.  So if we have put its end off, that must come first. */
+void pin_omp_llvm_await_end(void);
 
 /* A module enters when the library has got its images.  Dropping it tells whether it was the last,
  * and must be followed by leaving. */

@@ -45,7 +45,7 @@ run_common_cases() {
 run_module_cases() {
 	echo "== the only image comes with a module"
 	clang "${flags[@]}" -fPIC -shared "${@:2}" -o image.so
-	clang "${flags[@]}" "$sources/unloading.c" -o unloading
+	clang "${flags[@]}" "$sources/unloading.c" -o unloading -rdynamic
 	expect "" under --omp ./unloading ./image.so "$1"
 	clang "${flags[@]}" -fPIC -c "$sources/constructor.c"
 	clang "${flags[@]}" -shared constructor.o -Wl,--no-as-needed,-z,now,-z,nodelete ./image.so -o constructor.so
