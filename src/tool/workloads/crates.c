@@ -113,8 +113,12 @@ void run_crates(struct trial *trial, const struct shape *shape)
 		after = let_run(&depot, trial->seconds, false);
 	while (after == before);
 	trial->outcome.nanoseconds = (seconds_now() - start) * 1e9 / (after - before);
-	trial_note_memory(trial, crate_count * plan.live_bytes);
 	let_run(&depot, 0, true);
 	for (int i = 0; i < shape->threads; i++)
 		pthread_join(threads[i], NULL);
+
+	/* How many crates are full depends on who was faster, so memory is read with all full. */
+	for (struct crate *crate = depot.empty; crate; crate = crate->next)
+		trial->heap->fill(crate->blocks, depot.steps, depot.count);
+	trial_note_memory(trial, crate_count * plan.live_bytes);
 }
