@@ -19,6 +19,7 @@ constexpr unsigned int edits = 1500000;
 constexpr unsigned int edits_per_message = 16;
 constexpr unsigned int messages_per_letter = 64;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the mail has a cache line of its own
 struct alignas(128) Shard {
 	std::unordered_map<unsigned long, std::vector<std::string>> table;
 	std::size_t sent_bytes = 0;

@@ -9,8 +9,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The linker's name for the start of the library that this is in. */
+/* The linker's names for the start and the dynamic section of the library that this is in. */
 extern __attribute__((visibility("hidden"))) const ElfW(Ehdr) __ehdr_start;
+extern ElfW(Dyn) _DYNAMIC[]; /* NOLINT(readability-redundant-declaration): musl has none */
 
 /* On some machines the table shares its segment with the code. */
 static int protection_at(const struct link_map *library, const void *address)

@@ -38,6 +38,7 @@ struct pin_inbox {
 };
 
 /* Homes are never freed. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): constants keep off the lock's line */
 struct pin_home {
 	struct pin_pool *pool;
 	uint16_t index;                  /* which the map has for its slabs */

@@ -67,14 +67,15 @@ static struct pin_home *add_home(struct pin_pool *pool, int cpu) PIN_REQUIRES(pi
 
 struct pin_home *pin_home_join(struct pin_pool *pool, struct pin_home *preferred)
 {
-	struct pin_home *chosen = preferred ?: &pool->home;
+	struct pin_home *chosen = &pool->home;
 	PIN_KEEP_ERRNO;
 	int cpu = sched_getcpu();
 	PIN_GUARD(&pin_pools_lock);
 
-	for (struct pin_home *home = &pool->home; home && chosen->threads > 0;
-	     home = pin_home_after(home))
+	for (struct pin_home *home = pin_home_after(chosen); home; home = pin_home_after(home))
 		chosen = home->threads < chosen->threads ? home : chosen;
+	if (preferred && preferred->threads == chosen->threads)
+		chosen = preferred;
 	if (chosen->threads > 0)
 		chosen = add_home(pool, cpu) ?: chosen;
 	if (chosen->threads++ == 0)
