@@ -44,14 +44,9 @@ static void read_and_close(const char *path, size_t size, unsigned int seed)
 	}
 	expect_pattern(pin_segment_base(segment), size, seed, "when the file was opened again");
 	expect_pinned(pin_segment_base(segment), size);
-	if (driver->send) {
-		char *back = map_private(size);
-
-		driver->send(pin_segment_base(segment), size);
-		driver->finish();
-		driver->fetch_now(back, size);
-		expect_pattern(back, size, seed, "after a copy from a read-only segment");
-	}
+	if (driver->send)
+		expect_device_reads(pin_segment_base(segment), size, seed,
+				    "after a copy from a read-only segment");
 	pin_segment_close(segment);
 }
 

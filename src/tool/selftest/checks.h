@@ -60,6 +60,9 @@ void expect_listed(const char *block);
 bool expect_pinned(char *block, size_t size);
 void expect_unpinned(const char *address, size_t size, const char *when);
 
+/* For memory that has the seed's pattern already, and may be read-only. */
+void expect_device_reads(char *memory, size_t size, unsigned int seed, const char *when);
+
 /* Each compares with a copy through pageable memory, so a fault shows its direction. */
 void expect_copy_to_device(char *block, size_t size);
 void expect_copy_from_device(char *block, size_t size);

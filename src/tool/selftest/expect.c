@@ -203,12 +203,19 @@ static void expect_buffer(char *host, size_t size, unsigned int seed, const char
 	expect_pattern(host, size, seed, when);
 }
 
+void expect_device_reads(char *memory, size_t size, unsigned int seed, const char *when)
+{
+	driver->send(memory, size);
+	driver->finish();
+	expect_buffer(pageable_memory(), size, seed, when);
+}
+
 void expect_copy_to_device(char *block, size_t size)
 {
 	unsigned int seed = new_seed();
 
-	load_buffer(block, size, seed);
-	expect_buffer(pageable_memory(), size, seed, "after a copy to the device");
+	fill(block, size, seed);
+	expect_device_reads(block, size, seed, "after a copy to the device");
 }
 
 void expect_copy_from_device(char *block, size_t size)
