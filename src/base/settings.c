@@ -134,7 +134,7 @@ static struct pin_lock lock = { .rank = PIN_RANK_SETTINGS };
 /* These are written under the lock. */
 static struct pin_settings current;
 static _Atomic uint32_t configured; /* a bit for each variable that pin_configure has set */
-static _Atomic unsigned int past;   /* PIN_PAST_ */
+static _Atomic uint32_t past;       /* PIN_PAST_ */
 
 static atomic_bool is_forked;
 
@@ -250,6 +250,12 @@ static void adopt(const struct pin_settings *values, uint32_t which) PIN_REQUIRE
 	current.has_no_plugins = pin_slice_is(pin_slice_of(current.plugins), "none");
 }
 
+/* For `configured' and `past', which are read with no lock. */
+static void add_bits(_Atomic uint32_t *set, uint32_t bits) PIN_REQUIRES(lock)
+{
+	pin_store(set, pin_load(set) | bits);
+}
+
 bool pin_settings_change(const struct pin_changes *changes, struct pin_error *error)
 {
 	PIN_GUARD(&lock);
@@ -262,14 +268,14 @@ bool pin_settings_change(const struct pin_changes *changes, struct pin_error *er
 					"before the first use of pinalloc",
 					variable->name);
 	adopt(&changes->values, changes->given);
-	pin_store(&configured, pin_load(&configured) | changes->given);
+	add_bits(&configured, changes->given);
 	return true;
 }
 
 void pin_settings_note_past(unsigned int event)
 {
 	PIN_GUARD(&lock);
-	pin_store(&past, pin_load(&past) | event);
+	add_bits(&past, event);
 }
 
 bool pin_settings_exist(void)

@@ -70,22 +70,30 @@ static int advise(char *start, size_t size, int advice)
 	return gives_zeroes(advice) ? zero_in_place(start, size) : 0;
 }
 
+/* Without the lock, the heap could find the pages unmarked, and yield them only after the
+ * program's mlock has returned. */
+static void set_locked_mark(char *start, size_t size, bool is_locked) PIN_REQUIRES(pin_regions_lock)
+{
+	if (is_locked)
+		pin_mark_pages(start, size, PIN_PAGE_LOCKED);
+	else
+		pin_unmark_pages(start, size, PIN_PAGE_LOCKED);
+}
+
 static int unlock(char *start, size_t size)
 {
 	PIN_GUARD(&pin_regions_lock);
-	pin_unmark_pages(start, size, PIN_PAGE_LOCKED);
+	set_locked_mark(start, size, false);
 	pin_for_each_region_in(region, start, size)
 		if (region->is_locked && !(pin_map_area(start) & PIN_PAGE_REPLACED))
 			return 0;
 	return pin_sys_unlock(start, size);
 }
 
-/* Under the lock, or the heap could find the pages unmarked, and yield them only after the
- * program's mlock has returned. */
 static void mark_locked(char *start, size_t size)
 {
 	PIN_GUARD(&pin_regions_lock);
-	pin_mark_pages(start, size, PIN_PAGE_LOCKED);
+	set_locked_mark(start, size, true);
 }
 
 /* The new pages are not pinned, and may be a file's, so they must not be handed out again.  Only a

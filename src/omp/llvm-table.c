@@ -103,8 +103,7 @@ static uint64_t find_devices_to_tell(void)
 	return devices & ordinals;
 }
 
-/* A forked child has no plugin, and cannot use its parent's devices. */
-static void tell(uint64_t devices)
+static void attach_for(uint64_t devices) PIN_REQUIRES(mutex)
 {
 	static const struct pin_plugin plugin = { .abi = PIN_PLUGIN_ABI,
 						  .size = sizeof(plugin),
@@ -114,16 +113,6 @@ static void tell(uint64_t devices)
 						  .unregister_range = unregister_range,
 						  .flags = PIN_PLUGIN_SELF_CONTAINED };
 
-	pid_t told = atomic_load(&told_in);
-
-	if (told ? told != getpid() : devices == 0)
-		return;
-	/* The last module is dropped before its thread reads told_in.  So either that thread comes
-	 * here to detach, or this one sees that the module has gone. */
-	atomic_store(&told_in, getpid());
-	PIN_MUTEX_GUARD(&mutex);
-	if (!pin_omp_llvm_has_modules())
-		devices = 0;
 	if (devices == atomic_load(&told_devices))
 		return;
 	if (atomic_load(&told_devices))
@@ -133,6 +122,20 @@ static void tell(uint64_t devices)
 		atomic_store(&told_devices, 0);
 		pin_warn("%s; LLVM will stage its copies of pinned blocks", pin_last_error());
 	}
+}
+
+/* A forked child has no plugin, and cannot use its parent's devices. */
+static void tell(uint64_t devices)
+{
+	pid_t told = atomic_load(&told_in);
+
+	if (told ? told != getpid() : devices == 0)
+		return;
+	/* The last module is dropped before its thread reads told_in.  So either that thread comes
+	 * here to detach, or this one sees that the module has gone. */
+	atomic_store(&told_in, getpid());
+	PIN_MUTEX_GUARD(&mutex);
+	attach_for(pin_omp_llvm_has_modules() ? devices : 0);
 }
 
 void pin_omp_llvm_table_follow(void)

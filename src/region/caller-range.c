@@ -160,7 +160,7 @@ static struct pin_region *new_region(const struct pin_placement *placement, stru
 	record->placement.kind = plain.kind;
 	record->placement.omits_fork = false; /* the outline sees to the child */
 	PIN_GUARD(&pin_regions_lock);
-	region->placement = &record->placement;
+	pin_region_set_placement(region, &record->placement);
 	return region;
 }
 

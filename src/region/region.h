@@ -185,6 +185,14 @@ void pin_region_refund(struct pin_region *region, size_t bytes) PIN_REQUIRES(pin
 
 /* Files the region under its base and size, with `ready` bytes to use. */
 void pin_region_set_bounds(struct pin_region *region, size_t ready) PIN_REQUIRES(pin_regions_lock);
+
+/* For a new region, which those who walk all regions can see already. */
+static inline void pin_region_set_placement(struct pin_region *region,
+					    const struct pin_placement *placement)
+	PIN_REQUIRES(pin_regions_lock)
+{
+	region->placement = placement;
+}
 void pin_region_set_discarded(struct pin_region *region) PIN_REQUIRES(pin_regions_lock);
 
 /* Sets the state that the registrations and the locking now imply. */

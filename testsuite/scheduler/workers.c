@@ -358,6 +358,11 @@ static void reconfigure(struct worker *worker)
 	(void)worker;
 	pin_set_handler(ignore_warning, NULL);
 	expect(pin_configure(roll(2) ? "quiet=on" : "quiet=off") == 0);
+
+	/* A text is not atomic, so only the lock keeps two writers apart. */
+	int code = pin_configure(roll(2) ? "plugin_path=/one" : "plugin_path=/other");
+
+	expect(code == 0 || code == EBUSY);
 }
 
 static void change_devices(struct worker *worker)
