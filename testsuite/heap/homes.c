@@ -249,7 +249,7 @@ START_TEST(a_new_thread_takes_a_home_that_others_have_left)
 		if (i != twin)
 			ask(&agents[i], NULL, NULL);
 	ask(&agents[twin], NULL, NULL);
-	struct agent newcomer = { 0 };
+	static struct agent newcomer; /* its thread outlives this function */
 
 	ask(&newcomer, allocate_one, &blocks[1]);
 	ask(&agents[0], allocate_one, &blocks[0]);
